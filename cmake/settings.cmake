@@ -1,0 +1,39 @@
+# Compiler settings for all of our own code.
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+include_directories(include src)
+add_compile_definitions(_GNU_SOURCE)
+
+# The same-bits promise needs every rounding to be the one that the source spells out.
+add_compile_options(-ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes
+                    -Wmissing-prototypes -Wvla)
+if(QMILL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(QMILL_SANITIZE)
+  add_compile_options(-fsanitize=${QMILL_SANITIZE} -fno-sanitize-recover=all -g1
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${QMILL_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+# Makes lib<name>.so as the target <name>, and lib<name>.a as <name>-static.
+function(qmill_add_libraries name)
+  add_library(${name} SHARED ${ARGN})
+  add_library(${name}-static STATIC ${ARGN})
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION}
+                                           SOVERSION ${PROJECT_VERSION_MAJOR})
+  set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name})
+  foreach(target ${name} ${name}-static)
+    target_include_directories(${target} INTERFACE ${PROJECT_SOURCE_DIR}/include)
+  endforeach()
+endfunction()

@@ -1,0 +1,18 @@
+# libqmill-model and the qmill command.
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+file(GLOB_RECURSE model_sources CONFIGURE_DEPENDS src/model/*.c)
+add_library(qmill-model-objects OBJECT ${model_sources})
+target_link_libraries(qmill-model-objects PRIVATE PkgConfig::PCRE2 PkgConfig::JANSSON)
+
+qmill_add_libraries(qmill-model $<TARGET_OBJECTS:qmill-model-objects>)
+target_link_libraries(qmill-model PUBLIC qmill PRIVATE PkgConfig::PCRE2 PkgConfig::JANSSON m)
+target_link_libraries(qmill-model-static PUBLIC qmill-static PkgConfig::PCRE2 PkgConfig::JANSSON)
+
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(qmill-cli ${cli_sources})
+set_target_properties(qmill-cli PROPERTIES OUTPUT_NAME qmill)
+target_link_libraries(qmill-cli PRIVATE qmill-model-static)

@@ -1,0 +1,97 @@
+/* Ops, and programs that run many of them in one dispatch. */
+#ifndef QMILL_OP_H
+#define QMILL_OP_H
+
+#include <qmill/task.h>
+
+QM_BEGIN_DECLS
+
+/* Shapes are written with the row length first, and are F32 unless noted. An output must not
+ * overlap an input, except that ops marked "in place" accept the very view of in[0]. An index or
+ * position out of range fails the op when it runs. */
+typedef enum qm_op_kind {
+    /* out[M,N,B2,B3] = weights[K,M,A2,A3] of any type, times x[K,N,B2,B3]. A2 divides B2 and A3
+     * divides B3: consecutive slices of x share a slice of the weights. */
+    QM_OP_MATMUL = 0,
+    /* out[M,U,T] from experts[K,M,X], x[K,B,T] and I32 ids[U,T]: slot u of token t is expert
+     * ids[u,t] times x[:, u mod B, t]. B divides U. */
+    QM_OP_MATMUL_ID = 1,
+    /* out[K,T] = the rows of table[K,R], of any type, that I32 ids[T] names. */
+    QM_OP_GET_ROWS = 2,
+    /* Stores x[K,H,T] at the distinct I32 positions[T] of the F16 cache out[K,P,H]. */
+    QM_OP_SET_ROWS = 3,
+    /* out = x / sqrt(mean(x^2) + epsilon) * gain[K], row by row. In place. */
+    QM_OP_RMS_NORM = 4,
+    /* Turns pair i of each row of x[K,H,T] by the angle positions[t] * frequencies[i], and
+     * multiplies it by `scale`. Inputs: x, I32 positions[T], frequencies[R], with 2R <= K.
+     * Elements past 2R are copied. In place. */
+    QM_OP_ROPE = 5,
+    /* out[K,H,T] = softmax(scale * q.keys) . values, over positions 0 to positions[t]. Inputs:
+     * q[K,H,T], F16 keys[K,P,G], F16 values[K,P,G], I32 positions[T]. G divides H; K <= 512. */
+    QM_OP_ATTENTION = 6,
+    /* out = silu(gate) * up. In place. */
+    QM_OP_SWIGLU = 7,
+    /* out = a + b, where b has a's shape or is one row. In place. */
+    QM_OP_ADD = 8,
+    /* I32 out[U,T] = the indices of the U greatest of each row of logits[X,T], greatest first, and
+     * the lower index first among equals. */
+    QM_OP_ROUTE = 9,
+    /* out[M,T] = the sum of x[M,U,T] over its slots, weighted by the softmax of the logits that the
+     * ids chose. Inputs: x, logits[X,T], I32 ids[U,T]. */
+    QM_OP_MIX_EXPERTS = 10,
+    /* out = in[0], of one type and shape. */
+    QM_OP_COPY = 11,
+    /* Runs `task` on every worker. Inputs and output are optional, and mean what the task likes. */
+    QM_OP_TASK = 12,
+} qm_op_kind;
+
+typedef enum qm_rope_style {
+    QM_ROPE_ADJACENT = 0, /* pair i is elements 2i and 2i + 1 */
+    QM_ROPE_HALVES = 1,   /* pair i is elements i and i + R, as in GPT-NeoX */
+} qm_rope_style;
+
+/* A matmul's cache tile. It changes speed and never results. A zero leaves that side to the
+ * planner; the others are rounded to the kernel's steps and shrunk to fit the scratchpad. */
+typedef struct qm_tile {
+    uint32_t rows;
+    uint32_t tokens;
+    uint32_t depth; /* elements of a row */
+} qm_tile;
+
+enum { QM_OP_INPUTS = 6 };
+
+/* Everything that an op points to is copied when the op is recorded or submitted. */
+typedef struct qm_op {
+    size_t size; /* sizeof(qm_op) */
+    qm_op_kind kind;
+    const qm_tensor *out;
+    const qm_tensor *in[QM_OP_INPUTS];
+    const char *label; /* names the op in errors, plans and profiles; optional */
+
+    float epsilon;
+    float scale; /* 0 means 1 */
+    qm_rope_style rope_style;
+    qm_tile tile;
+
+    qm_task_fn task;
+    const void *arguments;
+    size_t argument_bytes;
+} qm_op;
+
+/* Runs one op and waits for it. */
+QM_API qm_status qm_op_run(qm_device *device, const qm_op *op);
+
+/* A list of ops that is checked and planned once, and run any number of times. It holds on to its
+ * buffers. Record it on one thread; once it has been submitted, it takes no more ops. */
+typedef struct qm_program qm_program;
+
+QM_API qm_status qm_program_create(qm_device *device, qm_program **program);
+QM_API qm_status qm_program_add(qm_program *program, const qm_op *op);
+QM_API void qm_program_release(qm_program *program);
+
+/* Runs the program and waits for it. */
+QM_API qm_status qm_program_run(qm_program *program);
+
+QM_END_DECLS
+
+#endif

@@ -1,0 +1,38 @@
+/* The options, the device and the model that the computing commands share. */
+#ifndef QM_CLI_COMPUTE_H
+#define QM_CLI_COMPUTE_H
+
+#include "cli/args.h"
+
+#include <qmill/model.h>
+
+/* Start from a zeroed struct. */
+typedef struct cli_compute {
+    const char *device_name;
+    int64_t threads;
+    size_t scratch_bytes;
+    bool no_repack;
+    bool strict;
+    bool profile;
+    const char *trace_path;
+    cli_option options[8];
+
+    qm_device *device;
+    qm_gguf *file;
+    qm_model *model;
+} cli_compute;
+
+/* -t, --device and the like, as a table to splice into a command's own. */
+const cli_option *cli_compute_options(cli_compute *compute);
+
+/* Opens the device. */
+qm_status cli_compute_open(cli_compute *compute);
+
+/* Opens the device and the file, and loads the model. */
+qm_status cli_compute_load(cli_compute *compute, const char *model_path);
+
+/* Releases whatever was opened, after the command's own contexts are gone. Reports `status`, or the
+ * profile if that was asked for, and returns the exit code. */
+int cli_compute_finish(cli_compute *compute, qm_status status);
+
+#endif

@@ -1,0 +1,88 @@
+#include "cli/console.h"
+
+#include "base/utf8.h"
+#include "cli/args.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static atomic_bool interrupted;
+static bool progress_shown;
+
+void cli_print_escaped(FILE *stream, const char *text, size_t length) {
+    for (size_t at = 0; at < length;) {
+        uint32_t code = 0;
+        const size_t bytes = qm_utf8_decode(text + at, length - at, &code);
+        if (bytes > 0 && code >= 0x20 && (code < 0x7F || code >= 0xA0)) {
+            fwrite(text + at, 1, bytes, stream);
+            at += bytes;
+        } else if (text[at] == '\n') {
+            fputs("\\n", stream);
+            at++;
+        } else {
+            fprintf(stream, "\\x%02x", (unsigned char)text[at++]);
+        }
+    }
+}
+
+void cli_error(const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    cli_progress_clear();
+    fputs("qmill: ", stderr);
+    cli_print_escaped(stderr, text, strlen(text));
+    fputc('\n', stderr);
+}
+
+int cli_exit_code(qm_status status) {
+    if (status == QM_OK) {
+        return 0;
+    }
+    cli_error("%s", qm_last_error());
+    return CLI_EXIT_FAILURE;
+}
+
+void cli_progress(const char *label, double fraction) {
+    static const char bar[] = "##############################";
+    const int width = (int)sizeof bar - 1;
+    if (isatty(STDERR_FILENO)) {
+        fprintf(stderr, "\r[%-*.*s] %3.0f%% ", width, (int)(fraction * width), bar, fraction * 100);
+        cli_print_escaped(stderr, label, strnlen(label, 40));
+        fputs("\033[K", stderr);
+        progress_shown = true;
+    }
+}
+
+void cli_progress_clear(void) {
+    if (progress_shown) {
+        fputs("\r\033[K", stderr);
+        progress_shown = false;
+    }
+}
+
+static void note_interrupt(int signal_number) {
+    (void)signal_number;
+    atomic_store(&interrupted, true);
+}
+
+void cli_catch_interrupts(void) {
+    const struct sigaction action = {.sa_handler = note_interrupt};
+    sigaction(SIGINT, &action, NULL);
+}
+
+bool cli_take_interrupt(void) {
+    return atomic_exchange(&interrupted, false);
+}
+
+double cli_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,31 @@
+/* What commands say to the user, and Ctrl-C. Results go to stdout; all else goes to stderr. */
+#ifndef QM_CLI_CONSOLE_H
+#define QM_CLI_CONSOLE_H
+
+#include <qmill/status.h>
+
+#include <stdio.h>
+
+/* Writes text from a file or a user, with control characters and broken UTF-8 as escapes. */
+void cli_print_escaped(FILE *stream, const char *text, size_t length);
+
+/* One escaped line on stderr, after "qmill: ". */
+void cli_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The exit code for a status. For a failure, prints qm_last_error(). */
+int cli_exit_code(qm_status status);
+
+/* Draws a bar on stderr if that is a terminal. Clear it before printing anything else. */
+void cli_progress(const char *label, double fraction);
+void cli_progress_clear(void);
+
+/* From now on, Ctrl-C sets a flag instead of ending the process, and makes a blocked read fail. */
+void cli_catch_interrupts(void);
+
+/* Whether Ctrl-C came since the last call. */
+bool cli_take_interrupt(void);
+
+/* A monotonic clock. */
+double cli_seconds(void);
+
+#endif

@@ -1,0 +1,67 @@
+#include "base/common.h"
+#include "cli/args.h"
+#include "cli/console.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+extern const cli_command cli_run __attribute__((weak));
+extern const cli_command cli_quantize __attribute__((weak));
+extern const cli_command cli_inspect __attribute__((weak));
+extern const cli_command cli_tokenize __attribute__((weak));
+extern const cli_command cli_logits __attribute__((weak));
+extern const cli_command cli_perplexity __attribute__((weak));
+extern const cli_command cli_bench __attribute__((weak));
+
+static const cli_command *const commands[] = {
+    &cli_run, &cli_quantize, &cli_inspect, &cli_tokenize, &cli_logits, &cli_perplexity, &cli_bench,
+};
+
+static void print_usage(FILE *stream) {
+    fputs("qmill runs quantized language models from GGUF files.\n\n"
+          "Usage: qmill COMMAND [OPTIONS]\n\n",
+          stream);
+    for (size_t i = 0; i < QM_COUNT(commands); i++) {
+        if (commands[i] != NULL) {
+            fprintf(stream, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
+        }
+    }
+    fputs("\nExamples:\n"
+          "  qmill run -m model.gguf -p 'Why is the sky blue?'\n"
+          "  qmill run --help\n",
+          stream);
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return CLI_EXIT_MISUSE;
+    }
+    const char *name = argv[1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_usage(stdout);
+        return 0;
+    }
+    if (strcmp(name, "--version") == 0) {
+        printf("qmill %s\n", qm_version());
+        return 0;
+    }
+    for (size_t i = 0; i < QM_COUNT(commands); i++) {
+        if (commands[i] != NULL && strcmp(name, commands[i]->name) == 0) {
+            return commands[i]->run(commands[i], argc - 1, argv + 1);
+        }
+    }
+    cli_error("unknown command '%s' (see 'qmill --help')", name);
+    return CLI_EXIT_MISUSE;
+}
+
+int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is then a write error, which we can clean up */
+    const int code = dispatch(argc, argv);
+    if (code == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
+        cli_error("cannot write to standard output: %s", strerror(errno));
+        return CLI_EXIT_FAILURE;
+    }
+    return code;
+}

@@ -1,0 +1,51 @@
+"""Fixtures for the tests that drive the qmill command."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Qmill:
+    def __init__(self, build):
+        self.build = build
+        self.path = build / "qmill"
+
+    def attempt(self, *arguments, env=None, **options):
+        """Runs the command, whatever comes of it. Its output is bytes."""
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        command = [self.path, *map(str, arguments)]
+        environment = {**os.environ, **(env or {})}
+        return subprocess.run(command, capture_output=True, timeout=900, env=environment, **options)
+
+    def __call__(self, *arguments, **options):
+        """Runs a command that must succeed, and returns its standard output as text."""
+        result = self.attempt(*arguments, **options)
+        assert result.returncode == 0, result.stderr.decode(errors="replace")
+        return result.stdout.decode()
+
+    def fails(self, *arguments, code=1, **options):
+        """Runs a command that must fail with one line of complaint, and returns that line."""
+        result = self.attempt(*arguments, **options)
+        message = result.stderr.decode()
+        assert result.returncode == code, message
+        assert message.startswith("qmill: ") and message.count("\n") == 1, message
+        return message
+
+
+@pytest.fixture(scope="session")
+def qmill():
+    return Qmill(Path(os.environ.get("QMILL_BUILD", ROOT / "build")).resolve())
+
+
+@pytest.fixture(scope="session")
+def golden():
+    """The folder of other implementations' results, which is not part of the project."""
+    folder = os.environ.get("QMILL_TEST_DATA")
+    if not folder:
+        pytest.skip("QMILL_TEST_DATA is not set")
+    return Path(folder)

@@ -1,0 +1,11 @@
+#include "support/testing.h"
+
+#include <string.h>
+
+void check_status(qm_status got, qm_status wanted, const char *words, const char *file, int line) {
+    if (got != wanted || (words != NULL && strstr(qm_last_error(), words) == NULL)) {
+        print_error("wanted status %d (%s), got %d (%s)\n", wanted, words ? words : "", got,
+                    got == QM_OK ? "" : qm_last_error());
+        _fail(file, line);
+    }
+}
