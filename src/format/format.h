@@ -13,6 +13,7 @@ typedef struct qm_format {
     qm_type type;
     uint32_t block_size; /* elements */
     uint32_t block_bytes;
+    uint32_t row_extra;  /* bytes that a row has beside its blocks; 0 in every supported type */
     qm_decode_fn decode; /* NULL for a type that can only be listed */
 } qm_format;
 
@@ -21,5 +22,8 @@ const qm_format *qm_format_of(qm_type type);
 
 /* The supported types one by one, then NULL. */
 const qm_format *qm_format_at(size_t index);
+
+/* Every type that has a name, the supported ones first, then NULL. */
+const qm_format *qm_format_named_at(size_t index);
 
 #endif

@@ -1,0 +1,28 @@
+#include "format/decode.h"
+#include "format/fields.h"
+
+void qm_decode_f32(const uint8_t *blocks, size_t block_count, float *values) {
+    __builtin_memcpy(values, blocks, block_count * sizeof *values);
+}
+
+QM_SPECIALISED void widen(float (*convert)(uint16_t), const uint8_t *restrict row, size_t count,
+                          float *restrict values) {
+    enum { STEP = 16 }; /* a loop of fixed length is one that compilers vectorise at -O2 */
+    size_t done = 0;
+    for (; count - done >= STEP; done += STEP) {
+        for (size_t i = 0; i < STEP; i++) {
+            values[done + i] = convert(qm_load_u16(row + 2 * (done + i)));
+        }
+    }
+    for (; done < count; done++) {
+        values[done] = convert(qm_load_u16(row + 2 * done));
+    }
+}
+
+void qm_decode_f16(const uint8_t *blocks, size_t block_count, float *values) {
+    widen(qm_half_to_float, blocks, block_count, values);
+}
+
+void qm_decode_bf16(const uint8_t *blocks, size_t block_count, float *values) {
+    widen(qm_bfloat_to_float, blocks, block_count, values);
+}
