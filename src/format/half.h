@@ -20,11 +20,12 @@ static inline float qm_float_from_bits(uint32_t bits) {
 static inline float qm_half_to_float(uint16_t half) {
     const uint32_t sign = (uint32_t)(half & 0x8000) << 16;
     const uint32_t magnitude = half & 0x7FFF;
-    if (magnitude < 0x0400) {
-        return qm_float_from_bits(sign | qm_float_bits((float)magnitude * 0x1p-24F));
-    }
     const uint32_t exponent_gap = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
-    return qm_float_from_bits(sign | ((magnitude << 13) + (exponent_gap << 23)));
+    const uint32_t normal = (magnitude << 13) + (exponent_gap << 23);
+    const uint32_t subnormal = qm_float_bits((float)(int32_t)magnitude * 0x1p-24F);
+    /* A mask, since a branch around the product would keep loops from being vectorised. */
+    const uint32_t is_subnormal = magnitude < 0x0400 ? ~0U : 0;
+    return qm_float_from_bits(sign | (subnormal & is_subnormal) | (normal & ~is_subnormal));
 }
 
 /* value / 2^shift, to nearest and to even on a tie. */

@@ -1,0 +1,76 @@
+/* The table of encoders. It is apart from the format table so that a device can link the decoders
+ * alone. */
+#include "format/encode.h"
+
+#include "base/common.h"
+#include "format/rows.h"
+
+#include <math.h>
+#include <string.h>
+
+QM_SPECIALISED void narrow(uint16_t (*convert)(float), const float *restrict values, size_t count,
+                           uint8_t *restrict row) {
+    for (size_t i = 0; i < count; i++) {
+        qm_store_u16(row + 2 * i, convert(values[i]));
+    }
+}
+
+static bool encode_float(const qm_encoder *encoder, const float *values, size_t count,
+                         uint8_t *row) {
+    if (encoder->type == QM_TYPE_F16) {
+        narrow(qm_float_to_half, values, count, row);
+    } else if (encoder->type == QM_TYPE_BF16) {
+        narrow(qm_float_to_bfloat, values, count, row);
+    } else {
+        memcpy(row, values, count * sizeof *values);
+    }
+    return true;
+}
+
+/* An effort is {least stretch, most stretch, tries, both ends, refinements}. Each is about the most
+ * that leaves the encoder faster than ggml's. */
+static const qm_encoder encoders[] = {
+    {QM_TYPE_F32, .encode = encode_float},
+    {QM_TYPE_F16, .encode = encode_float},
+    {QM_TYPE_BF16, .encode = encode_float},
+    {QM_TYPE_Q4_0, qm_encode_single, &qm_layout_q4_0, {.tries = 0}},
+    {QM_TYPE_Q4_1, qm_encode_single, &qm_layout_q4_1, {.tries = 0}},
+    {QM_TYPE_Q5_0, qm_encode_single, &qm_layout_q5_0, {.tries = 0}},
+    {QM_TYPE_Q5_1, qm_encode_single, &qm_layout_q5_1, {.tries = 0}},
+    {QM_TYPE_Q8_0, qm_encode_single, &qm_layout_q8_0, {.tries = 0}},
+    {QM_TYPE_Q2_K, qm_encode_grouped, &qm_layout_q2_k, {0.9F, 1.5F, 6, false, 1}},
+    {QM_TYPE_Q3_K, qm_encode_grouped, &qm_layout_q3_k, {0.85F, 1.15F, 4, false, 0}},
+    {QM_TYPE_Q4_K, qm_encode_grouped, &qm_layout_q4_k, {0.93F, 1.1F, 10, false, 2}},
+    {QM_TYPE_Q5_K, qm_encode_grouped, &qm_layout_q5_k, {0.95F, 1.04F, 10, false, 2}},
+    {QM_TYPE_Q6_K, qm_encode_grouped, &qm_layout_q6_k, {0.85F, 1.02F, 12, false, 0}},
+    {QM_TYPE_IQ4_NL, qm_encode_single, &qm_layout_iq4_nl, {0.82F, 1.15F, 8, true, 1}},
+    {QM_TYPE_IQ4_XS, qm_encode_grouped, &qm_layout_iq4_xs, {0.82F, 1.15F, 8, true, 1}},
+    {QM_TYPE_MXFP4, qm_encode_exponent, &qm_layout_mxfp4, {.tries = 0}},
+    {QM_TYPE_TQ3_1S, qm_encode_turbo, NULL, {0.55F, 1.3F, 10, false, 2}},
+    {QM_TYPE_TQ4_1S, qm_encode_turbo, NULL, {0.45F, 1.15F, 14, false, 2}},
+};
+
+static qm_status explain_refusal(const qm_format *format, const float *values, size_t count) {
+    float peak = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!isfinite(values[i])) {
+            return QM_FAIL(QM_ERR_DATA, "value %zu is %s, and %s holds only finite numbers", i,
+                           isnan(values[i]) ? "NaN" : "infinite", format->name);
+        }
+        peak = fabsf(values[i]) > fabsf(peak) ? values[i] : peak;
+    }
+    return QM_FAIL(QM_ERR_DATA, "the value %g is too large for the scales of %s", peak,
+                   format->name);
+}
+
+qm_status qm_encode_row(qm_type type, const float *values, size_t count, void *row) {
+    const qm_format *format = NULL;
+    QM_TRY(qm_check_row(type, count, row, values, &format));
+    for (size_t i = 0; i < QM_COUNT(encoders); i++) {
+        if (encoders[i].type == type) {
+            const bool held = count == 0 || encoders[i].encode(&encoders[i], values, count, row);
+            return held ? QM_OK : explain_refusal(format, values, count);
+        }
+    }
+    return QM_FAIL(QM_ERR_UNSUPPORTED, "type %s has no encoder", format->name);
+}

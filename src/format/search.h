@@ -1,0 +1,77 @@
+/* The search that all quantized encoders share. For each group of 16 or 32 values x it looks for
+ * the scale and offset that minimise the sum of (x - (scale * q + offset))^2, where each q is the
+ * nearest level of a grid. */
+#ifndef QM_FORMAT_SEARCH_H
+#define QM_FORMAT_SEARCH_H
+
+#include "format/lanes.h"
+
+#include <stdbool.h>
+
+enum { QM_MAX_GROUP_SIZE = 32, QM_GRID_CELLS = 1024 };
+
+/* The levels that codes stand for: the integers of a range, or a codebook. A codebook's range is
+ * cut into cells that know their nearest level. That is exact when the levels are integers, and
+ * otherwise moves a boundary between levels by less than 0.004. */
+typedef struct qm_grid {
+    float least;
+    float most;
+    float cells_per_unit; /* 0 for a range of integers */
+    float cell_levels[QM_GRID_CELLS];
+    int8_t cell_codes[QM_GRID_CELLS];
+} qm_grid;
+
+void qm_grid_of_integers(qm_grid *grid, int least, int most);
+
+/* The levels come in the order of their codes, and must span at least 1. */
+void qm_grid_of_codebook(qm_grid *grid, const float *levels, size_t count);
+
+/* One group in each lane. */
+typedef struct qm_groups {
+    size_t size;
+    qm_lanes values[QM_MAX_GROUP_SIZE];
+    qm_lanes least;
+    qm_lanes most;
+} qm_groups;
+
+/* Takes up to QM_LANES consecutive groups from `count` values; spare lanes repeat the last. False
+ * if a value is a NaN or greater in magnitude than `reach`. */
+bool qm_groups_load(qm_groups *groups, const float *values, size_t count, size_t size, float reach);
+
+/* How hard to look. The search first lays each group's extremes on the ends of the grid, and then
+ * at `tries` other stretches: above 1 the extremes are clipped, below 1 they fall short. */
+typedef struct qm_effort {
+    float least_stretch;
+    float most_stretch;
+    uint8_t tries;
+    bool both_ends;      /* also lay the peak on the grid's shorter end, with the other sign */
+    uint8_t refinements; /* further rounds from the best so far */
+} qm_effort;
+
+typedef struct qm_search {
+    qm_grid grid;
+    qm_effort effort;
+    float least_offset; /* both 0 in a format without offsets */
+    float most_offset;
+    bool halves; /* the scale and offset must be binary16 numbers */
+} qm_search;
+
+typedef struct qm_fit {
+    qm_lanes scale;
+    qm_lanes offset;
+    qm_lanes error; /* the sum of squares, or a bound on it */
+} qm_fit;
+
+qm_fit qm_search_fit(const qm_search *search, const qm_groups *groups);
+
+/* The error under exactly this scale and offset. */
+qm_fit qm_search_try(const qm_search *search, const qm_groups *groups, qm_lanes scale,
+                     qm_lanes offset);
+
+/* Copies the lanes in which `other` has less error, and returns which those are. */
+qm_int_lanes qm_fit_improve(qm_fit *best, qm_fit other);
+
+/* Writes the codes of all QM_LANES groups, one group after another. */
+void qm_search_codes(const qm_search *search, const qm_groups *groups, qm_fit fit, int8_t *codes);
+
+#endif
