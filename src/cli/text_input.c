@@ -1,0 +1,57 @@
+#include "cli/text_input.h"
+
+#include "base/common.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static qm_status read_stream(FILE *stream, const char *name, char **text, size_t *length) {
+    for (size_t capacity = 1 << 16; !feof(stream); capacity *= 2) {
+        char *grown = realloc(*text, capacity);
+        if (grown == NULL) {
+            return qm_out_of_memory();
+        }
+        *text = grown;
+        *length += fread(grown + *length, 1, capacity - *length, stream);
+        if (ferror(stream)) {
+            return QM_FAIL(QM_ERR_IO, "cannot read %s: %s", name, strerror(errno));
+        }
+    }
+    return QM_OK;
+}
+
+qm_status cli_read_text(const char *path, char **text, size_t *length) {
+    *text = NULL;
+    *length = 0;
+    if (strcmp(path, "-") == 0) {
+        return read_stream(stdin, "standard input", text, length);
+    }
+    FILE *stream = fopen(path, "rb");
+    if (stream == NULL) {
+        return QM_FAIL(QM_ERR_IO, "cannot open %s: %s", path, strerror(errno));
+    }
+    const qm_status status = read_stream(stream, path, text, length);
+    fclose(stream);
+    return status;
+}
+
+size_t cli_without_last_newline(const char *text, size_t length) {
+    if (length == 0 || text[length - 1] != '\n') {
+        return length;
+    }
+    return length > 1 && text[length - 2] == '\r' ? length - 2 : length - 1;
+}
+
+qm_status cli_load_tokenizer(const qm_gguf *file, uint32_t rows, qm_tokenizer **tokenizer) {
+    QM_TRY(qm_tokenizer_load(file, tokenizer));
+    const uint32_t tokens = qm_tokenizer_get_info(*tokenizer)->vocab_size;
+    if (tokens > rows) {
+        return QM_FAIL(QM_ERR_DATA,
+                       "the tokenizer has %" PRIu32 " tokens, but the model only %" PRIu32, tokens,
+                       rows);
+    }
+    return QM_OK;
+}

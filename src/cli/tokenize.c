@@ -1,0 +1,115 @@
+#include "base/common.h"
+#include "cli/args.h"
+#include "cli/console.h"
+#include "cli/text_input.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct job {
+    const char *model_path;
+    const char *text_path;
+    cli_list prompts;
+    const char *system;
+    bool as_chat;
+    bool add_special;
+    bool parse_special;
+
+    qm_gguf *file;
+    qm_tokenizer *tokenizer;
+    qm_chat *chat;
+    char *file_text;
+    qm_message messages[CLI_MAX_REPEATS + 1];
+    size_t message_count;
+    qm_tokens tokens;
+} job;
+
+static qm_status gather_messages(job *j) {
+    if (j->system != NULL) {
+        j->messages[j->message_count++] =
+            (qm_message){QM_ROLE_SYSTEM, {j->system, strlen(j->system)}};
+    }
+    for (size_t i = 0; i < j->prompts.count; i++) {
+        const char *text = j->prompts.items[i];
+        const qm_role role = i % 2 == 0 ? QM_ROLE_USER : QM_ROLE_ASSISTANT;
+        j->messages[j->message_count++] = (qm_message){role, {text, strlen(text)}};
+    }
+    if (j->text_path != NULL) {
+        size_t length = 0;
+        QM_TRY(cli_read_text(j->text_path, &j->file_text, &length));
+        j->messages[j->message_count++] = (qm_message){QM_ROLE_USER, {j->file_text, length}};
+    }
+    return QM_OK;
+}
+
+static qm_status encode(job *j) {
+    if (j->as_chat) {
+        QM_TRY(qm_chat_create(j->tokenizer, NULL, &j->chat));
+        return qm_chat_encode(j->chat, j->messages, j->message_count, &j->tokens);
+    }
+    const qm_string text = j->messages[0].text;
+    const uint32_t flags = (j->add_special ? QM_ENCODE_ADD_SPECIAL : 0) |
+                           (j->parse_special ? QM_ENCODE_PARSE_SPECIAL : 0);
+    return qm_tokenizer_encode(j->tokenizer, text.data, text.length, flags, &j->tokens);
+}
+
+static qm_status print_tokens(job *j) {
+    QM_TRY(qm_gguf_open(j->model_path, &j->file));
+    QM_TRY(qm_tokenizer_load(j->file, &j->tokenizer));
+    QM_TRY(gather_messages(j));
+    QM_TRY(encode(j));
+    for (size_t i = 0; i < j->tokens.count; i++) {
+        printf("%s%" PRId32, i > 0 ? " " : "", j->tokens.ids[i]);
+    }
+    putchar('\n');
+    return QM_OK;
+}
+
+static int tokenize(const cli_command *command, int argc, char **argv) {
+    job j = {0};
+    const cli_option options[] = {
+        {"-m, --model", "FILE", "a GGUF file; it needs no tensors", .required = true,
+         .text = &j.model_path},
+        {"-f, --file", "FILE", "the text, byte for byte; - is standard input",
+         .text = &j.text_path},
+        {"-p, --prompt", "TEXT", "the text itself, instead of a file", .list = &j.prompts},
+        {"--add-special", NULL, "add BOS and EOS where the model asks for them",
+         .flag = &j.add_special},
+        {"--parse-special", NULL, "read <|im_start|> and the like as control tokens",
+         .flag = &j.parse_special},
+        {"--chat", NULL, "as 'qmill run' would; repeat -p for the turns of a conversation",
+         .flag = &j.as_chat},
+        {"-sys, --system-prompt", "TEXT", "with --chat, replaces the model's own",
+         .text = &j.system},
+        {0},
+    };
+    cli_parse(command, options, argc, argv);
+    if ((j.text_path == NULL) == (j.prompts.count == 0)) {
+        return cli_misuse(command, "give either --file or --prompt");
+    }
+    if (!j.as_chat && (j.prompts.count > 1 || j.system != NULL)) {
+        return cli_misuse(command, "a system prompt or a second --prompt needs --chat");
+    }
+    if (j.as_chat && (j.add_special || j.parse_special)) {
+        return cli_misuse(command, "with --chat, the format decides on special tokens");
+    }
+    const int code = cli_exit_code(print_tokens(&j));
+    qm_tokens_release(&j.tokens);
+    free(j.file_text);
+    qm_chat_release(j.chat);
+    qm_tokenizer_release(j.tokenizer);
+    qm_gguf_close(j.file);
+    return code;
+}
+
+const cli_command cli_tokenize = {
+    .name = "tokenize",
+    .summary = "Print the token ids of a text",
+    .usage = "-m MODEL (-f FILE | -p TEXT) [OPTIONS]",
+    .examples = "  qmill tokenize -m model.gguf -p 'Hello, world'\n"
+                "  qmill tokenize -m model.gguf -f essay.txt | wc -w\n"
+                "  qmill tokenize -m model.gguf -p '<|im_start|>user' --parse-special\n"
+                "  qmill tokenize -m model.gguf --chat -sys 'Be brief.' -p 'Hello'\n",
+    .run = tokenize,
+};

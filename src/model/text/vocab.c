@@ -1,0 +1,238 @@
+#include "model/text/vocab.h"
+
+#include "base/common.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Many files mark only one of their end tokens, or give them the wrong kind. As in llama.cpp, a
+ * token with one of these spellings is a control token that ends generation. */
+static const char *const end_spellings[] = {
+    "</s>",          "<|endoftext|>", "<|end_of_text|>",
+    "<|im_end|>",    "<|eot_id|>",    "<|eom_id|>",
+    "<|end|>",       "<EOT>",         "<｜end▁of▁sentence｜>",
+    "<end_of_turn>",
+};
+
+/* FNV-1a, folded. Never 0. */
+static uint32_t hash_spelling(const char *spelling, size_t length) {
+    uint64_t hash = 0xCBF29CE484222325U;
+    for (size_t i = 0; i < length; i++) {
+        hash = (hash ^ (uint8_t)spelling[i]) * 0x100000001B3U;
+    }
+    return (uint32_t)(hash ^ (hash >> 32)) | 0x80000000U;
+}
+
+/* The slot that holds the spelling, or the empty one where it belongs. */
+static qm_vocab_slot *find_slot(const qm_vocab *vocab, const char *spelling, size_t length,
+                                uint32_t hash) {
+    for (size_t at = hash;; at++) {
+        qm_vocab_slot *slot = &vocab->slots[at & vocab->slot_mask];
+        if (slot->hash == 0) {
+            return slot;
+        }
+        if (slot->hash == hash) {
+            const qm_string held = vocab->spellings[slot->token];
+            if (held.length == length && memcmp(held.data, spelling, length) == 0) {
+                return slot;
+            }
+        }
+    }
+}
+
+int32_t qm_vocab_find(const qm_vocab *vocab, const char *spelling, size_t length) {
+    const qm_vocab_slot *slot = find_slot(vocab, spelling, length, hash_spelling(spelling, length));
+    return slot->hash != 0 ? slot->token : QM_NO_TOKEN;
+}
+
+int32_t qm_vocab_find_normal(const qm_vocab *vocab, const char *spelling, size_t length) {
+    const int32_t token = qm_vocab_find(vocab, spelling, length);
+    return token != QM_NO_TOKEN && vocab->kinds[token] == QM_TOKEN_NORMAL ? token : QM_NO_TOKEN;
+}
+
+qm_status qm_vocab_read_strings(const qm_gguf *file, const char *key, size_t limit,
+                                const qm_string **strings, size_t *count) {
+    const qm_gguf_entry *entry = qm_gguf_find_entry(file, key);
+    if (entry == NULL) {
+        return QM_FAIL(QM_ERR_DATA, "the model has no metadata '%s'", key);
+    }
+    if (!entry->is_array || (entry->type != QM_GGUF_STRING && entry->count > 0)) {
+        return QM_FAIL(QM_ERR_DATA, "metadata '%s' is not an array of strings", key);
+    }
+    if (entry->count > limit) {
+        return QM_FAIL(QM_ERR_DATA, "metadata '%s' has %zu strings; the limit is %zu", key,
+                       entry->count, limit);
+    }
+    *strings = entry->values;
+    *count = entry->count;
+    return QM_OK;
+}
+
+qm_status qm_vocab_find_column(const qm_vocab *vocab, const qm_gguf *file, const char *key,
+                               const qm_gguf_entry **column) {
+    *column = qm_gguf_find_entry(file, key);
+    if (*column != NULL && (*column)->count < vocab->count) {
+        return QM_FAIL(QM_ERR_DATA, "metadata '%s' has %zu values for %zu tokens", key,
+                       (*column)->count, vocab->count);
+    }
+    return QM_OK;
+}
+
+static qm_status read_kinds(const qm_gguf *file, qm_vocab *vocab) {
+    const qm_gguf_entry *kinds = NULL;
+    QM_TRY(qm_vocab_find_column(vocab, file, "tokenizer.ggml.token_type", &kinds));
+    for (size_t token = 0; token < vocab->count; token++) {
+        int64_t kind = QM_TOKEN_NORMAL;
+        if (kinds != NULL) {
+            QM_TRY(qm_gguf_entry_int(kinds, token, &kind));
+        }
+        if (kind < 0 || kind > QM_TOKEN_BYTE) {
+            return QM_FAIL(QM_ERR_DATA, "token %zu has the unknown token_type %" PRId64, token,
+                           kind);
+        }
+        const bool is_blank = kind == 0 || vocab->spellings[token].length == 0;
+        vocab->kinds[token] = is_blank ? QM_TOKEN_UNUSED : (uint8_t)kind;
+    }
+    return QM_OK;
+}
+
+static qm_status index_spellings(qm_vocab *vocab) {
+    for (size_t token = 0; token < vocab->count; token++) {
+        const qm_string spelling = vocab->spellings[token];
+        if (spelling.length > QM_MAX_TOKEN_BYTES) {
+            return QM_FAIL(QM_ERR_DATA, "token %zu is %zu bytes long; the limit is %d", token,
+                           spelling.length, QM_MAX_TOKEN_BYTES);
+        }
+        const uint32_t hash = hash_spelling(spelling.data, spelling.length);
+        qm_vocab_slot *slot = find_slot(vocab, spelling.data, spelling.length, hash);
+        if (slot->hash == 0 || vocab->kinds[slot->token] != QM_TOKEN_NORMAL) {
+            *slot = (qm_vocab_slot){hash, (int32_t)token};
+        }
+    }
+    return QM_OK;
+}
+
+static void mark_ends(qm_vocab *vocab) {
+    for (size_t i = 0; i < QM_COUNT(end_spellings); i++) {
+        const int32_t token = qm_vocab_find(vocab, end_spellings[i], strlen(end_spellings[i]));
+        if (token != QM_NO_TOKEN) {
+            vocab->kinds[token] = QM_TOKEN_CONTROL;
+            vocab->ends[token] = true;
+        }
+    }
+}
+
+static int compare_specials(const void *left, const void *right) {
+    const qm_special *a = left;
+    const qm_special *b = right;
+    const size_t shared = qm_min(a->spelling.length, b->spelling.length);
+    const int order = memcmp(a->spelling.data, b->spelling.data, shared);
+    if (order != 0) {
+        return order;
+    }
+    const int longer = (int)a->spelling.length - (int)b->spelling.length;
+    return longer != 0 ? longer : a->token - b->token;
+}
+
+static qm_status list_specials(qm_vocab *vocab) {
+    vocab->specials = malloc(vocab->count * sizeof *vocab->specials);
+    if (vocab->specials == NULL) {
+        return qm_out_of_memory();
+    }
+    for (size_t token = 0; token < vocab->count; token++) {
+        const qm_string spelling = vocab->spellings[token];
+        const qm_token_kind kind = vocab->kinds[token];
+        if (kind == QM_TOKEN_CONTROL || kind == QM_TOKEN_UNKNOWN || kind == QM_TOKEN_USER_DEFINED) {
+            vocab->specials[vocab->special_count++] = (qm_special){spelling, (int32_t)token};
+            vocab->starts_special[(uint8_t)spelling.data[0]] = true;
+        }
+    }
+    qsort(vocab->specials, vocab->special_count, sizeof *vocab->specials, compare_specials);
+    return QM_OK;
+}
+
+qm_status qm_vocab_load(const qm_gguf *file, qm_vocab *vocab) {
+    QM_TRY(qm_vocab_read_strings(file, "tokenizer.ggml.tokens", QM_MAX_TOKENS, &vocab->spellings,
+                                 &vocab->count));
+    if (vocab->count == 0) {
+        return QM_FAIL(QM_ERR_DATA, "metadata 'tokenizer.ggml.tokens' is empty");
+    }
+    vocab->slot_mask = qm_table_size(vocab->count) - 1;
+    vocab->slots = calloc(vocab->slot_mask + 1, sizeof *vocab->slots);
+    vocab->kinds = calloc(vocab->count, sizeof *vocab->kinds);
+    vocab->ends = calloc(vocab->count, sizeof *vocab->ends);
+    if (vocab->slots == NULL || vocab->kinds == NULL || vocab->ends == NULL) {
+        return qm_out_of_memory();
+    }
+    QM_TRY(read_kinds(file, vocab));
+    QM_TRY(index_spellings(vocab));
+    mark_ends(vocab);
+    return list_specials(vocab);
+}
+
+void qm_vocab_release(qm_vocab *vocab) {
+    free(vocab->slots);
+    free(vocab->kinds);
+    free(vocab->ends);
+    free(vocab->specials);
+}
+
+static bool passes(const qm_vocab *vocab, const qm_special_filter *filter, int32_t token) {
+    for (size_t i = 0; i < filter->except.count; i++) {
+        if (filter->except.ids[i] == token) {
+            return false;
+        }
+    }
+    return filter->control || vocab->kinds[token] == QM_TOKEN_USER_DEFINED;
+}
+
+/* Among specials that agree before `depth`, the first whose byte there is at least `byte`. */
+static const qm_special *first_from(const qm_special *first, const qm_special *end, size_t depth,
+                                    int byte) {
+    while (first < end) {
+        const qm_special *middle = first + (end - first) / 2;
+        if (middle->spelling.length > depth && (uint8_t)middle->spelling.data[depth] >= byte) {
+            end = middle;
+        } else {
+            first = middle + 1;
+        }
+    }
+    return first;
+}
+
+/* The longest special token that the text starts with. Each byte narrows the sorted list. */
+static int32_t match_special(const qm_vocab *vocab, const qm_special_filter *filter,
+                             const char *text, size_t length) {
+    const qm_special *first = vocab->specials;
+    const qm_special *end = first + vocab->special_count;
+    int32_t longest = QM_NO_TOKEN;
+    for (size_t depth = 0; depth < length && first < end; depth++) {
+        first = first_from(first, end, depth, (uint8_t)text[depth]);
+        end = first_from(first, end, depth, (uint8_t)text[depth] + 1);
+        if (first < end && first->spelling.length == depth + 1 &&
+            passes(vocab, filter, first->token)) {
+            longest = first->token;
+        }
+    }
+    return longest;
+}
+
+int32_t qm_vocab_take_special(const qm_vocab *vocab, const qm_special_filter *filter,
+                              qm_string *text, qm_string *plain) {
+    *plain = *text;
+    for (size_t at = 0; at < text->length; at++) {
+        if (!vocab->starts_special[(uint8_t)text->data[at]]) {
+            continue;
+        }
+        const int32_t token = match_special(vocab, filter, text->data + at, text->length - at);
+        if (token != QM_NO_TOKEN) {
+            const size_t taken = at + vocab->spellings[token].length;
+            plain->length = at;
+            *text = (qm_string){text->data + taken, text->length - taken};
+            return token;
+        }
+    }
+    text->length = 0;
+    return QM_NO_TOKEN;
+}

@@ -1,0 +1,81 @@
+/* The tokens of a GGUF file: their spellings and kinds, and how to find them in text. */
+#ifndef QM_MODEL_TEXT_VOCAB_H
+#define QM_MODEL_TEXT_VOCAB_H
+
+#include <qmill/text.h>
+
+/* Each is several times what any real vocabulary needs. */
+enum { QM_MAX_TOKENS = 1 << 21, QM_MAX_MERGES = 1 << 22, QM_MAX_TOKEN_BYTES = 2048 };
+
+/* The values of tokenizer.ggml.token_type. */
+typedef enum qm_token_kind {
+    QM_TOKEN_NORMAL = 1,
+    QM_TOKEN_UNKNOWN = 2,
+    QM_TOKEN_CONTROL = 3,
+    QM_TOKEN_USER_DEFINED = 4,
+    QM_TOKEN_UNUSED = 5,
+    QM_TOKEN_BYTE = 6,
+} qm_token_kind;
+
+typedef struct qm_vocab_slot {
+    uint32_t hash; /* 0 in an empty slot */
+    int32_t token;
+} qm_vocab_slot;
+
+/* A token that is matched whole, before the text around it is cut into words. */
+typedef struct qm_special {
+    qm_string spelling;
+    int32_t token;
+} qm_special;
+
+typedef struct qm_vocab {
+    size_t count;
+    const qm_string *spellings; /* the file's */
+    uint8_t *kinds;             /* qm_token_kind */
+    bool *ends;                 /* whether generation stops at the token */
+    qm_vocab_slot *slots;       /* a hash table of all spellings */
+    size_t slot_mask;
+    qm_special *specials; /* sorted by spelling */
+    size_t special_count;
+    bool starts_special[256];
+} qm_vocab;
+
+/* Fills a zeroed struct. Release it even after a failure. */
+qm_status qm_vocab_load(const qm_gguf *file, qm_vocab *vocab);
+void qm_vocab_release(qm_vocab *vocab);
+
+/* An array of at most `limit` strings, which the file must have. */
+qm_status qm_vocab_read_strings(const qm_gguf *file, const char *key, size_t limit,
+                                const qm_string **strings, size_t *count);
+
+/* An array with a value for each token. NULL if the file lacks the key. */
+qm_status qm_vocab_find_column(const qm_vocab *vocab, const qm_gguf *file, const char *key,
+                               const qm_gguf_entry **column);
+
+/* The token with this spelling, or QM_NO_TOKEN. */
+int32_t qm_vocab_find(const qm_vocab *vocab, const char *spelling, size_t length);
+
+/* The same, among the tokens that plain text may be merged into. */
+int32_t qm_vocab_find_normal(const qm_vocab *vocab, const char *spelling, size_t length);
+
+/* Which special tokens to look for. User-defined ones count unless they are listed. */
+typedef struct qm_special_filter {
+    bool control;
+    qm_tokens except;
+} qm_special_filter;
+
+/* Takes from `text` everything up to the end of its leftmost, longest special token, and returns
+ * that token, with what came before it in `plain`. With none, takes all and returns QM_NO_TOKEN. */
+int32_t qm_vocab_take_special(const qm_vocab *vocab, const qm_special_filter *filter,
+                              qm_string *text, qm_string *plain);
+
+/* The size of a hash table for `count` entries: a power of two that leaves a third of it empty. */
+static inline size_t qm_table_size(size_t count) {
+    size_t size = 2;
+    while (size <= count + count / 2) {
+        size *= 2;
+    }
+    return size;
+}
+
+#endif
