@@ -5,13 +5,14 @@ void qm_decode_f32(const uint8_t *blocks, size_t block_count, float *values) {
     __builtin_memcpy(values, blocks, block_count * sizeof *values);
 }
 
-QM_SPECIALISED void widen(float (*convert)(uint16_t), const uint8_t *restrict row, size_t count,
-                          float *restrict values) {
-    enum { STEP = 16 }; /* a loop of fixed length is one that compilers vectorise at -O2 */
+QM_SPECIALISED void widen(float (*convert)(uint16_t), const uint8_t *row, size_t count,
+                          float *values) {
     size_t done = 0;
-    for (; count - done >= STEP; done += STEP) {
-        for (size_t i = 0; i < STEP; i++) {
-            values[done + i] = convert(qm_load_u16(row + 2 * (done + i)));
+    for (; count - done >= QM_VECTOR_STEP; done += QM_VECTOR_STEP) {
+        uint16_t narrow[QM_VECTOR_STEP];
+        __builtin_memcpy(narrow, row + 2 * done, sizeof narrow);
+        for (size_t i = 0; i < QM_VECTOR_STEP; i++) {
+            values[done + i] = convert(narrow[i]);
         }
     }
     for (; done < count; done++) {

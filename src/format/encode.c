@@ -8,10 +8,18 @@
 #include <math.h>
 #include <string.h>
 
-QM_SPECIALISED void narrow(uint16_t (*convert)(float), const float *restrict values, size_t count,
-                           uint8_t *restrict row) {
-    for (size_t i = 0; i < count; i++) {
-        qm_store_u16(row + 2 * i, convert(values[i]));
+QM_SPECIALISED void narrow(uint16_t (*convert)(float), const float *values, size_t count,
+                           uint8_t *row) {
+    size_t done = 0;
+    for (; count - done >= QM_VECTOR_STEP; done += QM_VECTOR_STEP) {
+        uint16_t converted[QM_VECTOR_STEP];
+        for (size_t i = 0; i < QM_VECTOR_STEP; i++) {
+            converted[i] = convert(values[done + i]);
+        }
+        memcpy(row + 2 * done, converted, sizeof converted);
+    }
+    for (; done < count; done++) {
+        qm_store_u16(row + 2 * done, convert(values[done]));
     }
 }
 
@@ -27,8 +35,8 @@ static bool encode_float(const qm_encoder *encoder, const float *values, size_t 
     return true;
 }
 
-/* An effort is {least stretch, most stretch, tries, both ends, refinements}. Each is about the most
- * that leaves the encoder faster than ggml's. */
+/* An effort is {least stretch, most stretch, tries, both ends, refinements, radius}. The simplest
+ * formats get one least-squares fit, as ggml spends next to no time on them. */
 static const qm_encoder encoders[] = {
     {QM_TYPE_F32, .encode = encode_float},
     {QM_TYPE_F16, .encode = encode_float},
@@ -38,16 +46,16 @@ static const qm_encoder encoders[] = {
     {QM_TYPE_Q5_0, qm_encode_single, &qm_layout_q5_0, {.tries = 0}},
     {QM_TYPE_Q5_1, qm_encode_single, &qm_layout_q5_1, {.tries = 0}},
     {QM_TYPE_Q8_0, qm_encode_single, &qm_layout_q8_0, {.tries = 0}},
-    {QM_TYPE_Q2_K, qm_encode_grouped, &qm_layout_q2_k, {0.9F, 1.5F, 6, false, 1}},
-    {QM_TYPE_Q3_K, qm_encode_grouped, &qm_layout_q3_k, {0.85F, 1.15F, 4, false, 0}},
-    {QM_TYPE_Q4_K, qm_encode_grouped, &qm_layout_q4_k, {0.93F, 1.1F, 10, false, 2}},
-    {QM_TYPE_Q5_K, qm_encode_grouped, &qm_layout_q5_k, {0.95F, 1.04F, 10, false, 2}},
-    {QM_TYPE_Q6_K, qm_encode_grouped, &qm_layout_q6_k, {0.85F, 1.02F, 12, false, 0}},
-    {QM_TYPE_IQ4_NL, qm_encode_single, &qm_layout_iq4_nl, {0.82F, 1.15F, 8, true, 1}},
-    {QM_TYPE_IQ4_XS, qm_encode_grouped, &qm_layout_iq4_xs, {0.82F, 1.15F, 8, true, 1}},
+    {QM_TYPE_Q2_K, qm_encode_grouped, &qm_layout_q2_k, {0.9F, 1.5F, 6, false, 1, 1}},
+    {QM_TYPE_Q3_K, qm_encode_grouped, &qm_layout_q3_k, {0.85F, 1.15F, 4, false, 0, 1}},
+    {QM_TYPE_Q4_K, qm_encode_grouped, &qm_layout_q4_k, {0.92F, 1.14F, 15, false, 1, 2}},
+    {QM_TYPE_Q5_K, qm_encode_grouped, &qm_layout_q5_k, {0.94F, 1.05F, 9, false, 1, 2}},
+    {QM_TYPE_Q6_K, qm_encode_grouped, &qm_layout_q6_k, {0.85F, 1.02F, 12, false, 0, 2}},
+    {QM_TYPE_IQ4_NL, qm_encode_single, &qm_layout_iq4_nl, {0.82F, 1.15F, 8, true, 1, 0}},
+    {QM_TYPE_IQ4_XS, qm_encode_grouped, &qm_layout_iq4_xs, {0.82F, 1.15F, 8, true, 1, 1}},
     {QM_TYPE_MXFP4, qm_encode_exponent, &qm_layout_mxfp4, {.tries = 0}},
-    {QM_TYPE_TQ3_1S, qm_encode_turbo, NULL, {0.55F, 1.3F, 10, false, 2}},
-    {QM_TYPE_TQ4_1S, qm_encode_turbo, NULL, {0.45F, 1.15F, 14, false, 2}},
+    {QM_TYPE_TQ3_1S, qm_encode_turbo, NULL, {0.55F, 1.3F, 10, false, 2, 0}},
+    {QM_TYPE_TQ4_1S, qm_encode_turbo, NULL, {0.45F, 1.15F, 14, false, 2, 0}},
 };
 
 static qm_status explain_refusal(const qm_format *format, const float *values, size_t count) {

@@ -46,11 +46,12 @@ static float prepare_search(const qm_encoder *encoder, qm_search *search) {
 
 /* Blocks of one group go through the search QM_LANES at a time. This writes as many of those as
  * `count` values fill, with zeros for their scales. */
-static size_t write_batch(const qm_layout *layout, int8_t *codes, size_t count, uint8_t *blocks) {
+static size_t write_batch(const qm_layout *layout, const int8_t *codes, size_t count,
+                          uint8_t *blocks) {
     const size_t block_count = qm_min(QM_LANES, count / layout->size);
     memset(blocks, 0, block_count * layout->bytes);
     for (size_t i = 0; i < block_count; i++) {
-        qm_field_write(layout->codes, codes + i * layout->size, layout->size,
+        qm_field_write(&layout->codes, codes + i * layout->size, layout->size,
                        blocks + i * layout->bytes);
     }
     return block_count;
@@ -150,9 +151,9 @@ static float choose_unit(const qm_lanes *batches, size_t group_count, range mult
     qm_fit best = {.error = qm_lanes_of(INFINITY)};
     for (size_t first = 0; first < CANDIDATES; first += QM_LANES) {
         const qm_lanes multiple = top - (float)first - (qm_lanes){0, 1, 2, 3};
-        /* The addition makes a subnormal unit round up, which would otherwise clip the peak. */
-        qm_fit unit = {
-            .scale = sign * qm_lanes_round_to_half(fabsf(peak) / multiple + 0.49F * QM_HALF_MIN)};
+        /* The addition makes a subnormal unit round up, so that it does not clip the peak. */
+        const qm_lanes exact = fabsf(peak) / multiple + (peak != 0 ? 0.51F * QM_HALF_MIN : 0);
+        qm_fit unit = {.scale = sign * qm_lanes_round_to_half(exact)};
         for (size_t i = 0; i < group_count; i++) {
             const qm_lanes target = qm_lanes_of(wanted[i]);
             const qm_lanes miss =
@@ -180,10 +181,11 @@ static qm_fit fit_multiples(const qm_search *search, const qm_groups *groups, un
                             qm_lanes scale, qm_lanes depth) {
     const qm_lanes s = nearest_multiplier(unit.multipliers, scale, qm_lanes_of(unit.scale));
     const qm_lanes o = nearest_multiplier(unit.multipliers, depth, qm_lanes_of(unit.offset));
-    const int offset_steps = unit.offset != 0;
+    const int radius = search->effort.radius;
+    const int offset_radius = unit.offset != 0 ? radius : 0;
     qm_fit best = {.error = qm_lanes_of(INFINITY)};
-    for (int s_step = -1; s_step <= 1; s_step++) {
-        for (int o_step = -offset_steps; o_step <= offset_steps; o_step++) {
+    for (int s_step = -radius; s_step <= radius; s_step++) {
+        for (int o_step = -offset_radius; o_step <= offset_radius; o_step++) {
             const qm_lanes near_scale = unit.scale * clamp_to(unit.multipliers, s + (float)s_step);
             const qm_lanes near_depth = unit.offset * clamp_to(unit.multipliers, o + (float)o_step);
             qm_fit_improve(&best, qm_search_try(search, groups, near_scale, -near_depth));
@@ -231,11 +233,12 @@ static bool encode_grouped_block(const qm_layout *layout, const qm_search *searc
 
     memset(block, 0, layout->bytes);
     write_scales(layout, unit.scale, unit.offset, block);
-    qm_field_write(layout->codes, codes, layout->size, block);
+    qm_field_write(&layout->codes, codes, layout->size, block);
     if (layout->multipliers.low.width == 6) {
         qm_six_bit_write(multipliers, block + layout->multipliers.low.at);
     } else {
-        qm_field_write(layout->multipliers, multipliers, qm_layout_multiplier_count(layout), block);
+        qm_field_write(&layout->multipliers, multipliers, qm_layout_multiplier_count(layout),
+                       block);
     }
     return true;
 }

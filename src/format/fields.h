@@ -9,6 +9,9 @@
 /* For functions that take a constant description, and should compile to code for just that one. */
 #define QM_SPECIALISED static inline __attribute__((always_inline))
 
+/* At -O2, GCC vectorises only loops of a fixed length whose arrays cannot overlap. */
+enum { QM_VECTOR_STEP = 16 };
+
 static inline uint16_t qm_load_u16(const uint8_t *bytes) {
     uint16_t value;
     __builtin_memcpy(&value, bytes, sizeof value);
@@ -36,6 +39,26 @@ typedef struct qm_field {
     uint8_t bias;
 } qm_field;
 
+/* Eight bytes can be worked on at once, as one word. */
+#define QM_EACH_BYTE 0x0101010101010101U
+
+static inline uint64_t qm_load_u64(const void *bytes) {
+    uint64_t word;
+    __builtin_memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+static inline void qm_merge_u64(uint8_t *bytes, uint64_t word) {
+    word |= qm_load_u64(bytes);
+    __builtin_memcpy(bytes, &word, sizeof word);
+}
+
+/* Bit i of a byte becomes byte i of a word. */
+static inline uint64_t qm_spread_bits(uint8_t byte) {
+    const uint64_t own_bit = (byte * QM_EACH_BYTE) & 0x8040201008040201U;
+    return ((own_bit + 0x7F * QM_EACH_BYTE) >> 7) & QM_EACH_BYTE;
+}
+
 /* ORs the plane into `numbers`, from bit `shift` up. */
 QM_SPECIALISED void qm_plane_read(qm_plane plane, const uint8_t *restrict block, size_t count,
                                   unsigned shift, uint8_t *restrict numbers) {
@@ -43,28 +66,15 @@ QM_SPECIALISED void qm_plane_read(qm_plane plane, const uint8_t *restrict block,
     const unsigned mask = (1U << plane.width) - 1;
     for (size_t start = 0; start < count / layers; start += plane.run) {
         const uint8_t *bytes = block + plane.at + start;
+        if (plane.width == 1 && plane.run == 1) {
+            qm_merge_u64(numbers + start * layers, qm_spread_bits(bytes[0]) << shift);
+            continue;
+        }
 #pragma GCC unroll 8
         for (size_t layer = 0; layer < layers; layer++) {
             uint8_t *run = numbers + start * layers + layer * plane.run;
             for (size_t i = 0; i < plane.run; i++) {
                 run[i] |= (uint8_t)(((bytes[i] >> (layer * plane.width)) & mask) << shift);
-            }
-        }
-    }
-}
-
-/* The reverse of qm_plane_read(), into bytes that start as zeros. */
-QM_SPECIALISED void qm_plane_write(qm_plane plane, const uint8_t *restrict numbers, size_t count,
-                                   unsigned shift, uint8_t *restrict block) {
-    const size_t layers = 8 / plane.width;
-    const unsigned mask = (1U << plane.width) - 1;
-    for (size_t start = 0; start < count / layers; start += plane.run) {
-        uint8_t *bytes = block + plane.at + start;
-#pragma GCC unroll 8
-        for (size_t layer = 0; layer < layers; layer++) {
-            const uint8_t *run = numbers + start * layers + layer * plane.run;
-            for (size_t i = 0; i < plane.run; i++) {
-                bytes[i] |= (uint8_t)(((run[i] >> shift) & mask) << (layer * plane.width));
             }
         }
     }
@@ -83,18 +93,6 @@ QM_SPECIALISED void qm_field_read(qm_field field, const uint8_t *block, size_t c
     }
 }
 
-/* Writes into bytes that start as zeros, and leaves `numbers` changed. */
-QM_SPECIALISED void qm_field_write(qm_field field, int8_t *numbers, size_t count, uint8_t *block) {
-    uint8_t *stored = (uint8_t *)numbers;
-    for (size_t i = 0; i < count; i++) {
-        stored[i] = (uint8_t)(stored[i] + field.bias);
-    }
-    qm_plane_write(field.low, stored, count, 0, block);
-    if (field.high.width != 0) {
-        qm_plane_write(field.high, stored, count, field.low.width, block);
-    }
-}
-
 /* Q4_K and Q5_K keep eight scales and then eight offsets, of six bits each, in 12 bytes. The first
  * four of each kind fill the low six bits of bytes 0-7. The last four have their low nibbles in
  * bytes 8-11, and their top two bits in what is left of bytes 0-7. */
@@ -109,15 +107,9 @@ static inline void qm_six_bit_read(const uint8_t bytes[12], int8_t numbers[16]) 
     }
 }
 
-/* The reverse of qm_six_bit_read(), into bytes that start as zeros. */
-static inline void qm_six_bit_write(const int8_t numbers[16], uint8_t bytes[12]) {
-    for (size_t kind = 0; kind < 2; kind++) {
-        for (size_t i = 0; i < 4; i++) {
-            const int8_t split = numbers[8 * kind + 4 + i];
-            bytes[4 * kind + i] = (uint8_t)(numbers[8 * kind + i] | (split >> 4) << 6);
-            bytes[8 + i] |= (uint8_t)((split & 15) << (4 * kind));
-        }
-    }
-}
+/* The reverse of the readers above, for encoders only (encode_fields.c). They write into bytes that
+ * start as zeros. `count` is a multiple of 8. */
+void qm_field_write(const qm_field *field, const int8_t *numbers, size_t count, uint8_t *block);
+void qm_six_bit_write(const int8_t numbers[16], uint8_t bytes[12]);
 
 #endif

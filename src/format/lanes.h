@@ -54,9 +54,11 @@ static inline qm_lanes qm_lanes_divide(qm_lanes dividend, qm_lanes divisor) {
     return qm_lanes_select(usable, quotient, qm_lanes_of(0));
 }
 
-/* To whole numbers, below 2^22: the sum has no bits left for a fraction. */
+/* Adding this to a number below 2^22 leaves no bits for a fraction. */
+#define QM_ROUNDER 0x1.8p23F
+
 static inline qm_lanes qm_lanes_round(qm_lanes values) {
-    return values + 0x1.8p23F - 0x1.8p23F;
+    return values + QM_ROUNDER - QM_ROUNDER;
 }
 
 #define QM_HALF_MAX 65504.0F

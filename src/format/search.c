@@ -152,8 +152,8 @@ static inline qm_lanes storable_offset(const qm_search *search, qm_lanes offset)
 }
 
 /* Takes the levels that a scale and offset select, and refits the two to them by least squares. */
-static qm_fit refit(const qm_search *search, const qm_groups *groups, qm_lanes scale,
-                    qm_lanes offset) {
+static inline qm_fit refit(const qm_search *search, const qm_groups *groups, qm_lanes scale,
+                           qm_lanes offset) {
     const moments sum = measure(search, groups, scale, offset);
     const float size = (float)groups->size;
     qm_fit fit = {.offset = offset};
@@ -176,19 +176,21 @@ static qm_fit refit(const qm_search *search, const qm_groups *groups, qm_lanes s
 
 /* Refits from a scale that may not be storable. One that would round to 0 is raised instead, as
  * it would select no levels to refit to. */
-static qm_fit refit_from(const qm_search *search, const qm_groups *groups, qm_lanes scale,
-                         qm_lanes offset) {
+static inline qm_fit refit_from(const qm_search *search, const qm_groups *groups, qm_lanes scale,
+                                qm_lanes offset) {
     const qm_int_lanes vanishes = (qm_lanes_abs(scale) < QM_HALF_MIN) & (scale != 0);
     scale = qm_lanes_select(vanishes, qm_lanes_of(QM_HALF_MIN), storable_scale(search, scale));
     return refit(search, groups, scale, storable_offset(search, offset));
 }
 
-static qm_fit fit_stretched(const qm_search *search, const qm_groups *groups, float stretch) {
+/* `anchor` is the place in a group's range, from 0 to 1, that stretching leaves where it is. */
+static qm_fit fit_stretched(const qm_search *search, const qm_groups *groups, float stretch,
+                            float anchor) {
     const qm_grid *grid = &search->grid;
     if (has_offset(search)) {
         const qm_lanes least = qm_lanes_min(groups->least, qm_lanes_of(search->most_offset));
         const qm_lanes range = groups->most - least;
-        const qm_lanes margin = range * ((1 - 1 / stretch) / 2);
+        const qm_lanes margin = range * ((1 - 1 / stretch) * anchor);
         return refit_from(search, groups, range / (grid->most * stretch), least + margin);
     }
     const qm_lanes zero = {0};
@@ -203,12 +205,12 @@ static qm_fit fit_stretched(const qm_search *search, const qm_groups *groups, fl
 
 qm_fit qm_search_fit(const qm_search *search, const qm_groups *groups) {
     const qm_effort *effort = &search->effort;
-    qm_fit best = fit_stretched(search, groups, 1);
+    qm_fit best = fit_stretched(search, groups, 1, 0);
     for (size_t i = 0; i < effort->tries; i++) {
         const float along = (float)i / (float)qm_max(effort->tries - 1U, 1);
         const float stretch =
             effort->least_stretch + along * (effort->most_stretch - effort->least_stretch);
-        qm_fit_improve(&best, fit_stretched(search, groups, stretch));
+        qm_fit_improve(&best, fit_stretched(search, groups, stretch, (float)(i % 3) / 2));
     }
     for (size_t i = 0; i < effort->refinements; i++) {
         qm_fit_improve(&best, refit(search, groups, best.scale, best.offset));
@@ -216,32 +218,40 @@ qm_fit qm_search_fit(const qm_search *search, const qm_groups *groups) {
     return best;
 }
 
-void qm_search_codes(const qm_search *search, const qm_groups *groups, qm_fit fit, int8_t *codes) {
-    const qm_grid *grid = &search->grid;
-    const bool codebook = has_codebook(search);
-    const size_t size = groups->size;
-    const qm_lanes inverse = qm_lanes_divide(qm_lanes_of(1), fit.scale);
+QM_SPECIALISED qm_int_lanes nearest_code(const qm_grid *grid, bool codebook, qm_lanes position) {
+    position = qm_lanes_clamp(position, grid->least, grid->most);
+    if (!codebook) {
+        return (qm_int_lanes)(position + QM_ROUNDER); /* the code is in the low byte */
+    }
+    const qm_int_lanes cell = cell_of(grid, position);
+    const int8_t *codes = grid->cell_codes;
+    return (qm_int_lanes){codes[cell[0]], codes[cell[1]], codes[cell[2]], codes[cell[3]]};
+}
 
-    /* Each lane gathers four codes into a word, to store them at once. */
+/* Each lane gathers four codes into a word, to store them at once. */
+QM_SPECIALISED void write_codes(const qm_grid *grid, bool codebook, const qm_groups *groups,
+                                const qm_fit *fit, int8_t *codes) {
     typedef uint32_t word_lanes __attribute__((vector_size(sizeof(qm_lanes))));
-    for (size_t first = 0; first < size; first += 4) {
+    const qm_lanes inverse = qm_lanes_divide(qm_lanes_of(1), fit->scale);
+    for (size_t first = 0; first < groups->size; first += 4) {
         word_lanes words = {0};
 #pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++) {
-            const qm_lanes position = qm_lanes_clamp(
-                (groups->values[first + i] - fit.offset) * inverse, grid->least, grid->most);
-            qm_int_lanes code = __builtin_convertvector(qm_lanes_round(position), qm_int_lanes);
-            if (codebook) {
-                const qm_int_lanes cell = cell_of(grid, position);
-                const int8_t *table = grid->cell_codes;
-                code =
-                    (qm_int_lanes){table[cell[0]], table[cell[1]], table[cell[2]], table[cell[3]]};
-            }
-            words |= ((word_lanes)code & 0xFF) << (8 * i);
+            const qm_lanes position = (groups->values[first + i] - fit->offset) * inverse;
+            words |= ((word_lanes)nearest_code(grid, codebook, position) & 0xFF) << (8 * i);
         }
 #pragma GCC unroll 4
         for (size_t lane = 0; lane < QM_LANES; lane++) {
-            __builtin_memcpy(codes + lane * size + first, &(uint32_t){words[lane]}, 4);
+            __builtin_memcpy(codes + lane * groups->size + first, &(uint32_t){words[lane]}, 4);
         }
+    }
+}
+
+void qm_search_codes(const qm_search *search, const qm_groups *groups, qm_fit fit,
+                     int8_t *restrict codes) {
+    if (has_codebook(search)) {
+        write_codes(&search->grid, true, groups, &fit, codes);
+    } else {
+        write_codes(&search->grid, false, groups, &fit, codes);
     }
 }

@@ -46,6 +46,7 @@ typedef struct qm_effort {
     uint8_t tries;
     bool both_ends;      /* also lay the peak on the grid's shorter end, with the other sign */
     uint8_t refinements; /* further rounds from the best so far */
+    uint8_t radius;      /* in a block of many groups, how far to look around each multiplier */
 } qm_effort;
 
 typedef struct qm_search {
@@ -72,6 +73,7 @@ qm_fit qm_search_try(const qm_search *search, const qm_groups *groups, qm_lanes 
 qm_int_lanes qm_fit_improve(qm_fit *best, qm_fit other);
 
 /* Writes the codes of all QM_LANES groups, one group after another. */
-void qm_search_codes(const qm_search *search, const qm_groups *groups, qm_fit fit, int8_t *codes);
+void qm_search_codes(const qm_search *search, const qm_groups *groups, qm_fit fit,
+                     int8_t *restrict codes);
 
 #endif

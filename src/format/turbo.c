@@ -3,28 +3,34 @@
 #include "format/decode.h"
 #include "format/fields.h"
 
-/* The Hadamard transform. Each pass adds and subtracts neighbours, and sorts the sums before the
- * differences. Five passes leave everything in its natural place, after the very roundings of
- * butterflies at distances 1, 2, 4, 8 and 16; and unlike those, every pass vectorises. */
-static inline void transform(float values[QM_TURBO_SIZE]) {
-#pragma GCC unroll 5
-    for (int pass = 0; pass < 5; pass++) {
-        float next[QM_TURBO_SIZE];
-        for (size_t i = 0; i < QM_TURBO_SIZE / 2; i++) {
-            next[i] = values[2 * i] + values[2 * i + 1];
-            next[QM_TURBO_SIZE / 2 + i] = values[2 * i] - values[2 * i + 1];
-        }
-        __builtin_memcpy(values, next, sizeof next);
+/* Adds and subtracts neighbours, and sorts the sums before the differences. */
+static inline void butterflies(const float *restrict from, float *restrict to) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < QM_TURBO_SIZE / 2; i++) {
+        to[i] = from[2 * i] + from[2 * i + 1];
+        to[QM_TURBO_SIZE / 2 + i] = from[2 * i] - from[2 * i + 1];
     }
 }
 
+/* The Hadamard transform, which also overwrites `values`. Five such passes leave everything in its
+ * natural place, after the very roundings of stages at distances 1, 2, 4, 8 and 16; and unlike
+ * those, every pass vectorises. */
+QM_SPECIALISED void transform(float *restrict values, float *restrict result) {
+    butterflies(values, result);
+    butterflies(result, values);
+    butterflies(values, result);
+    butterflies(result, values);
+    butterflies(values, result);
+}
+
 void qm_turbo_rotate(float block[32]) {
+    float mixed[QM_TURBO_SIZE];
     for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
         block[i] *= qm_turbo_signs[i];
     }
-    transform(block);
+    transform(block, mixed);
     for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
-        block[i] *= QM_TURBO_NORM;
+        block[i] = mixed[i] * QM_TURBO_NORM;
     }
 }
 
@@ -59,12 +65,15 @@ static void decode(qm_type type, const uint8_t *blocks, size_t block_count, floa
         uint8_t codes[QM_TURBO_SIZE];
         qm_turbo_unpack(type, blocks + block * qm_turbo_block_bytes(type), scales, codes);
         float rotated[QM_TURBO_SIZE];
-        for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
-            rotated[i] = codebook[codes[i]] * scales[i / 16];
+        for (size_t half = 0; half < 2; half++) {
+            for (size_t i = 16 * half; i < 16 * half + 16; i++) {
+                rotated[i] = codebook[codes[i]] * scales[half];
+            }
         }
-        transform(rotated);
+        float mixed[QM_TURBO_SIZE];
+        transform(rotated, mixed);
         for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
-            values[block * QM_TURBO_SIZE + i] = rotated[i] * (QM_TURBO_NORM * qm_turbo_signs[i]);
+            values[block * QM_TURBO_SIZE + i] = mixed[i] * (QM_TURBO_NORM * qm_turbo_signs[i]);
         }
     }
 }
