@@ -22,6 +22,10 @@ static qm_type meaning(qm_type id, unsigned numbering) {
 
 /* Whether the tensor, as `type`, would take up its room but for padding. */
 static bool fills_its_room(const qm_gguf_tensor *tensor, qm_type type, size_t alignment) {
+    const size_t block_size = qm_type_block_size(type);
+    if (block_size == 0 || tensor->shape[0] % block_size != 0) {
+        return false;
+    }
     size_t bytes = 0;
     return qm_gguf_tensor_bytes(tensor, type, &bytes) == QM_OK && bytes <= tensor->bytes &&
            tensor->bytes <= qm_round_up(bytes, alignment);

@@ -1,0 +1,115 @@
+/* The format table, 16-bit floats and TurboQuant. tests/cli/test_decoders.py checks every decoder
+ * against NumPy. */
+#include "base/common.h"
+#include "base/random.h"
+#include "format/format.h"
+#include "format/turbo.h"
+#include "support/testing.h"
+
+#include <math.h>
+
+static void names_and_ids_are_unique(void **state) {
+    (void)state;
+    for (size_t i = 0; qm_format_named_at(i) != NULL; i++) {
+        const qm_format *format = qm_format_named_at(i);
+        qm_type type = 0;
+        assert_ok(qm_type_from_name(format->name, &type));
+        assert_ptr_equal(qm_format_of(type), format);
+        assert_int_equal(qm_type_supported(type), qm_format_at(i) != NULL);
+    }
+}
+
+static void supported_blocks_fit_the_stated_maxima(void **state) {
+    (void)state;
+    for (size_t i = 0; qm_format_at(i) != NULL; i++) {
+        assert_int_equal(QM_MAX_BLOCK_SIZE % qm_format_at(i)->block_size, 0);
+        assert_in_range(qm_format_at(i)->block_bytes, 1, QM_MAX_BLOCK_BYTES);
+    }
+}
+
+static void names_match_in_either_case(void **state) {
+    (void)state;
+    qm_type type = 0;
+    assert_ok(qm_type_from_name("IQ4_xs", &type));
+    assert_int_equal(type, QM_TYPE_IQ4_XS);
+    assert_fails(qm_type_from_name("q4", &type), QM_ERR_ARGUMENT, "q4_0 q4_1");
+    assert_null(qm_type_name(1000));
+}
+
+static void rows_are_whole_blocks_of_a_supported_type(void **state) {
+    (void)state;
+    size_t bytes = 0;
+    float value = 0;
+    assert_ok(qm_row_size(QM_TYPE_Q6_K, 512, &bytes));
+    assert_int_equal(bytes, 420);
+    assert_fails(qm_row_size(QM_TYPE_Q4_K, 576, &bytes), QM_ERR_ARGUMENT, "multiple of 256");
+    assert_fails(qm_row_size(QM_TYPE_F32, SIZE_MAX / 2, &bytes), QM_ERR_ARGUMENT, "too large");
+    assert_fails(qm_row_size(1000, 32, &bytes), QM_ERR_UNSUPPORTED, "1000");
+    assert_fails(qm_decode_row(QM_TYPE_I32, &bytes, 1, &value), QM_ERR_UNSUPPORTED, "i32");
+    assert_fails(qm_encode_row(QM_TYPE_Q8_0, &value, 1, &bytes), QM_ERR_ARGUMENT, "multiple of 32");
+    assert_fails(qm_decode_row(QM_TYPE_F32, NULL, 1, &value), QM_ERR_ARGUMENT, "null");
+    assert_ok(qm_encode_row(QM_TYPE_Q4_K, NULL, 0, NULL));
+}
+
+/* Goes through every pair of neighbours, up to the pair that ends in infinity. */
+static void check_narrowing(uint16_t (*narrow)(float), float (*widen)(uint16_t),
+                            uint16_t infinity) {
+    for (uint16_t low = 0; low < infinity; low++) {
+        const uint16_t high = (uint16_t)(low + 1);
+        const float gap =
+            high < infinity ? widen(high) - widen(low) : widen(low) - widen((uint16_t)(low - 1));
+        const float tie = widen(low) + gap / 2;
+        assert_int_equal(narrow(-widen(low)), 0x8000 | low);
+        assert_int_equal(narrow(nextafterf(tie, 0)), low);
+        assert_int_equal(narrow(tie), low % 2 == 0 ? low : high);
+        assert_int_equal(narrow(nextafterf(tie, INFINITY)), high);
+    }
+    assert_true(isnan(widen(narrow(qm_float_from_bits(0x7F800001)))));
+}
+
+static void narrowing_rounds_to_nearest_even(void **state) {
+    (void)state;
+    check_narrowing(qm_float_to_half, qm_half_to_float, 0x7C00);
+    check_narrowing(qm_float_to_bfloat, qm_bfloat_to_float, 0x7F80);
+}
+
+static void rotating_the_activations_equals_decoding_the_weights(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    for (qm_type type = QM_TYPE_TQ3_1S; type <= QM_TYPE_TQ4_1S; type++) {
+        float weights[QM_TURBO_SIZE];
+        float activations[QM_TURBO_SIZE];
+        for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
+            weights[i] = qm_random_signed(&seed);
+            activations[i] = qm_random_signed(&seed);
+        }
+        uint8_t block[QM_MAX_BLOCK_BYTES];
+        assert_ok(qm_encode_row(type, weights, QM_TURBO_SIZE, block));
+        assert_ok(qm_decode_row(type, block, QM_TURBO_SIZE, weights));
+        float difference = 0;
+        for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
+            difference += weights[i] * activations[i];
+        }
+
+        float scales[2];
+        uint8_t codes[QM_TURBO_SIZE];
+        qm_turbo_unpack(type, block, scales, codes);
+        qm_turbo_rotate(activations);
+        for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
+            difference -= qm_turbo_codebook(type)[codes[i]] * scales[i / 16] * activations[i];
+        }
+        assert_true(fabsf(difference) < 1e-5F);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_and_ids_are_unique),
+        cmocka_unit_test(supported_blocks_fit_the_stated_maxima),
+        cmocka_unit_test(names_match_in_either_case),
+        cmocka_unit_test(rows_are_whole_blocks_of_a_supported_type),
+        cmocka_unit_test(narrowing_rounds_to_nearest_even),
+        cmocka_unit_test(rotating_the_activations_equals_decoding_the_weights),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
