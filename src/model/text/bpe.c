@@ -13,6 +13,10 @@
 /* The 68 bytes that Latin-1 does not print are spelled, in order, from U+0100 up. */
 enum { LETTER_LIMIT = 256 + 68 };
 
+/* The tokens that a merge names. */
+enum { LEFT, RIGHT, JOINED, PARTS };
+enum { MERGE_BATCH = QM_MAX_LOOKUPS / PARTS };
+
 typedef struct merge {
     int32_t left;
     int32_t right;
@@ -61,10 +65,14 @@ static void build_alphabet(bpe *self, const qm_vocab *vocab) {
     }
 }
 
+static size_t first_slot(const bpe *self, int32_t left, int32_t right) {
+    const uint64_t pair = (uint64_t)left * QM_MAX_TOKENS + (uint64_t)right;
+    return (size_t)(pair * 0x9E3779B97F4A7C15U >> 40) & self->merge_mask;
+}
+
 /* The slot that holds the pair, or the empty one where it belongs. */
 static merge *find_merge(const bpe *self, int32_t left, int32_t right) {
-    const uint64_t pair = (uint64_t)left * QM_MAX_TOKENS + (uint64_t)right;
-    for (size_t at = (size_t)(pair * 0x9E3779B97F4A7C15U >> 40);; at++) {
+    for (size_t at = first_slot(self, left, right);; at++) {
         merge *slot = &self->merges[at & self->merge_mask];
         if (slot->rank == 0 || (slot->left == left && slot->right == right)) {
             return slot;
@@ -72,25 +80,59 @@ static merge *find_merge(const bpe *self, int32_t left, int32_t right) {
     }
 }
 
-/* Reads "LEFT RIGHT". False unless both are tokens, and so is LEFTRIGHT. */
-static bool parse_merge(const qm_vocab *vocab, qm_string text, merge *parsed) {
-    char joined[QM_MAX_TOKEN_BYTES];
-    if (text.length < 3 || text.length - 1 > sizeof joined) {
+/* Cuts "LEFT RIGHT" into its parts, and spells their join in `joined`. */
+static bool split_merge(qm_string text, char *joined, qm_string *parts) {
+    if (text.length < 3 || text.length - 1 > QM_MAX_TOKEN_BYTES) {
         return false;
     }
-    const char *space = memchr(text.data + 1, ' ', text.length - 1);
+    const char *space = memchr(text.data + 1, ' ', text.length - 2);
     if (space == NULL) {
         return false;
     }
-    const size_t left_length = (size_t)(space - text.data);
-    const size_t right_length = text.length - left_length - 1;
-    memcpy(joined, text.data, left_length);
-    memcpy(joined + left_length, space + 1, right_length);
-    parsed->left = qm_vocab_find(vocab, text.data, left_length);
-    parsed->right = qm_vocab_find(vocab, space + 1, right_length);
-    parsed->token = qm_vocab_find(vocab, joined, left_length + right_length);
-    return parsed->left != QM_NO_TOKEN && parsed->right != QM_NO_TOKEN &&
-           parsed->token != QM_NO_TOKEN;
+    parts[LEFT] = (qm_string){text.data, (size_t)(space - text.data)};
+    parts[RIGHT] = (qm_string){space + 1, text.length - parts[LEFT].length - 1};
+    parts[JOINED] = (qm_string){joined, text.length - 1};
+    memcpy(joined, text.data, parts[LEFT].length);
+    memcpy(joined + parts[LEFT].length, space + 1, parts[RIGHT].length);
+    return true;
+}
+
+static qm_status bad_merge(const qm_string *texts, size_t index) {
+    return QM_FAIL(QM_ERR_DATA,
+                   "the tokenizer's merge %zu, '%.*s', is not two tokens that make a third", index,
+                   qm_string_shown(texts[index]), texts[index].data);
+}
+
+/* Adds up to MERGE_BATCH merges. One at a time, a large vocabulary would load at half the speed,
+ * waiting for one cache miss after another. */
+static qm_status add_merges(bpe *self, const qm_vocab *vocab, const qm_string *texts, size_t first,
+                            size_t count) {
+    char joined[MERGE_BATCH * QM_MAX_TOKEN_BYTES];
+    qm_string spellings[MERGE_BATCH * PARTS];
+    int32_t tokens[MERGE_BATCH * PARTS];
+    for (size_t i = 0, used = 0; i < count; i++) {
+        if (!split_merge(texts[first + i], joined + used, &spellings[i * PARTS])) {
+            return bad_merge(texts, first + i);
+        }
+        used += spellings[i * PARTS + JOINED].length;
+    }
+    qm_vocab_find_each(vocab, spellings, count * PARTS, tokens);
+    for (size_t i = 0; i < count; i++) {
+        const int32_t *part = &tokens[i * PARTS];
+        if (part[LEFT] == QM_NO_TOKEN || part[RIGHT] == QM_NO_TOKEN ||
+            part[JOINED] == QM_NO_TOKEN) {
+            return bad_merge(texts, first + i);
+        }
+        __builtin_prefetch(&self->merges[first_slot(self, part[LEFT], part[RIGHT])]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const int32_t *part = &tokens[i * PARTS];
+        merge *slot = find_merge(self, part[LEFT], part[RIGHT]);
+        if (slot->rank == 0 && vocab->kinds[part[JOINED]] == QM_TOKEN_NORMAL) {
+            *slot = (merge){part[LEFT], part[RIGHT], part[JOINED], (uint32_t)(first + i + 1)};
+        }
+    }
+    return QM_OK;
 }
 
 static qm_status read_merges(bpe *self, const qm_gguf *file, const qm_vocab *vocab) {
@@ -102,17 +144,8 @@ static qm_status read_merges(bpe *self, const qm_gguf *file, const qm_vocab *voc
     if (self->merges == NULL) {
         return qm_out_of_memory();
     }
-    for (size_t i = 0; i < count; i++) {
-        merge parsed = {.rank = (uint32_t)i + 1};
-        if (!parse_merge(vocab, texts[i], &parsed)) {
-            return QM_FAIL(QM_ERR_DATA,
-                           "the tokenizer's merge %zu, '%.*s', is not two tokens that make a third",
-                           i, qm_string_shown(texts[i]), texts[i].data);
-        }
-        merge *slot = find_merge(self, parsed.left, parsed.right);
-        if (slot->rank == 0 && vocab->kinds[parsed.token] == QM_TOKEN_NORMAL) {
-            *slot = parsed;
-        }
+    for (size_t first = 0; first < count; first += MERGE_BATCH) {
+        QM_TRY(add_merges(self, vocab, texts, first, qm_min(MERGE_BATCH, count - first)));
     }
     return QM_OK;
 }

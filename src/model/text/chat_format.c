@@ -21,7 +21,8 @@ static const qm_chat_format formats[] = {
                    {CHATML_HEADER("assistant"), "<|im_end|>\n"}},
         .reply_start = CHATML_HEADER("assistant"),
         .signs = {CHATML_HEADER("assistant"), "<|im_end|>\n"},
-        .vetoes = {"strftime_now", "You are a function calling"},
+        /* These templates write system messages of their own making. */
+        .vetoes = {"strftime_now", "## Metadata", "You are a function calling"},
         .markers = "<|im_start|><|im_end|><|endoftext|>",
     },
     {
@@ -33,6 +34,7 @@ static const qm_chat_format formats[] = {
         .bos = QM_BOS_ONCE,
         .trims = {true, true, true},
         .signs = {LLAMA3_HEADER("assistant") "`", "<|eot_id|>"},
+        /* These are fine-tunes with their own syntax for tool calls. */
         .vetoes = {">>>", "functools", "<function="},
         .markers = "<|begin_of_text|><|end_of_text|><|start_header_id|><|end_header_id|>"
                    "<|eot_id|><|eom_id|><|python_tag|>",

@@ -41,14 +41,33 @@ static qm_vocab_slot *find_slot(const qm_vocab *vocab, const char *spelling, siz
     }
 }
 
-int32_t qm_vocab_find(const qm_vocab *vocab, const char *spelling, size_t length) {
-    const qm_vocab_slot *slot = find_slot(vocab, spelling, length, hash_spelling(spelling, length));
+static int32_t token_in(const qm_vocab_slot *slot) {
     return slot->hash != 0 ? slot->token : QM_NO_TOKEN;
+}
+
+int32_t qm_vocab_find(const qm_vocab *vocab, const char *spelling, size_t length) {
+    return token_in(find_slot(vocab, spelling, length, hash_spelling(spelling, length)));
 }
 
 int32_t qm_vocab_find_normal(const qm_vocab *vocab, const char *spelling, size_t length) {
     const int32_t token = qm_vocab_find(vocab, spelling, length);
     return token != QM_NO_TOKEN && vocab->kinds[token] == QM_TOKEN_NORMAL ? token : QM_NO_TOKEN;
+}
+
+void qm_vocab_find_each(const qm_vocab *vocab, const qm_string *spellings, size_t count,
+                        int32_t *tokens) {
+    uint32_t hashes[QM_MAX_LOOKUPS];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_spelling(spellings[i].data, spellings[i].length);
+        __builtin_prefetch(&vocab->slots[hashes[i] & vocab->slot_mask]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const qm_vocab_slot *first = &vocab->slots[hashes[i] & vocab->slot_mask];
+        __builtin_prefetch(vocab->spellings[first->token].data);
+    }
+    for (size_t i = 0; i < count; i++) {
+        tokens[i] = token_in(find_slot(vocab, spellings[i].data, spellings[i].length, hashes[i]));
+    }
 }
 
 qm_status qm_vocab_read_strings(const qm_gguf *file, const char *key, size_t limit,

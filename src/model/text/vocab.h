@@ -58,6 +58,12 @@ int32_t qm_vocab_find(const qm_vocab *vocab, const char *spelling, size_t length
 /* The same, among the tokens that plain text may be merged into. */
 int32_t qm_vocab_find_normal(const qm_vocab *vocab, const char *spelling, size_t length);
 
+enum { QM_MAX_LOOKUPS = 48 };
+
+/* qm_vocab_find() for up to QM_MAX_LOOKUPS spellings, whose cache misses then overlap. */
+void qm_vocab_find_each(const qm_vocab *vocab, const qm_string *spellings, size_t count,
+                        int32_t *tokens);
+
 /* Which special tokens to look for. User-defined ones count unless they are listed. */
 typedef struct qm_special_filter {
     bool control;
