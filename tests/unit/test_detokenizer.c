@@ -1,12 +1,11 @@
 #include "base/common.h"
+#include "support/sandbox.h"
 #include "support/testing.h"
 
 #include <qmill/text.h>
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define REPLACEMENT "\xEF\xBF\xBD"
 
@@ -50,11 +49,10 @@ static void write_vocabulary(const char *path) {
 
 static int load_tokenizer(void **state) {
     static fixture loaded;
-    char path[] = P_tmpdir "/qmill-vocabulary-XXXXXX";
-    close(mkstemp(path));
-    write_vocabulary(path);
-    assert_ok(qm_gguf_open(path, &loaded.file));
-    unlink(path);
+    assert_int_equal(sandbox_enter(state), 0);
+    write_vocabulary("vocabulary.gguf");
+    assert_ok(qm_gguf_open("vocabulary.gguf", &loaded.file));
+    assert_int_equal(sandbox_leave(state), 0); /* the mapping outlives the file's name */
     assert_ok(qm_tokenizer_load(loaded.file, &loaded.tokenizer));
     *state = &loaded;
     return 0;
