@@ -1,12 +1,14 @@
 """Every decoder against an independent one, bit for bit, on arbitrary blocks."""
 
-import gguf
 import numpy as np
 import pytest
 from raw_gguf import Tensor, build, u32_entry, write
 
+import gguf
+
 BLOCKS = 1001
-TYPES = "F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4".split()
+TYPES = ["F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "MXFP4"]
+TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
 
 SIGNS = np.float32([1 if sign == "+" else -1 for sign in "+-+-++-+--+-++-+--+-+--+-++-+--+"])
 TQ3 = [-1.996684, -1.291398, -0.740341, -0.247508, 0.230106, 0.725222, 1.277503, 1.988943]

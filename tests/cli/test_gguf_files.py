@@ -3,10 +3,11 @@
 import os
 import struct
 
-import gguf
 import numpy as np
 import pytest
 from raw_gguf import ARRAY, STRING, Tensor, build, describe, entry, header, u32_entry, write
+
+import gguf
 
 
 def floats(name, count=8, **more):

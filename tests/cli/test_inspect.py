@@ -5,10 +5,11 @@ import pty
 import struct
 import subprocess
 
-import gguf
 import numpy as np
 import pytest
 from raw_gguf import F32, STRING, Tensor, build, describe, entry, string, write
+
+import gguf
 
 VALUES = {
     "uint8": 255,
@@ -85,7 +86,7 @@ def test_dump_names_what_it_cannot_find_or_decode(qmill, sample):
 def test_dump_refuses_a_terminal(qmill, sample):
     screen, terminal = pty.openpty()
     command = [qmill.path, "inspect", sample, "--dump", "matrix"]
-    result = subprocess.run(command, stdout=terminal, stderr=subprocess.PIPE, timeout=60)
+    result = subprocess.run(command, stdout=terminal, stderr=subprocess.PIPE, check=False)
     os.close(screen)
     os.close(terminal)
     assert result.returncode == 2 and b"redirect" in result.stderr
