@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from raw_gguf import Tensor, build, u32_entry, write
+from support.raw_gguf import Tensor, build, u32_entry, write
 
 import gguf
 

@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from raw_gguf import ARRAY, STRING, Tensor, build, describe, entry, header, u32_entry, write
+from support.raw_gguf import ARRAY, STRING, Tensor, build, describe, entry, header, u32_entry, write
 
 import gguf
 

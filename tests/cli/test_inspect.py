@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from raw_gguf import F32, STRING, Tensor, build, describe, entry, string, write
+from support.raw_gguf import F32, STRING, Tensor, build, describe, entry, string, write
 
 import gguf
 
