@@ -1,0 +1,100 @@
+# Short names for everyday jobs. The build itself is CMake's: see CMakePresets.json.
+#
+#   make             build/qmill and the libraries
+#   make demo        download a small model, quantize it and ask it a question
+#   make test        the quick tests
+#   make test-full   also other implementations, sanitizers, clang and emulators
+#   make lint        check format and style; 'make format' fixes the format
+#
+# QMILL_VENV names a Python environment that has every package already, and QMILL_LLAMA_CPP the
+# folder of llama.cpp's programs. Without them, what is big is installed once in QMILL_CACHE.
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+QMILL_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/qmill
+export CMAKE_GENERATOR ?= Ninja
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+export CTEST_PARALLEL_LEVEL ?= $(JOBS)
+export QMILL_VENV
+
+venv := $(or $(QMILL_VENV),.venv)
+oracle_venv := $(or $(QMILL_VENV),$(QMILL_CACHE)/venv)
+llama_cpp := $(or $(QMILL_LLAMA_CPP),$(QMILL_CACHE)/llama.cpp/bin)
+demo := models/SmolLM2-135M-Instruct
+c_files = $(shell find $(wildcard include src tests examples bench integrations) -name '*.[ch]')
+
+# Sanitizers older than the kernel can crash at start-up when addresses are randomised.
+fixed_addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
+.PHONY: all demo test test-full test-oracle test-sanitizers test-clang test-emulated lint format clean
+.NOTPARALLEL:
+
+all:
+	@scripts/system-packages build
+	cmake --preset default
+	cmake --build --preset default
+
+demo: all $(demo)-q8_0.gguf
+	build/qmill run -m $(demo)-q8_0.gguf -p 'Why is the sky blue?' -n 128 --temp 0
+
+$(demo)-q8_0.gguf: | all
+	@scripts/python-env "$(venv)" demo
+	"$(venv)/bin/hf" download HuggingFaceTB/$(notdir $(demo)) --local-dir $(demo) \
+	    config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json
+	build/qmill quantize $(demo) $@ q8_0 >$(demo)-q8_0.txt
+
+test:
+	@scripts/system-packages build test
+	@scripts/python-env "$(venv)" test
+	cmake --preset test
+	cmake --build --preset test
+	ctest --preset test
+	"$(venv)/bin/python" -m pytest tests/cli
+
+test-full: test test-oracle test-sanitizers test-clang test-emulated
+
+test-oracle: all
+	@scripts/llama-cpp "$(llama_cpp)"
+	@scripts/python-env "$(oracle_venv)" oracle
+	QMILL_LLAMA_CPP="$(llama_cpp)" "$(oracle_venv)/bin/python" -m pytest tests/oracle
+
+test-sanitizers:
+	@scripts/system-packages build test
+	@scripts/python-env "$(venv)" test
+	cmake --preset address
+	cmake --build --preset address
+	$(fixed_addresses) ctest --preset address
+	QMILL_BUILD=build-address $(fixed_addresses) "$(venv)/bin/python" -m pytest tests/cli
+	cmake --preset thread
+	cmake --build --preset thread
+	$(fixed_addresses) ctest --preset thread
+
+test-clang:
+	@scripts/system-packages build test clang
+	cmake --preset clang
+	cmake --build --preset clang
+	ctest --preset clang
+
+test-emulated: all
+	@scripts/system-packages test emulate
+	@scripts/python-env "$(venv)" test
+	"$(venv)/bin/python" -m pytest tests/emulated
+
+lint:
+	@scripts/system-packages build test lint
+	@scripts/python-env "$(venv)" lint
+	@clang-format --dry-run --Werror $(c_files)
+	"$(venv)/bin/ruff" check
+	"$(venv)/bin/ruff" format --check
+	"$(venv)/bin/mypy" --strict scripts
+	cmake --preset test
+	"$(venv)/bin/python" scripts/tidy.py build $(JOBS)
+
+format:
+	@scripts/system-packages lint
+	@scripts/python-env "$(venv)" lint
+	@clang-format -i $(c_files)
+	"$(venv)/bin/ruff" check --select I --fix
+	"$(venv)/bin/ruff" format
+
+clean:
+	rm -rf build build-address build-thread build-clang
