@@ -1,10 +1,43 @@
 # libqmill, which needs only libc and pthreads.
 
+include(CheckCCompilerFlag)
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  set(QMILL_SYSTEM linux CACHE STRING "The file in src/base/system: linux or posix")
+else()
+  set(QMILL_SYSTEM posix CACHE STRING "The file in src/base/system: linux or posix")
+endif()
+
 file(GLOB core_sources CONFIGURE_DEPENDS
      src/base/*.c src/format/*.c src/gguf/*.c src/team/*.c src/op/*.c src/stage/*.c src/plan/*.c
      src/runtime/*.c src/backend/cpu/*.c src/api/*.c)
-add_library(qmill-core OBJECT ${core_sources})
+add_library(qmill-core OBJECT ${core_sources} src/base/system/${QMILL_SYSTEM}.c)
+set(core_objects $<TARGET_OBJECTS:qmill-core>)
 
-qmill_add_libraries(qmill $<TARGET_OBJECTS:qmill-core>)
+# The kernels are compiled once for each instruction set that the compiler knows. The library picks
+# among them at run time, so nothing else gets these flags.
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
+function(qmill_add_kernels isa header vector_bytes)
+  string(TOUPPER ${isa} upper)
+  string(JOIN " " flags ${ARGN})
+  check_c_compiler_flag("${flags}" QMILL_CAN_BUILD_${upper})
+  if(QMILL_CAN_BUILD_${upper})
+    add_library(qmill-${isa} OBJECT ${kernel_sources})
+    target_compile_options(qmill-${isa} PRIVATE ${ARGN} $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+    target_compile_definitions(
+      qmill-${isa} PRIVATE QM_ISA=${isa} QM_VECTOR_BYTES=${vector_bytes}
+                           QM_ISA_HEADER="backend/cpu/kernels/isa/${header}.h")
+    target_compile_definitions(qmill-core PRIVATE QM_HAVE_${upper})
+    set(core_objects ${core_objects} $<TARGET_OBJECTS:qmill-${isa}> PARENT_SCOPE)
+  endif()
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  qmill_add_kernels(avx2 avx2 32 ${avx2_flags})
+endif()
+qmill_add_kernels(portable portable 16 -Wall)
+
+qmill_add_libraries(qmill ${core_objects})
 target_link_libraries(qmill PRIVATE Threads::Threads m)
 target_link_libraries(qmill-static PUBLIC Threads::Threads m)

@@ -14,13 +14,14 @@ add_compile_definitions(_GNU_SOURCE)
 # The same-bits promise needs every rounding to be the one that the source spells out.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes
-                    -Wmissing-prototypes -Wvla)
+                    -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
 if(QMILL_WERROR)
   add_compile_options(-Werror)
 endif()
 if(QMILL_SANITIZE)
   add_compile_options(-fsanitize=${QMILL_SANITIZE} -fno-sanitize-recover=all -g1
                       -fno-omit-frame-pointer)
+  add_compile_definitions(QM_SANITIZED)
   add_link_options(-fsanitize=${QMILL_SANITIZE})
 endif()
 

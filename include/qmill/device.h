@@ -21,9 +21,11 @@ typedef struct qm_device_options {
     size_t scratch_bytes; /* caps each queue's scratchpad; changes tiling, never results */
     size_t l2_bytes;      /* the cache size that tiles are cut for; default: the CPU's */
     const char *isa;      /* caps the instruction set; default: $QMILL_ISA, or the best there is */
-    bool no_repack;       /* read weights in place, even when a packed copy would fit in memory */
-    bool strict;          /* make a slow fallback an error, instead of a warning */
-    qm_log_fn log;        /* receives warnings, on any thread */
+    const char
+        *skip_kernels; /* comma-separated parts of kernel names; default: $QMILL_SKIP_KERNELS */
+    bool no_repack;    /* read weights in place, even when a packed copy would fit in memory */
+    bool strict;       /* make a slow fallback an error, instead of a warning */
+    qm_log_fn log;     /* receives warnings, on any thread */
     void *log_user;
 } qm_device_options;
 
@@ -34,6 +36,7 @@ typedef struct qm_device_info {
     const char *features; /* every instruction set that the hardware has, separated by spaces */
     uint32_t threads;
     uint32_t queues;
+    size_t packing_bytes; /* weights beyond this many bytes are read in place */
     size_t l1_bytes;
     size_t l2_bytes;
     size_t scratch_bytes;       /* of one queue */

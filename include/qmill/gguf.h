@@ -12,7 +12,7 @@ typedef struct qm_gguf qm_gguf;
 
 typedef struct qm_gguf_tensor {
     const char *name;
-    qm_type type;
+    qm_type type; /* plus 1,000,000 for another fork's type that shares an id with one of ours */
     uint32_t dims;
     uint64_t shape[QM_MAX_DIMS]; /* the row length first; 1 beyond `dims` */
     const void *data;            /* in the read-only mapping */

@@ -2,7 +2,7 @@
 #ifndef QMILL_MODEL_H
 #define QMILL_MODEL_H
 
-#include <qmill/op.h>
+#include <qmill/plan.h>
 
 QM_BEGIN_DECLS
 
@@ -47,6 +47,12 @@ QM_API size_t qm_context_length(const qm_context *context);
 
 /* Forgets all but the first `length` tokens. */
 QM_API void qm_context_truncate(qm_context *context, size_t length);
+
+typedef void (*qm_plan_fn)(const qm_plan *plan, void *user);
+
+/* Reports each op of a pass over `tokens` tokens, with logits for the last. Runs nothing. */
+QM_API qm_status qm_context_explain(qm_context *context, size_t tokens, qm_plan_fn report,
+                                    void *user);
 
 QM_END_DECLS
 

@@ -45,6 +45,9 @@ typedef enum qm_op_kind {
     QM_OP_TASK = 12,
 } qm_op_kind;
 
+/* A lower-case name such as "matmul_id", or NULL past the last kind. */
+QM_API const char *qm_op_name(qm_op_kind kind);
+
 typedef enum qm_rope_style {
     QM_ROPE_ADJACENT = 0, /* pair i is elements 2i and 2i + 1 */
     QM_ROPE_HALVES = 1,   /* pair i is elements i and i + R, as in GPT-NeoX */
@@ -58,7 +61,7 @@ typedef struct qm_tile {
     uint32_t depth; /* elements of a row */
 } qm_tile;
 
-enum { QM_OP_INPUTS = 6 };
+enum { QM_OP_INPUTS = 6, QM_MAX_HEAD_SIZE = 512 };
 
 /* Everything that an op points to is copied when the op is recorded or submitted. */
 typedef struct qm_op {

@@ -70,4 +70,21 @@ static inline qm_status qm_read_sized(void *ours, size_t our_size, const void *g
     return QM_OK;
 }
 
+/* The other way: fills in as much of a caller's struct as its size says, and keeps that size. */
+static inline qm_status qm_write_sized(void *given, const void *ours, size_t our_size,
+                                       const char *name) {
+    if (given == NULL || *(size_t *)given < sizeof(size_t)) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "set %s.size to sizeof(%s)", name, name);
+    }
+    const size_t size = *(size_t *)given;
+    __builtin_memset(given, 0, size);
+    __builtin_memcpy(given, ours, qm_min(size, our_size));
+    *(size_t *)given = size;
+    return QM_OK;
+}
+
+static inline qm_status qm_check_pointer(const void *pointer, const char *name) {
+    return pointer ? QM_OK : QM_FAIL(QM_ERR_ARGUMENT, "%s is null", name);
+}
+
 #endif

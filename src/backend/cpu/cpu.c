@@ -1,0 +1,87 @@
+#include "backend/cpu/cpu.h"
+
+#include "base/system.h"
+
+#include <stdlib.h>
+
+enum { USUAL_L1_BYTES = 32 << 10, USUAL_L2_BYTES = 512 << 10 };
+
+static qm_status set_limits(qm_device *device, const qm_topology *topology) {
+    const qm_device_options *options = &device->options;
+    const uint32_t queues = options->queues ? options->queues : 1;
+    const uint32_t threads =
+        options->threads ? options->threads
+                         : (uint32_t)qm_clamp(topology->default_team, queues, QM_MAX_WORKERS);
+    if (threads > QM_MAX_WORKERS || queues > threads || queues > QM_MAX_WORKERS) {
+        return QM_FAIL(QM_ERR_ARGUMENT,
+                       "a CPU device takes up to %d threads, and at least one for each queue",
+                       QM_MAX_WORKERS);
+    }
+    const size_t l2_bytes = options->l2_bytes ? options->l2_bytes : topology->l2_bytes;
+    qm_limits *limits = &device->limits;
+    limits->threads = threads / queues;
+    limits->l1_bytes = topology->l1_bytes ? topology->l1_bytes : USUAL_L1_BYTES;
+    limits->l2_bytes = l2_bytes ? qm_min(l2_bytes, 1 << 30) : USUAL_L2_BYTES;
+
+    const size_t least = qm_least_scratch(limits->threads);
+    if (options->scratch_bytes != 0 && options->scratch_bytes < least) {
+        return QM_FAIL(
+            QM_ERR_LIMIT,
+            "a scratchpad of %zu bytes is too small: the least for %u thread%s is %zu bytes (%zuK)",
+            options->scratch_bytes, limits->threads, limits->threads == 1 ? "" : "s", least,
+            least >> 10);
+    }
+    qm_limits_set_scratch(limits, options->scratch_bytes);
+
+    device->queues_per_group = queues;
+    device->info.threads = limits->threads * queues;
+    device->info.queues = queues;
+    /* The rest is for KV caches, activations and other programs. */
+    device->info.packing_bytes = options->no_repack ? 0 : topology->available_bytes / 5 * 4;
+    device->info.l1_bytes = limits->l1_bytes;
+    device->info.l2_bytes = limits->l2_bytes;
+    device->info.scratch_bytes = qm_limits_scratch(limits);
+    device->info.least_scratch_bytes = least;
+    return QM_OK;
+}
+
+static qm_status open_cpu(qm_device *device) {
+    qm_cpu *cpu = calloc(1, sizeof *cpu);
+    if (cpu == NULL) {
+        return qm_out_of_memory();
+    }
+    device->state = cpu;
+    pthread_mutex_init(&cpu->slab_lock, NULL);
+    qm_cpu_name(cpu->description);
+    device->info.description = cpu->description;
+
+    const qm_topology topology = qm_system_topology("");
+    QM_TRY(set_limits(device, &topology));
+    cpu->crowded = device->info.threads > topology.cpus;
+    return qm_cpu_make_table(device);
+}
+
+static void close_cpu(qm_device *device) {
+    qm_cpu *cpu = device->state;
+    if (cpu != NULL) {
+        pthread_mutex_destroy(&cpu->slab_lock);
+        free(cpu);
+    }
+}
+
+const qm_backend qm_cpu_backend = {
+    .name = "cpu",
+    .open = open_cpu,
+    .close = close_cpu,
+    .allocate = qm_cpu_allocate,
+    .wrap = qm_cpu_wrap,
+    .load_weights = qm_cpu_load_weights,
+    .release = qm_cpu_release,
+    .write = qm_cpu_write,
+    .read = qm_cpu_read,
+    .list_create = qm_cpu_list_create,
+    .list_destroy = qm_cpu_list_destroy,
+    .list_append = qm_cpu_list_append,
+    .list_finished = qm_cpu_list_finished,
+    .list_wait = qm_cpu_list_wait,
+};

@@ -1,0 +1,66 @@
+/* Reading the fields of one block of a packed bundle. Offsets are those of the plain block. */
+#ifndef QM_KERNELS_BUNDLE_H
+#define QM_KERNELS_BUNDLE_H
+
+#include "backend/cpu/kernels/vector.h"
+#include "stage/matmul_code.h"
+
+/* A register tile. It is always a constant. */
+typedef struct tile_shape {
+    int bundles;
+    int tokens;
+    bool unpacked; /* its weights come from a panel */
+} tile_shape;
+
+enum { MOST_BUNDLES = 4, MOST_TOKENS = 8 };
+
+INLINE vu32 word_at(const uint8_t *block, size_t offset) {
+    return load_words(block + offset * LANES);
+}
+
+/* The block's short field, as binary16. */
+INLINE vf32 half_at(const uint8_t *block, size_t offset) {
+    return load_halves(block + offset * LANES);
+}
+
+/* In each byte, the `width` bits from bit `from`, moved to bit `to`. */
+INLINE vu32 moved_bits(vu32 words, int from, int width, int to) {
+    const vu32 moved = from >= to ? words >> (from - to) : words << (to - from);
+    return moved & (0x01010101U * (((1U << width) - 1) << to));
+}
+
+INLINE vu32 bits(vu32 words, int from, int width) {
+    return moved_bits(words, from, width, 0);
+}
+
+INLINE vu32 subtract_from_bytes(vu32 words, uint8_t amount) {
+    return (vu32)((vu8)words - amount);
+}
+
+/* Kernels go through a block in steps of four elements. The functions below give one step of the
+ * layouts that several formats share. */
+
+/* 16 bytes with elements 0 to 15 in their low nibbles, and 16 to 31 in their high ones. */
+INLINE vu32 nibble_step(const uint8_t *block, size_t offset, int step) {
+    return bits(word_at(block, offset + 4 * (step % 4)), 4 * (step / 4), 4);
+}
+
+/* A word with one bit for each of 32 elements. Gives it as bit 4 of the element's byte: one
+ * multiplication moves two bits of a nibble to two bytes. */
+INLINE vu32 fifth_bit_step(const uint8_t *block, size_t offset, int step) {
+    const vu32 nibbles = bits(word_at(block, offset), 4 * (step % 2), 4);
+    const vu32 twice = pick_bytes(nibbles, step / 2, NO_BYTE, step / 2, NO_BYTE);
+    return (vu32)((vu16)twice * (vu16)splat_word(0x02040810)) & 0x10101010;
+}
+
+/* Runs of `run` bytes, each holding a `width`-bit field of `run` elements, then of the next `run`
+ * elements above that, and so on until its bytes are full. Gives the field at bit `to`. */
+INLINE vu32 striped_step(const uint8_t *block, size_t offset, int run, int width, int to,
+                         int step) {
+    const int stripe = 4 * step / run;
+    const int per_byte = 8 / width;
+    const vu32 word = word_at(block, offset + stripe / per_byte * run + 4 * step % run);
+    return moved_bits(word, stripe % per_byte * width, width, to);
+}
+
+#endif

@@ -1,0 +1,62 @@
+/* Float weights, in blocks of a few elements, by float activations. A format states KERNEL_NAME,
+ * TYPE and ELEMENT_BYTES. */
+#include "backend/cpu/kernels/bundle.h"
+
+enum {
+    BLOCK_SIZE = QM_FLOAT_BLOCK,
+    BLOCK_BYTES = BLOCK_SIZE * ELEMENT_BYTES,
+    RAGGED_ROWS = true,
+    PANEL_LEAST_TOKENS = 13,
+};
+
+#define ACTIVATION_FORMAT                                                                          \
+    { 0 }
+
+/* Elements 2 * pair and 2 * pair + 1. */
+INLINE void read_pair(const uint8_t *block, int pair, vf32 *first, vf32 *second);
+
+typedef struct activation_block {
+    float values[BLOCK_SIZE];
+} activation_block;
+
+typedef struct unpacked_block {
+    vf32 values[BLOCK_SIZE];
+} unpacked_block;
+
+INLINE void quantize_block(const float *x, activation_block *out) {
+    __builtin_memcpy(out->values, x, sizeof out->values);
+}
+
+INLINE void unpack_block(const uint8_t *block, unpacked_block *out) {
+    UNROLLED
+    for (int i = 0; i < BLOCK_SIZE; i += 2) {
+        read_pair(block, i / 2, &out->values[i], &out->values[i + 1]);
+    }
+}
+
+INLINE vf32 element_of(tile_shape shape, const uint8_t *block, int i) {
+    if (shape.unpacked) {
+        return (vf32)pinned((vu32)((const unpacked_block *)block)->values[i]);
+    }
+    vf32 pair[2];
+    read_pair(block, i / 2, &pair[0], &pair[1]);
+    return pair[i % 2];
+}
+
+INLINE void multiply_block(tile_shape shape, const uint8_t *const blocks[],
+                           const activation_block *const x[],
+                           vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
+    UNROLLED
+    for (int i = 0; i < BLOCK_SIZE; i++) {
+        UNROLLED
+        for (int t = 0; t < shape.tokens; t++) {
+            UNROLLED
+            for (int b = 0; b < shape.bundles; b++) {
+                sums[b][t] = multiply_add(element_of(shape, blocks[b], i), splat(x[t]->values[i]),
+                                          sums[b][t]);
+            }
+        }
+    }
+}
+
+#include "backend/cpu/kernels/matmul_loops.h"

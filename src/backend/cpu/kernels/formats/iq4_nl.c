@@ -1,0 +1,23 @@
+#include <qmill/format.h>
+
+#define KERNEL_NAME qm_iq4_nl
+
+enum {
+    TYPE = QM_TYPE_IQ4_NL,
+    BLOCK_SIZE = 32,
+    BLOCK_BYTES = 18,
+    GROUP_SIZE = 32,
+    CODE_BIAS = 0,
+    CODE_REACH = 128,
+    HAS_MINS = false,
+};
+
+#include "backend/cpu/kernels/small_blocks.h"
+
+INLINE vu32 read_codes(const uint8_t *block, int step) {
+    return look_up(qm_iq4_values, nibble_step(block, 2, step));
+}
+
+INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
+    scales[0] = half_at(block, 0);
+}

@@ -1,0 +1,28 @@
+#include <qmill/format.h>
+
+#define KERNEL_NAME qm_mxfp4
+
+enum {
+    TYPE = QM_TYPE_MXFP4,
+    BLOCK_SIZE = 32,
+    BLOCK_BYTES = 17,
+    GROUP_SIZE = 32,
+    CODE_BIAS = 12,
+    CODE_REACH = 12,
+    HAS_MINS = false,
+};
+
+#include "backend/cpu/kernels/small_blocks.h"
+
+INLINE vu32 read_codes(const uint8_t *block, int step) {
+    static const int8_t biased_values[16] = {12, 13, 14, 15, 16, 18, 20, 24,
+                                             12, 11, 10, 9,  8,  6,  4,  0};
+    return look_up(biased_values, nibble_step(block, 1, step));
+}
+
+INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
+    /* 2^(exponent - 128), of which the least two are subnormal. */
+    const vu32 exponent = load_bytes(block);
+    scales[0] =
+        choose((vi32)exponent < 2, (vf32)((exponent + 1) << 21), (vf32)((exponent - 1) << 23));
+}

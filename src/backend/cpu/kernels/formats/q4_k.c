@@ -1,0 +1,21 @@
+#include <qmill/format.h>
+
+#define KERNEL_NAME qm_q4_k
+
+enum {
+    TYPE = QM_TYPE_Q4_K,
+    BLOCK_SIZE = 256,
+    BLOCK_BYTES = 144,
+    GROUP_SIZE = 32,
+    CODE_BIAS = 0,
+    CODE_REACH = 15,
+    HAS_MINS = true,
+};
+
+#include "backend/cpu/kernels/super_blocks.h"
+
+#include "backend/cpu/kernels/formats/k_scales.h"
+
+INLINE vu32 read_codes(const uint8_t *block, int step) {
+    return striped_step(block, 16, 32, 4, 0, step);
+}

@@ -1,0 +1,21 @@
+#include <qmill/format.h>
+
+#define KERNEL_NAME qm_q5_k
+
+enum {
+    TYPE = QM_TYPE_Q5_K,
+    BLOCK_SIZE = 256,
+    BLOCK_BYTES = 176,
+    GROUP_SIZE = 32,
+    CODE_BIAS = 0,
+    CODE_REACH = 31,
+    HAS_MINS = true,
+};
+
+#include "backend/cpu/kernels/super_blocks.h"
+
+#include "backend/cpu/kernels/formats/k_scales.h"
+
+INLINE vu32 read_codes(const uint8_t *block, int step) {
+    return striped_step(block, 48, 32, 4, 0, step) | striped_step(block, 16, 32, 1, 4, step);
+}

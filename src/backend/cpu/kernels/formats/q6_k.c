@@ -1,0 +1,27 @@
+#include <qmill/format.h>
+
+#define KERNEL_NAME qm_q6_k
+
+enum {
+    TYPE = QM_TYPE_Q6_K,
+    BLOCK_SIZE = 256,
+    BLOCK_BYTES = 210,
+    GROUP_SIZE = 16,
+    CODE_BIAS = 32,
+    CODE_REACH = 32,
+    HAS_MINS = false,
+};
+
+#include "backend/cpu/kernels/super_blocks.h"
+
+INLINE vu32 read_codes(const uint8_t *block, int step) {
+    return striped_step(block, 0, 64, 4, 0, step) | striped_step(block, 128, 32, 2, 4, step);
+}
+
+INLINE void read_scales(const uint8_t *block, stored_scales *scales) {
+    scales->scale = half_at(block, 208);
+    UNROLLED
+    for (int i = 0; i < GROUPS / 4; i++) {
+        scales->group_scales[i] = word_at(block, 192 + 4 * i);
+    }
+}

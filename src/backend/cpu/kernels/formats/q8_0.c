@@ -1,0 +1,23 @@
+#include <qmill/format.h>
+
+#define KERNEL_NAME qm_q8_0
+
+enum {
+    TYPE = QM_TYPE_Q8_0,
+    BLOCK_SIZE = 32,
+    BLOCK_BYTES = 34,
+    GROUP_SIZE = 32,
+    CODE_BIAS = 0,
+    CODE_REACH = 128,
+    HAS_MINS = false,
+};
+
+#include "backend/cpu/kernels/small_blocks.h"
+
+INLINE vu32 read_codes(const uint8_t *block, int step) {
+    return word_at(block, 2 + 4 * step);
+}
+
+INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
+    scales[0] = half_at(block, 0);
+}

@@ -1,0 +1,25 @@
+#include <qmill/format.h>
+
+#define KERNEL_NAME qm_tq4_1s
+
+enum {
+    TYPE = QM_TYPE_TQ4_1S,
+    BLOCK_SIZE = 32,
+    BLOCK_BYTES = 20,
+    GROUP_SIZE = 16,
+    CODE_BIAS = 0,
+    CODE_REACH = 128,
+    HAS_MINS = false,
+};
+
+#include "backend/cpu/kernels/small_blocks.h"
+
+INLINE vu32 read_codes(const uint8_t *block, int step) {
+    return look_up(qm_tq4_bytes, bits(word_at(block, 4 + step / 2 * 4), 4 * (step % 2), 4));
+}
+
+INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
+    split_halves(word_at(block, 0), &scales[0], &scales[1]);
+    scales[0] *= QM_TQ4_UNIT;
+    scales[1] *= QM_TQ4_UNIT;
+}

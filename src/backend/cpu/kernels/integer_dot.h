@@ -1,0 +1,173 @@
+/* What the two shapes of quantized block share: rounding activations to bytes, and the exact dot
+ * product of one group. A format states:
+ *
+ *     KERNEL_NAME, TYPE, BLOCK_SIZE, BLOCK_BYTES
+ *     GROUP_SIZE   elements that share a scale: 16 or 32
+ *     CODE_BIAS    is subtracted from each code that read_codes() gives
+ *     CODE_REACH   the greatest magnitude after that; at 128, the codes are signed bytes
+ *     HAS_MINS     a group also has an offset
+ */
+#include "backend/cpu/kernels/bundle.h"
+
+/* The codes of elements 4 * step to 4 * step + 3. */
+INLINE vu32 read_codes(const uint8_t *block, int step);
+
+enum {
+    RAGGED_ROWS = false,
+    PANEL_LEAST_TOKENS = 13,
+    GROUPS = BLOCK_SIZE / GROUP_SIZE,
+    STEPS = BLOCK_SIZE / 4,
+    GROUP_STEPS = GROUP_SIZE / 4,
+
+    /* Where only the activations may be signed, signed codes are moved up by 128. */
+    SIGNED_CODES = CODE_REACH == 128 && SIGNED_DOT,
+    FLIPPED_CODES = CODE_REACH == 128 && !SIGNED_DOT,
+    BIAS = FLIPPED_CODES ? 128 : CODE_BIAS,
+
+    /* How many steps a partial sum can take. A biased sum starts from minus the bias times its
+     * activations: it may wrap around on the way, but what it ends at fits. */
+    NARROW_STEPS = INT16_MAX / (2 * 127 * CODE_REACH),
+    RUN_STEPS = !NARROW_SUMS || NARROW_STEPS >= GROUP_STEPS ? GROUP_STEPS : NARROW_STEPS,
+};
+
+_Static_assert(GROUP_STEPS % RUN_STEPS == 0, "a group is a whole number of runs");
+_Static_assert(BIAS == 0 || (RUN_STEPS == GROUP_STEPS && !HAS_MINS), "a group has one term");
+
+INLINE vu32 usable_codes(const uint8_t *block, int step) {
+    return read_codes(block, step) ^ (FLIPPED_CODES ? 0x80808080 : 0);
+}
+
+INLINE void unpack_codes(const uint8_t *block, vu32 codes[STEPS]) {
+    UNROLLED
+    for (int group = 0; group < GROUPS; group++) {
+        UNROLLED
+        for (int step = group * GROUP_STEPS; step < (group + 1) * GROUP_STEPS; step++) {
+            codes[step] = usable_codes(block, step);
+        }
+    }
+}
+
+/* Returns the block's scale, and gives the factor that turns its values into codes. */
+INLINE float find_scale(const float *x, vf32 *factor) {
+    /* As integers, magnitudes keep their order and a NaN beats them all. */
+    vi32 greatest = {0};
+    for (int i = 0; i < BLOCK_SIZE; i += LANES) {
+        greatest = greater_words(greatest, (vi32)load_words(x + i) & 0x7FFFFFFF);
+    }
+    UNROLLED
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        greatest = greater_words(greatest, (vi32)swap_lanes((vu32)greatest, distance));
+    }
+    const float magnitude = ((vf32)greatest)[0];
+    *factor = splat(magnitude < QM_LEAST_ACTIVATION ? 0 : 127 / magnitude);
+    return magnitude / 127;
+}
+
+/* The sums of a group's codes at places 0 and 1, and 2 and 3, of each step. */
+typedef struct group_sums {
+    uint32_t even;
+    uint32_t odd;
+} group_sums;
+
+INLINE group_sums quantize_group(const float *x, vf32 factor, int8_t *codes) {
+    vu32 sums = {0};
+    UNROLLED
+    for (int i = 0; i < GROUP_SIZE; i += LANES) {
+        const vu32 rounded =
+            (vu32)(load(x + i) * factor + ROUNDING_MAGIC) - (vu32)splat(ROUNDING_MAGIC);
+        store_low_bytes(codes + i, rounded);
+        sums += rounded;
+    }
+    UNROLLED
+    for (int distance = LANES / 2; distance > 2; distance /= 2) {
+        sums += swap_lanes(sums, distance);
+    }
+    sums += swap_lanes(sums, 1);
+    return (group_sums){sums[0], sums[2]};
+}
+
+/* What a group's partial sum starts from. */
+INLINE uint32_t start_of(group_sums sums) {
+    const uint32_t even = 0 - BIAS * sums.even;
+    const uint32_t odd = 0 - BIAS * sums.odd;
+    return NARROW_SUMS ? (even & 0xFFFF) | odd << 16 : even + odd;
+}
+
+/* partial * scale as one 32-bit number. With NARROW_SUMS, the scale is in both halves. */
+INLINE vu32 widen(vu32 partial, vu32 scale) {
+    return NARROW_SUMS ? multiply_pairs(partial, scale) : partial * scale;
+}
+
+INLINE vu32 splat_step(const int8_t *codes, int step) {
+    uint32_t word;
+    __builtin_memcpy(&word, codes + 4 * step, sizeof word);
+    return splat_word(word);
+}
+
+/* The operands of one group, for a register tile. */
+typedef struct group_operands {
+    const uint8_t *blocks[MOST_BUNDLES]; /* packed */
+    const vu32 *unpacked[MOST_BUNDLES];  /* or the group's codes in a panel */
+    vu32 scales[MOST_BUNDLES];
+    const int8_t *x[MOST_TOKENS];
+    const uint32_t *starts[MOST_TOKENS];
+    int first_step;
+} group_operands;
+
+INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
+                     vu32 partials[MOST_BUNDLES][MOST_TOKENS]) {
+    vu32 codes[MOST_BUNDLES];
+    UNROLLED
+    for (int b = 0; b < shape.bundles; b++) {
+        codes[b] = shape.unpacked ? pinned(group->unpacked[b][step])
+                                  : usable_codes(group->blocks[b], group->first_step + step);
+    }
+    UNROLLED
+    for (int t = 0; t < shape.tokens; t++) {
+        const vu32 x = splat_step(group->x[t], step);
+        UNROLLED
+        for (int b = 0; b < shape.bundles; b++) {
+            const vu32 sum = SIGNED_CODES ? dot_signed(partials[b][t], codes[b], x)
+                                          : dot(partials[b][t], codes[b], x);
+            partials[b][t] = RUN_STEPS > 1 ? pinned(sum) : sum;
+        }
+    }
+}
+
+/* Adds each row's scale times its dot product with each token to `totals`. */
+INLINE void dot_group(tile_shape shape, const group_operands *group,
+                      vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+    UNROLLED
+    for (int run = 0; run < GROUP_STEPS; run += RUN_STEPS) {
+        vu32 partials[MOST_BUNDLES][MOST_TOKENS];
+        UNROLLED
+        for (int t = 0; t < shape.tokens; t++) {
+            UNROLLED
+            for (int b = 0; b < shape.bundles; b++) {
+                partials[b][t] = splat_word(BIAS != 0 ? *group->starts[t] : 0);
+            }
+        }
+        UNROLLED
+        for (int i = run; i < run + RUN_STEPS; i++) {
+            /* Steps four apart often come from one word, so they are taken together. */
+            dot_step(shape, group, GROUP_STEPS == 8 ? i / 2 + i % 2 * 4 : i, partials);
+        }
+        UNROLLED
+        for (int t = 0; t < shape.tokens; t++) {
+            UNROLLED
+            for (int b = 0; b < shape.bundles; b++) {
+                totals[b][t] = pinned(totals[b][t] + widen(partials[b][t], group->scales[b]));
+            }
+        }
+    }
+}
+
+INLINE void clear_totals(tile_shape shape, vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+    UNROLLED
+    for (int t = 0; t < shape.tokens; t++) {
+        UNROLLED
+        for (int b = 0; b < shape.bundles; b++) {
+            totals[b][t] = splat_word(0);
+        }
+    }
+}

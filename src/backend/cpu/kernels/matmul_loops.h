@@ -1,0 +1,191 @@
+/* The loops of every matmul kernel, around a multiply_block() for one shape of block.
+ *
+ * A file in formats/ states its constants, includes the header for its shape, which includes this
+ * one, and then says how to read its codes and scales. A shape supplies:
+ *
+ *     activation_block, quantize_block()   one block of a token
+ *     unpacked_block, unpack_block()       one block of a bundle, ready to multiply
+ *     multiply_block()                     adds one block to a register tile of sums
+ */
+
+enum { PACKED_BYTES = LANES * BLOCK_BYTES, WORDS = BLOCK_BYTES / 4, SHORT_BYTES = BLOCK_BYTES % 4 };
+
+_Static_assert(WORDS >= 4, "a block is transposed four words at a time");
+_Static_assert(QM_STREAM_BUNDLES % PANEL_BUNDLES == 0, "a tile is a whole number of panels");
+
+static void quantize(const float *x, size_t count, uint8_t *activations) {
+    activation_block *out = (activation_block *)activations;
+    for (; count >= BLOCK_SIZE; count -= BLOCK_SIZE, x += BLOCK_SIZE) {
+        quantize_block(x, out++);
+    }
+    if (RAGGED_ROWS && count > 0) {
+        float padded[BLOCK_SIZE] = {0};
+        __builtin_memcpy(padded, x, count * sizeof *x);
+        quantize_block(padded, out);
+    }
+}
+
+INLINE void pack_block(const uint8_t *const rows[LANES], size_t offset, uint8_t *packed) {
+    const size_t short_at = qm_block_short_field_at(BLOCK_SIZE, BLOCK_BYTES);
+    const size_t words_at = qm_block_words_at(BLOCK_SIZE, BLOCK_BYTES);
+    UNROLLED
+    for (int lane = 0; lane < (SHORT_BYTES > 0 ? LANES : 0); lane++) {
+        __builtin_memcpy(packed + short_at * LANES + lane * SHORT_BYTES,
+                         rows[lane] + offset + short_at, SHORT_BYTES);
+    }
+    UNROLLED
+    for (int quad = 0; quad < (WORDS + 3) / 4; quad++) {
+        /* The last four words may overlap those before, so that no load leaves the block. */
+        const int first = 4 * quad + 4 <= WORDS ? 4 * quad : WORDS - 4;
+        vu32 words[4];
+        load_transposed(rows, offset + words_at + 4 * first, words);
+        UNROLLED
+        for (int i = 4 * quad - first; i < 4; i++) {
+            store_words(packed + (words_at + 4 * (first + i)) * LANES, words[i]);
+        }
+    }
+}
+
+static void pack(const uint8_t *plain, size_t stride, size_t row_count, size_t bytes,
+                 uint8_t *bundle) {
+    const uint8_t *rows[LANES];
+    UNROLLED
+    for (size_t lane = 0; lane < LANES; lane++) {
+        rows[lane] = plain + qm_min(lane, row_count - 1) * stride;
+    }
+    size_t offset = 0;
+    for (; offset + BLOCK_BYTES <= bytes; offset += BLOCK_BYTES) {
+        pack_block(rows, offset, bundle + offset * LANES);
+    }
+    if (RAGGED_ROWS && offset < bytes) {
+        uint8_t padded[LANES][BLOCK_BYTES] = {0};
+        UNROLLED
+        for (size_t lane = 0; lane < LANES; lane++) {
+            __builtin_memcpy(padded[lane], rows[lane] + offset, bytes - offset);
+            rows[lane] = padded[lane];
+        }
+        pack_block(rows, 0, bundle + offset * LANES);
+    }
+}
+
+INLINE void prefetch_block(uintptr_t address) {
+    UNROLLED
+    for (size_t line = 0; line < (PACKED_BYTES + QM_CACHE_LINE - 1) / QM_CACHE_LINE; line++) {
+        __builtin_prefetch(
+            (const void *)(address + line * QM_CACHE_LINE)); /* NOLINT(performance-no-int-to-ptr) */
+    }
+}
+
+/* Where a register tile sits in a call. */
+typedef struct tile_place {
+    size_t bundle;
+    size_t token;
+} tile_place;
+
+INLINE float *sums_at(const qm_kernel_call *call, tile_place place, int bundle, int token) {
+    return call->sums + (place.token + token) * call->sums_per_token +
+           (place.bundle + bundle) * call->sums_per_bundle;
+}
+
+/* Takes one register tile through all the call's blocks. `weights` is its first bundle, or the
+ * panel. */
+INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_place place,
+                          const uint8_t *weights) {
+    const size_t block_stride =
+        shape.unpacked ? shape.bundles * sizeof(unpacked_block) : PACKED_BYTES;
+    const size_t bundle_stride = shape.unpacked ? sizeof(unpacked_block) : call->bundle_stride;
+    const size_t ahead_stride = call->ahead_stride;
+    uintptr_t ahead = call->ahead + place.bundle * ahead_stride;
+    const activation_block *x[MOST_TOKENS];
+    vf32 sums[MOST_BUNDLES][MOST_TOKENS];
+    UNROLLED
+    for (int t = 0; t < shape.tokens; t++) {
+        x[t] = (const activation_block *)(call->x[place.token + t] + call->x_offset);
+        UNROLLED
+        for (int b = 0; b < shape.bundles; b++) {
+            sums[b][t] = load(sums_at(call, place, b, t));
+        }
+    }
+    for (size_t left = call->blocks; left > 0; left--) {
+        const uint8_t *blocks[MOST_BUNDLES];
+        UNROLLED
+        for (int b = 0; b < shape.bundles; b++) {
+            blocks[b] = weights + b * bundle_stride;
+            if (!shape.unpacked) {
+                prefetch_block(ahead + b * ahead_stride);
+            }
+        }
+        multiply_block(shape, blocks, x, sums);
+        weights += block_stride;
+        ahead += PACKED_BYTES;
+        UNROLLED
+        for (int t = 0; t < shape.tokens; t++) {
+            x[t]++;
+        }
+    }
+    UNROLLED
+    for (int t = 0; t < shape.tokens; t++) {
+        UNROLLED
+        for (int b = 0; b < shape.bundles; b++) {
+            store(sums_at(call, place, b, t), sums[b][t]);
+        }
+    }
+}
+
+static void stream(const qm_kernel_call *call) {
+    if (call->tokens == 1) {
+        multiply_tile((tile_shape){QM_STREAM_BUNDLES, 1, false}, call, (tile_place){0},
+                      call->weights);
+    } else if (call->tokens == 2) {
+        multiply_tile((tile_shape){QM_STREAM_BUNDLES, 2, false}, call, (tile_place){0},
+                      call->weights);
+    } else {
+        for (size_t bundle = 0; bundle < QM_STREAM_BUNDLES; bundle += 2) {
+            multiply_tile((tile_shape){2, QM_STREAM_TOKENS, false}, call, (tile_place){bundle, 0},
+                          call->weights + bundle * call->bundle_stride);
+        }
+    }
+}
+
+static void unpack(const qm_kernel_call *call, uint8_t *panel) {
+    unpacked_block *out = (unpacked_block *)panel;
+    for (size_t block = 0; block < call->blocks; block++) {
+        for (size_t bundle = 0; bundle < PANEL_BUNDLES; bundle++) {
+            unpack_block(call->weights + bundle * call->bundle_stride + block * PACKED_BYTES,
+                         out++);
+        }
+    }
+}
+
+static void multiply(const qm_kernel_call *call, const uint8_t *panel, qm_prefetcher *ahead) {
+    const size_t lines = ahead->rows * (ahead->row_bytes / QM_CACHE_LINE + 2);
+    const size_t lines_per_tile = lines * PANEL_TOKENS / call->tokens + 1;
+    size_t token = 0;
+    for (; token + PANEL_TOKENS <= call->tokens + 1; token += PANEL_TOKENS) {
+        qm_prefetch_lines(ahead, lines_per_tile);
+        multiply_tile((tile_shape){PANEL_BUNDLES, PANEL_TOKENS, true}, call, (tile_place){0, token},
+                      panel);
+    }
+    qm_prefetch_lines(ahead, lines);
+    for (; PANEL_TOKENS > 2 && token < call->tokens; token += 2) {
+        multiply_tile((tile_shape){PANEL_BUNDLES, 2, true}, call, (tile_place){0, token}, panel);
+    }
+}
+
+const qm_matmul_code FOR_THIS_ISA(KERNEL_NAME) = {
+    .type = TYPE,
+    .lanes = LANES,
+    .block_size = BLOCK_SIZE,
+    .block_bytes = BLOCK_BYTES,
+    .activations = ACTIVATION_FORMAT,
+    .activation_bytes = sizeof(activation_block),
+    .quantize = quantize,
+    .pack = pack,
+    .stream = stream,
+    .panel_bundles = PANEL_BUNDLES,
+    .panel_tokens = PANEL_TOKENS,
+    .panel_least_tokens = PANEL_LEAST_TOKENS,
+    .panel_block_bytes = PANEL_BUNDLES * sizeof(unpacked_block),
+    .unpack = unpack,
+    .multiply = multiply,
+};

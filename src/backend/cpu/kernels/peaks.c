@@ -1,0 +1,68 @@
+#include "backend/cpu/kernels/set.h"
+
+enum { CHAINS = 12, STREAMS = 4, PREFETCH_DISTANCE = 1024 };
+
+/* A value that the compiler must compute afresh each time. */
+INLINE vu32 unknown(vu32 words) {
+#if defined(__x86_64__)
+    __asm__ volatile("" : "+x"(words));
+#elif defined(__aarch64__)
+    __asm__ volatile("" : "+w"(words));
+#else
+    __asm__ volatile("" : "+m"(words));
+#endif
+    return words;
+}
+
+INLINE uint32_t run_chains(uint64_t rounds, bool integer) {
+    vu32 sums[CHAINS] = {0};
+    vu32 a = splat_word(0x3F010203);
+    const vu32 b = unknown(splat_word(0x30040506));
+    for (; rounds > 0; rounds--) {
+        UNROLLED
+        for (int i = 0; i < CHAINS; i++) {
+            a = unknown(a);
+            sums[i] =
+                integer ? dot(sums[i], a, b) : (vu32)multiply_add((vf32)a, (vf32)b, (vf32)sums[i]);
+        }
+    }
+    UNROLLED
+    for (int i = 1; i < CHAINS; i++) {
+        sums[0] ^= sums[i];
+    }
+    return sums[0][0];
+}
+
+static uint32_t integer_peak(uint64_t rounds) {
+    return run_chains(rounds, true);
+}
+
+static uint32_t float_peak(uint64_t rounds) {
+    return run_chains(rounds, false);
+}
+
+static uint32_t read_peak(const uint8_t *memory, size_t bytes) {
+    const size_t stream_bytes = bytes / STREAMS;
+    vu32 sum = {0};
+    for (size_t at = 0; at < stream_bytes; at += QM_CACHE_LINE) {
+        UNROLLED
+        for (size_t stream = 0; stream < STREAMS; stream++) {
+            const uint8_t *line = memory + stream * stream_bytes + at;
+            __builtin_prefetch(at + PREFETCH_DISTANCE < stream_bytes ? line + PREFETCH_DISTANCE
+                                                                     : line);
+            UNROLLED
+            for (size_t i = 0; i < QM_CACHE_LINE; i += VECTOR_BYTES) {
+                sum ^= load_words(line + i);
+            }
+        }
+    }
+    return unknown(sum)[0];
+}
+
+const qm_peak_code FOR_THIS_ISA(qm_peaks) = {
+    .integer_multiply_adds = CHAINS * VECTOR_BYTES,
+    .float_multiply_adds = CHAINS * LANES,
+    .integer = integer_peak,
+    .floating = float_peak,
+    .read = read_peak,
+};

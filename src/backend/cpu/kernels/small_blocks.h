@@ -1,0 +1,114 @@
+/* Blocks of 32, with a float scale for each group. A format with two groups is TurboQuant's, whose
+ * activations are rotated. */
+#include "backend/cpu/kernels/integer_dot.h"
+#include "format/turbo.h"
+
+enum { ROTATED = GROUPS == 2 };
+
+#define ACTIVATION_FORMAT                                                                          \
+    { BLOCK_SIZE, ROTATED, GROUP_SIZE, BIAS, HAS_MINS }
+
+/* Gives each group's scale, then with HAS_MINS the offset that is added to every weight. */
+INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]);
+
+typedef struct activation_block {
+    float scale;
+    union {
+        uint32_t starts[GROUPS];
+        float sum; /* of the rounded activations, with HAS_MINS */
+    };
+    int8_t codes[BLOCK_SIZE];
+} activation_block;
+
+typedef struct unpacked_block {
+    vf32 scales[GROUPS + HAS_MINS];
+    vu32 codes[STEPS];
+} unpacked_block;
+
+/* TurboQuant's codes come out of each eight as the even places, then the odd ones. */
+INLINE void rotate_and_reorder(const float *x, float reordered[BLOCK_SIZE]) {
+    float rotated[BLOCK_SIZE];
+    __builtin_memcpy(rotated, x, sizeof rotated);
+    qm_turbo_rotate(rotated);
+    for (int first = 0; first < BLOCK_SIZE; first += 8) {
+        UNROLLED
+        for (int i = 0; i < 8; i++) {
+            reordered[first + i / 2 + i % 2 * 4] = rotated[first + i];
+        }
+    }
+}
+
+INLINE void quantize_block(const float *x, activation_block *out) {
+    float reordered[BLOCK_SIZE];
+    if (ROTATED) {
+        rotate_and_reorder(x, reordered);
+        x = reordered;
+    }
+    vf32 factor;
+    out->scale = find_scale(x, &factor);
+    UNROLLED
+    for (int g = 0; g < GROUPS; g++) {
+        const group_sums sums =
+            quantize_group(x + g * GROUP_SIZE, factor, out->codes + g * GROUP_SIZE);
+        if (HAS_MINS) {
+            out->sum = out->scale * (float)(int32_t)(sums.even + sums.odd);
+        } else {
+            out->starts[g] = start_of(sums);
+        }
+    }
+}
+
+INLINE void unpack_block(const uint8_t *block, unpacked_block *out) {
+    read_scales(block, out->scales);
+    unpack_codes(block, out->codes);
+}
+
+INLINE vf32 scale_of(tile_shape shape, const uint8_t *block, int index) {
+    if (shape.unpacked) {
+        return ((const unpacked_block *)block)->scales[index];
+    }
+    vf32 scales[GROUPS + HAS_MINS];
+    read_scales(block, scales);
+    return scales[index];
+}
+
+INLINE void multiply_block(tile_shape shape, const uint8_t *const blocks[],
+                           const activation_block *const x[],
+                           vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
+    UNROLLED
+    for (int g = 0; g < GROUPS; g++) {
+        group_operands group;
+        group.first_step = g * GROUP_STEPS;
+        UNROLLED
+        for (int b = 0; b < shape.bundles; b++) {
+            group.blocks[b] = blocks[b];
+            group.unpacked[b] = shape.unpacked
+                                    ? ((const unpacked_block *)blocks[b])->codes + g * GROUP_STEPS
+                                    : NULL;
+            group.scales[b] = splat_word(NARROW_SUMS ? 0x00010001 : 1);
+        }
+        UNROLLED
+        for (int t = 0; t < shape.tokens; t++) {
+            group.x[t] = x[t]->codes + g * GROUP_SIZE;
+            group.starts[t] = &x[t]->starts[g];
+        }
+        vu32 totals[MOST_BUNDLES][MOST_TOKENS];
+        clear_totals(shape, totals);
+        dot_group(shape, &group, totals);
+
+        UNROLLED
+        for (int b = 0; b < shape.bundles; b++) {
+            const vf32 scale = scale_of(shape, blocks[b], g);
+            UNROLLED
+            for (int t = 0; t < shape.tokens; t++) {
+                sums[b][t] = multiply_add(to_floats(totals[b][t]), scale * x[t]->scale, sums[b][t]);
+                if (HAS_MINS) {
+                    sums[b][t] = multiply_add(scale_of(shape, blocks[b], HAS_MINS),
+                                              splat(x[t]->sum), sums[b][t]);
+                }
+            }
+        }
+    }
+}
+
+#include "backend/cpu/kernels/matmul_loops.h"

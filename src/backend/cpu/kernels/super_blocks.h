@@ -1,0 +1,160 @@
+/* Blocks of 256, with an integer scale for each group. Floats appear once in a block. */
+#include "backend/cpu/kernels/integer_dot.h"
+
+#define ACTIVATION_FORMAT                                                                          \
+    { BLOCK_SIZE, false, GROUP_SIZE, BIAS, HAS_MINS }
+
+/* A weight is scale * group scale * (code - bias) - min_scale * group min. The groups' numbers are
+ * bytes, four to a word: unsigned with HAS_MINS, and otherwise signed. */
+typedef struct stored_scales {
+    vf32 scale;
+    vf32 min_scale;
+    vu32 group_scales[GROUPS / 4];
+    vu32 group_mins[GROUPS / 4];
+} stored_scales;
+
+INLINE void read_scales(const uint8_t *block, stored_scales *scales);
+
+typedef struct activation_block {
+    float scale;
+    union {
+        uint32_t starts[BIAS != 0 ? GROUPS : 1];
+        uint32_t sum_pairs[GROUPS / 2]; /* with HAS_MINS, each group's sum in 16 bits */
+    };
+    int8_t codes[BLOCK_SIZE];
+} activation_block;
+
+typedef struct usable_scales {
+    vf32 scale;
+    vf32 min_scale;
+    vu32 groups[GROUPS];
+    vu32 min_pairs[HAS_MINS ? GROUPS / 2 : 1];
+} usable_scales;
+
+typedef struct unpacked_block {
+    usable_scales scales;
+    vu32 codes[STEPS];
+} unpacked_block;
+
+INLINE void quantize_block(const float *x, activation_block *out) {
+    vf32 factor;
+    out->scale = find_scale(x, &factor);
+    for (int g = 0; g < GROUPS; g++) {
+        const group_sums sums =
+            quantize_group(x + g * GROUP_SIZE, factor, out->codes + g * GROUP_SIZE);
+        if (HAS_MINS) {
+            const uint16_t sum = (uint16_t)(sums.even + sums.odd);
+            __builtin_memcpy((uint8_t *)out->sum_pairs + g * sizeof sum, &sum, sizeof sum);
+        } else if (BIAS != 0) {
+            out->starts[g] = start_of(sums);
+        }
+    }
+}
+
+/* One byte of each word, as widen() wants it. */
+INLINE vu32 group_scale(vu32 bytes, int byte) {
+    if (HAS_MINS) {
+        return pick_bytes(bytes, byte, NO_BYTE, NARROW_SUMS ? byte : NO_BYTE, NO_BYTE);
+    }
+    const vu32 raised = pick_bytes(bytes, NO_BYTE, byte, NO_BYTE, byte);
+    return NARROW_SUMS ? (vu32)((vi16)raised >> 8) : (vu32)((vi32)raised >> 24);
+}
+
+INLINE void unpack_scales(const uint8_t *block, usable_scales *out) {
+    stored_scales stored;
+    read_scales(block, &stored);
+    out->scale = stored.scale;
+    UNROLLED
+    for (int g = 0; g < GROUPS; g++) {
+        out->groups[g] = group_scale(stored.group_scales[g / 4], g % 4);
+    }
+    if (HAS_MINS) {
+        out->min_scale = -stored.min_scale;
+        UNROLLED
+        for (int g = 0; g < GROUPS; g += 2) {
+            out->min_pairs[g / 2] =
+                pick_bytes(stored.group_mins[g / 4], g % 4, NO_BYTE, g % 4 + 1, NO_BYTE);
+        }
+    }
+}
+
+INLINE void unpack_block(const uint8_t *block, unpacked_block *out) {
+    unpack_scales(block, &out->scales);
+    unpack_codes(block, out->codes);
+}
+
+/* Groups share words. Loading a word again is cheaper than the spill that keeping it would cost,
+ * so this hides from the compiler that the address is the same. */
+INLINE const uint8_t *afresh(const uint8_t *block) {
+    __asm__ volatile("" : "+r"(block));
+    return block;
+}
+
+INLINE void multiply_group(tile_shape shape, const uint8_t *const blocks[],
+                           const usable_scales *const scales[], const activation_block *const x[],
+                           int g, vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+    group_operands group;
+    group.first_step = g * GROUP_STEPS;
+    UNROLLED
+    for (int b = 0; b < shape.bundles; b++) {
+        group.blocks[b] = shape.unpacked ? NULL : afresh(blocks[b]);
+        group.unpacked[b] =
+            shape.unpacked ? ((const unpacked_block *)blocks[b])->codes + g * GROUP_STEPS : NULL;
+        group.scales[b] = scales[b]->groups[g];
+    }
+    UNROLLED
+    for (int t = 0; t < shape.tokens; t++) {
+        group.x[t] = x[t]->codes + g * GROUP_SIZE;
+        group.starts[t] = &x[t]->starts[BIAS != 0 ? g : 0];
+    }
+    dot_group(shape, &group, totals);
+}
+
+INLINE vf32 add_block(const usable_scales *scales, const activation_block *x, vu32 total,
+                      vf32 sum) {
+    vf32 block_sum = to_floats(total) * scales->scale;
+    if (HAS_MINS) {
+        vu32 offsets = {0};
+        UNROLLED
+        for (int pair = 0; pair < GROUPS / 2; pair++) {
+            offsets += multiply_pairs(scales->min_pairs[pair], splat_word(x->sum_pairs[pair]));
+        }
+        block_sum = multiply_add(to_floats(offsets), scales->min_scale, block_sum);
+    }
+    return multiply_add(block_sum, splat(x->scale), sum);
+}
+
+INLINE void multiply_block(tile_shape shape, const uint8_t *const blocks[],
+                           const activation_block *const x[],
+                           vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
+    usable_scales own_scales[MOST_BUNDLES];
+    const usable_scales *scales[MOST_BUNDLES];
+    UNROLLED
+    for (int b = 0; b < shape.bundles; b++) {
+        scales[b] = shape.unpacked ? &((const unpacked_block *)blocks[b])->scales : &own_scales[b];
+        if (!shape.unpacked) {
+            unpack_scales(blocks[b], &own_scales[b]);
+        }
+    }
+    vu32 totals[MOST_BUNDLES][MOST_TOKENS];
+    clear_totals(shape, totals);
+    if (shape.unpacked) { /* a real loop, which stays in the CPU's cache of decoded instructions */
+        for (int g = 0; g < GROUPS; g++) {
+            multiply_group(shape, blocks, scales, x, g, totals);
+        }
+    } else {
+        UNROLLED
+        for (int g = 0; g < GROUPS; g++) {
+            multiply_group(shape, blocks, scales, x, g, totals);
+        }
+    }
+    UNROLLED
+    for (int t = 0; t < shape.tokens; t++) {
+        UNROLLED
+        for (int b = 0; b < shape.bundles; b++) {
+            sums[b][t] = add_block(scales[b], x[t], totals[b][t], sums[b][t]);
+        }
+    }
+}
+
+#include "backend/cpu/kernels/matmul_loops.h"

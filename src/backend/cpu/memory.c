@@ -1,0 +1,157 @@
+/* Buffers in host memory, and the packing of weights. */
+#include "backend/cpu/cpu.h"
+#include "base/pages.h"
+#include "base/system.h"
+#include "runtime/queue.h"
+#include "stage/matmul_code.h"
+
+#include <string.h>
+
+enum { PACKING_TILE_BYTES = 2 << 20, SOLO_PACKING_BYTES = 64 << 10 };
+
+/* The owner of a buffer is nothing for the user's memory, its slab for packed weights, and
+ * otherwise its own pages. */
+
+qm_status qm_cpu_allocate(qm_buffer *buffer, size_t bytes) {
+    buffer->owner = qm_pages_allocate(bytes);
+    if (buffer->owner == NULL) {
+        return QM_FAIL(QM_ERR_MEMORY, "out of memory for a buffer of %zu bytes", bytes);
+    }
+    return qm_cpu_wrap(buffer, buffer->owner, bytes);
+}
+
+qm_status qm_cpu_wrap(qm_buffer *buffer, void *memory, size_t bytes) {
+    buffer->region = (qm_region){.address = memory, .bytes = bytes};
+    return QM_OK;
+}
+
+void qm_cpu_release(qm_buffer *buffer) {
+    if (buffer->packed.lanes != 0) {
+        qm_slab_give_back(buffer->device, buffer->owner, buffer->region.bytes);
+    } else {
+        qm_pages_free(buffer->owner, buffer->region.bytes);
+    }
+}
+
+qm_status qm_cpu_write(qm_buffer *buffer, size_t offset, const void *data, size_t bytes) {
+    memmove(buffer->region.address + offset, data, bytes);
+    return QM_OK;
+}
+
+qm_status qm_cpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes) {
+    const qm_operand *weights = &buffer->packed;
+    if (weights->lanes == 0) {
+        memmove(data, buffer->region.address + offset, bytes);
+        return QM_OK;
+    }
+    const qm_layout layout = qm_packed_layout(weights);
+    const size_t row_bytes = qm_operand_row_bytes(weights);
+    for (size_t done = 0; done < bytes;) {
+        const size_t row = (offset + done) / row_bytes;
+        const size_t first = (offset + done) % row_bytes;
+        const size_t count = qm_min(bytes - done, row_bytes - first);
+        const uint8_t *matrix =
+            buffer->region.address + row / weights->shape[1] * layout.matrix_bytes;
+        qm_packed_read(&layout, matrix, row % weights->shape[1], first, count,
+                       (uint8_t *)data + done);
+        done += count;
+    }
+    return QM_OK;
+}
+
+typedef struct packing {
+    const qm_buffer *buffer;
+    const qm_matmul_code *code;
+    const uint8_t *plain;
+    bool mapped;
+} packing;
+
+/* Bundles are counted through all the matrices, without the padding, which stays zero. */
+static void pack_bundles(const packing *job, size_t first, size_t end) {
+    const qm_operand *weights = &job->buffer->packed;
+    const qm_layout layout = qm_packed_layout(weights);
+    const size_t rows = weights->shape[1];
+    const size_t row_bytes = qm_operand_row_bytes(weights);
+    const size_t per_matrix = qm_div_up(rows, layout.lanes);
+    const uint8_t *start = NULL;
+    const uint8_t *stop = NULL;
+    for (size_t bundle = first; bundle < end; bundle++) {
+        const size_t matrix = bundle / per_matrix;
+        const size_t row = bundle % per_matrix * layout.lanes;
+        const uint8_t *plain = job->plain + (matrix * rows + row) * row_bytes;
+        job->code->pack(plain, row_bytes, rows - row, row_bytes,
+                        job->buffer->region.address + matrix * layout.matrix_bytes +
+                            bundle % per_matrix * layout.bundle_bytes);
+        start = start ? start : plain;
+        stop = plain + qm_min(layout.lanes, rows - row) * row_bytes;
+    }
+    if (job->mapped && start != NULL) {
+        qm_system_release_mapped(start, (size_t)(stop - start));
+    }
+}
+
+static size_t bundle_count(const qm_operand *weights) {
+    return qm_div_up(weights->shape[1], weights->lanes) * weights->shape[2] * weights->shape[3];
+}
+
+static qm_status pack_task(qm_worker *worker, const void *arguments) {
+    const packing *job = arguments;
+    const qm_operand *weights = &job->buffer->packed;
+    const size_t bundles = bundle_count(weights);
+    const size_t per_tile =
+        qm_min(qm_div_up(PACKING_TILE_BYTES, qm_packed_layout(weights).bundle_bytes),
+               qm_div_up(bundles, qm_worker_count(worker)));
+    for (;;) {
+        const size_t first = qm_worker_count_up(worker, 0, 1) * per_tile;
+        if (first >= bundles) {
+            return QM_OK;
+        }
+        pack_bundles(job, first, qm_min(bundles, first + per_tile));
+    }
+}
+
+static qm_status pack(const packing *job, size_t plain_bytes) {
+    if (plain_bytes <= SOLO_PACKING_BYTES || qm_in_task) {
+        pack_bundles(job, 0, bundle_count(&job->buffer->packed));
+        return QM_OK;
+    }
+    const qm_op op = {
+        .size = sizeof op,
+        .kind = QM_OP_TASK,
+        .label = "pack weights",
+        .task = pack_task,
+        .arguments = job,
+        .argument_bytes = sizeof *job,
+    };
+    QM_TRY(qm_op_run(job->buffer->device, &op));
+    if (job->mapped) { /* a fault maps its neighbours too, some of which were already let go */
+        qm_system_release_mapped(job->plain, plain_bytes);
+    }
+    return QM_OK;
+}
+
+qm_status qm_cpu_load_weights(qm_buffer *buffer, const qm_operand *shape, const void *data,
+                              uint32_t flags) {
+    const size_t plain_bytes = qm_operand_span(shape);
+    const qm_kernel *packer = qm_table_packer(&buffer->device->table, shape->type);
+    if (packer == NULL || plain_bytes == 0 || (flags & QM_WEIGHTS_IN_PLACE)) {
+        return qm_cpu_wrap(buffer, (void *)data, plain_bytes);
+    }
+    qm_operand packed = *shape;
+    packed.lanes = packer->lanes;
+    const size_t bytes = qm_operand_span(&packed);
+    qm_slab *slab = NULL;
+    uint8_t *memory = qm_slab_take(buffer->device, bytes, &slab);
+    if (memory == NULL) {
+        return qm_cpu_wrap(buffer, (void *)data, plain_bytes);
+    }
+    buffer->packed = packed;
+    buffer->owner = slab;
+    buffer->region = (qm_region){.address = memory, .bytes = bytes};
+    const qm_status status =
+        pack(&(packing){buffer, packer->code, data, flags & QM_WEIGHTS_MAPPED}, plain_bytes);
+    if (status != QM_OK) {
+        qm_cpu_release(buffer);
+    }
+    return status;
+}

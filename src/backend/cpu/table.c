@@ -1,0 +1,150 @@
+/* The CPU's kernel table: every compiled instruction set, best first, then the generic kernel. */
+#include "backend/cpu/cpu.h"
+#include "backend/cpu/kernel_set.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+extern const qm_kernel_set qm_kernels_portable;
+extern const qm_kernel_set qm_kernels_avx2;
+extern const qm_kernel_set qm_kernels_avx_vnni;
+extern const qm_kernel_set qm_kernels_avx512_vnni;
+extern const qm_kernel_set qm_kernels_neon_dotprod;
+extern const qm_kernel_set qm_kernels_neon_i8mm;
+
+typedef struct level {
+    const char *name;
+    uint32_t features;
+    const qm_kernel_set *kernels;
+} level;
+
+static const level levels[] = {
+#if defined(QM_HAVE_AVX512_VNNI)
+    {"avx512-vnni", QM_CPU_AVX512_VNNI, &qm_kernels_avx512_vnni},
+#endif
+#if defined(QM_HAVE_AVX_VNNI)
+    {"avx-vnni", QM_CPU_AVX_VNNI, &qm_kernels_avx_vnni},
+#endif
+#if defined(QM_HAVE_AVX2)
+    {"avx2", QM_CPU_AVX2, &qm_kernels_avx2},
+#endif
+#if defined(QM_HAVE_NEON_I8MM)
+    {"neon-i8mm", QM_CPU_NEON_DOTPROD | QM_CPU_NEON_I8MM, &qm_kernels_neon_i8mm},
+#endif
+#if defined(QM_HAVE_NEON_DOTPROD)
+    {"neon-dotprod", QM_CPU_NEON_DOTPROD, &qm_kernels_neon_dotprod},
+#endif
+    {"portable", 0, &qm_kernels_portable},
+};
+
+enum { LEVELS = QM_COUNT(levels) };
+
+static const qm_op_kind matmul_ops[] = {QM_OP_MATMUL, QM_OP_MATMUL_ID};
+
+static qm_status add_matmul_rows(qm_table *table, const char *isa, qm_kernel row,
+                                 const qm_matmul_code *code) {
+    row.type = code->type;
+    row.lanes = code->lanes;
+    row.activations = code->activations;
+    row.code = code;
+    for (size_t i = 0; i < 2 * QM_COUNT(matmul_ops); i++) {
+        const bool panel = i % 2 == 0;
+        row.op = matmul_ops[i / 2];
+        row.driver = panel ? &qm_panel_driver : &qm_stream_driver;
+        row.least_tokens = panel ? code->panel_least_tokens : 0;
+        snprintf(row.name, sizeof row.name, "%s/%s/%s/%s", isa, qm_op_name(row.op),
+                 qm_type_name(code->type), panel ? "panel" : "stream");
+        QM_TRY(qm_table_add(table, &row));
+    }
+    return QM_OK;
+}
+
+/* `row` has what all the rows of the level share. */
+static qm_status add_level(qm_table *table, const level *isa, qm_kernel row) {
+    for (const qm_matmul_code *const *code = isa->kernels->matmuls; *code != NULL; code++) {
+        QM_TRY(add_matmul_rows(table, isa->name, row, *code));
+    }
+    row.type = QM_EVERY_TYPE;
+    row.lanes = QM_EVERY_LAYOUT;
+    row.code = isa->kernels->vectors;
+    for (row.op = QM_OP_GET_ROWS; row.op < QM_OP_TASK; row.op++) {
+        row.driver = row.op == QM_OP_ATTENTION ? &qm_attention_driver : &qm_rows_driver;
+        snprintf(row.name, sizeof row.name, "%s/%s", isa->name, qm_op_name(row.op));
+        QM_TRY(qm_table_add(table, &row));
+    }
+    return QM_OK;
+}
+
+static qm_status add_generic_rows(qm_table *table) {
+    const qm_kernel task = {.name = "user/task", .op = QM_OP_TASK, .type = QM_EVERY_TYPE};
+    qm_kernel row = {.type = QM_EVERY_TYPE,
+                     .lanes = QM_EVERY_LAYOUT,
+                     .slow = true,
+                     .driver = &qm_decoding_driver};
+    for (size_t i = 0; i < QM_COUNT(matmul_ops); i++) {
+        row.op = matmul_ops[i];
+        snprintf(row.name, sizeof row.name, "generic/%s", qm_op_name(row.op));
+        QM_TRY(qm_table_add(table, &row));
+    }
+    return qm_table_add(table, &task);
+}
+
+static bool can_run(const level *isa, uint32_t features) {
+    return (isa->features & features) == isa->features;
+}
+
+/* The names of the levels that run with these features, lowest first. */
+static void list_levels(uint32_t features, char *text, size_t size) {
+    size_t length = 0;
+    for (size_t i = LEVELS; i-- > 0;) {
+        if (can_run(&levels[i], features)) {
+            length += (size_t)snprintf(text + length, size - length, "%s%s", length ? " " : "",
+                                       levels[i].name);
+        }
+    }
+}
+
+static qm_status find_level(const char *name, size_t *index) {
+    for (*index = 0; *index < LEVELS; ++*index) {
+        if (name == NULL || strcasecmp(name, levels[*index].name) == 0) {
+            return QM_OK;
+        }
+    }
+    char known[64];
+    list_levels(UINT32_MAX, known, sizeof known);
+    return QM_FAIL(
+        QM_ERR_ARGUMENT,
+        "unknown instruction set '%s' in QMILL_ISA or the device's options; this build has: %s",
+        name, known);
+}
+
+qm_status qm_cpu_make_table(qm_device *device) {
+    qm_cpu *cpu = device->state;
+    const uint32_t features = qm_cpu_features();
+    list_levels(features, cpu->features, sizeof cpu->features);
+    device->info.features = cpu->features;
+
+    size_t cap = 0;
+    QM_TRY(find_level(device->options.isa, &cap));
+    for (size_t i = 0; i < LEVELS; i++) {
+        qm_kernel row = {0};
+        if (!can_run(&levels[i], features)) {
+            row.unusable = "this CPU lacks its instruction set";
+        } else if (i < cap) {
+            row.unusable = "its instruction set is above the cap";
+        } else if (device->info.isa == NULL) {
+            device->info.isa = levels[i].name;
+        } else {
+            row.slow = true;
+        }
+        row.for_other_cpus = row.unusable != NULL;
+        QM_TRY(add_level(&device->table, &levels[i], row));
+    }
+    return add_generic_rows(&device->table);
+}
+
+const qm_kernel_set *qm_cpu_kernel_set(const qm_device *device) {
+    size_t index = 0;
+    return find_level(device->info.isa, &index) == QM_OK ? levels[index].kernels : NULL;
+}

@@ -1,0 +1,70 @@
+#include "base/system.h"
+
+#include "base/common.h"
+#include "base/cpu_features.h"
+#include "base/platform.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Sleepers on all words share one condition: they sleep rarely, and check again when woken. */
+static pthread_mutex_t sleep_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t sleep_condition = PTHREAD_COND_INITIALIZER;
+
+static void forget_sleepers(void) {
+    pthread_mutex_init(&sleep_lock, NULL);
+    pthread_cond_init(&sleep_condition, NULL);
+}
+
+__attribute__((constructor)) static void prepare_for_fork(void) {
+    pthread_atfork(NULL, NULL, forget_sleepers);
+}
+
+void qm_platform_wait(atomic_uint *word, uint32_t seen) {
+    pthread_mutex_lock(&sleep_lock);
+    if (atomic_load(word) == seen) {
+        pthread_cond_wait(&sleep_condition, &sleep_lock);
+    }
+    pthread_mutex_unlock(&sleep_lock);
+}
+
+void qm_platform_wake(atomic_uint *word) {
+    (void)word;
+    pthread_mutex_lock(&sleep_lock);
+    pthread_cond_broadcast(&sleep_condition);
+    pthread_mutex_unlock(&sleep_lock);
+}
+
+/* POSIX has no way to ask, so trust the compiler's baseline: on Apple silicon it has dotprod. */
+uint32_t qm_system_arm_features(void) {
+    uint32_t features = 0;
+#if defined(__ARM_FEATURE_DOTPROD)
+    features |= QM_CPU_NEON_DOTPROD;
+#endif
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+    features |= QM_CPU_NEON_I8MM;
+#endif
+    return features;
+}
+
+void qm_system_prefer_huge_pages(void *memory, size_t bytes) {
+    (void)memory;
+    (void)bytes;
+}
+
+void qm_system_release_mapped(const void *memory, size_t bytes) {
+    const size_t into_page = (uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
+    posix_madvise((uint8_t *)memory - into_page, bytes + into_page, POSIX_MADV_DONTNEED);
+}
+
+qm_topology qm_system_topology(const char *root) {
+    (void)root;
+    const long online = sysconf(_SC_NPROCESSORS_ONLN);
+    const long pages = sysconf(_SC_PHYS_PAGES);
+    const uint32_t cpus = online > 0 ? (uint32_t)online : 1;
+    /* POSIX cannot say how much memory is free: count on half of it. */
+    const size_t available =
+        pages > 0 ? (size_t)pages / 2 * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX;
+    return (qm_topology){.cpus = cpus, .default_team = cpus, .available_bytes = available};
+}

@@ -1,0 +1,74 @@
+#include "op/layout.h"
+
+qm_layout qm_packed_layout(const qm_operand *weights) {
+    const qm_format *format = qm_format_of(weights->type);
+    const size_t grouped = format->block_size == 1 ? QM_FLOAT_BLOCK : 1;
+    qm_layout layout = {
+        .lanes = weights->lanes,
+        .block_size = format->block_size * grouped,
+        .block_bytes = format->block_bytes * grouped,
+    };
+    const size_t blocks = qm_div_up(weights->shape[0], layout.block_size);
+    const size_t bundles = qm_div_up(weights->shape[1], layout.lanes);
+    layout.bundle_bytes = blocks * layout.block_bytes * layout.lanes;
+    layout.matrix_bytes = qm_round_up(bundles, QM_STREAM_BUNDLES) * layout.bundle_bytes;
+    layout.bytes = layout.matrix_bytes * weights->shape[2] * weights->shape[3];
+    return layout;
+}
+
+size_t qm_matrix_offset(const qm_operand *weights, size_t matrix) {
+    if (matrix == 0) {
+        return 0;
+    }
+    if (weights->lanes != 0) {
+        return matrix * qm_packed_layout(weights).matrix_bytes;
+    }
+    return qm_operand_at(weights, 0, matrix % weights->shape[2], matrix / weights->shape[2]);
+}
+
+static void read_block(const qm_layout *layout, const uint8_t *packed, size_t lane,
+                       uint8_t *plain) {
+    const size_t short_bytes = layout->block_bytes % 4;
+    const size_t short_at = qm_block_short_field_at(layout->block_size, layout->block_bytes);
+    for (size_t i = 0; i < short_bytes; i++) {
+        plain[short_at + i] = packed[short_at * layout->lanes + lane * short_bytes + i];
+    }
+    const size_t words_at = qm_block_words_at(layout->block_size, layout->block_bytes);
+    for (size_t at = words_at; at + 4 <= layout->block_bytes; at += 4) {
+        __builtin_memcpy(plain + at, packed + at * layout->lanes + lane * 4, 4);
+    }
+}
+
+void qm_packed_read(const qm_layout *layout, const uint8_t *matrix, size_t row, size_t first,
+                    size_t count, uint8_t *plain) {
+    const uint8_t *bundle = matrix + row / layout->lanes * layout->bundle_bytes;
+    const size_t lane = row % layout->lanes;
+    size_t skipped = first % layout->block_bytes;
+    for (size_t at = first - skipped; count > 0; at += layout->block_bytes) {
+        uint8_t block[QM_MAX_BLOCK_BYTES];
+        read_block(layout, bundle + at * layout->lanes, lane, block);
+        const size_t taken = qm_min(count, layout->block_bytes - skipped);
+        __builtin_memcpy(plain, block + skipped, taken);
+        plain += taken;
+        count -= taken;
+        skipped = 0;
+    }
+}
+
+void qm_decode_weights(const qm_operand *weights, const uint8_t *matrix, size_t row, size_t first,
+                       size_t count, float *values) {
+    const qm_format *format = qm_format_of(weights->type);
+    size_t at = first / format->block_size * format->block_bytes;
+    if (weights->lanes == 0) {
+        format->decode(matrix + row * weights->stride[1] + at, count / format->block_size, values);
+        return;
+    }
+    const qm_layout layout = qm_packed_layout(weights);
+    for (size_t done = 0; done < count; done += QM_MAX_BLOCK_SIZE) {
+        uint8_t plain[QM_MAX_BLOCK_SIZE * sizeof(float)];
+        const size_t blocks = qm_min(count - done, QM_MAX_BLOCK_SIZE) / format->block_size;
+        qm_packed_read(&layout, matrix, row, at, blocks * format->block_bytes, plain);
+        format->decode(plain, blocks, values + done);
+        at += blocks * format->block_bytes;
+    }
+}

@@ -1,0 +1,49 @@
+/* The packed layout of weights, "rows in lanes".
+ *
+ * `lanes` consecutive rows make a bundle, stored block by block. A block is cut into 4-byte words
+ * and at most one shorter field, and each piece lies beside the same piece of the other rows: what
+ * a row has at offset o, w bytes wide, the bundle has at o * lanes + lane * w. So one vector load
+ * gives the same four bytes of every row. Nothing is added or lost, and packing is reversible.
+ *
+ * A matrix is padded to a whole number of QM_STREAM_BUNDLES bundles. The float types are given
+ * blocks of QM_FLOAT_BLOCK elements, the last of which is filled up with zeros. */
+#ifndef QM_OP_LAYOUT_H
+#define QM_OP_LAYOUT_H
+
+#include "op/op.h"
+
+enum { QM_STREAM_BUNDLES = 4, QM_FLOAT_BLOCK = 8 };
+
+/* Where a block's words start: the short field leads a block of 32 and ends a block of 256. */
+static inline size_t qm_block_words_at(size_t block_size, size_t block_bytes) {
+    return block_size == 32 ? block_bytes % 4 : 0;
+}
+
+static inline size_t qm_block_short_field_at(size_t block_size, size_t block_bytes) {
+    return block_size == 32 ? 0 : block_bytes / 4 * 4;
+}
+
+typedef struct qm_layout {
+    size_t lanes;
+    size_t block_size;
+    size_t block_bytes;
+    size_t bundle_bytes;
+    size_t matrix_bytes;
+    size_t bytes;
+} qm_layout;
+
+qm_layout qm_packed_layout(const qm_operand *weights);
+
+/* The offset of a matrix of plain or packed weights, counting through dimensions 2 and 3. */
+size_t qm_matrix_offset(const qm_operand *weights, size_t matrix);
+
+/* Copies bytes [first, first + count) of a row of a packed matrix out in their plain order. */
+void qm_packed_read(const qm_layout *layout, const uint8_t *matrix, size_t row, size_t first,
+                    size_t count, uint8_t *plain);
+
+/* Decodes elements [first, first + count) of a row of a plain or packed matrix. Both numbers are
+ * whole blocks. */
+void qm_decode_weights(const qm_operand *weights, const uint8_t *matrix, size_t row, size_t first,
+                       size_t count, float *values);
+
+#endif

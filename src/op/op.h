@@ -1,0 +1,108 @@
+/* Ops as plain data: fixed-width fields, with memory named by buffer and offset. */
+#ifndef QM_OP_OP_H
+#define QM_OP_OP_H
+
+#include "base/common.h"
+#include "format/format.h"
+
+#include <qmill/op.h>
+
+enum { QM_OP_KINDS = QM_OP_TASK + 1 };
+
+typedef struct qm_operand {
+    uint64_t offset;
+    uint64_t shape[QM_MAX_DIMS];
+    uint64_t stride[QM_MAX_DIMS];
+    uint32_t buffer; /* an index into the program's buffers */
+    qm_type type;
+    uint32_t lanes; /* of packed weights (see layout.h); 0 for plain rows */
+    uint32_t present;
+} qm_operand;
+
+typedef struct qm_op_desc {
+    uint32_t kind;
+    uint32_t rope_style;
+    float epsilon;
+    float scale;
+    qm_tile tile;
+    uint32_t argument_bytes;
+    qm_operand out;
+    qm_operand in[QM_OP_INPUTS];
+    _Alignas(16) uint8_t arguments[QM_TASK_MAX_ARGUMENT_BYTES];
+} qm_op_desc;
+
+/* An op with the addresses of its operands on the device that runs it. */
+typedef struct qm_bound_op {
+    const qm_op_desc *desc;
+    uint8_t *out;
+    const uint8_t *in[QM_OP_INPUTS];
+} qm_bound_op;
+
+/* A buffer, as validation and binding see it. */
+typedef struct qm_region {
+    uint8_t *address; /* on the device */
+    size_t bytes;
+    bool read_only;
+} qm_region;
+
+/* All of a tensor but its buffer. */
+qm_operand qm_operand_of(const qm_tensor *tensor);
+
+qm_bound_op qm_op_bind(const qm_op_desc *op, const qm_region *regions);
+
+static inline bool qm_op_is_matmul(uint32_t kind) {
+    return kind == QM_OP_MATMUL || kind == QM_OP_MATMUL_ID;
+}
+
+static inline size_t qm_operand_rows(const qm_operand *operand) {
+    return operand->shape[1] * operand->shape[2] * operand->shape[3];
+}
+
+static inline size_t qm_operand_elements(const qm_operand *operand) {
+    return operand->shape[0] * qm_operand_rows(operand);
+}
+
+size_t qm_operand_row_bytes(const qm_operand *operand);
+
+/* The bytes from the first element to the end of the last; SIZE_MAX if that overflows. */
+size_t qm_operand_span(const qm_operand *operand);
+
+/* Whether two valid operands' spans have a byte in common. */
+bool qm_operands_overlap(const qm_operand *a, const qm_operand *b, const qm_region *regions);
+bool qm_operands_equal(const qm_operand *a, const qm_operand *b);
+
+static inline size_t qm_operand_at(const qm_operand *operand, size_t i1, size_t i2, size_t i3) {
+    return i1 * operand->stride[1] + i2 * operand->stride[2] + i3 * operand->stride[3];
+}
+
+/* The offset of a row, counting through dimensions 1 to 3. */
+static inline size_t qm_operand_row(const qm_operand *operand, size_t row) {
+    if (row < operand->shape[1]) {
+        return row * operand->stride[1];
+    }
+    const size_t slice = row / operand->shape[1];
+    return qm_operand_at(operand, row % operand->shape[1], slice % operand->shape[2],
+                         slice / operand->shape[2]);
+}
+
+/* Checks an index that came from an I32 operand. */
+static inline qm_status qm_check_index(const char *what, int32_t index, size_t count) {
+    if (index < 0 || (size_t)index >= count) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "%s %d is out of range: there are %zu", what, index, count);
+    }
+    return QM_OK;
+}
+
+/* The tokens that an op's kernel is chosen by: for a matmul, those that share a weight matrix. */
+size_t qm_op_batch(const qm_op_desc *op);
+
+/* The least that an op must move and do. */
+typedef struct qm_cost {
+    uint64_t bytes;
+    uint64_t multiply_adds;
+} qm_cost;
+
+/* For attention, `positions` gives the true cost; without them, it is that of a full cache. */
+qm_cost qm_op_cost(const qm_op_desc *op, const int32_t *positions);
+
+#endif

@@ -1,0 +1,32 @@
+/* The choice of a kernel for an op, and the reasons for it. */
+#ifndef QM_PLAN_PLANNER_H
+#define QM_PLAN_PLANNER_H
+
+#include "plan/table.h"
+
+#include <qmill/plan.h>
+
+enum { QM_LABEL_BYTES = 40 };
+
+/* A planned op. */
+typedef struct qm_step {
+    qm_op_desc op;
+    qm_kernel *kernel;
+    qm_tiling tiling;
+    const char *fallback; /* why a better row did not take it, or NULL */
+    qm_task_fn task;
+    char label[QM_LABEL_BYTES];
+} qm_step;
+
+/* Sets the kernel and tiling of a step whose op is valid. `plan`, if given, gets the rejections. */
+qm_status qm_plan_step(const qm_table *table, const qm_limits *limits, qm_step *step,
+                       qm_plan *plan);
+
+/* Lets the last step work from the activations that those before it leave in scratch, with no
+ * barrier, if it is independent of them: as for the projections of one input. */
+void qm_plan_sharing(qm_step *steps, size_t count, const qm_region *regions);
+
+void qm_plan_describe(const qm_table *table, const qm_limits *limits, const qm_step *step,
+                      qm_plan *plan);
+
+#endif

@@ -1,0 +1,68 @@
+#include "plan/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+qm_status qm_table_add(qm_table *table, const qm_kernel *row) {
+    if (table->count == table->capacity) {
+        const size_t capacity = qm_max(128, 2 * table->capacity);
+        qm_kernel *rows = realloc(table->rows, capacity * sizeof *rows);
+        if (rows == NULL) {
+            return qm_out_of_memory();
+        }
+        table->rows = rows;
+        table->capacity = capacity;
+    }
+    const size_t at = table->starts[row->op + 1];
+    memmove(&table->rows[at + 1], &table->rows[at], (table->count - at) * sizeof *row);
+    memcpy(&table->rows[at], row, sizeof *row);
+    table->count++;
+    for (size_t kind = row->op + 1; kind <= QM_OP_KINDS; kind++) {
+        table->starts[kind]++;
+    }
+    return QM_OK;
+}
+
+void qm_table_free(qm_table *table) {
+    free(table->rows);
+}
+
+static bool contains(const char *name, const char *part, size_t length) {
+    for (; *name != '\0'; name++) {
+        if (strncmp(name, part, length) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+qm_status qm_table_skip(qm_table *table, const char *parts) {
+    for (parts += strspn(parts, ", "); *parts != '\0'; parts += strspn(parts, ", ")) {
+        const size_t length = strcspn(parts, ", ");
+        bool found = false;
+        for (size_t i = 0; i < table->count; i++) {
+            qm_kernel *row = &table->rows[i];
+            if (contains(row->name, parts, length)) {
+                row->unusable =
+                    row->unusable ? row->unusable : "it is on the list of kernels to skip";
+                found = true;
+            }
+        }
+        if (!found) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "no kernel to skip has '%.*s' in its name", (int)length,
+                           parts);
+        }
+        parts += length;
+    }
+    return QM_OK;
+}
+
+const qm_kernel *qm_table_packer(const qm_table *table, qm_type type) {
+    for (size_t i = table->starts[QM_OP_MATMUL]; i < table->starts[QM_OP_MATMUL + 1]; i++) {
+        const qm_kernel *row = &table->rows[i];
+        if (row->type == type && row->unusable == NULL && row->lanes != QM_EVERY_LAYOUT) {
+            return row;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,54 @@
+/* A device's kernels as data, best first. */
+#ifndef QM_PLAN_TABLE_H
+#define QM_PLAN_TABLE_H
+
+#include "op/activations.h"
+#include "stage/driver.h"
+
+enum { QM_KERNEL_NAME_BYTES = 48 };
+
+#define QM_EVERY_TYPE UINT32_MAX
+#define QM_EVERY_LAYOUT UINT32_MAX
+
+typedef struct qm_kernel {
+    char name[QM_KERNEL_NAME_BYTES];
+    qm_op_kind op;
+    qm_type type; /* of the first input */
+
+    /* The guard. The scratch that a kernel needs comes from its driver's tiling. */
+    const char *unusable;  /* why it can never launch on this device, or NULL */
+    bool for_other_cpus;   /* ...which is no loss: the device lacks, or caps, its instruction set */
+    uint32_t least_tokens; /* below this a later row is faster */
+    uint32_t lanes;        /* the packed layout that it reads, besides plain rows */
+    uint32_t depth_step;   /* divides the row length; 0 for any */
+    uint32_t alignment;    /* of the first input's offset and strides; 0 for any */
+
+    bool slow; /* far slower than the device can be: taking it is worth a warning */
+    qm_activation_format activations;
+    const qm_driver *driver;
+    const void *code;
+
+    atomic_uint_fast64_t launches;
+    atomic_uint_fast64_t fallbacks;
+    atomic_uint_fast64_t warned_types; /* a bit for each type id */
+} qm_kernel;
+
+/* Rows are grouped by op: those of op k are from starts[k] up to starts[k + 1]. */
+typedef struct qm_table {
+    qm_kernel *rows;
+    size_t count;
+    size_t capacity;
+    size_t starts[QM_OP_KINDS + 1];
+} qm_table;
+
+/* Puts a copy of the row after the others for its op. */
+qm_status qm_table_add(qm_table *table, const qm_kernel *row);
+void qm_table_free(qm_table *table);
+
+/* Makes unusable each row whose name contains one of the comma-separated `parts`. */
+qm_status qm_table_skip(qm_table *table, const char *parts);
+
+/* The best usable matmul row that has a packed layout for a type, or NULL. */
+const qm_kernel *qm_table_packer(const qm_table *table, qm_type type);
+
+#endif

@@ -1,0 +1,33 @@
+#include "runtime/profile.h"
+
+static qm_span span_of(const qm_command *command, const qm_step *step, const qm_region *regions) {
+    const qm_bound_op op = qm_op_bind(&step->op, regions);
+    const qm_cost cost = qm_op_cost(&step->op, (const int32_t *)op.in[3]);
+    return (qm_span){
+        .op = (qm_op_kind)step->op.kind,
+        .label = step->label,
+        .kernel = step->kernel->name,
+        .integer = step->kernel->activations.block_size != 0,
+        .stream = command->stream->id,
+        .queue = command->stream->queue->position,
+        .bytes = cost.bytes,
+        .multiply_adds = cost.multiply_adds,
+    };
+}
+
+void qm_profile_report(const qm_command *command, const qm_sequence *sequence, uint32_t workers) {
+    qm_device *device = command->stream->queue->device;
+    pthread_mutex_lock(&device->report_lock);
+    for (size_t i = 0; i < sequence->count; i++) {
+        qm_span span = span_of(command, &sequence->steps[i], sequence->regions);
+        span.workers = workers;
+        for (span.worker = 0; span.worker < workers; span.worker++) {
+            const qm_timing *timing = &sequence->timings[span.worker * (sequence->count + 1) + i];
+            span.begin = timing[0].begin;
+            span.end = timing[1].begin;
+            span.waited = timing[1].waited - timing[0].waited;
+            command->profiler.report(&span, command->profiler.user);
+        }
+    }
+    pthread_mutex_unlock(&device->report_lock);
+}

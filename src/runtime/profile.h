@@ -1,0 +1,10 @@
+#ifndef QM_RUNTIME_PROFILE_H
+#define QM_RUNTIME_PROFILE_H
+
+#include "runtime/queue.h"
+
+/* Turns the timings of a command that has just succeeded into spans for its profiler. The
+ * sequence's regions must be readable from the host. */
+void qm_profile_report(const qm_command *command, const qm_sequence *sequence, uint32_t workers);
+
+#endif

@@ -1,0 +1,75 @@
+/* A driver cuts one kind of op to fit a device's limits, and runs it on a team in stages. */
+#ifndef QM_STAGE_DRIVER_H
+#define QM_STAGE_DRIVER_H
+
+#include "op/op.h"
+#include "team/phase.h"
+
+/* With this much scratch, every driver runs every op. */
+enum { QM_LEAST_SHARED_BYTES = 16 << 10, QM_LEAST_PRIVATE_BYTES = 32 << 10 };
+
+typedef struct qm_limits {
+    uint32_t threads;
+    size_t l1_bytes;
+    size_t l2_bytes;
+    size_t shared_bytes;
+    size_t private_bytes;
+} qm_limits;
+
+/* The least budget for a team. */
+size_t qm_least_scratch(uint32_t threads);
+
+/* Splits a budget of at least that, or the default for 0, into the shared and private scratch. */
+void qm_limits_set_scratch(qm_limits *limits, size_t budget);
+
+static inline size_t qm_limits_scratch(const qm_limits *limits) {
+    return limits->shared_bytes + limits->threads * limits->private_bytes;
+}
+
+typedef struct qm_tiling {
+    qm_tile tile;
+    qm_tile register_tile;
+    uint32_t stage_columns;
+    uint32_t stage_depth;
+    uint32_t stages;
+    uint32_t shared_bytes;
+    uint32_t private_bytes;
+    uint32_t working_set_bytes;
+    bool solo;    /* too small to be worth a barrier: worker 0 runs it */
+    bool follows; /* it works from what the op before left in shared scratch */
+} qm_tiling;
+
+/* An op with its kernel's code, whose type the driver knows, and its tiling. */
+typedef struct qm_launch {
+    qm_bound_op op;
+    const void *code;
+    const qm_tiling *tiling;
+} qm_launch;
+
+typedef struct qm_driver {
+    qm_tiling (*cut)(const qm_op_desc *op, const void *code, const qm_limits *limits);
+    qm_status (*run)(qm_worker *worker, const qm_launch *launch);
+
+    /* Optional: whether `next` would put in shared scratch just what `first` leaves there. */
+    bool (*can_follow)(const qm_launch *first, const qm_launch *next);
+} qm_driver;
+
+/* With a qm_matmul_code: straight from the weights, for few tokens; through an unpacked panel, for
+ * many. With no code: decode, then multiply in float. */
+extern const qm_driver qm_stream_driver;
+extern const qm_driver qm_panel_driver;
+extern const qm_driver qm_decoding_driver;
+
+/* With a qm_vector_code. */
+extern const qm_driver qm_attention_driver;
+extern const qm_driver qm_rows_driver;
+
+/* The size of the parts when `total` is cut into as few as `most` allows, as evenly as whole
+ * `step`s allow. At least one step. */
+static inline size_t qm_even_part(size_t total, size_t most, size_t step) {
+    const size_t steps = qm_max(1, qm_div_up(total, step));
+    const size_t parts = qm_div_up(steps, qm_max(1, most / step));
+    return qm_div_up(steps, parts) * step;
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* What the files of the matmul drivers share.
+ *
+ * A column is one vector of activations on its way to one weight matrix. An op runs in stages, each
+ * of as many columns, and as much of their depth, as shared scratch holds. In a stage the team
+ * quantizes the activations and sorts the columns into batches of one matrix each; then it claims
+ * tiles, each a batch by a range of rows. */
+#ifndef QM_STAGE_MATMUL_H
+#define QM_STAGE_MATMUL_H
+
+#include "stage/driver.h"
+#include "stage/matmul_code.h"
+
+typedef enum qm_matmul_path { QM_PATH_STREAM, QM_PATH_PANEL, QM_PATH_DECODING } qm_matmul_path;
+
+typedef struct qm_batch {
+    uint32_t matrix;
+    uint32_t first; /* in the sorted list of columns */
+    uint32_t count;
+} qm_batch;
+
+/* Offsets into shared scratch. */
+typedef struct qm_stage_layout {
+    size_t batch_count;
+    size_t batches;
+    size_t columns;
+    size_t sorting_room;
+    size_t activations;
+    size_t activation_stride;
+    size_t bytes;
+} qm_stage_layout;
+
+/* Offsets into private scratch. */
+typedef struct qm_tile_layout {
+    size_t x;
+    size_t out;
+    size_t sums;
+    size_t bundles; /* where weights that are read in place get packed */
+    size_t panel;
+    size_t bytes;
+} qm_tile_layout;
+
+/* The columns that share one row of x. They are adjacent. */
+static inline size_t qm_matmul_sharing(const qm_op_desc *op) {
+    const bool shared = op->kind == QM_OP_MATMUL_ID && qm_operand_rows(&op->out) > 0;
+    return shared ? op->out.shape[1] / op->in[1].shape[1] : 1;
+}
+
+qm_stage_layout qm_matmul_stage_layout(const qm_op_desc *op, const qm_matmul_code *code,
+                                       size_t columns, size_t depth);
+qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code *code,
+                                     qm_matmul_path path, qm_tile tile);
+qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
+                        const qm_limits *limits);
+
+/* A batch by a range of rows, over one stage's depth. */
+typedef struct qm_matmul_tile {
+    const qm_operand *weights;
+    const qm_matmul_code *code;
+    const uint8_t *matrix;
+    size_t first_row;
+    size_t rows;
+    size_t first_element;
+    size_t elements;
+    size_t pass_depth;
+
+    const uint8_t **x;
+    size_t tokens;
+    float *sums;
+    size_t sums_per_token;
+    uint8_t *bundles;
+    uint8_t *panel;
+} qm_matmul_tile;
+
+/* Adds the tile's products to its sums. */
+void qm_matmul_tile_run(const qm_matmul_tile *tile, qm_matmul_path path);
+
+#endif

@@ -1,0 +1,80 @@
+/* What a format's matmul kernels offer the drivers, on one instruction set.
+ *
+ * Kernels read bundles of packed rows (op/layout.h) and add to float sums, block by block in rising
+ * order. `stream` and `multiply` round alike, so neither the choice between them nor a cut along
+ * the row changes a bit of the result. */
+#ifndef QM_STAGE_MATMUL_CODE_H
+#define QM_STAGE_MATMUL_CODE_H
+
+#include "op/activations.h"
+#include "op/layout.h"
+
+enum { QM_STREAM_TOKENS = 4 };
+
+/* Memory that is wanted soon: rows of bytes, fetched a few lines at a time. */
+typedef struct qm_prefetcher {
+    const uint8_t *row;
+    size_t stride;
+    size_t rows;
+    size_t row_bytes;
+    size_t at;
+} qm_prefetcher;
+
+static inline void qm_prefetch_lines(qm_prefetcher *ahead, size_t lines) {
+    for (; lines > 0 && ahead->rows > 0; lines--) {
+        __builtin_prefetch(ahead->row + ahead->at, 0, 2);
+        ahead->at += QM_CACHE_LINE;
+        if (ahead->at >= ahead->row_bytes + QM_CACHE_LINE) {
+            ahead->row += --ahead->rows > 0 ? ahead->stride : 0;
+            ahead->at = 0;
+        }
+    }
+}
+
+typedef struct qm_kernel_call {
+    const uint8_t *weights;
+    size_t bundle_stride; /* bytes from one of the call's bundles to the next */
+    size_t blocks;
+
+    /* Each token's activations. The list is padded to an even length, and so are the sums. */
+    const uint8_t *const *x;
+    size_t x_offset;
+    size_t tokens;
+
+    float *sums; /* aligned to a vector */
+    size_t sums_per_token;
+    size_t sums_per_bundle;
+
+    /* What `stream` prefetches as it goes through each bundle. The address need not be valid. */
+    uintptr_t ahead;
+    size_t ahead_stride;
+} qm_kernel_call;
+
+typedef struct qm_matmul_code {
+    qm_type type;
+    uint32_t lanes;
+    uint32_t block_size;
+    uint32_t block_bytes;
+
+    qm_activation_format activations;
+    uint32_t activation_bytes; /* of one block */
+    /* `count` ends a block, but for the last of a float row, which is filled up with zeros. */
+    void (*quantize)(const float *x, size_t count, uint8_t *activations);
+
+    /* Packs `bytes` from each of the first `rows` rows into one bundle. Lanes beyond `rows` repeat
+     * the last. Reads nothing else. */
+    void (*pack)(const uint8_t *plain, size_t stride, size_t rows, size_t bytes, uint8_t *bundle);
+
+    /* QM_STREAM_BUNDLES bundles by at most QM_STREAM_TOKENS tokens. */
+    void (*stream)(const qm_kernel_call *call);
+
+    /* `panel_bundles` bundles become a panel, which is then multiplied by any number of tokens. */
+    uint32_t panel_bundles;
+    uint32_t panel_tokens;       /* of the register tile */
+    uint32_t panel_least_tokens; /* from here on, unpacking pays */
+    uint32_t panel_block_bytes;
+    void (*unpack)(const qm_kernel_call *call, uint8_t *panel);
+    void (*multiply)(const qm_kernel_call *call, const uint8_t *panel, qm_prefetcher *ahead);
+} qm_matmul_code;
+
+#endif

@@ -1,0 +1,203 @@
+/* The loops inside one tile of a matmul: they feed a kernel bundles, packed beforehand or on the
+ * spot, and say what to prefetch. */
+#include "stage/matmul.h"
+
+/* Covers the latency of memory at one core's share of the bandwidth, over four streams. */
+enum { PREFETCH_DISTANCE = 1024 };
+
+/* A stretch of the depth, counted from the start of the stage. */
+typedef struct pass {
+    size_t first_block;
+    size_t blocks;
+    size_t plain_offset; /* where it starts in a plain row */
+    size_t plain_bytes;
+} pass;
+
+/* A tile, and what follows from it. */
+typedef struct walk {
+    const qm_matmul_tile *tile;
+    const qm_matmul_code *code;
+    bool packed;
+    size_t row_stride; /* in a bundle too, each row accounts for this many bytes */
+    size_t blocks;
+    size_t pass_blocks;
+    size_t stage_offset;
+    size_t stage_bytes;
+} walk;
+
+static walk walk_of(const qm_matmul_tile *tile) {
+    const qm_matmul_code *code = tile->code;
+    const qm_operand *weights = tile->weights;
+    const size_t packed_row_bytes =
+        qm_div_up(weights->shape[0], code->block_size) * code->block_bytes;
+    return (walk){
+        .tile = tile,
+        .code = code,
+        .packed = weights->lanes != 0,
+        .row_stride = weights->lanes != 0 ? packed_row_bytes : weights->stride[1],
+        .blocks = qm_div_up(tile->elements, code->block_size),
+        .pass_blocks = tile->pass_depth / code->block_size,
+        .stage_offset = tile->first_element / code->block_size * code->block_bytes,
+        .stage_bytes = (size_t)((uint64_t)tile->elements * code->block_bytes / code->block_size),
+    };
+}
+
+static pass pass_at(const walk *w, size_t first_block) {
+    const size_t blocks = qm_min(w->pass_blocks, w->blocks - first_block);
+    const size_t skipped = first_block * w->code->block_bytes;
+    return (pass){
+        .first_block = first_block,
+        .blocks = blocks,
+        .plain_offset = w->stage_offset + skipped,
+        .plain_bytes = qm_min(blocks * w->code->block_bytes, w->stage_bytes - skipped),
+    };
+}
+
+/* Where a pass starts in a plain row of the tile, or in the bundle that starts with that row. */
+static const uint8_t *weights_at(const walk *w, size_t row, const pass *p) {
+    const size_t offset = w->packed ? p->plain_offset * w->code->lanes : p->plain_offset;
+    return w->tile->matrix + (w->tile->first_row + row) * w->row_stride + offset;
+}
+
+/* A call for `bundles` consecutive bundles from `row` on. Weights that are read in place are packed
+ * into scratch for it. */
+static qm_kernel_call call_for(const walk *w, size_t row, size_t bundles, const pass *p) {
+    const qm_matmul_tile *tile = w->tile;
+    const size_t lanes = w->code->lanes;
+    qm_kernel_call call = {
+        .weights = w->packed ? weights_at(w, row, p) : tile->bundles,
+        .bundle_stride = lanes * (w->packed ? w->row_stride : p->blocks * w->code->block_bytes),
+        .blocks = p->blocks,
+        .x = tile->x,
+        .x_offset = p->first_block * w->code->activation_bytes,
+        .tokens = tile->tokens,
+        .sums = tile->sums + row,
+        .sums_per_token = tile->sums_per_token,
+        .sums_per_bundle = lanes,
+    };
+    for (size_t b = 0; b < bundles && !w->packed; b++) {
+        const size_t first = qm_min(row + b * lanes, tile->rows - 1);
+        w->code->pack(weights_at(w, first, p), w->row_stride, tile->rows - first, p->plain_bytes,
+                      tile->bundles + b * call.bundle_stride);
+    }
+    return call;
+}
+
+static void stream_all_tokens(const walk *w, qm_kernel_call *call) {
+    for (size_t left = call->tokens;; left -= QM_STREAM_TOKENS) {
+        call->tokens = qm_min(left, QM_STREAM_TOKENS);
+        w->code->stream(call);
+        if (left <= QM_STREAM_TOKENS) {
+            return;
+        }
+        call->x += QM_STREAM_TOKENS;
+        call->sums += QM_STREAM_TOKENS * call->sums_per_token;
+    }
+}
+
+/* The tile is read as four long streams, a quarter each, and every stream is prefetched. */
+static void stream_packed(const walk *w) {
+    const size_t lanes = w->code->lanes;
+    const size_t bundles_per_stream = qm_div_up(w->tile->rows, lanes * QM_STREAM_BUNDLES);
+    for (size_t bundle = 0; bundle < bundles_per_stream; bundle++) {
+        for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {
+            const pass p = pass_at(w, block);
+            qm_kernel_call call = call_for(w, bundle * lanes, QM_STREAM_BUNDLES, &p);
+            call.bundle_stride *= bundles_per_stream;
+            call.sums_per_bundle *= bundles_per_stream;
+            call.ahead = (uintptr_t)call.weights + PREFETCH_DISTANCE;
+            call.ahead_stride = call.bundle_stride;
+            stream_all_tokens(w, &call);
+        }
+    }
+}
+
+/* While the kernel works on these rows, it prefetches as many bytes of the next ones. */
+static void stream_in_place(const walk *w) {
+    const size_t lanes = w->code->lanes;
+    const size_t rows = lanes * QM_STREAM_BUNDLES;
+    for (size_t row = 0; row < w->tile->rows; row += rows) {
+        const pass first = pass_at(w, 0);
+        const uintptr_t next_rows = (uintptr_t)weights_at(w, row, &first) + rows * w->row_stride;
+        for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {
+            const pass p = pass_at(w, block);
+            qm_kernel_call call = call_for(w, row, QM_STREAM_BUNDLES, &p);
+            call.ahead = next_rows + block * w->code->block_bytes * lanes;
+            call.ahead_stride = lanes * w->row_stride;
+            stream_all_tokens(w, &call);
+        }
+    }
+}
+
+/* The weights of the panel after the one at `row` and `block`. */
+static qm_prefetcher next_panel(const walk *w, size_t row, size_t block) {
+    const size_t lanes = w->code->lanes;
+    const size_t rows = lanes * w->code->panel_bundles;
+    row += rows;
+    if (row >= w->tile->rows) {
+        row = 0;
+        block += w->pass_blocks;
+    }
+    if (block >= w->blocks) {
+        return (qm_prefetcher){0};
+    }
+    const pass p = pass_at(w, block);
+    const size_t together = w->packed ? lanes : 1;
+    return (qm_prefetcher){
+        .row = weights_at(w, row, &p),
+        .stride = together * w->row_stride,
+        .rows = qm_div_up(qm_min(rows, w->tile->rows - row), together),
+        .row_bytes = together * p.plain_bytes,
+    };
+}
+
+static void multiply_panels(const walk *w) {
+    const qm_matmul_code *code = w->code;
+    for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {
+        const pass p = pass_at(w, block);
+        for (size_t row = 0; row < w->tile->rows; row += code->lanes * code->panel_bundles) {
+            const qm_kernel_call call = call_for(w, row, code->panel_bundles, &p);
+            qm_prefetcher ahead = next_panel(w, row, block);
+            code->unpack(&call, w->tile->panel);
+            code->multiply(&call, w->tile->panel, &ahead);
+        }
+    }
+}
+
+static void decode_and_multiply(const qm_matmul_tile *tile) {
+    for (size_t row = 0; row < tile->rows; row++) {
+        for (size_t done = 0; done < tile->elements; done += QM_MAX_BLOCK_SIZE) {
+            float weights[QM_MAX_BLOCK_SIZE];
+            const size_t count = qm_min(QM_MAX_BLOCK_SIZE, tile->elements - done);
+            qm_decode_weights(tile->weights, tile->matrix, tile->first_row + row,
+                              tile->first_element + done, count, weights);
+            for (size_t t = 0; t < tile->tokens; t++) {
+                const float *x = (const float *)tile->x[t] + done;
+                float sum = tile->sums[t * tile->sums_per_token + row];
+                for (size_t i = 0; i < count; i++) {
+                    sum += weights[i] * x[i];
+                }
+                tile->sums[t * tile->sums_per_token + row] = sum;
+            }
+        }
+    }
+}
+
+void qm_matmul_tile_run(const qm_matmul_tile *tile, qm_matmul_path path) {
+    if (tile->elements == 0) {
+        return;
+    }
+    if (path == QM_PATH_DECODING) {
+        decode_and_multiply(tile);
+        return;
+    }
+    /* Even where the op has many tokens, this batch may have few. */
+    const walk w = walk_of(tile);
+    if (path == QM_PATH_PANEL && tile->tokens > QM_STREAM_TOKENS) {
+        multiply_panels(&w);
+    } else if (w.packed) {
+        stream_packed(&w);
+    } else {
+        stream_in_place(&w);
+    }
+}

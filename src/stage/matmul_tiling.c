@@ -1,0 +1,210 @@
+/* The arithmetic of cutting a matmul to fit caches, scratch and the team. */
+#include "stage/matmul.h"
+
+enum {
+    SOLO_MULTIPLY_ADDS = 1 << 17, /* a few microseconds: no more than a dispatch would cost */
+    STREAM_TILE_BYTES = 256 << 10,
+    STREAM_TILE_TOKENS = 32,
+    TILES_PER_WORKER = 12,    /* so that the last tile keeps nobody waiting for long */
+    LEAST_STAGE_COLUMNS = 32, /* fewer would read the weights too often: cut the depth instead */
+};
+
+/* The units in which a kernel's tiles come. */
+static qm_tile steps_of(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path) {
+    if (path == QM_PATH_DECODING) {
+        return (qm_tile){.rows = 1, .tokens = 1, .depth = qm_format_of(op->in[0].type)->block_size};
+    }
+    return (qm_tile){
+        .rows = code->lanes * QM_STREAM_BUNDLES,
+        .tokens = path == QM_PATH_PANEL ? code->panel_tokens : QM_STREAM_TOKENS,
+        .depth = code->block_size,
+    };
+}
+
+static size_t activation_bytes(const qm_matmul_code *code, size_t depth) {
+    return code ? qm_div_up(depth, code->block_size) * code->activation_bytes
+                : depth * sizeof(float);
+}
+
+/* Returns where the next `bytes` start, and moves `end` past them to a whole line. */
+static size_t place(size_t *end, size_t bytes) {
+    const size_t start = *end;
+    *end += qm_round_up(bytes, QM_CACHE_LINE);
+    return start;
+}
+
+qm_stage_layout qm_matmul_stage_layout(const qm_op_desc *op, const qm_matmul_code *code,
+                                       size_t columns, size_t depth) {
+    /* A stage may begin in the middle of the columns that share a row. */
+    const size_t sharing = qm_matmul_sharing(op);
+    const size_t rows = qm_div_up(columns + sharing - 1, sharing);
+    qm_stage_layout layout = {0};
+    /* An odd number of lines keeps the tokens of a register tile in different cache sets. */
+    layout.activation_stride =
+        (qm_div_up(activation_bytes(code, depth), QM_CACHE_LINE) | 1) * QM_CACHE_LINE;
+    layout.batch_count = place(&layout.bytes, sizeof(uint32_t));
+    layout.batches = place(&layout.bytes, columns * sizeof(qm_batch));
+    layout.columns = place(&layout.bytes, columns * sizeof(uint64_t));
+    layout.sorting_room = place(&layout.bytes, columns * sizeof(uint64_t));
+    layout.activations = place(&layout.bytes, rows * layout.activation_stride);
+    return layout;
+}
+
+qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code *code,
+                                     qm_matmul_path path, qm_tile tile) {
+    const size_t tokens = qm_round_up(tile.tokens, 2);
+    qm_tile_layout layout = {0};
+    layout.x = place(&layout.bytes, tokens * sizeof(void *));
+    layout.out = place(&layout.bytes, tokens * sizeof(void *));
+    layout.sums = place(&layout.bytes, tokens * tile.rows * sizeof(float));
+    if (path == QM_PATH_DECODING) {
+        return layout;
+    }
+    const size_t blocks = tile.depth / code->block_size;
+    if (op->in[0].lanes == 0) {
+        layout.bundles =
+            place(&layout.bytes, QM_STREAM_BUNDLES * code->lanes * blocks * code->block_bytes);
+    }
+    if (path == QM_PATH_PANEL) {
+        layout.panel = place(&layout.bytes, blocks * code->panel_block_bytes);
+    }
+    return layout;
+}
+
+static size_t halved(size_t size, size_t step) {
+    return qm_round_up(qm_div_up(size, 2), step);
+}
+
+static void cut_stages(const qm_op_desc *op, const qm_matmul_code *code, size_t block_size,
+                       const qm_limits *limits, qm_tiling *tiling) {
+    const size_t all_columns = qm_max(1, qm_operand_rows(&op->out));
+    const size_t all_depth = qm_max(1, op->in[0].shape[0]);
+    size_t columns = qm_min(all_columns, limits->shared_bytes / sizeof(qm_batch));
+    size_t depth = qm_round_up(all_depth, block_size);
+    while (qm_matmul_stage_layout(op, code, columns, depth).bytes > limits->shared_bytes) {
+        if (columns <= LEAST_STAGE_COLUMNS && depth > block_size) {
+            depth = halved(depth, block_size);
+        } else {
+            columns = halved(columns, 1);
+        }
+    }
+    tiling->stage_columns = (uint32_t)columns;
+    tiling->stage_depth = (uint32_t)depth;
+    tiling->stages =
+        (uint32_t)qm_min(UINT32_MAX, qm_div_up(all_columns, columns) * qm_div_up(all_depth, depth));
+    tiling->shared_bytes = (uint32_t)qm_matmul_stage_layout(op, code, columns, depth).bytes;
+}
+
+/* The tile that suits the caches. A panel stays in L1 while the tile's activations pass by from L2,
+ * where the sums live too. The stream kernel uses each weight once, so its tile is just a stretch
+ * of memory long enough for prefetching to get going. */
+static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
+                               qm_matmul_path path, const qm_limits *limits, size_t tokens) {
+    const size_t row_bytes = qm_max(1, qm_operand_row_bytes(&op->in[0]));
+    qm_tile tile = {
+        .rows = (uint32_t)(STREAM_TILE_BYTES / row_bytes),
+        .tokens = STREAM_TILE_TOKENS,
+        .depth = INT32_MAX,
+    };
+    if (path == QM_PATH_PANEL) {
+        const size_t blocks = qm_max(1, limits->l1_bytes * 3 / 4 / code->panel_block_bytes);
+        tile.depth =
+            (uint32_t)qm_even_part(op->in[0].shape[0], blocks * code->block_size, code->block_size);
+        tile.tokens = (uint32_t)qm_even_part(
+            tokens, limits->l2_bytes / 2 / activation_bytes(code, tile.depth), code->panel_tokens);
+        tile.rows = (uint32_t)(limits->l2_bytes / 8 / sizeof(float) / qm_max(tile.tokens, 128));
+    } else if (path == QM_PATH_STREAM && op->in[0].lanes == 0) {
+        const size_t block_bytes = (size_t)QM_STREAM_BUNDLES * code->lanes * code->block_bytes;
+        tile.depth = (uint32_t)(limits->l1_bytes / 3 / block_bytes * code->block_size);
+    }
+    return tile;
+}
+
+static uint32_t fit_side(size_t total, uint32_t chosen, uint32_t asked, uint32_t step) {
+    if (asked != 0) {
+        return (uint32_t)qm_round_up(qm_clamp(asked, 1, qm_max(1, total)), step);
+    }
+    return (uint32_t)qm_even_part(total, chosen, step);
+}
+
+/* Rows give way first: fewer tokens would mean unpacking the weights more often. */
+static void split_for_team(const qm_op_desc *op, qm_tile steps, const qm_limits *limits,
+                           qm_tiling *tiling) {
+    qm_tile *tile = &tiling->tile;
+    const size_t rows = op->in[0].shape[1];
+    const size_t matrices = qm_min(tiling->stage_columns, op->in[0].shape[2] * op->in[0].shape[3]);
+    for (;;) {
+        const size_t batches = qm_max(matrices, qm_div_up(tiling->stage_columns, tile->tokens));
+        const size_t tiles = batches * qm_div_up(rows, tile->rows);
+        if (op->tile.rows == 0 && tile->rows > steps.rows &&
+            tiles < TILES_PER_WORKER * limits->threads) {
+            tile->rows = (uint32_t)halved(tile->rows, steps.rows);
+        } else if (op->tile.tokens == 0 && tile->tokens > STREAM_TILE_TOKENS &&
+                   tiles < 2 * limits->threads) {
+            tile->tokens = (uint32_t)halved(tile->tokens, steps.tokens);
+        } else {
+            return;
+        }
+    }
+}
+
+/* Halves whichever side takes the most private scratch, until the tile fits. */
+static void fit_scratch(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
+                        const qm_limits *limits, qm_tile *tile) {
+    const qm_tile steps = steps_of(op, code, path);
+    while (qm_matmul_tile_layout(op, code, path, *tile).bytes > limits->private_bytes) {
+        const qm_tile shallow = {tile->rows, tile->tokens, steps.depth};
+        if (tile->depth > steps.depth && 2 * qm_matmul_tile_layout(op, code, path, shallow).bytes <=
+                                             qm_matmul_tile_layout(op, code, path, *tile).bytes) {
+            tile->depth = (uint32_t)halved(tile->depth, steps.depth);
+        } else if (tile->rows > steps.rows) {
+            tile->rows = (uint32_t)halved(tile->rows, steps.rows);
+        } else if (tile->tokens > steps.tokens) {
+            tile->tokens = (uint32_t)halved(tile->tokens, steps.tokens);
+        } else if (tile->depth > steps.depth) {
+            tile->depth = (uint32_t)halved(tile->depth, steps.depth);
+        } else {
+            return; /* the planner's guard rejects the kernel */
+        }
+    }
+}
+
+static size_t working_set(const qm_op_desc *op, const qm_matmul_code *code, qm_tile tile,
+                          size_t tokens) {
+    const qm_format *format = qm_format_of(op->in[0].type);
+    const size_t weight_bytes = qm_div_up(tile.depth, format->block_size) * format->block_bytes;
+    return tile.rows * weight_bytes +
+           tokens * (activation_bytes(code, tile.depth) + tile.rows * sizeof(float));
+}
+
+qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
+                        const qm_limits *limits) {
+    const qm_tile steps = steps_of(op, code, path);
+    qm_tiling tiling = {.register_tile = steps};
+    tiling.solo = limits->threads == 1 || qm_op_cost(op, NULL).multiply_adds < SOLO_MULTIPLY_ADDS;
+    cut_stages(op, code, steps.depth, limits, &tiling);
+
+    /* Any one expert may get every token. */
+    const size_t most_tokens = op->kind == QM_OP_MATMUL_ID ? op->out.shape[2] : qm_op_batch(op);
+    const size_t tokens = qm_clamp(most_tokens, 1, tiling.stage_columns);
+    const qm_tile ideal = tile_for_caches(op, code, path, limits, tokens);
+    tiling.tile = (qm_tile){
+        .rows = fit_side(op->in[0].shape[1], ideal.rows, op->tile.rows, steps.rows),
+        .tokens = fit_side(tokens, ideal.tokens, op->tile.tokens, steps.tokens),
+        .depth = fit_side(tiling.stage_depth, ideal.depth, op->tile.depth, steps.depth),
+    };
+    tiling.tile.tokens = (uint32_t)qm_min(tiling.tile.tokens, tokens);
+    if (!tiling.solo) {
+        split_for_team(op, steps, limits, &tiling);
+    }
+    fit_scratch(op, code, path, limits, &tiling.tile);
+
+    tiling.register_tile.tokens = (uint32_t)qm_min(steps.tokens, tokens);
+    if (path == QM_PATH_PANEL) {
+        tiling.register_tile.rows = code->lanes * code->panel_bundles;
+    }
+    tiling.private_bytes = (uint32_t)qm_matmul_tile_layout(op, code, path, tiling.tile).bytes;
+    tiling.working_set_bytes =
+        (uint32_t)qm_min(UINT32_MAX, working_set(op, code, tiling.tile, tiling.tile.tokens));
+    return tiling;
+}
