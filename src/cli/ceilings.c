@@ -1,0 +1,85 @@
+#include "cli/ceilings.h"
+
+#include "backend/cpu/cpu.h"
+#include "backend/cpu/kernel_set.h"
+#include "cli/console.h"
+#include "cli/statistics.h"
+
+#include <string.h>
+
+enum { SAMPLES = 7, ROUNDS = 2000000, MEMORY_BYTES = 512 << 20, PIECE_BYTES = 2 << 20 };
+
+typedef enum probe_kind { INTEGER, FLOATING, TOUCH, READ } probe_kind;
+
+typedef struct probe {
+    probe_kind kind;
+    const qm_peak_code *code;
+} probe;
+
+static qm_status run_probe(qm_worker *worker, const void *arguments) {
+    const probe *p = arguments;
+    if (p->kind == INTEGER || p->kind == FLOATING) {
+        (p->kind == INTEGER ? p->code->integer : p->code->floating)(ROUNDS);
+        return QM_OK;
+    }
+    uint8_t *memory = qm_worker_output(worker);
+    for (;;) {
+        const size_t at = qm_worker_count_up(worker, 0, PIECE_BYTES);
+        if (at >= MEMORY_BYTES) {
+            return QM_OK;
+        }
+        if (p->kind == TOUCH) { /* untouched pages would all be one page of zeros */
+            memset(memory + at, 1, PIECE_BYTES);
+        } else {
+            p->code->read(memory + at, PIECE_BYTES);
+        }
+    }
+}
+
+static qm_status dispatch(qm_device *device, const qm_tensor *memory, probe_kind kind) {
+    const probe p = {kind, qm_cpu_kernel_set(device)->peaks};
+    const qm_op op = {
+        .size = sizeof op,
+        .kind = QM_OP_TASK,
+        .out = memory,
+        .task = run_probe,
+        .arguments = &p,
+        .argument_bytes = sizeof p,
+    };
+    return qm_op_run(device, &op);
+}
+
+static qm_status measure(qm_device *device, const qm_tensor *memory, probe_kind kind, double work,
+                         double *rate) {
+    double rates[SAMPLES];
+    for (size_t i = 0; i < SAMPLES; i++) {
+        const double start = cli_seconds();
+        QM_TRY(dispatch(device, memory, kind));
+        rates[i] = work / (cli_seconds() - start);
+    }
+    *rate = cli_summarize(rates, SAMPLES).median;
+    return QM_OK;
+}
+
+static qm_status measure_all(qm_device *device, const qm_tensor *memory, cli_ceilings *ceilings) {
+    const qm_peak_code *code = qm_cpu_kernel_set(device)->peaks;
+    const double rounds = (double)ROUNDS * device->limits.threads;
+    QM_TRY(dispatch(device, memory, TOUCH));
+    QM_TRY(measure(device, memory, READ, MEMORY_BYTES, &ceilings->read_bytes));
+    QM_TRY(measure(device, memory, INTEGER, rounds * code->integer_multiply_adds,
+                   &ceilings->integer_macs));
+    return measure(device, memory, FLOATING, rounds * code->float_multiply_adds,
+                   &ceilings->float_macs);
+}
+
+qm_status cli_measure_ceilings(qm_device *device, cli_ceilings *ceilings) {
+    if (device->backend != &qm_cpu_backend) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "ceilings can be measured only on the CPU");
+    }
+    qm_buffer *buffer = NULL;
+    QM_TRY(qm_buffer_create(device, MEMORY_BYTES, &buffer));
+    const qm_tensor memory = qm_tensor_view(buffer, 0, QM_TYPE_I32, MEMORY_BYTES / 4, 1, 1);
+    const qm_status status = measure_all(device, &memory, ceilings);
+    qm_buffer_release(buffer);
+    return status;
+}
