@@ -1,0 +1,163 @@
+#include "base/common.h"
+#include "cli/compute.h"
+#include "cli/console.h"
+
+#include <qmill/quantize.h>
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define MIB (1024.0 * 1024.0)
+
+enum { NAME_COLUMN = 32 };
+
+typedef struct totals {
+    size_t tensors;
+    size_t stand_ins;
+    double weights;
+    double bytes;
+} totals;
+
+static void print_tensor(const qm_quantize_progress *progress) {
+    const qm_gguf_tensor *tensor = progress->tensor;
+    const size_t length = strlen(tensor->name);
+    cli_print_escaped(stdout, tensor->name, length);
+    printf("%*s %-7s %10.3f %10.6f", (int)(NAME_COLUMN - qm_min(length, NAME_COLUMN)), "",
+           qm_type_name(tensor->type), (double)tensor->bytes / MIB, progress->error);
+    if (progress->wanted_type != tensor->type) {
+        printf("  rows of %llu do not fit %s", (unsigned long long)tensor->shape[0],
+               qm_type_name(progress->wanted_type));
+    }
+    putchar('\n');
+}
+
+static qm_status show_progress(const qm_quantize_progress *progress, void *user) {
+    if (cli_take_interrupt()) {
+        return QM_FAIL(QM_ERR_CANCELLED, "interrupted; nothing was written");
+    }
+    const qm_gguf_tensor *tensor = progress->tensor;
+    if (progress->tensor_done) {
+        totals *sum = user;
+        cli_progress_clear();
+        if (sum->tensors++ == 0) {
+            printf("%-*s %-7s %10s %10s\n", NAME_COLUMN, "tensor", "type", "MiB", "rel. RMSE");
+        }
+        print_tensor(progress);
+        fflush(stdout);
+        sum->stand_ins += progress->wanted_type != tensor->type;
+        sum->bytes += (double)tensor->bytes;
+        sum->weights +=
+            (double)(tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3]);
+    }
+    cli_progress(tensor->name, progress->fraction);
+    return QM_OK;
+}
+
+static void print_totals(const totals *sum, double seconds) {
+    printf("%zu tensors, %.1f MiB, %.2f bits a weight, in %.1f s\n", sum->tensors, sum->bytes / MIB,
+           sum->weights > 0 ? 8 * sum->bytes / sum->weights : 0, seconds);
+    if (sum->stand_ins > 0) {
+        printf("%zu of them took a wider type, as their rows are not a whole number of blocks\n",
+               sum->stand_ins);
+    }
+}
+
+static bool is_mix(const char *name) {
+    for (size_t i = 0; qm_mix_name(i) != NULL; i++) {
+        if (strcasecmp(name, qm_mix_name(i)) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Cuts each PATTERN=TYPE, which lives in argv, in two. Returns the first that is malformed. */
+static const char *parse_overrides(const cli_list *texts, qm_type_override *overrides) {
+    for (size_t i = 0; i < texts->count; i++) {
+        char *equals = strrchr(texts->items[i], '=');
+        if (equals == NULL || equals == texts->items[i] ||
+            qm_type_from_name(equals + 1, &overrides[i].type) != QM_OK ||
+            !qm_type_supported(overrides[i].type)) {
+            return texts->items[i];
+        }
+        *equals = '\0';
+        overrides[i].pattern = texts->items[i];
+    }
+    return NULL;
+}
+
+/* Dying of one would leave a partial file behind. */
+static void catch_signals(void) {
+    cli_catch_interrupts();
+    struct sigaction as_for_interrupt;
+    sigaction(SIGINT, NULL, &as_for_interrupt);
+    sigaction(SIGTERM, &as_for_interrupt, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static int run(const cli_command *command, int argc, char **argv) {
+    const char *source = NULL;
+    const char *output = NULL;
+    const char *mix = NULL;
+    cli_list override_texts = {0};
+    cli_compute compute = {0};
+    qm_type_override overrides[CLI_MAX_REPEATS];
+    totals sum = {0};
+    qm_quantize_options options = {
+        .size = sizeof options,
+        .overrides = overrides,
+        .progress = show_progress,
+        .progress_user = &sum,
+    };
+    const cli_option table[] = {
+        {NULL, "SRC", "a GGUF file, or a Hugging Face folder of safetensors", true,
+         .text = &source},
+        {NULL, "OUT", "the GGUF file to write", true, .text = &output},
+        {NULL, "TYPE", "one of the types below, in either case", true, .text = &mix},
+        {"--tensor-type", "PATTERN=TYPE", "the type of the matrices that a regex finds; repeatable",
+         .list = &override_texts},
+        {"--pure", NULL, "one type for all matrices, instead of a mix", .flag = &options.pure},
+        {.more = cli_compute_options(&compute)},
+        {0},
+    };
+    cli_parse(command, table, argc, argv);
+    if (!is_mix(mix)) {
+        return cli_misuse(command, "unknown type '%s'; q4_k_m and q8_0 are the usual ones", mix);
+    }
+    const char *malformed = parse_overrides(&override_texts, overrides);
+    if (malformed != NULL) {
+        return cli_misuse(command,
+                          "--tensor-type takes PATTERN=TYPE, such as ffn_down=q6_k, not '%s'",
+                          malformed);
+    }
+    options.override_count = override_texts.count;
+
+    catch_signals();
+    const double start = cli_seconds();
+    qm_status status = cli_compute_open(&compute);
+    if (status == QM_OK) {
+        status = qm_quantize(compute.device, source, output, mix, &options);
+    }
+    cli_progress_clear();
+    if (status == QM_OK) {
+        print_totals(&sum, cli_seconds() - start);
+    }
+    return cli_compute_finish(&compute, status);
+}
+
+const cli_command cli_quantize = {
+    .name = "quantize",
+    .summary = "Write a quantized GGUF from a GGUF or a Hugging Face folder",
+    .usage = "SRC OUT TYPE [OPTIONS]",
+    .examples = "  qmill quantize SmolLM2-135M-Instruct smol.gguf q8_0\n"
+                "  qmill quantize model-f16.gguf model.gguf q4_k_m\n"
+                "  qmill quantize model-f16.gguf model.gguf tq4_1s --tensor-type ffn_down=q4_k\n"
+                "\nTypes:\n"
+                "  f32 f16 bf16 q8_0 q4_0 q4_1 q5_0 q5_1\n"
+                "  q2_k q3_k_s q3_k_m q3_k_l q4_k_s q4_k_m q5_k_s q5_k_m q6_k\n"
+                "  iq4_nl iq4_xs mxfp4 mxfp4_moe tq3_1s tq4_1s\n"
+                "  q3_k, q4_k and q5_k mean the _m mixes; in --tensor-type, the plain types.\n",
+    .run = run,
+};

@@ -1,0 +1,93 @@
+/* A Hugging Face folder as a source. */
+#include "base/common.h"
+#include "model/import/tokenizer.h"
+#include "model/import/weights.h"
+#include "model/quantize/entries.h"
+
+#include <dirent.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A GGUF beside the checkpoint is an earlier output. Anything else there may be an input. */
+static qm_status protect_files(const char *folder, const char *output) {
+    DIR *listing = opendir(folder);
+    if (listing == NULL) {
+        return QM_FAIL(QM_ERR_IO, "cannot list the folder '%s'", folder);
+    }
+    qm_status status = QM_OK;
+    const struct dirent *entry = NULL;
+    while (status == QM_OK && (entry = readdir(listing)) != NULL) {
+        if (fnmatch("*.gguf", entry->d_name, FNM_CASEFOLD) != 0) {
+            char path[PATH_MAX];
+            snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
+            status = qm_source_protect(path, output);
+        }
+    }
+    closedir(listing);
+    return status;
+}
+
+/* The folder's name, or in a Hugging Face cache the NAME of models--OWNER--NAME/snapshots/HASH. */
+static const char *model_name(char *path) {
+    char *snapshots = strstr(path, "/snapshots/");
+    if (snapshots == NULL || strstr(path, "/models--") == NULL) {
+        return strrchr(path, '/') + 1;
+    }
+    *snapshots = '\0';
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    while (strstr(name, "--") != NULL) {
+        name = strstr(name, "--") + 2;
+    }
+    return name;
+}
+
+static qm_status write_identity(const char *folder, const char *architecture,
+                                qm_gguf_writer *writer) {
+    qm_entries general = {.writer = writer, .prefix = "general"};
+    qm_put_text(&general, "architecture", architecture);
+    qm_put_text(&general, "type", "model");
+    char path[PATH_MAX];
+    if (realpath(folder, path) != NULL) {
+        qm_put_text(&general, "name", model_name(path));
+    }
+    return general.status;
+}
+
+static qm_status import(qm_source *source, const char *folder, const json_t *json,
+                        qm_gguf_writer *writer) {
+    qm_import_config config;
+    QM_TRY(qm_import_config_read(json, &config));
+    QM_TRY(qm_checkpoint_open(source->state, folder));
+    QM_TRY(qm_import_weights(source, &config, source->state));
+    QM_TRY(write_identity(folder, config.architecture, writer));
+    QM_TRY(qm_import_config_write(&config, writer));
+    return qm_import_tokenizer(folder, json, config.vocab_size, writer);
+}
+
+static void release(qm_source *source) {
+    qm_import_weights_release(source);
+    qm_checkpoint_close(source->state);
+    free(source->state);
+}
+
+qm_status qm_source_open_folder(qm_source *source, const char *path, const char *output,
+                                qm_gguf_writer *writer) {
+    if (!qm_file_exists(path, "config.json")) {
+        return QM_FAIL(QM_ERR_IO, "'%s' has no config.json, so it is not a model's folder%s", path,
+                       qm_file_exists(path, "snapshots") ? ": name one of its snapshots" : "");
+    }
+    QM_TRY(protect_files(path, output));
+    source->state = calloc(1, sizeof(qm_checkpoint));
+    if (source->state == NULL) {
+        return qm_out_of_memory();
+    }
+    source->release = release;
+    json_t *json = NULL;
+    QM_TRY(qm_json_load(path, "config.json", QM_REQUIRED, &json));
+    const qm_status status = import(source, path, json, writer);
+    json_decref(json);
+    return status;
+}

@@ -1,0 +1,194 @@
+/* A safetensors file is a u64 length, that many bytes of JSON, and the data. The JSON maps each
+ * name to {"dtype", "shape", "data_offsets": [begin, end]}, with offsets from the start of the
+ * data. */
+#include "model/import/safetensors.h"
+
+#include "base/common.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define SINGLE_FILE "model.safetensors"
+#define INDEX_FILE "model.safetensors.index.json"
+#define MAX_EXACT ((uint64_t)1 << 53) /* up to here, a JSON real holds every whole number */
+
+static const struct {
+    const char *name;
+    qm_type type;
+    size_t bytes;
+} dtypes[] = {{"F32", QM_TYPE_F32, 4}, {"F16", QM_TYPE_F16, 2}, {"BF16", QM_TYPE_BF16, 2}};
+
+/* Leaves the size of one element in tensor->bytes. */
+static qm_status read_type(const json_t *entry, qm_gguf_tensor *tensor) {
+    for (size_t i = 0; i < QM_COUNT(dtypes); i++) {
+        if (qm_json_says(entry, "dtype", dtypes[i].name)) {
+            tensor->type = dtypes[i].type;
+            tensor->bytes = dtypes[i].bytes;
+            return QM_OK;
+        }
+    }
+    return QM_FAIL(QM_ERR_UNSUPPORTED,
+                   "tensor '%s' has type '%s'; qmill imports unquantized F32, F16 and BF16 weights",
+                   tensor->name, qm_json_text(entry, "dtype"));
+}
+
+static bool read_shape(const json_t *shape, qm_gguf_tensor *tensor) {
+    if (!json_is_array(shape) || json_array_size(shape) > QM_MAX_DIMS) {
+        return false;
+    }
+    tensor->dims = (uint32_t)json_array_size(shape);
+    for (size_t i = 0; i < tensor->dims; i++) {
+        const json_t *extent = json_array_get(shape, tensor->dims - 1 - i);
+        if (!qm_json_whole(extent, MAX_EXACT, &tensor->shape[i]) ||
+            __builtin_mul_overflow(tensor->bytes, tensor->shape[i], &tensor->bytes)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static qm_status read_tensor(const json_t *entry, qm_string data, const char *file,
+                             qm_gguf_tensor *tensor) {
+    QM_TRY(read_type(entry, tensor));
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    uint64_t begin = 0;
+    uint64_t end = 0;
+    if (!read_shape(json_object_get(entry, "shape"), tensor) ||
+        !qm_json_whole(json_array_get(offsets, 0), MAX_EXACT, &begin) ||
+        !qm_json_whole(json_array_get(offsets, 1), MAX_EXACT, &end) || end < begin ||
+        end - begin != tensor->bytes) {
+        return QM_FAIL(QM_ERR_DATA, "%s is corrupt: the shape and offsets of '%s' do not agree",
+                       file, tensor->name);
+    }
+    if (end > data.length) {
+        return QM_FAIL(QM_ERR_DATA, "%s is truncated: it ends before tensor '%s' does", file,
+                       tensor->name);
+    }
+    tensor->data = data.data + begin;
+    return QM_OK;
+}
+
+static qm_status read_header(qm_shard *shard, const char *file, qm_string *data) {
+    const qm_string contents = shard->contents;
+    uint64_t length = 0;
+    if (contents.length <= sizeof length || contents.data[sizeof length] != '{') {
+        return QM_FAIL(QM_ERR_DATA, "%s is truncated, or is not a safetensors file", file);
+    }
+    memcpy(&length, contents.data, sizeof length);
+    if (length > contents.length - sizeof length) {
+        return QM_FAIL(QM_ERR_DATA, "%s is truncated: it ends within its header", file);
+    }
+    const qm_string header = {contents.data + sizeof length, length};
+    *data = (qm_string){header.data + length, contents.length - sizeof length - length};
+    return qm_json_parse(header, file, &shard->header);
+}
+
+static qm_status add_shard(qm_checkpoint *checkpoint, const char *folder, const char *file) {
+    qm_shard *shards =
+        reallocarray(checkpoint->shards, checkpoint->shard_count + 1, sizeof *shards);
+    if (shards == NULL) {
+        return qm_out_of_memory();
+    }
+    checkpoint->shards = shards;
+    qm_shard *shard = &shards[checkpoint->shard_count++];
+    *shard = (qm_shard){0};
+    qm_string data = {0};
+    QM_TRY(qm_file_map(folder, file, &shard->contents));
+    QM_TRY(read_header(shard, file, &data));
+    json_object_del(shard->header, "__metadata__");
+
+    const size_t room = checkpoint->count + json_object_size(shard->header) + 1;
+    qm_checkpoint_tensor *tensors = reallocarray(checkpoint->tensors, room, sizeof *tensors);
+    if (tensors == NULL) {
+        return qm_out_of_memory();
+    }
+    checkpoint->tensors = tensors;
+    const char *name = NULL;
+    json_t *entry = NULL;
+    json_object_foreach(shard->header, name, entry) {
+        qm_gguf_tensor tensor = {.name = name, .shape = {1, 1, 1, 1}};
+        QM_TRY(read_tensor(entry, data, file, &tensor));
+        tensors[checkpoint->count++] = (qm_checkpoint_tensor){.tensor = tensor};
+    }
+    return QM_OK;
+}
+
+/* `seen` is an empty object, to serve as the set of the files that are open. */
+static qm_status add_listed_shards(qm_checkpoint *checkpoint, const char *folder, json_t *index,
+                                   json_t *seen) {
+    json_t *files = json_object_get(index, "weight_map");
+    if (json_object_size(files) == 0) {
+        return QM_FAIL(QM_ERR_DATA, INDEX_FILE " has no weight_map");
+    }
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(files, name, value) {
+        const char *file = json_is_string(value) ? json_string_value(value) : "";
+        if (file[0] == '\0' || strchr(file, '/') != NULL) {
+            return QM_FAIL(QM_ERR_DATA,
+                           INDEX_FILE " puts '%s' in '%s', which is outside its folder", name,
+                           file);
+        }
+        if (json_object_get(seen, file) == NULL) {
+            if (json_object_set_new(seen, file, json_true()) != 0) {
+                return qm_out_of_memory();
+            }
+            QM_TRY(add_shard(checkpoint, folder, file));
+        }
+    }
+    return QM_OK;
+}
+
+static qm_status add_shards(qm_checkpoint *checkpoint, const char *folder) {
+    if (qm_file_exists(folder, SINGLE_FILE)) {
+        return add_shard(checkpoint, folder, SINGLE_FILE);
+    }
+    if (!qm_file_exists(folder, INDEX_FILE)) {
+        return QM_FAIL(QM_ERR_IO,
+                       "'%s' has neither " SINGLE_FILE " nor " INDEX_FILE
+                       " (qmill does not read PyTorch .bin files)",
+                       folder);
+    }
+    json_t *index = NULL;
+    QM_TRY(qm_json_load(folder, INDEX_FILE, QM_REQUIRED, &index));
+    json_t *seen = json_object();
+    const qm_status status =
+        seen ? add_listed_shards(checkpoint, folder, index, seen) : qm_out_of_memory();
+    json_decref(seen);
+    json_decref(index);
+    return status;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const qm_checkpoint_tensor *)a)->tensor.name,
+                  ((const qm_checkpoint_tensor *)b)->tensor.name);
+}
+
+qm_status qm_checkpoint_open(qm_checkpoint *checkpoint, const char *folder) {
+    QM_TRY(add_shards(checkpoint, folder));
+    if (checkpoint->count == 0) {
+        return QM_FAIL(QM_ERR_DATA, "the safetensors in '%s' hold no tensors", folder);
+    }
+    qm_checkpoint_tensor *tensors = checkpoint->tensors;
+    qsort(tensors, checkpoint->count, sizeof *tensors, compare_names);
+    for (size_t i = 1; i < checkpoint->count; i++) {
+        if (compare_names(&tensors[i - 1], &tensors[i]) == 0) {
+            return QM_FAIL(QM_ERR_DATA, "tensor '%s' is in two shards", tensors[i].tensor.name);
+        }
+    }
+    return QM_OK;
+}
+
+void qm_checkpoint_close(qm_checkpoint *checkpoint) {
+    for (size_t i = 0; i < checkpoint->shard_count; i++) {
+        json_decref(checkpoint->shards[i].header);
+        qm_file_unmap(checkpoint->shards[i].contents);
+    }
+    free(checkpoint->shards);
+    free(checkpoint->tensors);
+}
+
+qm_checkpoint_tensor *qm_checkpoint_find(const qm_checkpoint *checkpoint, const char *name) {
+    const qm_checkpoint_tensor key = {.tensor.name = name};
+    return bsearch(&key, checkpoint->tensors, checkpoint->count, sizeof key, compare_names);
+}

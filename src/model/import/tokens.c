@@ -1,0 +1,92 @@
+#include "model/import/tokens.h"
+
+#include "base/common.h"
+#include "model/quantize/entries.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+qm_status qm_token_list_init(qm_token_list *list, uint32_t size) {
+    list->texts = calloc(size, sizeof *list->texts);
+    list->kinds = calloc(size, sizeof *list->kinds);
+    list->scores = calloc(size, sizeof *list->scores);
+    if (list->texts == NULL || list->kinds == NULL || list->scores == NULL) {
+        return qm_out_of_memory();
+    }
+    list->size = size;
+    return QM_OK;
+}
+
+static void free_strings(qm_string *strings, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        free((void *)strings[i].data);
+    }
+    free(strings);
+}
+
+void qm_token_list_release(qm_token_list *list) {
+    free_strings(list->texts, list->size);
+    free_strings(list->merges, list->merge_count);
+    free(list->kinds);
+    free(list->scores);
+}
+
+qm_status qm_token_list_set(qm_token_list *list, uint64_t id, qm_string text, int32_t kind) {
+    if (id >= list->size) {
+        return QM_FAIL(QM_ERR_DATA,
+                       "the tokenizer does not belong to this model: it has token %" PRIu64
+                       ", and vocab_size is %u",
+                       id, list->size);
+    }
+    char *copy = malloc(text.length + 1);
+    if (copy == NULL) {
+        return qm_out_of_memory();
+    }
+    const size_t nul_bytes = strlen(QM_JSON_NUL);
+    size_t length = 0;
+    for (size_t at = 0; at < text.length;) {
+        if (text.length - at >= nul_bytes && memcmp(text.data + at, QM_JSON_NUL, nul_bytes) == 0) {
+            copy[length++] = '\0';
+            at += nul_bytes;
+        } else {
+            copy[length++] = text.data[at++];
+        }
+    }
+    free((void *)list->texts[id].data);
+    list->texts[id] = (qm_string){copy, length};
+    list->kinds[id] = kind;
+    return QM_OK;
+}
+
+int64_t qm_token_list_find(const qm_token_list *list, const char *text) {
+    for (uint32_t id = 0; id < list->size; id++) {
+        if (list->texts[id].data != NULL && qm_string_is(list->texts[id], text)) {
+            return id;
+        }
+    }
+    return -1;
+}
+
+qm_status qm_token_list_write(qm_token_list *list, qm_gguf_writer *writer) {
+    for (uint32_t id = 0; id < list->size; id++) {
+        if (list->texts[id].data == NULL) {
+            char text[24];
+            const size_t length = (size_t)snprintf(text, sizeof text, "[PAD%u]", id);
+            QM_TRY(qm_token_list_set(list, id, (qm_string){text, length}, QM_PIECE_UNUSED));
+        }
+    }
+    qm_entries entries = {.writer = writer, .prefix = "tokenizer.ggml"};
+    qm_put_text(&entries, "model", list->pre_tokenizer ? "gpt2" : "llama");
+    qm_put_text(&entries, "pre", list->pre_tokenizer ? list->pre_tokenizer : "default");
+    qm_put_array(&entries, "tokens", QM_GGUF_STRING, list->texts, list->size);
+    qm_put_array(&entries, "token_type", QM_GGUF_I32, list->kinds, list->size);
+    if (list->pre_tokenizer != NULL) {
+        qm_put_array(&entries, "merges", QM_GGUF_STRING, list->merges, list->merge_count);
+    } else {
+        qm_put_array(&entries, "scores", QM_GGUF_F32, list->scores, list->size);
+        qm_put_bool(&entries, "add_space_prefix", list->space_prefix);
+    }
+    return entries.status;
+}

@@ -1,0 +1,49 @@
+/* A vocabulary on its way into a GGUF, and the readers that fill it. */
+#ifndef QM_MODEL_IMPORT_TOKENS_H
+#define QM_MODEL_IMPORT_TOKENS_H
+
+#include "model/import/files.h"
+
+/* The values of tokenizer.ggml.token_type, which are also SentencePiece's. */
+enum {
+    QM_PIECE_NORMAL = 1,
+    QM_PIECE_UNKNOWN = 2,
+    QM_PIECE_CONTROL = 3,
+    QM_PIECE_USER_DEFINED = 4,
+    QM_PIECE_UNUSED = 5,
+    QM_PIECE_BYTE = 6,
+};
+
+typedef struct qm_token_list {
+    uint32_t size;
+    qm_string *texts; /* owned, as are the merges; NULL where no token has that id yet */
+    int32_t *kinds;
+    float *scores;
+
+    const char *pre_tokenizer; /* byte-level BPE has one; NULL means SentencePiece */
+    qm_string *merges;         /* "left right"; for byte-level BPE */
+    size_t merge_count;
+    bool space_prefix; /* for SentencePiece */
+} qm_token_list;
+
+/* Fills in a zeroed list. Release it even after a failure. */
+qm_status qm_token_list_init(qm_token_list *list, uint32_t size);
+void qm_token_list_release(qm_token_list *list);
+
+/* Copies the text, with NUL for each QM_JSON_NUL. Fails for an id that the embeddings lack. */
+qm_status qm_token_list_set(qm_token_list *list, uint64_t id, qm_string text, int32_t kind);
+
+/* The id of a token, or -1. */
+int64_t qm_token_list_find(const qm_token_list *list, const char *text);
+
+/* Gives each id that has no token a placeholder, and writes the list. */
+qm_status qm_token_list_write(qm_token_list *list, qm_gguf_writer *writer);
+
+/* tokenizer.json, without its added tokens. */
+bool qm_tokenizer_json_is_byte_level(const json_t *json);
+qm_status qm_tokenizer_json_read(const json_t *json, qm_token_list *list);
+
+/* SentencePiece's tokenizer.model. */
+qm_status qm_sentencepiece_read(qm_string contents, qm_token_list *list);
+
+#endif

@@ -1,0 +1,175 @@
+#include "model/quantize/convert.h"
+
+#include "base/common.h"
+
+#include <qmill/op.h>
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    PIECE = 1024,             /* elements held as floats at once: whole blocks of every type */
+    WORKER_SHARE = 1 << 20,   /* elements in a batch: a fraction of a second, so Ctrl-C is prompt */
+    LARGEST_BATCH = 16 << 20, /* elements: bounds the memory, however many workers there are */
+};
+
+typedef struct batch {
+    const qm_conversion *conversion;
+    size_t rows;
+    uint8_t *encoded;
+    qm_energy *energies; /* one a row, so that their sum does not depend on who took which */
+} batch;
+
+qm_status qm_conversion_init(qm_conversion *conversion, const qm_source_tensor *source,
+                             qm_type type) {
+    const qm_gguf_tensor *header = &source->header;
+    const char *type_name = qm_type_name(header->type);
+    if (type_name == NULL || (type != header->type && !qm_type_supported(header->type))) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED,
+                       "tensor '%s' has type %s (id %u), which qmill cannot decode: start from an "
+                       "F16 or BF16 file",
+                       header->name, type_name ? type_name : "unknown", header->type);
+    }
+    const size_t elements =
+        header->shape[0] * header->shape[1] * header->shape[2] * header->shape[3];
+    const size_t row_length = source->interleave && header->dims == 1 ? 1 : header->shape[0];
+    *conversion = (qm_conversion){
+        .source = source,
+        .type = type,
+        .rows = elements == 0 ? 0 : elements / row_length,
+        .row_length = row_length,
+    };
+    QM_TRY(qm_row_size(header->type, row_length, &conversion->source_row_bytes));
+    return qm_row_size(type, row_length, &conversion->row_bytes);
+}
+
+static const uint8_t *source_row(const qm_conversion *conversion, size_t row) {
+    const qm_source_tensor *source = conversion->source;
+    if (source->interleave != 0) {
+        const size_t within = row % source->interleave;
+        row += within / 2 + within % 2 * (source->interleave / 2) - within;
+    }
+    const uint8_t *data = source->header.data;
+    if (source->slices != NULL) {
+        data = source->slices[row / source->header.shape[1]];
+        row %= source->header.shape[1];
+    }
+    return data + row * conversion->source_row_bytes;
+}
+
+static qm_energy measure(const float *values, const float *decoded, size_t count) {
+    qm_energy energy = {0};
+    for (size_t i = 0; i < count; i++) {
+        const double error = (double)decoded[i] - values[i];
+        energy.values += (double)values[i] * values[i];
+        energy.errors += error * error;
+    }
+    return energy;
+}
+
+static void add_energy(qm_energy *sum, qm_energy more) {
+    sum->values += more.values;
+    sum->errors += more.errors;
+}
+
+static qm_status convert_row(const qm_conversion *conversion, const uint8_t *from, uint8_t *to,
+                             qm_energy *energy) {
+    const qm_type source_type = conversion->source->header.type;
+    if (source_type == conversion->type) {
+        memcpy(to, from, conversion->row_bytes);
+        return QM_OK;
+    }
+    for (size_t done = 0; done < conversion->row_length; done += PIECE) {
+        const size_t count = qm_min(PIECE, conversion->row_length - done);
+        size_t from_offset = 0;
+        size_t to_offset = 0;
+        QM_TRY(qm_row_size(source_type, done, &from_offset));
+        QM_TRY(qm_row_size(conversion->type, done, &to_offset));
+
+        float values[PIECE];
+        float decoded[PIECE];
+        QM_TRY(qm_decode_row(source_type, from + from_offset, count, values));
+        QM_TRY(qm_encode_row(conversion->type, values, count, to + to_offset));
+        QM_TRY(qm_decode_row(conversion->type, to + to_offset, count, decoded));
+        add_energy(energy, measure(values, decoded, count));
+    }
+    if (!isfinite(energy->errors)) {
+        return QM_FAIL(QM_ERR_DATA, "a value is not finite, or is too large for %s",
+                       qm_type_name(conversion->type));
+    }
+    return QM_OK;
+}
+
+static qm_status convert_rows(qm_worker *worker, const void *arguments) {
+    const batch *work = arguments;
+    const qm_conversion *conversion = work->conversion;
+    for (;;) {
+        const size_t row = qm_worker_count_up(worker, 0, 1);
+        if (row >= work->rows) {
+            return QM_OK;
+        }
+        qm_energy energy = {0};
+        QM_TRY(convert_row(conversion, source_row(conversion, conversion->rows_done + row),
+                           work->encoded + row * conversion->row_bytes, &energy));
+        work->energies[row] = energy;
+    }
+}
+
+/* Lets go of the file's pages, which would otherwise count as ours until the whole model is done.
+ * Interleaving blurs the ends of the range, and costs at worst a page that is read again. */
+static void drop_pages(const qm_conversion *conversion, size_t rows) {
+    const uint8_t *first = source_row(conversion, conversion->rows_done);
+    const uint8_t *last = source_row(conversion, conversion->rows_done + rows - 1);
+    if (conversion->source->mapped && first <= last) {
+        first -= (uintptr_t)first % (uintptr_t)sysconf(_SC_PAGESIZE);
+        madvise((void *)first, (size_t)(last - first) + conversion->source_row_bytes,
+                MADV_DONTNEED);
+    }
+}
+
+static qm_status run_batch(qm_conversion *conversion, const batch *work, qm_device *device,
+                           qm_gguf_writer *writer) {
+    const qm_op op = {
+        .size = sizeof op,
+        .kind = QM_OP_TASK,
+        .label = conversion->source->header.name,
+        .task = convert_rows,
+        .arguments = work,
+        .argument_bytes = sizeof *work,
+    };
+    QM_TRY(qm_op_run(device, &op));
+    QM_TRY(qm_gguf_writer_write(writer, work->encoded, work->rows * conversion->row_bytes));
+    for (size_t row = 0; row < work->rows; row++) {
+        add_energy(&conversion->energy, work->energies[row]);
+    }
+    drop_pages(conversion, work->rows);
+    conversion->rows_done += work->rows;
+    return QM_OK;
+}
+
+/* A batch stays within one matrix, so that it reads one range of one file. */
+static size_t next_batch_rows(const qm_conversion *conversion, size_t workers) {
+    const size_t elements = qm_min(workers * WORKER_SHARE, LARGEST_BATCH);
+    const qm_source_tensor *source = conversion->source;
+    const size_t span = source->slices ? source->header.shape[1] : conversion->rows;
+    return qm_clamp(elements / conversion->row_length, 1, span - conversion->rows_done % span);
+}
+
+qm_status qm_conversion_step(qm_conversion *conversion, qm_device *device, qm_gguf_writer *writer) {
+    const size_t rows = next_batch_rows(conversion, qm_device_get_info(device)->threads);
+    const batch work = {
+        .conversion = conversion,
+        .rows = rows,
+        .encoded = malloc(rows * conversion->row_bytes),
+        .energies = calloc(rows, sizeof(qm_energy)),
+    };
+    const qm_status status = work.encoded && work.energies
+                                 ? run_batch(conversion, &work, device, writer)
+                                 : qm_out_of_memory();
+    free(work.encoded);
+    free(work.energies);
+    return status;
+}

@@ -1,0 +1,188 @@
+#include <qmill/quantize.h>
+
+#include "base/common.h"
+#include "model/quantize/convert.h"
+#include "model/quantize/entries.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+enum { QUANTIZATION_VERSION = 2 }; /* of ggml's block layouts */
+
+typedef struct planned_tensor {
+    qm_type wanted;
+    qm_gguf_tensor header;
+    qm_conversion conversion;
+} planned_tensor;
+
+typedef struct quantizer {
+    qm_device *device;
+    const qm_mix *mix;
+    qm_quantize_options options;
+    qm_gguf_writer *writer;
+    qm_source source;
+    planned_tensor *plan; /* one for each of the source's tensors */
+    size_t total_bytes;
+    size_t bytes_done;
+} quantizer;
+
+static qm_type default_type(const quantizer *q, const qm_source_tensor *tensor) {
+    if (!qm_mix_covers(&tensor->header)) {
+        return tensor->stored_as_f32 ? QM_TYPE_F32 : tensor->header.type;
+    }
+    return q->options.pure ? qm_mix_main_type(q->mix)
+                           : qm_mix_choose(q->mix, &q->source.shape, &tensor->header);
+}
+
+static qm_status override_matches(quantizer *q, const qm_type_override *override,
+                                  const pcre2_code *pattern, pcre2_match_data *match) {
+    bool used = false;
+    for (size_t i = 0; i < q->source.count; i++) {
+        const qm_gguf_tensor *tensor = &q->source.tensors[i].header;
+        const int result = pcre2_match(pattern, (PCRE2_SPTR)tensor->name, PCRE2_ZERO_TERMINATED, 0,
+                                       0, match, NULL);
+        if (result < PCRE2_ERROR_NOMATCH) {
+            return QM_FAIL(QM_ERR_LIMIT, "cannot search for the pattern '%s' (PCRE2 error %d)",
+                           override->pattern, result);
+        }
+        if (result >= 0 && qm_mix_covers(tensor)) {
+            q->plan[i].wanted = override->type;
+            used = true;
+        }
+    }
+    if (!used) {
+        return QM_FAIL(QM_ERR_ARGUMENT,
+                       "the pattern '%s' matches no weight matrix; their names are like "
+                       "blk.0.ffn_down.weight",
+                       override->pattern);
+    }
+    return QM_OK;
+}
+
+static qm_status apply_override(quantizer *q, const qm_type_override *override) {
+    if (override->pattern == NULL || !qm_type_supported(override->type)) {
+        return QM_FAIL(QM_ERR_ARGUMENT,
+                       "an override needs a pattern and a type that qmill encodes");
+    }
+    int error = 0;
+    PCRE2_SIZE offset = 0;
+    pcre2_code *pattern = pcre2_compile((PCRE2_SPTR) override->pattern, PCRE2_ZERO_TERMINATED, 0,
+                                        &error, &offset, NULL);
+    if (pattern == NULL) {
+        PCRE2_UCHAR reason[120];
+        pcre2_get_error_message(error, reason, sizeof reason);
+        return QM_FAIL(QM_ERR_ARGUMENT, "the pattern '%s' is not a regular expression: %s",
+                       override->pattern, (const char *)reason);
+    }
+    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
+    const qm_status status =
+        match ? override_matches(q, override, pattern, match) : qm_out_of_memory();
+    pcre2_match_data_free(match);
+    pcre2_code_free(pattern);
+    return status;
+}
+
+static qm_status choose_types(quantizer *q) {
+    for (size_t i = 0; i < q->source.count; i++) {
+        q->plan[i].wanted = default_type(q, &q->source.tensors[i]);
+    }
+    /* Last to first, so that the first match wins. */
+    for (size_t i = q->options.override_count; i-- > 0;) {
+        QM_TRY(apply_override(q, &q->options.overrides[i]));
+    }
+    return QM_OK;
+}
+
+static qm_status describe_output(quantizer *q) {
+    for (size_t i = 0; i < q->source.count; i++) {
+        const qm_source_tensor *source = &q->source.tensors[i];
+        planned_tensor *tensor = &q->plan[i];
+        const qm_type type = qm_mix_fit(tensor->wanted, source->header.shape[0]);
+        QM_TRY(qm_conversion_init(&tensor->conversion, source, type));
+        tensor->header = source->header;
+        tensor->header.type = type;
+        tensor->header.data = NULL;
+        tensor->header.bytes = tensor->conversion.rows * tensor->conversion.row_bytes;
+        q->total_bytes += tensor->header.bytes;
+        QM_TRY(qm_gguf_writer_add_tensor(q->writer, &tensor->header));
+    }
+    qm_entries general = {.writer = q->writer, .prefix = "general"};
+    qm_put_u32(&general, "file_type", qm_mix_file_type(q->mix));
+    qm_put_u32(&general, "quantization_version", QUANTIZATION_VERSION);
+    return general.status;
+}
+
+static qm_status report(const quantizer *q, const planned_tensor *tensor) {
+    if (q->options.progress == NULL) {
+        return QM_OK;
+    }
+    const qm_conversion *conversion = &tensor->conversion;
+    const size_t bytes = q->bytes_done + conversion->rows_done * conversion->row_bytes;
+    const qm_energy energy = conversion->energy;
+    const qm_quantize_progress progress = {
+        .fraction = (double)bytes / (double)qm_max(q->total_bytes, 1),
+        .tensor = &tensor->header,
+        .wanted_type = tensor->wanted,
+        .tensor_done = conversion->rows_done == conversion->rows,
+        .error = energy.values > 0 ? sqrt(energy.errors / energy.values) : 0,
+    };
+    return q->options.progress(&progress, q->options.progress_user);
+}
+
+static qm_status write_tensor(quantizer *q, planned_tensor *tensor) {
+    QM_TRY(report(q, tensor));
+    while (tensor->conversion.rows_done < tensor->conversion.rows) {
+        QM_TRY(qm_conversion_step(&tensor->conversion, q->device, q->writer));
+        QM_TRY(report(q, tensor));
+    }
+    q->bytes_done += tensor->header.bytes;
+    return QM_OK;
+}
+
+static qm_status run(quantizer *q, const char *source, const char *output) {
+    QM_TRY(qm_gguf_writer_open(output, &q->writer));
+    struct stat info;
+    if (stat(source, &info) == 0 && S_ISDIR(info.st_mode)) {
+        QM_TRY(qm_source_open_folder(&q->source, source, output, q->writer));
+    } else {
+        QM_TRY(qm_source_open_gguf(&q->source, source, output, q->writer));
+    }
+    if (q->source.count == 0) {
+        return QM_FAIL(QM_ERR_DATA, "'%s' holds no tensors", source);
+    }
+    q->plan = calloc(q->source.count, sizeof *q->plan);
+    if (q->plan == NULL) {
+        return qm_out_of_memory();
+    }
+    QM_TRY(choose_types(q));
+    QM_TRY(describe_output(q));
+    for (size_t i = 0; i < q->source.count; i++) {
+        QM_TRY(write_tensor(q, &q->plan[i]));
+    }
+    return qm_gguf_writer_finish(q->writer);
+}
+
+qm_status qm_quantize(qm_device *device, const char *source, const char *output, const char *mix,
+                      const qm_quantize_options *options) {
+    if (device == NULL || source == NULL || output == NULL || mix == NULL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "qm_quantize needs a device, two paths and a mix");
+    }
+    quantizer q = {.device = device};
+    QM_TRY(qm_read_sized(&q.options, sizeof q.options, options, "qm_quantize_options"));
+    if (q.options.override_count > 0 && q.options.overrides == NULL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "override_count is set, but overrides is NULL");
+    }
+    QM_TRY(qm_mix_find(mix, &q.mix));
+
+    const qm_status status = run(&q, source, output);
+    free(q.plan);
+    if (q.source.release != NULL) {
+        q.source.release(&q.source);
+    }
+    qm_gguf_writer_close(q.writer);
+    return status;
+}

@@ -1,0 +1,100 @@
+/* A GGUF as a source. */
+#include "model/quantize/source.h"
+
+#include "base/common.h"
+#include "model/metadata.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+qm_status qm_source_protect(const char *input, const char *output) {
+    struct stat in;
+    struct stat out;
+    if (stat(input, &in) == 0 && stat(output, &out) == 0 && in.st_dev == out.st_dev &&
+        in.st_ino == out.st_ino) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "'%s' is part of the source: give the output another name",
+                       output);
+    }
+    return QM_OK;
+}
+
+static qm_status protect_shards(const qm_gguf *file, const char *path, const char *output) {
+    QM_TRY(qm_source_protect(path, output));
+    int64_t count = 1;
+    QM_TRY(qm_metadata_int(file, "split.count", QM_OPTIONAL, &count));
+    const int prefix = (int)strlen(path) - (int)strlen("00001-of-00002.gguf");
+    for (int64_t shard = 2; shard <= count && prefix >= 0; shard++) {
+        char name[PATH_MAX];
+        snprintf(name, sizeof name, "%.*s%05d-of-%05d.gguf", prefix, path, (int)shard, (int)count);
+        QM_TRY(qm_source_protect(name, output));
+    }
+    return QM_OK;
+}
+
+/* Of a count that is given layer by layer, the first. 0 if the file has none. */
+static uint32_t read_count(const qm_gguf *file, qm_string architecture, const char *name) {
+    char key[160];
+    snprintf(key, sizeof key, "%.*s.%s", qm_string_shown(architecture), architecture.data, name);
+    const qm_gguf_entry *entry = qm_gguf_find_entry(file, key);
+    int64_t count = 0;
+    if (entry == NULL || qm_gguf_entry_int(entry, 0, &count) != QM_OK) {
+        return 0;
+    }
+    return (uint32_t)count;
+}
+
+static qm_status read_shape(const qm_gguf *file, qm_mix_shape *shape) {
+    qm_string architecture = {"", 0};
+    QM_TRY(qm_metadata_string(file, "general.architecture", QM_OPTIONAL, &architecture));
+    const uint32_t heads = read_count(file, architecture, "attention.head_count");
+    const uint32_t kv_heads = read_count(file, architecture, "attention.head_count_kv");
+    *shape = (qm_mix_shape){
+        .layers = read_count(file, architecture, "block_count"),
+        .heads = heads,
+        .kv_heads = kv_heads ? kv_heads : heads,
+        .experts = read_count(file, architecture, "expert_count"),
+        .tied = qm_gguf_find_tensor(file, "output.weight") == NULL,
+    };
+    return QM_OK;
+}
+
+static bool describes_layout(const char *key) {
+    return strncmp(key, "split.", strlen("split.")) == 0 || strcmp(key, "general.alignment") == 0;
+}
+
+static void release(qm_source *source) {
+    qm_gguf_close(source->state);
+    free(source->tensors);
+}
+
+qm_status qm_source_open_gguf(qm_source *source, const char *path, const char *output,
+                              qm_gguf_writer *writer) {
+    qm_gguf *file = NULL;
+    QM_TRY(qm_gguf_open(path, &file));
+    source->state = file;
+    source->release = release;
+    QM_TRY(protect_shards(file, path, output));
+    QM_TRY(read_shape(file, &source->shape));
+
+    for (size_t i = 0; i < qm_gguf_entry_count(file); i++) {
+        const qm_gguf_entry *entry = qm_gguf_entry_at(file, i);
+        if (!describes_layout(entry->key)) {
+            QM_TRY(qm_gguf_writer_set(writer, entry));
+        }
+    }
+
+    const size_t count = qm_gguf_tensor_count(file);
+    source->tensors = calloc(qm_max(count, 1), sizeof *source->tensors);
+    if (source->tensors == NULL) {
+        return qm_out_of_memory();
+    }
+    source->count = count;
+    for (size_t i = 0; i < count; i++) {
+        source->tensors[i] =
+            (qm_source_tensor){.header = *qm_gguf_tensor_at(file, i), .mapped = true};
+    }
+    return QM_OK;
+}
