@@ -1,0 +1,117 @@
+"""Imported checkpoints give the logits that transformers does, in qmill and in llama.cpp."""
+
+import io
+import random
+
+import pytest
+from support.checkpoints import write_folder, write_tokenizer
+from support.logits import llama_cpp_logits, qmill_logits
+from support.models import Model, nmse
+from support.tools import require_module
+
+TEXT = "Why is the sky blue? Air scatters 450 nm light more than the red end of the spectrum does."
+
+SHAPE = {
+    "vocab_size": 288,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 256,
+}
+SCALED = {"rope_theta": 5e4, "factor": 4.0, "original_max_position_embeddings": 64}
+LLAMA3 = SCALED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+YARN = SCALED | {"rope_type": "yarn"}
+EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+VARIANTS = {
+    "llama": ("llama", {}),
+    "tied": ("llama", {"tie_word_embeddings": True, "head_dim": 32}),
+    "biases": ("llama", {"attention_bias": True, "mlp_bias": True}),
+    "llama3": ("llama", {"rope_parameters": LLAMA3}),
+    "linear": ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 2.0}}),
+    "yarn": ("llama", {"rope_parameters": YARN}),
+    "yarn-magnitude": ("llama", {"rope_parameters": YARN | {"attention_factor": 1.4}}),
+    "mistral": ("mistral", {"sliding_window": 128}),
+    "mixtral": ("mixtral", {"num_local_experts": 4}),
+    "qwen2": ("qwen2", {}),
+    "qwen2-yarn": ("qwen2", {"rope_parameters": YARN}),
+    "qwen3": ("qwen3", {"head_dim": 32}),
+    "qwen3moe": ("qwen3_moe", EXPERTS | {"norm_topk_prob": True}),
+}
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return require_module("torch")
+
+
+@pytest.fixture(scope="module")
+def transformers():
+    return require_module("transformers")
+
+
+@pytest.fixture(params=VARIANTS)
+def random_model(request, torch, transformers, tmp_path):
+    """A model whose every parameter matters, saved in shards in tmp_path."""
+    model_type, settings = VARIANTS[request.param]
+    config = transformers.AutoConfig.for_model(model_type, **SHAPE, **settings)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    torch.manual_seed(1)
+    for name, parameter in model.named_parameters():
+        parameter.data.normal_(mean=1 if "norm" in name else 0, std=0.15)
+    model.save_pretrained(tmp_path, max_shard_size="150KB")
+    write_tokenizer(tmp_path)
+    return model
+
+
+def logits_of(torch, model, ids):
+    with torch.no_grad():
+        return model(torch.tensor([ids])).logits[0].numpy()
+
+
+def test_qmill_runs_an_import_as_transformers_does(qmill, quantize, torch, random_model, tmp_path):
+    ids = list(TEXT.encode())
+    logits = qmill_logits(qmill, quantize(tmp_path), ids)
+    assert nmse(logits, logits_of(torch, random_model, ids)) < 1e-5
+
+
+def test_llama_cpp_runs_an_import_as_transformers_does(
+    llama_cpp, quantize, torch, random_model, tmp_path
+):
+    ids, logits = llama_cpp_logits(llama_cpp, quantize(tmp_path), TEXT)
+    assert nmse(logits, logits_of(torch, random_model, ids)) < 1e-5
+
+
+def test_the_demo_model_agrees_with_transformers(
+    qmill, torch, transformers, demo_folder, demo_model
+):
+    ids = transformers.AutoTokenizer.from_pretrained(demo_folder)(TEXT).input_ids
+    model = transformers.AutoModelForCausalLM.from_pretrained(demo_folder, dtype=torch.float32)
+    wanted = logits_of(torch, model, ids)
+    for batch in (1, len(ids)):
+        assert nmse(qmill_logits(qmill, demo_model("f16"), ids, "-b", batch), wanted) < 1e-5
+
+
+def test_an_imported_sentencepiece_model_gives_its_own_tokens(qmill, quantize, tmp_path):
+    sentencepiece = require_module("sentencepiece")
+    chooser = random.Random(1)
+    trained = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=(" ".join(chooser.choices(TEXT.split(), k=8)) for _ in range(200)),
+        model_writer=trained,
+        model_type="bpe",
+        vocab_size=350,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        minloglevel=2,
+    )
+    folder = write_folder(tmp_path / "model", Model(vocab_size=352))
+    (folder / "tokenizer.json").unlink()
+    (folder / "tokenizer.model").write_bytes(trained.getvalue())
+    text = f"{TEXT}  Déjà vu\n"
+    (tmp_path / "text").write_text(text, encoding="utf-8")
+    ids = qmill("tokenize", "-m", quantize(folder), "-f", tmp_path / "text").split()
+    wanted = sentencepiece.SentencePieceProcessor(model_proto=trained.getvalue()).encode(text)
+    assert list(map(int, ids)) == wanted

@@ -1,0 +1,37 @@
+"""Logits for every position, as [tokens, vocabulary], from qmill and from llama.cpp."""
+
+import subprocess
+
+import gguf
+import numpy as np
+
+
+def run_tool(*command):
+    """Runs another project's program, which must succeed, and returns all that it printed."""
+    result = subprocess.run(
+        list(map(str, command)),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        timeout=900,
+    )
+    printed = result.stdout.decode(errors="replace")
+    assert result.returncode == 0, printed[-3000:]
+    return printed
+
+
+def qmill_logits(qmill, model, ids, *options):
+    path = model.with_suffix(".logits")
+    qmill("logits", "-m", model, "--ids", ",".join(map(str, ids)), "--out", path, *options)
+    return np.fromfile(path, np.float32).reshape(len(ids), -1)
+
+
+def llama_cpp_logits(programs, model, text):
+    """Returns the ids that llama.cpp makes of the text, and their logits."""
+    path = model.with_suffix(".results")
+    exact = ["--flash-attn", "off"]  # its flash attention sums in half precision
+    options = ["-c", 256, "-t", 2, "--fit", "off", *exact]
+    run_tool(programs / "llama-results", "-m", model, "-p", text, "-o", path, *options)
+    results = {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
+    ids = results["tokens"].tolist()
+    return ids, np.array(results["logits"]).reshape(len(ids), -1)
