@@ -17,16 +17,15 @@ qm_status cli_generator_open(cli_generator *generator, qm_model *model,
     generator->options = *options;
     generator->tokenizer = tokenizer;
     generator->on_terminal = isatty(STDOUT_FILENO);
-    generator->logits = calloc(qm_model_get_info(model)->vocab_size, sizeof(float));
+    const uint32_t vocab_size = qm_model_get_info(model)->vocab_size;
+    generator->logits = calloc(vocab_size, sizeof(float));
     if (generator->logits == NULL) {
         return qm_out_of_memory();
     }
     const qm_context_options context = {.size = sizeof context, .capacity = options->capacity};
     QM_TRY(qm_context_create(model, &context, &generator->context));
     QM_TRY(qm_detokenizer_create(tokenizer, options->decode_flags, &generator->detokenizer));
-    /* The model may have rows of padding after the last token, which must not be picked. */
-    return qm_sampler_create(qm_tokenizer_get_info(tokenizer)->vocab_size, &options->sampler,
-                             &generator->sampler);
+    return qm_sampler_create(vocab_size, &options->sampler, &generator->sampler);
 }
 
 void cli_generator_close(cli_generator *generator) {

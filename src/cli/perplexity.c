@@ -6,6 +6,8 @@
 #include "cli/json.h"
 #include "cli/text_input.h"
 
+#include <qmill/text.h>
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -141,7 +143,7 @@ static qm_status score_chunk(job *j, int32_t *chunk) {
 
 static qm_status open_subject(const job *j, const qm_gguf *file, qm_model *model, subject *s) {
     const uint32_t vocab_size = qm_model_get_info(model)->vocab_size;
-    QM_TRY(cli_load_tokenizer(file, vocab_size, &s->tokenizer));
+    QM_TRY(qm_tokenizer_load(file, &s->tokenizer));
     QM_TRY(qm_tokenizer_encode(s->tokenizer, j->text, j->text_length, QM_ENCODE_ADD_SPECIAL,
                                &s->tokens));
     if (s->tokens.count < (size_t)j->context) {

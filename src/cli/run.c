@@ -73,7 +73,7 @@ static qm_status open_session(session *s) {
     const settings *given = &s->settings;
     QM_TRY(cli_compute_load(&s->compute, given->model_path));
     const qm_model_info *model = qm_model_get_info(s->compute.model);
-    QM_TRY(cli_load_tokenizer(s->compute.file, model->vocab_size, &s->tokenizer));
+    QM_TRY(qm_tokenizer_load(s->compute.file, &s->tokenizer));
     QM_TRY(choose_chat_format(s));
 
     const uint32_t trained = model->trained_context > 0 ? model->trained_context : DEFAULT_CONTEXT;

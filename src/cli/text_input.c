@@ -3,7 +3,6 @@
 #include "base/common.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,15 +42,4 @@ size_t cli_without_last_newline(const char *text, size_t length) {
         return length;
     }
     return length > 1 && text[length - 2] == '\r' ? length - 2 : length - 1;
-}
-
-qm_status cli_load_tokenizer(const qm_gguf *file, uint32_t rows, qm_tokenizer **tokenizer) {
-    QM_TRY(qm_tokenizer_load(file, tokenizer));
-    const uint32_t tokens = qm_tokenizer_get_info(*tokenizer)->vocab_size;
-    if (tokens > rows) {
-        return QM_FAIL(QM_ERR_DATA,
-                       "the tokenizer has %" PRIu32 " tokens, but the model only %" PRIu32, tokens,
-                       rows);
-    }
-    return QM_OK;
 }

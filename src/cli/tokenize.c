@@ -3,6 +3,8 @@
 #include "cli/console.h"
 #include "cli/text_input.h"
 
+#include <qmill/text.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

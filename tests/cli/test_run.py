@@ -164,7 +164,7 @@ def test_a_model_that_cannot_give_text_is_refused(qmill, tmp_path):
         return qmill.fails("run", "--raw", "-p", "a", "-m", model.write(tmp_path / "m", **changes))
 
     assert "'qmill bench'" in complaint(Model())
-    assert "but the model only 256" in complaint(Model(tokenizer="bpe", vocab_size=256))
+    assert "token_embd.weight" in complaint(Model(tokenizer="bpe", vocab_size=256))
     broken = {"output_norm.weight": np.full(64, np.nan, np.float32)}
     assert "NaN" in complaint(Model(tokenizer="bpe"), tensors=broken)
 
