@@ -4,10 +4,9 @@ import time
 
 import jinja2
 import pytest
+from gguf import TokenType
 from support.models import CHATML, byte_tokens
 from support.text import conversation, tokenize, tokenize_chat, write_vocabulary
-
-from gguf import TokenType
 
 MARKERS = [
     *["<s>", "</s>", "<|im_start|>", "<|im_end|>"],

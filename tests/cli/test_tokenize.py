@@ -7,11 +7,10 @@ import random
 import pytest
 import sentencepiece
 import tokenizers
+from gguf import TokenType
 from support.models import MERGES, bpe_tokens
 from support.text import tokenize, varied_text, write_vocabulary
 from tokenizers import pre_tokenizers
-
-from gguf import TokenType
 
 CORPUS = [varied_text(seed, 60) for seed in range(300)]
 ADDED = ["<|end|>", "<think>", "<think>>", "<thin"]  # one control token, then user-defined ones
