@@ -1,0 +1,180 @@
+/* qmill bench: llama-bench's tests, alone or beside a peer. */
+#include "base/common.h"
+#include "cli/bench/report.h"
+#include "cli/bench/shapes.h"
+#include "cli/console.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+extern const cli_command cli_bench_ops;
+extern const cli_command cli_bench_launch __attribute__((weak));
+extern const cli_command cli_bench_team __attribute__((weak));
+
+typedef enum axis { THREADS, BATCH, DEPTH, PROMPT, GENERATED, AXES } axis;
+
+typedef struct number_list {
+    const char *text;
+    int32_t *values;
+    size_t count;
+} number_list;
+
+typedef struct benchmark {
+    const char *model_path;
+    const char *shape;
+    const char *mix;
+    const char *save_path;
+    number_list lists[AXES];
+    int64_t rounds;
+    cli_compute settings;
+    cli_peer *peer;
+    cli_bench_report report;
+} benchmark;
+
+static qm_status run_lengths(benchmark *b, cli_compute *compute, cli_trial *trial, axis which) {
+    const number_list *lengths = &b->lists[which];
+    for (size_t i = 0; i < lengths->count; i++) {
+        trial->prompt = which == PROMPT ? lengths->values[i] : 0;
+        trial->generated = which == GENERATED ? lengths->values[i] : 0;
+        if (lengths->values[i] > 0) {
+            QM_TRY(cli_trial_run(trial, compute, b->peer, (size_t)b->rounds));
+            cli_bench_report_add(&b->report, compute->device, compute->model, trial);
+        }
+    }
+    return QM_OK;
+}
+
+static qm_status run_trials(benchmark *b, cli_compute *compute) {
+    QM_TRY(cli_compute_load(compute, b->model_path));
+    cli_trial trial = {.model_path = b->model_path,
+                       .threads = qm_device_get_info(compute->device)->threads};
+    for (size_t batch = 0; batch < b->lists[BATCH].count; batch++) {
+        for (size_t depth = 0; depth < b->lists[DEPTH].count; depth++) {
+            trial.batch = b->lists[BATCH].values[batch];
+            trial.depth = b->lists[DEPTH].values[depth];
+            QM_TRY(run_lengths(b, compute, &trial, PROMPT));
+            QM_TRY(run_lengths(b, compute, &trial, GENERATED));
+        }
+    }
+    return QM_OK;
+}
+
+static int run_on_model(benchmark *b) {
+    int code = 0;
+    for (size_t i = 0; code == 0 && i < b->lists[THREADS].count; i++) {
+        cli_compute compute = b->settings;
+        compute.threads = b->lists[THREADS].values[i];
+        code = cli_compute_finish(&compute, run_trials(b, &compute));
+    }
+    cli_bench_report_finish(&b->report);
+    return code;
+}
+
+static int run_on_shape(benchmark *b, const char *path) {
+    b->model_path = path;
+    const qm_status status = cli_write_shape(b->shape, b->mix, path);
+    return status == QM_OK ? run_on_model(b) : cli_exit_code(status);
+}
+
+static int run_on_temporary_shape(benchmark *b) {
+    const char *folder = getenv("TMPDIR");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/qmill-%s-XXXXXX", folder && *folder ? folder : "/tmp",
+             b->shape);
+    const int descriptor = mkstemp(path);
+    if (descriptor < 0) {
+        return cli_exit_code(qm_fail(QM_ERR_IO, "cannot create %s: %s", path, strerror(errno)));
+    }
+    close(descriptor);
+    const int code = run_on_shape(b, path);
+    unlink(path);
+    return code;
+}
+
+static int start(const cli_command *command, benchmark *b) {
+    for (size_t i = 0; i < AXES; i++) {
+        number_list *list = &b->lists[i];
+        if (!cli_parse_numbers(list->text, &list->values, &list->count)) {
+            return cli_misuse(command, "'%s' is not a list of numbers such as 16,512", list->text);
+        }
+    }
+    if ((b->model_path == NULL) == (b->shape == NULL)) {
+        return cli_misuse(command, "give either --model or --shape");
+    }
+    if (b->shape == NULL && (b->save_path != NULL || b->mix != NULL)) {
+        return cli_misuse(command, "--type and --save go with --shape");
+    }
+    b->mix = b->mix ? b->mix : "q4_k_m";
+    const qm_status status = b->report.peer ? cli_peer_open(b->report.peer, &b->peer) : QM_OK;
+    if (status != QM_OK) {
+        return cli_exit_code(status);
+    }
+    if (b->shape == NULL) {
+        return run_on_model(b);
+    }
+    cli_catch_interrupts(); /* so that no model is left behind */
+    return b->save_path ? run_on_shape(b, b->save_path) : run_on_temporary_shape(b);
+}
+
+static int run_models(const cli_command *command, int argc, char **argv) {
+    benchmark b = {.lists = {{"0"}, {"0"}, {"0"}, [PROMPT] = {"512"}, [GENERATED] = {"64"}},
+                   .rounds = 5};
+    const char *format = "text";
+    const cli_option *compute_options = cli_compute_options(&b.settings);
+    const cli_option options[] = {
+        {"-m, --model", "FILE", "the GGUF model", .text = &b.model_path},
+        {"--shape", "NAME", "instead, random weights: 1b, 8b or moe", .text = &b.shape,
+         .choices = CLI_SHAPE_NAMES},
+        {"--type", "TYPE", "their type or mix (default: q4_k_m)", .text = &b.mix},
+        {"--save", "FILE", "keep them in this file", .text = &b.save_path},
+        {"-p, --n-prompt", "LIST", "prompt lengths; 0 for none (default: 512)",
+         .text = &b.lists[PROMPT].text},
+        {"-n, --n-gen", "LIST", "tokens to generate; 0 for none (default: 64)",
+         .text = &b.lists[GENERATED].text},
+        {"-d, --n-depth", "LIST", "tokens already in the context (default: 0)",
+         .text = &b.lists[DEPTH].text},
+        {"-b, --batch-size", "LIST", "tokens in one pass", .text = &b.lists[BATCH].text},
+        {"-r, --repetitions", "N", "rounds of each test (default: 5)", .integer = &b.rounds,
+         .least = 1, .most = CLI_MOST_ROUNDS},
+        {"--vs", "COMMAND", "a llama-bench or a 'qmill bench' to alternate with",
+         .text = &b.report.peer},
+        {"-o, --output", "FORMAT", "text or json", .text = &format, .choices = "text|json"},
+        {compute_options[0].names, "LIST", compute_options[0].help, .text = &b.lists[THREADS].text},
+        {.more = &compute_options[1]},
+        {0},
+    };
+    cli_parse(command, options, argc, argv);
+    b.report.as_json = strcmp(format, "json") == 0;
+    const int code = start(command, &b);
+    cli_peer_close(b.peer);
+    for (size_t i = 0; i < AXES; i++) {
+        free(b.lists[i].values);
+    }
+    return code;
+}
+
+static int run(const cli_command *command, int argc, char **argv) {
+    const cli_command *const parts[] = {&cli_bench_ops, &cli_bench_launch, &cli_bench_team};
+    for (size_t i = 0; argc > 1 && i < QM_COUNT(parts); i++) {
+        if (parts[i] != NULL && strcmp(argv[1], parts[i]->name + strlen("bench ")) == 0) {
+            return parts[i]->run(parts[i], argc - 1, argv + 1);
+        }
+    }
+    return run_models(command, argc, argv);
+}
+
+const cli_command cli_bench = {
+    .name = "bench",
+    .summary = "Time prompts and generation, single products, launches or the team.",
+    .usage =
+        "(-m MODEL | --shape NAME) [OPTIONS]\n       qmill bench (ops | launch | team) [OPTIONS]",
+    .examples =
+        "  qmill bench -m model.gguf -p 16,512 -n 64 -d 0,4096\n"
+        "  qmill bench --shape 1b --type q4_0 --vs 'llama.cpp/build/bin/llama-bench -fa 1'\n"
+        "  qmill bench --shape moe --save moe.gguf -p 0 -n 0\n"
+        "  qmill bench ops --help\n",
+    .run = run,
+};

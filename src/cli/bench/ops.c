@@ -1,0 +1,260 @@
+/* qmill bench ops: single products, beside the machine's ceilings. */
+#include "base/random.h"
+#include "cli/bench/shapes.h"
+#include "cli/ceilings.h"
+#include "cli/compute.h"
+#include "cli/console.h"
+#include "cli/json.h"
+#include "cli/statistics.h"
+#include "runtime/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The products take turns at this many bytes of weights, so that no cache holds them. */
+enum { WEIGHT_BYTES = 512 << 20, MOST_MATRICES = 4096, MOST_ROUNDS = 100 };
+
+#define SAMPLE_SECONDS 0.05
+
+typedef struct benchmark {
+    cli_compute compute;
+    int64_t rows;
+    int64_t depth;
+    int64_t rounds;
+    int32_t *batches;
+    size_t batch_count;
+    qm_tile tile;
+    bool with_other_kernel;
+    bool as_json;
+    cli_json json;
+
+    qm_buffer *x;
+    qm_buffer *out;
+
+    /* For one type. */
+    uint8_t *plain;
+    qm_tensor matrices[MOST_MATRICES];
+    size_t matrix_count;
+    size_t next_matrix;
+    cli_ceilings ceilings;
+} benchmark;
+
+static qm_status make_activations(benchmark *b) {
+    size_t tokens = 1;
+    for (size_t i = 0; i < b->batch_count; i++) {
+        tokens = qm_max(tokens, b->batches[i]);
+    }
+    QM_TRY(qm_buffer_create(b->compute.device, tokens * b->rows * sizeof(float), &b->out));
+    QM_TRY(qm_buffer_create(b->compute.device, tokens * b->depth * sizeof(float), &b->x));
+    uint64_t random = 1;
+    for (size_t i = 0; i < tokens * b->depth; i++) {
+        QM_TRY(qm_buffer_write(b->x, i * sizeof(float), &(float){qm_random_signed(&random)},
+                               sizeof(float)));
+    }
+    return QM_OK;
+}
+
+static qm_status make_weights(benchmark *b, qm_type type) {
+    qm_gguf_tensor tensor = {.type = type, .dims = 2, .shape = {b->depth, b->rows, 1, 1}};
+    QM_TRY(qm_row_size(type, b->depth, &tensor.bytes));
+    tensor.bytes *= b->rows;
+    const size_t count = qm_min(MOST_MATRICES, qm_div_up(WEIGHT_BYTES, tensor.bytes));
+    b->plain = malloc(count * tensor.bytes);
+    cli_weight_pool pool = {0};
+    qm_status status = b->plain ? cli_weight_pool_make(type, &pool) : qm_out_of_memory();
+    for (size_t i = 0; status == QM_OK && i < count; i++) {
+        cli_weight_pool_draw(&pool, b->plain + i * tensor.bytes, tensor.bytes);
+        tensor.data = b->plain + i * tensor.bytes;
+        status = qm_weights_load(b->compute.device, &tensor, 0, &b->matrices[i]);
+        b->matrix_count += status == QM_OK;
+    }
+    cli_weight_pool_free(&pool);
+    return status;
+}
+
+static void release_weights(benchmark *b) {
+    while (b->matrix_count > 0) {
+        qm_buffer_release(b->matrices[--b->matrix_count].buffer);
+    }
+    free(b->plain);
+    b->plain = NULL;
+}
+
+/* Runs the product on one matrix after another, and gives the time of one. */
+static qm_status sample(benchmark *b, size_t tokens, qm_plan *plan, double *seconds) {
+    const qm_tensor x = qm_tensor_view(b->x, 0, QM_TYPE_F32, b->depth, tokens, 1);
+    const qm_tensor out = qm_tensor_view(b->out, 0, QM_TYPE_F32, b->rows, tokens, 1);
+    qm_op op = {sizeof op, QM_OP_MATMUL, .out = &out, .in = {b->matrices, &x}, .tile = b->tile};
+    QM_TRY(qm_op_explain(b->compute.device, &op, plan));
+    const double start = cli_seconds();
+    size_t products = 0;
+    do {
+        op.in[0] = &b->matrices[b->next_matrix++ % b->matrix_count];
+        QM_TRY(qm_op_run(b->compute.device, &op));
+        products++;
+    } while (cli_seconds() - start < SAMPLE_SECONDS);
+    *seconds = (cli_seconds() - start) / (double)products;
+    return QM_OK;
+}
+
+/* The same with the best row's batch range turned inside out. */
+static qm_status sample_other_kernel(benchmark *b, size_t tokens, double *seconds) {
+    const qm_table *table = &b->compute.device->table;
+    qm_kernel *row = (qm_kernel *)qm_table_packer(table, b->matrices[0].type);
+    if (row == NULL) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "there is only one kernel for this type");
+    }
+    const uint32_t least_tokens = row->least_tokens;
+    row->least_tokens = tokens < least_tokens ? 0 : UINT32_MAX;
+    const qm_status status = sample(b, tokens, &(qm_plan){.size = sizeof(qm_plan)}, seconds);
+    row->least_tokens = least_tokens;
+    return status;
+}
+
+static void report(benchmark *b, size_t tokens, const qm_plan *plan, double seconds,
+                   double other_seconds) {
+    const qm_type type = b->matrices[0].type;
+    const double macs = (double)plan->operations / 2 / seconds;
+    const double bytes = (double)plan->bytes / seconds;
+    const double mac_ceiling =
+        qm_type_block_size(type) > 1 ? b->ceilings.integer_macs : b->ceilings.float_macs;
+    if (!b->as_json) {
+        printf("%-32s %6zu %10.1f %7.1f %3.0f%% of %5.0f %6.1f %3.0f%% of %5.1f", plan->kernel,
+               tokens, seconds * 1e6, macs * 1e-9, 100 * macs / mac_ceiling, mac_ceiling * 1e-9,
+               bytes * 1e-9, 100 * bytes / b->ceilings.read_bytes, b->ceilings.read_bytes * 1e-9);
+        if (b->with_other_kernel) {
+            printf(" %7.2fx", other_seconds / seconds);
+        }
+        putchar('\n');
+        return;
+    }
+    cli_json_object(&b->json, NULL);
+    cli_json_string(&b->json, "type", qm_type_name(type));
+    cli_json_string(&b->json, "kernel", plan->kernel);
+    cli_json_uint(&b->json, "tokens", tokens);
+    cli_json_real(&b->json, "us", seconds * 1e6);
+    cli_json_real(&b->json, "gmacs", macs * 1e-9);
+    cli_json_real(&b->json, "gmacs_ceiling", mac_ceiling * 1e-9);
+    cli_json_real(&b->json, "gbs", bytes * 1e-9);
+    cli_json_real(&b->json, "gbs_ceiling", b->ceilings.read_bytes * 1e-9);
+    if (b->with_other_kernel) {
+        cli_json_real(&b->json, "other_kernel_us", other_seconds * 1e6);
+    }
+    cli_json_end(&b->json);
+}
+
+static qm_status time_type(benchmark *b, qm_type type) {
+    QM_TRY(make_weights(b, type));
+    QM_TRY(cli_measure_ceilings(b->compute.device, &b->ceilings));
+    for (size_t i = 0; i < b->batch_count; i++) {
+        qm_plan plan = {.size = sizeof plan};
+        double seconds[MOST_ROUNDS];
+        double other_seconds[MOST_ROUNDS] = {0};
+        for (int64_t round = 0; round < b->rounds; round++) {
+            QM_TRY(sample(b, b->batches[i], &plan, &seconds[round]));
+            QM_TRY(b->with_other_kernel
+                       ? sample_other_kernel(b, b->batches[i], &other_seconds[round])
+                       : QM_OK);
+        }
+        report(b, b->batches[i], &plan, cli_summarize(seconds, b->rounds).median,
+               cli_summarize(other_seconds, b->rounds).median);
+        fflush(stdout);
+    }
+    return QM_OK;
+}
+
+/* The types of a list such as "q4_0,q8_0", or all of them for NULL. */
+static qm_status parse_types(const char *list, qm_type types[CLI_MAX_REPEATS], size_t *count) {
+    for (*count = 0; list == NULL && qm_format_at(*count) != NULL; ++*count) {
+        types[*count] = qm_format_at(*count)->type;
+    }
+    while (list != NULL && *list != '\0' && *count < CLI_MAX_REPEATS) {
+        char name[32];
+        const size_t length = strcspn(list, ",");
+        snprintf(name, sizeof name, "%.*s", (int)length, list);
+        QM_TRY(qm_type_from_name(name, &types[(*count)++]));
+        list += length + (list[length] == ',');
+    }
+    return QM_OK;
+}
+
+static qm_status time_types(benchmark *b, const qm_type *types, size_t count) {
+    QM_TRY(cli_compute_open(&b->compute));
+    QM_TRY(make_activations(b));
+    if (b->as_json) {
+        cli_json_array(&b->json, NULL);
+    } else {
+        printf("%-32s %6s %10s %7s %13s %6s %13s%s\n", "kernel", "tokens", "us", "GMAC/s",
+               "ceiling", "GB/s", "ceiling", b->with_other_kernel ? "    other" : "");
+    }
+    qm_status status = QM_OK;
+    for (size_t i = 0; status == QM_OK && i < count; i++) {
+        status = time_type(b, types[i]);
+        release_weights(b);
+    }
+    if (b->as_json) {
+        cli_json_end(&b->json);
+    }
+    return status;
+}
+
+static bool parse_tile(const char *text, qm_tile *tile) {
+    int32_t *sides = NULL;
+    size_t count = 0;
+    const bool valid = cli_parse_numbers(text, &sides, &count) && count == 3;
+    if (valid) {
+        *tile = (qm_tile){sides[0], sides[1], sides[2]};
+    }
+    free(sides);
+    return valid;
+}
+
+static int run(const cli_command *command, int argc, char **argv) {
+    static benchmark b = {.rows = 8192, .depth = 2048, .rounds = 7};
+    const char *type_list = NULL;
+    const char *batch_list = "1,8,512";
+    const char *tile = "0,0,0";
+    const char *format = "text";
+    const cli_option options[] = {
+        {"--type", "LIST", "weight types (default: all)", .text = &type_list},
+        {"-b, --batch-size", "LIST", "tokens (default: 1,8,512)", .text = &batch_list},
+        {"--rows", "N", "of the weights (default: 8192)", .integer = &b.rows, .least = 1,
+         .most = 1 << 20},
+        {"--depth", "N", "the length of a row (default: 2048)", .integer = &b.depth, .least = 1,
+         .most = 1 << 20},
+        {"--tile", "ROWS,TOKENS,DEPTH", "override the cache tile; 0 leaves a side to the planner",
+         .text = &tile},
+        {"--other", NULL, "also time the kernel that the table passed over",
+         .flag = &b.with_other_kernel},
+        {"-r, --repetitions", "N", "samples to take the median of (default: 7)",
+         .integer = &b.rounds, .least = 1, .most = MOST_ROUNDS},
+        {"-o, --output", "FORMAT", "text or json", .text = &format, .choices = "text|json"},
+        {.more = cli_compute_options(&b.compute)},
+        {0},
+    };
+    cli_parse(command, options, argc, argv);
+    b.as_json = strcmp(format, "json") == 0;
+    qm_type types[CLI_MAX_REPEATS];
+    size_t type_count = 0;
+    if (parse_types(type_list, types, &type_count) != QM_OK) {
+        return cli_misuse(command, "%s", qm_last_error());
+    }
+    if (!parse_tile(tile, &b.tile) || !cli_parse_numbers(batch_list, &b.batches, &b.batch_count)) {
+        return cli_misuse(command,
+                          "--tile takes three numbers and --batch-size a list, such as 1,8,512");
+    }
+    const qm_status status = time_types(&b, types, type_count);
+    qm_buffer_release(b.x);
+    qm_buffer_release(b.out);
+    free(b.batches);
+    return cli_compute_finish(&b.compute, status);
+}
+
+const cli_command cli_bench_ops = {
+    .name = "bench ops",
+    .summary = "Time single products by type and batch, with weights that no cache holds.",
+    .usage = "[OPTIONS]",
+    .examples = "  qmill bench ops --type q4_k,q8_0 -b 1,512\n"
+                "  qmill bench ops --type q4_k -b 8,12,16,24 --other\n",
+    .run = run,
+};

@@ -1,0 +1,106 @@
+#include "cli/bench/report.h"
+
+#include "cli/console.h"
+#include "cli/statistics.h"
+
+static cli_summary summary_of(cli_samples copy) {
+    return cli_summarize(copy.values, copy.count);
+}
+
+static void name_trial(const cli_trial *trial, char *name, size_t size) {
+    int length =
+        snprintf(name, size, "%s%u", trial->prompt ? "pp" : "tg", trial->prompt + trial->generated);
+    if (trial->depth > 0) {
+        length += snprintf(name + length, size - length, " @ d%u", trial->depth);
+    }
+    if (trial->batch > 0) {
+        snprintf(name + length, size - length, " b%u", trial->batch);
+    }
+}
+
+static void add_json_speeds(cli_json *json, const cli_samples *samples) {
+    const cli_summary summary = summary_of(*samples);
+    cli_json_real(json, "avg_ts", summary.mean);
+    cli_json_real(json, "stddev_ts", summary.deviation);
+    cli_json_real(json, "median_ts", summary.median);
+    cli_json_array(json, "samples_ts");
+    for (size_t i = 0; i < samples->count; i++) {
+        cli_json_real(json, NULL, samples->values[i]);
+    }
+    cli_json_end(json);
+}
+
+static void add_json(cli_bench_report *report, const qm_device_info *device,
+                     const qm_model_info *model, const cli_trial *trial, const char *name) {
+    cli_json *json = &report->json;
+    if (!report->started) {
+        cli_json_array(json, NULL);
+    }
+    cli_json_object(json, NULL);
+    cli_json_string(json, "test", name);
+    cli_json_string(json, "cpu_info", device->description);
+    cli_json_string(json, "isa", device->isa);
+    cli_json_string(json, "model_filename", trial->model_path);
+    cli_json_uint(json, "model_size", model->weight_bytes);
+    cli_json_uint(json, "model_n_params", model->parameters);
+    cli_json_uint(json, "n_threads", trial->threads);
+    if (trial->batch > 0) {
+        cli_json_uint(json, "n_batch", trial->batch);
+    }
+    cli_json_uint(json, "n_prompt", trial->prompt);
+    cli_json_uint(json, "n_gen", trial->generated);
+    cli_json_uint(json, "n_depth", trial->depth);
+    add_json_speeds(json, &trial->ours);
+    if (report->peer != NULL) {
+        cli_json_object(json, "peer");
+        add_json_speeds(json, &trial->theirs);
+        cli_json_end(json);
+        cli_json_real(json, "ratio",
+                      summary_of(trial->ours).median / summary_of(trial->theirs).median);
+    }
+    cli_json_end(json);
+}
+
+static double print_speeds(const cli_samples *samples) {
+    const cli_summary summary = summary_of(*samples);
+    char range[48];
+    snprintf(range, sizeof range, "%.1f-%.1f", summary.least, summary.most);
+    printf(" %10.2f %15s", summary.median, range);
+    return summary.median;
+}
+
+static void add_line(const cli_bench_report *report, const cli_trial *trial, const char *name) {
+    if (!report->started) {
+        printf("%-20s %7s %10s %15s", "test", "threads", "median t/s", "range");
+        if (report->peer != NULL) {
+            printf(" %10s %15s %6s", "peer t/s", "range", "ratio");
+        }
+        putchar('\n');
+    }
+    printf("%-20s %7u", name, trial->threads);
+    const double ours = print_speeds(&trial->ours);
+    if (report->peer != NULL) {
+        printf(" %6.2f", ours / print_speeds(&trial->theirs));
+    }
+    putchar('\n');
+}
+
+void cli_bench_report_add(cli_bench_report *report, const qm_device *device, const qm_model *model,
+                          const cli_trial *trial) {
+    char name[64];
+    name_trial(trial, name, sizeof name);
+    cli_progress_clear();
+    if (report->as_json) {
+        add_json(report, qm_device_get_info(device), qm_model_get_info(model), trial, name);
+    } else {
+        add_line(report, trial, name);
+    }
+    report->started = true;
+    fflush(stdout);
+}
+
+void cli_bench_report_finish(cli_bench_report *report) {
+    if (report->as_json && report->started) {
+        cli_json_end(&report->json);
+    }
+}

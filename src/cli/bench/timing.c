@@ -1,0 +1,79 @@
+/* Timing one trial, in rounds that alternate with the peer's. */
+#include "base/common.h"
+#include "base/random.h"
+#include "cli/bench/trial.h"
+#include "cli/console.h"
+
+#include <stdlib.h>
+
+/* Beside a peer, a short test is repeated for about a second in each round, since starting the peer
+ * costs more than that anyway. */
+enum { MOST_SAMPLES_IN_ROUND = 10 };
+
+typedef struct timer {
+    cli_trial *trial;
+    qm_context *context;
+    uint32_t vocab_size;
+    uint64_t random;
+    int32_t *tokens;
+    float *logits;
+} timer;
+
+static qm_status evaluate(timer *t, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        t->tokens[i] = (int32_t)qm_random_below(&t->random, t->vocab_size);
+    }
+    QM_TRY(qm_context_eval(t->context, t->tokens, count, count > 0, t->logits));
+    return cli_take_interrupt() ? QM_FAIL(QM_ERR_CANCELLED, "interrupted") : QM_OK;
+}
+
+static qm_status time_once(timer *t, double *seconds) {
+    qm_context_truncate(t->context, t->trial->depth);
+    const double start = cli_seconds();
+    QM_TRY(evaluate(t, t->trial->prompt));
+    for (uint32_t i = 0; i < t->trial->generated; i++) {
+        QM_TRY(evaluate(t, 1));
+    }
+    *seconds = cli_seconds() - start;
+    return QM_OK;
+}
+
+static qm_status run_rounds(timer *t, cli_compute *compute, cli_peer *peer, size_t rounds) {
+    cli_trial *trial = t->trial;
+    double seconds = 0;
+    cli_progress("warming up", 0);
+    // REC0
+    QM_TRY(evaluate(t, trial->depth));
+    QM_TRY(time_once(t, &seconds));
+    (void)compute; // REC1
+
+    const bool repeats = peer != NULL && trial->depth == 0;
+    const size_t samples = repeats ? qm_clamp((size_t)(1 / seconds), 1, MOST_SAMPLES_IN_ROUND) : 1;
+    for (size_t round = 0; round < rounds; round++) {
+        cli_progress("timing", (double)round / (double)rounds);
+        for (size_t i = 0; i < samples; i++) {
+            QM_TRY(time_once(t, &seconds));
+            trial->ours.values[trial->ours.count++] = (trial->prompt + trial->generated) / seconds;
+        }
+        QM_TRY(peer ? cli_peer_run(peer, trial, samples) : QM_OK);
+    }
+    return QM_OK;
+}
+
+qm_status cli_trial_run(cli_trial *trial, cli_compute *compute, cli_peer *peer, size_t rounds) {
+    _Static_assert(CLI_MOST_ROUNDS * MOST_SAMPLES_IN_ROUND <= CLI_MOST_SAMPLES, "all samples fit");
+    const size_t capacity = (size_t)trial->depth + trial->prompt + trial->generated;
+    const qm_context_options options = {sizeof options, (uint32_t)qm_min(capacity, UINT32_MAX),
+                                        trial->batch};
+    timer t = {.trial = trial, .vocab_size = qm_model_get_info(compute->model)->vocab_size};
+    QM_TRY(qm_context_create(compute->model, &options, &t.context));
+    t.tokens = malloc(capacity * sizeof *t.tokens);
+    t.logits = malloc(t.vocab_size * sizeof *t.logits);
+    trial->ours.count = trial->theirs.count = 0;
+    const qm_status status =
+        t.tokens && t.logits ? run_rounds(&t, compute, peer, rounds) : qm_out_of_memory();
+    free(t.tokens);
+    free(t.logits);
+    qm_context_release(t.context);
+    return status;
+}
