@@ -15,4 +15,16 @@ target_link_libraries(qmill-model-static PUBLIC qmill-static PkgConfig::PCRE2 Pk
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(qmill-cli ${cli_sources})
 set_target_properties(qmill-cli PROPERTIES OUTPUT_NAME qmill)
-target_link_libraries(qmill-cli PRIVATE qmill-model-static)
+target_link_libraries(qmill-cli PRIVATE qmill-model-static ${CMAKE_DL_LIBS})
+
+# The examples link to the shared libraries, so they can use nothing but the public API.
+if(QMILL_TESTS)
+  file(GLOB example_sources CONFIGURE_DEPENDS examples/*.c)
+  foreach(source ${example_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(example-${name} ${source})
+    set_target_properties(example-${name} PROPERTIES OUTPUT_NAME ${name}
+                                                     RUNTIME_OUTPUT_DIRECTORY examples)
+    target_link_libraries(example-${name} PRIVATE qmill-model m)
+  endforeach()
+endif()
