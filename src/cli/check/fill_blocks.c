@@ -1,0 +1,135 @@
+/* Quantized blocks are written field by field, since no encoder would produce the hard ones. */
+#include "base/random.h"
+#include "cli/check/fill.h"
+#include "format/layouts.h"
+#include "format/turbo.h"
+
+#include <string.h>
+
+/* What each bit of a row's number chooses under CHECK_EXTREME_CODES. */
+enum {
+    HIGH_CODES = 1,
+    HIGH_MULTIPLIERS = 2,
+    NEGATIVE_SCALE = 4,
+    NEGATIVE_OFFSET = 8,
+    ALTERNATING_CODES = 16,
+};
+
+static const qm_layout *layout_of(qm_type type) {
+    static const qm_layout *const layouts[] = {
+        [QM_TYPE_Q4_0] = &qm_layout_q4_0,     [QM_TYPE_Q4_1] = &qm_layout_q4_1,
+        [QM_TYPE_Q5_0] = &qm_layout_q5_0,     [QM_TYPE_Q5_1] = &qm_layout_q5_1,
+        [QM_TYPE_Q8_0] = &qm_layout_q8_0,     [QM_TYPE_Q2_K] = &qm_layout_q2_k,
+        [QM_TYPE_Q3_K] = &qm_layout_q3_k,     [QM_TYPE_Q4_K] = &qm_layout_q4_k,
+        [QM_TYPE_Q5_K] = &qm_layout_q5_k,     [QM_TYPE_Q6_K] = &qm_layout_q6_k,
+        [QM_TYPE_IQ4_NL] = &qm_layout_iq4_nl, [QM_TYPE_IQ4_XS] = &qm_layout_iq4_xs,
+        [QM_TYPE_MXFP4] = &qm_layout_mxfp4,
+    };
+    return type < QM_COUNT(layouts) ? layouts[type] : NULL;
+}
+
+static int8_t extreme_of(const qm_field *field, bool high) {
+    if (field->low.width == 8) {
+        return high ? INT8_MAX : INT8_MIN;
+    }
+    const int greatest = (1 << (field->low.width + field->high.width)) - 1;
+    return (int8_t)((high ? greatest : 0) - field->bias);
+}
+
+static int8_t extreme_code(const qm_layout *layout, bool high) {
+    const int8_t *levels = layout->codebook;
+    if (levels == NULL) {
+        return extreme_of(&layout->codes, high);
+    }
+    int8_t best = 0;
+    for (int8_t code = 1; code < 16; code++) {
+        if (high ? levels[code] > levels[best] : levels[code] < levels[best]) {
+            best = code;
+        }
+    }
+    return best;
+}
+
+static bool code_is_high(size_t row, size_t i) {
+    const bool flipped = (row & ALTERNATING_CODES) && i % 2;
+    return (row & HIGH_CODES) ? !flipped : flipped;
+}
+
+static void write_extreme_fields(const qm_layout *layout, size_t row, uint8_t *block) {
+    int8_t numbers[QM_MAX_BLOCK_SIZE];
+    for (size_t i = 0; i < layout->size; i++) {
+        numbers[i] = extreme_code(layout, code_is_high(row, i));
+    }
+    qm_field_write(&layout->codes, numbers, layout->size, block);
+    if (layout->groups == 1) {
+        return;
+    }
+    const qm_field *multipliers = &layout->multipliers;
+    memset(numbers, extreme_of(multipliers, row & HIGH_MULTIPLIERS), sizeof numbers);
+    if (multipliers->low.width == 6) {
+        qm_six_bit_write(numbers, block + multipliers->low.at);
+    } else {
+        qm_field_write(multipliers, numbers, qm_layout_multiplier_count(layout), block);
+    }
+}
+
+static void write_extreme_turbo_codes(qm_type type, size_t row, uint8_t *block) {
+    const size_t width = qm_turbo_width(type);
+    for (size_t bit = 0; bit < QM_TURBO_SIZE * width; bit++) {
+        block[QM_TURBO_CODES_AT + bit / 8] |= (uint8_t)(code_is_high(row, bit / width) << bit % 8);
+    }
+}
+
+static void write_half_scale(const check_operand *weights, size_t row, size_t sign_choice,
+                             uint64_t *random, uint8_t *field) {
+    static const uint16_t first[CHECK_SCALE_CLASSES] = {0x2000, 1, 0, 0x7BFF};
+    static const uint16_t count[CHECK_SCALE_CLASSES] = {0x0800, 0x03FF, 1, 1};
+    const check_scale_class class = check_scale_class_of(weights, row);
+    const bool negative =
+        weights->pattern == CHECK_EXTREME_CODES ? row & sign_choice : qm_random_below(random, 2);
+    const uint32_t magnitude = first[class] + qm_random_below(random, count[class]);
+    qm_store_u16(field, (uint16_t)(magnitude | (negative ? 0x8000 : 0)));
+}
+
+/* An exponent cannot be zero, so a zero block needs zero codes. */
+static void write_exponent_scale(const qm_layout *layout, check_scale_class class, uint64_t *random,
+                                 uint8_t *block) {
+    static const uint8_t first[CHECK_SCALE_CLASSES] = {120, 0, 0, 200};
+    if (class == CHECK_ZERO) {
+        memset(block, 0, layout->bytes);
+    }
+    block[layout->scale_at] = (uint8_t)(first[class] + qm_random_below(random, 2));
+}
+
+qm_status check_fill_block(const check_operand *weights, size_t row, uint64_t *random,
+                           uint8_t *block) {
+    const qm_format *format = qm_format_of(weights->type);
+    const bool extreme = weights->pattern == CHECK_EXTREME_CODES;
+    for (size_t i = 0; i < format->block_bytes; i++) {
+        block[i] = extreme ? 0 : (uint8_t)qm_random_next(random);
+    }
+    if (weights->type == QM_TYPE_TQ3_1S || weights->type == QM_TYPE_TQ4_1S) {
+        if (extreme) {
+            write_extreme_turbo_codes(weights->type, row, block);
+        }
+        write_half_scale(weights, row, NEGATIVE_SCALE, random, block);
+        write_half_scale(weights, row, NEGATIVE_OFFSET, random, block + sizeof(uint16_t));
+        return QM_OK;
+    }
+    const qm_layout *layout = layout_of(weights->type);
+    if (layout == NULL) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "the sweep cannot make blocks of %s", format->name);
+    }
+    if (extreme) {
+        write_extreme_fields(layout, row, block);
+    }
+    if (layout->exponent_scale) {
+        write_exponent_scale(layout, check_scale_class_of(weights, row), random, block);
+    } else {
+        write_half_scale(weights, row, NEGATIVE_SCALE, random, block + layout->scale_at);
+    }
+    if (qm_layout_has_offset(layout)) {
+        write_half_scale(weights, row, NEGATIVE_OFFSET, random, block + layout->offset_at);
+    }
+    return QM_OK;
+}

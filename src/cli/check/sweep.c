@@ -1,0 +1,223 @@
+#include "cli/check/sweep.h"
+
+#include "runtime/device.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct check_subject {
+    const check_request *request;
+    check_progress *progress;
+    check_rig rig;
+    bool filtered; /* some case was left out, so the row need not have been entered */
+};
+
+static bool passes_filter(const check_request *request, const char *row, const char *name) {
+    char text[sizeof(check_activity)];
+    snprintf(text, sizeof text, "%s %s", row, name);
+    return request->filter == NULL || regexec(request->filter, text, 0, NULL, 0) == 0;
+}
+
+static void begin_activity(const check_request *request, check_progress *progress,
+                           const char *kernel, const char *name) {
+    check_activity *activity = &progress->activity;
+    snprintf(activity->kernel, sizeof activity->kernel, "%s", kernel);
+    snprintf(activity->name, sizeof activity->name, "%s", name);
+    activity->variant[0] = '\0';
+    alarm(request->timeout);
+}
+
+/* Time spent waiting for whoever reads the output is no hang. */
+static void print_line(const char *verdict, const check_activity *activity, const char *reason) {
+    alarm(0);
+    printf("%-4s  %-34s %s", verdict, activity->kernel, activity->name);
+    if (reason != NULL && activity->variant[0] != '\0') {
+        printf(" (%s)", activity->variant);
+    }
+    printf("%s%s\n", reason ? ": " : "", reason ? reason : "");
+    fflush(stdout);
+}
+
+void check_report_failure(check_progress *progress, const char *reason) {
+    progress->failed++;
+    print_line("FAIL", &progress->activity, reason);
+}
+
+/* FNV-1a. A case has the same operands in every run, whatever the filter. */
+static uint64_t seed_of(const char *name) {
+    uint64_t hash = 0xCBF29CE484222325U;
+    for (; *name != '\0'; name++) {
+        hash = (hash ^ (uint8_t)*name) * 0x100000001B3U;
+    }
+    return hash;
+}
+
+void check_try(check_subject *subject, const check_case *c, const char *name, ...) {
+    check_progress *progress = subject->progress;
+    char text[sizeof progress->activity.name];
+    va_list arguments;
+    va_start(arguments, name);
+    vsnprintf(text, sizeof text, name, arguments);
+    va_end(arguments);
+    if (!passes_filter(subject->request, subject->rig.row_name, text)) {
+        subject->filtered = true;
+        return;
+    }
+    begin_activity(subject->request, progress, subject->rig.row_name, text);
+    if (check_run_case(&subject->rig, c, seed_of(text), &progress->activity) != QM_OK) {
+        check_report_failure(progress, qm_last_error());
+        return;
+    }
+    progress->passed++;
+    if (!subject->request->quiet) {
+        print_line("ok", &progress->activity, NULL);
+    }
+}
+
+qm_plan check_probe(const check_subject *subject, const check_case *c) {
+    qm_tensor in[QM_OP_INPUTS];
+    const qm_tensor out = check_view(&c->out);
+    qm_op op = c->op;
+    op.size = sizeof op;
+    op.out = &out;
+    for (size_t i = 0; i < QM_OP_INPUTS && c->in[i].present; i++) {
+        in[i] = check_view(&c->in[i]);
+        op.in[i] = &in[i];
+    }
+    qm_plan plan = {.size = sizeof plan};
+    qm_op_explain(subject->rig.roomy, &op, &plan); /* if this fails, so will the cases */
+    qm_tile *const tiles[] = {&plan.tile, &plan.register_tile};
+    for (size_t i = 0; i < QM_COUNT(tiles); i++) {
+        tiles[i]->rows += tiles[i]->rows == 0;
+        tiles[i]->tokens += tiles[i]->tokens == 0;
+        tiles[i]->depth += tiles[i]->depth == 0;
+    }
+    return plan;
+}
+
+static void try_cases(check_subject *subject, const qm_kernel *row) {
+    if (row->op == QM_OP_ATTENTION) {
+        check_attention_cases(subject);
+        return;
+    }
+    if (!qm_op_is_matmul(row->op) && row->op != QM_OP_GET_ROWS) {
+        check_row_op_cases(subject, row->op);
+        return;
+    }
+    const qm_format *format = NULL;
+    for (size_t i = 0; (format = qm_format_at(i)) != NULL; i++) {
+        if (row->type != QM_EVERY_TYPE && row->type != format->type) {
+            continue;
+        }
+        if (row->op == QM_OP_GET_ROWS) {
+            check_lookup_cases(subject, format->type);
+        } else {
+            check_matmul_cases(subject, row, format->type);
+        }
+    }
+}
+
+/* The names of the rows that would be taken before this one, to be freed. */
+static char *list_better_rows(const qm_table *table, const qm_kernel *row) {
+    char *list = calloc(table->count + 1, QM_KERNEL_NAME_BYTES);
+    size_t length = 0;
+    for (const qm_kernel *other = &table->rows[table->starts[row->op]]; list && other < row;
+         other++) {
+        if (other->type == row->type || other->type == QM_EVERY_TYPE ||
+            row->type == QM_EVERY_TYPE) {
+            length += (size_t)snprintf(list + length, QM_KERNEL_NAME_BYTES + 1, "%s,", other->name);
+        }
+    }
+    return list;
+}
+
+/* A row whose name starts with an instruction set is run with that as the cap, so that weights are
+ * packed as they would be on such hardware. */
+static void find_isa(const qm_device *device, const qm_kernel *row, char *isa) {
+    const size_t length = strcspn(row->name, "/");
+    const char *word = device->info.features ? device->info.features : "";
+    for (; *word != '\0'; word += strspn(word, " ")) {
+        const size_t word_length = strcspn(word, " ");
+        if (word_length == length && strncmp(word, row->name, length) == 0) {
+            memcpy(isa, word, length);
+        }
+        word += word_length;
+    }
+}
+
+/* Opens the devices on which the row is the first choice. */
+static qm_status open_rig(const check_request *request, const qm_device *device,
+                          const qm_kernel *row, check_rig *rig) {
+    char isa[QM_KERNEL_NAME_BYTES] = "";
+    find_isa(device, row, isa);
+    char *better_rows = list_better_rows(&device->table, row);
+    if (better_rows == NULL) {
+        return qm_out_of_memory();
+    }
+    qm_device_options options = {
+        .size = sizeof options,
+        .threads = request->threads,
+        .isa = isa[0] != '\0' ? isa : NULL,
+        .skip_kernels = better_rows,
+    };
+    qm_status status = qm_device_open(request->device, &options, &rig->roomy);
+    if (status == QM_OK) {
+        options.scratch_bytes = qm_device_get_info(rig->roomy)->least_scratch_bytes;
+        status = qm_device_open(request->device, &options, &rig->tight);
+    }
+    free(better_rows);
+    return status;
+}
+
+static void check_row(const check_request *request, const qm_device *device, const qm_kernel *row,
+                      check_progress *progress) {
+    check_subject subject = {.request = request, .progress = progress, .rig.row_name = row->name};
+    qm_status status = open_rig(request, device, row, &subject.rig);
+    if (status == QM_OK) {
+        try_cases(&subject, row);
+        begin_activity(request, progress, row->name, "row");
+        if (!subject.rig.row_entered && !subject.filtered) {
+            status = QM_FAIL(QM_ERR_DEVICE, "it can launch, but was never entered");
+        }
+    }
+    if (status != QM_OK) {
+        check_report_failure(progress, qm_last_error());
+    }
+    check_rig_free(&subject.rig);
+}
+
+static void skip_row(const check_request *request, const qm_kernel *row, check_progress *progress) {
+    if (!passes_filter(request, row->name, "")) {
+        return;
+    }
+    progress->skipped++;
+    if (!request->quiet) {
+        print_line("skip", &progress->activity,
+                   row->unusable ? row->unusable : "the device has better rows");
+    }
+}
+
+qm_status check_sweep(const check_request *request, check_progress *progress) {
+    qm_device *device = NULL;
+    QM_TRY(qm_device_open(request->device, NULL, &device));
+    while (progress->next_row < device->table.count) {
+        const qm_kernel *row = &device->table.rows[progress->next_row++];
+        if (request->op != NULL && strcmp(request->op, qm_op_name(row->op)) != 0) {
+            continue;
+        }
+        progress->in_row = true;
+        begin_activity(request, progress, row->name, "row");
+        if (row->unusable != NULL || (request->best_only && row->slow)) {
+            skip_row(request, row, progress);
+        } else {
+            check_row(request, device, row, progress);
+        }
+        alarm(0);
+        progress->in_row = false;
+    }
+    qm_device_close(device);
+    return QM_OK;
+}

@@ -1,0 +1,36 @@
+/* The walk over a device's kernel table. */
+#ifndef QM_CLI_CHECK_SWEEP_H
+#define QM_CLI_CHECK_SWEEP_H
+
+#include "cli/check/trial.h"
+
+#include <regex.h>
+
+typedef struct check_request {
+    const char *device;
+    const char *op;        /* NULL for all */
+    const regex_t *filter; /* on "ROW CASE"; NULL for all */
+    uint32_t threads;
+    unsigned timeout; /* seconds for one case, after which SIGALRM ends the process */
+    bool best_only;
+    bool quiet;
+} check_request;
+
+/* Plain data, so that one process can carry on from where another died. */
+typedef struct check_progress {
+    size_t next_row;
+    size_t passed;
+    size_t failed;
+    size_t skipped;
+    bool in_row;
+    check_activity activity;
+} check_progress;
+
+/* Checks the rows from progress->next_row on, and prints a line for each case. A failed case is
+ * counted; the status tells only whether the device could be opened. */
+qm_status check_sweep(const check_request *request, check_progress *progress);
+
+/* Counts and prints a failure of the current activity. */
+void check_report_failure(check_progress *progress, const char *reason);
+
+#endif
