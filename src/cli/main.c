@@ -13,11 +13,13 @@ extern const cli_command cli_tokenize __attribute__((weak));
 extern const cli_command cli_logits __attribute__((weak));
 extern const cli_command cli_perplexity __attribute__((weak));
 extern const cli_command cli_bench __attribute__((weak));
+extern const cli_command cli_devices;
+extern const cli_command cli_explain;
 extern const cli_command cli_check;
 
 static const cli_command *const commands[] = {
-    &cli_run,    &cli_quantize,   &cli_inspect, &cli_tokenize,
-    &cli_logits, &cli_perplexity, &cli_bench,   &cli_check,
+    &cli_run,        &cli_quantize, &cli_inspect, &cli_tokenize, &cli_logits,
+    &cli_perplexity, &cli_bench,    &cli_devices, &cli_explain,  &cli_check,
 };
 
 static void print_usage(FILE *stream) {

@@ -1,0 +1,157 @@
+#include "base/common.h"
+#include "cli/args.h"
+#include "cli/console.h"
+#include "cli/json.h"
+
+#include <qmill/plan.h>
+
+#include <string.h>
+
+static qm_kernel_info kernel_at(const qm_device *device, size_t index) {
+    qm_kernel_info kernel = {.size = sizeof kernel};
+    qm_kernel_get_info(device, index, &kernel);
+    return kernel;
+}
+
+static void print_json(cli_json *json, const qm_device *device) {
+    const qm_device_info *info = qm_device_get_info(device);
+    cli_json_string(json, "description", info->description);
+    cli_json_string(json, "isa", info->isa);
+    cli_json_string(json, "features", info->features);
+    cli_json_uint(json, "threads", info->threads);
+    cli_json_uint(json, "queues", info->queues);
+    cli_json_uint(json, "l1_bytes", info->l1_bytes);
+    cli_json_uint(json, "l2_bytes", info->l2_bytes);
+    cli_json_uint(json, "scratch_bytes", info->scratch_bytes);
+    cli_json_uint(json, "least_scratch_bytes", info->least_scratch_bytes);
+    cli_json_uint(json, "packing_bytes", info->packing_bytes);
+    cli_json_array(json, "kernels");
+    for (size_t i = 0; i < qm_kernel_count(device); i++) {
+        const qm_kernel_info kernel = kernel_at(device, i);
+        cli_json_object(json, NULL);
+        cli_json_string(json, "name", kernel.name);
+        cli_json_string(json, "op", qm_op_name(kernel.op));
+        cli_json_uint(json, "least_tokens", kernel.least_tokens);
+        cli_json_string(json, "unusable", kernel.unusable);
+        cli_json_end(json);
+    }
+    cli_json_end(json);
+}
+
+/* Rows are of one family when their names agree up to the first slash. */
+static bool same_family(const char *a, const char *b) {
+    return strncmp(a, b, strcspn(a, "/") + 1) == 0;
+}
+
+static bool starts_family(const qm_device *device, size_t index) {
+    for (size_t i = 0; i < index; i++) {
+        if (same_family(kernel_at(device, i).name, kernel_at(device, index).name)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void print_family(const qm_device *device, const char *member) {
+    size_t rows = 0;
+    size_t unusable = 0;
+    const char *reason = NULL;
+    for (size_t i = 0; i < qm_kernel_count(device); i++) {
+        const qm_kernel_info kernel = kernel_at(device, i);
+        if (same_family(member, kernel.name)) {
+            rows++;
+            unusable += kernel.unusable != NULL;
+            reason = reason ? reason : kernel.unusable;
+        }
+    }
+    printf("    %-14.*s %3zu row%s", (int)strcspn(member, "/"), member, rows, rows == 1 ? "" : "s");
+    if (reason != NULL) {
+        printf(", %zu unusable: %s", unusable, reason);
+    }
+    putchar('\n');
+}
+
+static void print_row(const qm_kernel_info *kernel) {
+    if (kernel->unusable != NULL) {
+        printf("    %-38s unusable: %s\n", kernel->name, kernel->unusable);
+    } else if (kernel->least_tokens > 1) {
+        printf("    %-38s from %zu tokens\n", kernel->name, kernel->least_tokens);
+    } else {
+        printf("    %s\n", kernel->name);
+    }
+}
+
+static void print_text(const qm_device *device, bool every_row) {
+    const qm_device_info *info = qm_device_get_info(device);
+    printf("%s: %s\n", info->name, info->description);
+    printf("  features    %s (using %s)\n", info->features, info->isa);
+    printf("  threads     %u\n", info->threads);
+    printf("  caches      L1 %zu KiB, L2 %zu KiB\n", info->l1_bytes >> 10, info->l2_bytes >> 10);
+    printf("  scratch     %zu KiB (least: %zu KiB)\n", info->scratch_bytes >> 10,
+           info->least_scratch_bytes >> 10);
+    printf("  packs       up to %zu MiB of weights\n", info->packing_bytes >> 20);
+    printf("  kernel table, best first\n");
+    for (size_t i = 0; i < qm_kernel_count(device); i++) {
+        const qm_kernel_info kernel = kernel_at(device, i);
+        if (every_row) {
+            print_row(&kernel);
+        } else if (starts_family(device, i)) {
+            print_family(device, kernel.name);
+        }
+    }
+}
+
+/* A device that cannot be opened is listed with the reason. Returns whether it could. */
+static bool list_device(const char *name, cli_json *json, bool every_row) {
+    qm_device *device = NULL;
+    const bool opened = qm_device_open(name, NULL, &device) == QM_OK;
+    if (json != NULL) {
+        cli_json_object(json, NULL);
+        cli_json_string(json, "name", name);
+        cli_json_string(json, "error", opened ? NULL : qm_last_error());
+        if (opened) {
+            print_json(json, device);
+        }
+        cli_json_end(json);
+    } else if (opened) {
+        print_text(device, every_row);
+    } else {
+        cli_error("%s: %s", name, qm_last_error());
+    }
+    qm_device_close(device);
+    return opened;
+}
+
+static int run(const cli_command *command, int argc, char **argv) {
+    const char *format = "text";
+    bool every_row = false;
+    const cli_option options[] = {
+        {"-k, --kernels", NULL, "list every row of the kernel tables", .flag = &every_row},
+        {"-o, --output", "FORMAT", "text or json (default: text)", .text = &format,
+         .choices = "text|json"},
+        {0},
+    };
+    cli_parse(command, options, argc, argv);
+    cli_json *json = strcmp(format, "json") == 0 ? &(cli_json){0} : NULL;
+    if (json != NULL) {
+        cli_json_array(json, NULL);
+    }
+    bool any_opened = false;
+    for (size_t i = 0; qm_device_name(i) != NULL; i++) {
+        any_opened |= list_device(qm_device_name(i), json, every_row);
+    }
+    if (json != NULL) {
+        cli_json_end(json);
+    }
+    return any_opened ? 0 : CLI_EXIT_FAILURE;
+}
+
+const cli_command cli_devices = {
+    .name = "devices",
+    .summary = "List the devices, their features, caches and kernel tables.",
+    .usage = "[OPTIONS]",
+    .examples = "  qmill devices\n"
+                "  QMILL_ISA=portable qmill devices --kernels\n"
+                "  qmill devices -o json\n",
+    .run = run,
+};

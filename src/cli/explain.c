@@ -1,0 +1,224 @@
+#include "base/common.h"
+#include "cli/compute.h"
+#include "cli/console.h"
+#include "cli/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { NO_LAYER = -1 };
+
+/* A planned op, with its label "blk.3.attn_q" taken apart. */
+typedef struct entry {
+    qm_plan plan;
+    const char *name;
+    long layer;
+    bool printed;
+} entry;
+
+typedef struct entries {
+    entry *items; /* NULL while they are only being counted */
+    size_t count;
+} entries;
+
+static void collect(const qm_plan *plan, void *user) {
+    entries *list = user;
+    if (list->items != NULL) {
+        entry *e = &list->items[list->count];
+        *e = (entry){.plan = *plan, .name = plan->label, .layer = NO_LAYER};
+        if (strncmp(plan->label, "blk.", 4) == 0) {
+            char *dot = NULL;
+            e->layer = strtol(plan->label + 4, &dot, 10);
+            e->name = dot + 1;
+        }
+    }
+    list->count++;
+}
+
+static void print_json_tile(cli_json *json, const char *key, qm_tile tile) {
+    cli_json_object(json, key);
+    cli_json_uint(json, "rows", tile.rows);
+    cli_json_uint(json, "tokens", tile.tokens);
+    cli_json_uint(json, "depth", tile.depth);
+    cli_json_end(json);
+}
+
+static void print_json_plan(cli_json *json, const qm_plan *plan) {
+    cli_json_object(json, NULL);
+    cli_json_string(json, "label", plan->label);
+    cli_json_string(json, "op", qm_op_name(plan->op));
+    cli_json_string(json, "kernel", plan->kernel);
+    cli_json_bool(json, "fallback", plan->fallback);
+    cli_json_uint(json, "threads", plan->threads);
+    print_json_tile(json, "tile", plan->tile);
+    print_json_tile(json, "register_tile", plan->register_tile);
+    cli_json_uint(json, "stages", plan->stages);
+    cli_json_uint(json, "shared_bytes", plan->shared_bytes);
+    cli_json_uint(json, "private_bytes", plan->private_bytes);
+    cli_json_uint(json, "working_set_bytes", plan->working_set_bytes);
+    cli_json_uint(json, "bytes", plan->bytes);
+    cli_json_uint(json, "operations", plan->operations);
+    cli_json_array(json, "rejected");
+    for (size_t i = 0; i < plan->rejection_count; i++) {
+        cli_json_object(json, NULL);
+        cli_json_string(json, "kernel", plan->rejections[i].kernel);
+        cli_json_string(json, "reason", plan->rejections[i].reason);
+        cli_json_end(json);
+    }
+    cli_json_end(json);
+    cli_json_end(json);
+}
+
+static void print_json(const qm_device_info *device, size_t batch, const entries *list) {
+    cli_json json = {0};
+    cli_json_object(&json, NULL);
+    cli_json_string(&json, "device", device->name);
+    cli_json_string(&json, "isa", device->isa);
+    cli_json_uint(&json, "batch", batch);
+    cli_json_array(&json, "ops");
+    for (size_t i = 0; i < list->count; i++) {
+        print_json_plan(&json, &list->items[i].plan);
+    }
+    cli_json_end(&json);
+    cli_json_end(&json);
+}
+
+/* Whether two ops would print alike, but for their layers. */
+static bool look_alike(const entry *first, const entry *second) {
+    const qm_plan *a = &first->plan;
+    const qm_plan *b = &second->plan;
+    return strcmp(first->name, second->name) == 0 && a->kernel == b->kernel &&
+           a->threads == b->threads && memcmp(&a->tile, &b->tile, sizeof a->tile) == 0 &&
+           a->stages == b->stages && a->shared_bytes == b->shared_bytes &&
+           a->private_bytes == b->private_bytes &&
+           memcmp(a->rejections, b->rejections, sizeof a->rejections) == 0;
+}
+
+static void print_range(const char *separator, long first, long last) {
+    printf("%s%ld", separator, first);
+    if (last > first) {
+        printf("-%ld", last);
+    }
+}
+
+/* Prints the layers that share an op's plan, as "0-2,5", and marks their ops as printed. */
+static void print_layers(entry *model, entry *end) {
+    const char *separator = "  ";
+    long first = model->layer;
+    long last = first;
+    for (entry *other = model + 1; other < end; other++) {
+        if (!look_alike(model, other)) {
+            continue;
+        }
+        other->printed = true;
+        if (other->layer != last + 1) {
+            print_range(separator, first, last);
+            separator = ",";
+            first = other->layer;
+        }
+        last = other->layer;
+    }
+    print_range(separator, first, last);
+}
+
+static void print_line(entry *e, entry *end) {
+    const qm_plan *plan = &e->plan;
+    char tile[40];
+    if (plan->tile.tokens == 0) {
+        snprintf(tile, sizeof tile, "%u", plan->tile.rows);
+    } else {
+        snprintf(tile, sizeof tile, "%ux%ux%u", plan->tile.rows, plan->tile.tokens,
+                 plan->tile.depth);
+    }
+    printf("%-16s %-33s %7u %13s %6zu %6zuK %6zuK", e->name, plan->kernel, plan->threads, tile,
+           plan->stages, qm_div_up(plan->shared_bytes, 1024), qm_div_up(plan->private_bytes, 1024));
+    if (e->layer != NO_LAYER) {
+        print_layers(e, end);
+    }
+    printf("%s\n", plan->fallback ? "  FALLBACK" : "");
+    for (size_t i = 0; i < plan->rejection_count; i++) {
+        printf("%12s not %s: %s\n", "", plan->rejections[i].kernel, plan->rejections[i].reason);
+    }
+    e->printed = true;
+}
+
+/* One line for each way in which an op is planned, with the lines of one op together. */
+static void print_text(const qm_device_info *device, size_t batch, const entries *list) {
+    entry *end = list->items + list->count;
+    size_t fallbacks = 0;
+    printf("%s (%s), %zu token%s a pass. A tile is rows x tokens x depth.\n\n", device->name,
+           device->isa, batch, batch == 1 ? "" : "s");
+    printf("%-16s %-33s %7s %13s %6s %7s %7s  %s\n", "op", "kernel", "threads", "tile", "stages",
+           "shared", "private", "layers");
+    for (entry *e = list->items; e < end; e++) {
+        fallbacks += e->plan.fallback;
+        if (e->printed) {
+            continue;
+        }
+        for (entry *other = e; other < end; other++) {
+            if (!other->printed && strcmp(other->name, e->name) == 0) {
+                print_line(other, end);
+            }
+        }
+    }
+    printf("\n%zu ops, %zu on a fallback\n", list->count, fallbacks);
+}
+
+static qm_status explain(qm_context *context, const qm_device_info *device, size_t batch,
+                         bool json) {
+    entries counted = {0};
+    QM_TRY(qm_context_explain(context, batch, collect, &counted));
+    entries list = {.items = calloc(counted.count + 1, sizeof(entry))};
+    const qm_status status =
+        list.items ? qm_context_explain(context, batch, collect, &list) : qm_out_of_memory();
+    if (status == QM_OK) {
+        (json ? print_json : print_text)(device, batch, &list);
+    }
+    free(list.items);
+    return status;
+}
+
+static int run(const cli_command *command, int argc, char **argv) {
+    const char *model_path = NULL;
+    const char *format = "text";
+    int64_t batch = 1;
+    int64_t capacity = 4096;
+    cli_compute compute = {0};
+    const cli_option options[] = {
+        {"-m, --model", "FILE", "the GGUF model", .required = true, .text = &model_path},
+        {"-b, --batch-size", "N", "tokens in the pass (default: 1)", .integer = &batch, .least = 1,
+         .most = 1 << 24},
+        {"-c, --ctx-size", "N", "tokens that the context holds (default: 4096)",
+         .integer = &capacity, .least = 1, .most = 1 << 24},
+        {"-o, --output", "FORMAT", "text or json (default: text)", .text = &format,
+         .choices = "text|json"},
+        {.more = cli_compute_options(&compute)},
+        {0},
+    };
+    cli_parse(command, options, argc, argv);
+    const qm_context_options sizes = {
+        .size = sizeof sizes,
+        .capacity = (uint32_t)(capacity > batch ? capacity : batch),
+        .batch = (uint32_t)batch,
+    };
+    qm_context *context = NULL;
+    qm_status status = cli_compute_load(&compute, model_path);
+    if (status == QM_OK) {
+        status = qm_context_create(compute.model, &sizes, &context);
+    }
+    if (status == QM_OK) {
+        status = explain(context, qm_device_get_info(compute.device), (size_t)batch,
+                         strcmp(format, "json") == 0);
+    }
+    qm_context_release(context);
+    return cli_compute_finish(&compute, status);
+}
+
+const cli_command cli_explain = {
+    .name = "explain",
+    .summary = "Show the kernel that each op of a model gets, and why.",
+    .usage = "-m MODEL [OPTIONS]",
+    .examples = "  qmill explain -m model.gguf\n"
+                "  qmill explain -m model.gguf -b 256 --scratch 1M -o json\n",
+    .run = run,
+};
