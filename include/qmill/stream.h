@@ -13,7 +13,7 @@ typedef struct qm_stream qm_stream;
 
 QM_API qm_status qm_stream_create(qm_device *device, qm_stream **stream);
 
-/* Returns at once. Work in flight still runs. */
+/* Work in flight still runs. Only the release of a device's last object waits for it. */
 QM_API void qm_stream_release(qm_stream *stream);
 
 /* These wait only while the hardware queue is full. */

@@ -42,7 +42,8 @@ typedef struct qm_copy_2d {
 } qm_copy_2d;
 
 /* Starts a copy into scratch and returns its ticket. The destination is undefined until
- * qm_worker_copy_wait() has returned for that ticket or a later one. */
+ * qm_worker_copy_wait() has returned for that ticket or a later one. A copy that would reach
+ * outside the shared scratch, or the worker's own, copies nothing and fails the task. */
 QM_API uint32_t qm_worker_copy_start(qm_worker *worker, const qm_copy_2d *copy);
 QM_API void qm_worker_copy_wait(qm_worker *worker, uint32_t ticket);
 

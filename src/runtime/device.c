@@ -40,7 +40,7 @@ static void destroy(qm_device *device) {
     for (uint32_t i = 0; i < queues; i++) {
         qm_queue_destroy(&device->queues[i]);
     }
-    qm_marks_free(device);
+    qm_event_pools_free(device);
     device->backend->close(device);
     qm_table_free(&device->table);
     pthread_mutex_destroy(&device->lock);
@@ -99,8 +99,7 @@ void qm_device_hold(qm_device *device) {
     atomic_fetch_add_explicit(&device->handles, 1, memory_order_relaxed);
 }
 
-/* Neither a task nor a forked child can wait for the device's threads, so there the device leaks.
- */
+/* Neither a task nor a forked child can wait for the device's threads, so there it leaks. */
 void qm_device_drop(qm_device *device) {
     if (atomic_fetch_sub(&device->handles, 1) == 1 && !qm_device_is_inherited(device) &&
         !qm_in_task) {

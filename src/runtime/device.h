@@ -70,7 +70,8 @@ struct qm_device {
     atomic_uint next_queue;
     atomic_uint_fast64_t streams_made;
 
-    pthread_mutex_t lock; /* guards the free marks, what events point to, and the profiler */
+    pthread_mutex_t lock; /* guards the pools, what events point to, and the profiler */
+    qm_event *free_events;
     qm_mark *free_marks;
     qm_profiler profiler;
     atomic_bool profiling;

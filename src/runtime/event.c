@@ -6,6 +6,7 @@
 struct qm_event {
     qm_device *device;
     qm_mark *latest; /* under the device's lock */
+    qm_event *next_free;
 };
 
 void qm_mark_hold(qm_mark *mark) {
@@ -22,7 +23,12 @@ void qm_mark_drop(qm_mark *mark) {
     }
 }
 
-void qm_marks_free(qm_device *device) {
+void qm_event_pools_free(qm_device *device) {
+    while (device->free_events != NULL) {
+        qm_event *event = device->free_events;
+        device->free_events = event->next_free;
+        free(event);
+    }
     while (device->free_marks != NULL) {
         qm_mark *mark = device->free_marks;
         device->free_marks = mark->next_free;
@@ -75,25 +81,41 @@ void qm_command_finish_wait(const qm_command *command) {
     }
 }
 
+static qm_event *take_free_event(qm_device *device) {
+    pthread_mutex_lock(&device->lock);
+    qm_event *event = device->free_events;
+    if (event != NULL) {
+        device->free_events = event->next_free;
+    }
+    pthread_mutex_unlock(&device->lock);
+    return event;
+}
+
 qm_status qm_event_create(qm_device *device, qm_event **event) {
     QM_TRY(qm_device_check(device));
     QM_TRY(qm_check_pointer(event, "event"));
-    qm_event *made = calloc(1, sizeof *made);
+    qm_event *made = take_free_event(device);
+    made = made ? made : malloc(sizeof *made);
     if (made == NULL) {
         return qm_out_of_memory();
     }
-    made->device = device;
+    *made = (qm_event){.device = device};
     qm_device_hold(device);
     *event = made;
     return QM_OK;
 }
 
 void qm_event_release(qm_event *event) {
-    if (event != NULL && !qm_device_is_inherited(event->device)) {
-        qm_mark_drop(event->latest);
-        qm_device_drop(event->device);
-        free(event);
+    if (event == NULL || qm_device_is_inherited(event->device)) {
+        return;
     }
+    qm_device *device = event->device;
+    qm_mark_drop(event->latest);
+    pthread_mutex_lock(&device->lock);
+    event->next_free = device->free_events;
+    device->free_events = event;
+    pthread_mutex_unlock(&device->lock);
+    qm_device_drop(device);
 }
 
 static qm_status check_pair(const qm_event *event, const qm_stream *stream) {

@@ -19,7 +19,9 @@ struct qm_mark {
 
 void qm_mark_hold(qm_mark *mark);
 void qm_mark_drop(qm_mark *mark);
-void qm_marks_free(qm_device *device);
+
+/* Frees the events and marks that the device keeps for reuse. */
+void qm_event_pools_free(qm_device *device);
 
 /* A back end calls these when a record is reached, and when the mark of a wait has been. */
 void qm_command_finish_record(const qm_command *command, uint64_t nanoseconds);

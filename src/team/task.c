@@ -39,7 +39,24 @@ void *qm_worker_private_scratch(const qm_worker *worker, size_t *bytes) {
     return worker->private_scratch;
 }
 
+static bool lands_in(const qm_copy_2d *copy, const uint8_t *scratch, size_t bytes) {
+    const size_t offset = (uintptr_t)copy->to - (uintptr_t)scratch;
+    size_t last_row = 0;
+    return offset <= bytes && copy->row_bytes <= bytes - offset &&
+           !__builtin_mul_overflow(copy->rows - 1, copy->to_stride, &last_row) &&
+           last_row <= bytes - offset - copy->row_bytes;
+}
+
 uint32_t qm_worker_copy_start(qm_worker *worker, const qm_copy_2d *copy) {
+    const qm_scratchpad *scratch = &worker->team->scratch;
+    if (copy->rows == 0 || copy->row_bytes == 0) {
+        return worker->copies;
+    }
+    if (!lands_in(copy, worker->private_scratch, scratch->private_bytes) &&
+        !lands_in(copy, worker->shared_scratch, scratch->shared_bytes)) {
+        qm_team_fail(worker->team, qm_fail(QM_ERR_ARGUMENT, "a copy does not fit in scratch"));
+        return worker->copies;
+    }
     qm_platform_copy_start(worker->index, ++worker->copies, copy);
     return worker->copies;
 }

@@ -44,6 +44,9 @@ static void clear_counters(qm_team *team) {
 }
 
 static enum verdict judge(qm_team *team, uint32_t leavers, uint32_t count) {
+    if (team->stop != NULL && atomic_load_explicit(team->stop, memory_order_relaxed)) {
+        qm_team_fail(team, qm_fail(QM_ERR_CANCELLED, "the work was cancelled"));
+    }
     if (leavers == count) {
         clear_counters(team);
         return atomic_load(&team->status) == QM_OK ? ALL_LEFT : ALL_LEFT | BROKEN;
@@ -51,8 +54,6 @@ static enum verdict judge(qm_team *team, uint32_t leavers, uint32_t count) {
     if (leavers > 0) {
         qm_team_fail(team, qm_fail(QM_ERR_ARGUMENT, "a worker left the task while others were "
                                                     "waiting at a barrier"));
-    } else if (team->stop != NULL && atomic_load_explicit(team->stop, memory_order_relaxed)) {
-        qm_team_fail(team, qm_fail(QM_ERR_CANCELLED, "the work was cancelled"));
     }
     return atomic_load(&team->status) == QM_OK ? CARRY_ON : BROKEN;
 }

@@ -10,6 +10,7 @@
 #include "team/pool.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A thread without the role is one more than the cores, so it never spins. */
 static const qm_patience bystander = {.spin_until = 0, .yield_until = 20000};
@@ -140,10 +141,21 @@ uint64_t qm_cpu_list_finished(void *list) {
     return atomic_load(&((cpu_list *)list)->finished);
 }
 
+/* The commands may be other streams', whose failures must not replace the caller's error text. */
+static void try_to_lead_as_caller(cpu_list *list, uint64_t last) {
+    char callers_error[QM_ERROR_BYTES];
+    const char *error = qm_last_error();
+    memcpy(callers_error, error, strlen(error) + 1);
+    try_to_lead(list, last);
+    if (strcmp(qm_last_error(), callers_error) != 0) {
+        qm_fail(QM_OK, "%s", callers_error);
+    }
+}
+
 void qm_cpu_list_wait(void *opaque, uint64_t number) {
     cpu_list *list = opaque;
     if (atomic_load(&list->finished) < number) {
-        try_to_lead(list, number);
+        try_to_lead_as_caller(list, number);
     }
     while (atomic_load(&list->finished) < number) {
         const uint32_t seen = qm_signal_read(&list->progress);

@@ -176,7 +176,7 @@ static void apply_memory_limit(qm_topology *topology, size_t limit, size_t used)
     }
 }
 
-static void apply_cgroup(const char *root, const char *group, qm_topology *topology) {
+static void apply_unified_group(const char *root, const char *group, qm_topology *topology) {
     char text[TEXT_BYTES];
     char other[TEXT_BYTES];
     read_text(text, "%s/sys/fs/cgroup%s/cpu.max", root, group);
@@ -184,31 +184,73 @@ static void apply_cgroup(const char *root, const char *group, qm_topology *topol
     read_text(text, "%s/sys/fs/cgroup%s/memory.max", root, group);
     read_text(other, "%s/sys/fs/cgroup%s/memory.stat", root, group);
     apply_memory_limit(topology, number_after(text, ""), number_after(other, "anon "));
-
-    /* The same under version 1. */
-    read_text(text, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_quota_us", root, group);
-    read_text(other, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_period_us", root, group);
-    apply_quota(topology, number_after(text, ""), number_after(other, ""));
-    read_text(text, "%s/sys/fs/cgroup/memory%s/memory.limit_in_bytes", root, group);
-    read_text(other, "%s/sys/fs/cgroup/memory%s/memory.stat", root, group);
-    apply_memory_limit(topology, number_after(text, ""), number_after(other, "total_rss "));
 }
 
-/* A limit can be set on any group from ours up to the root. */
-static void apply_cgroups(const char *root, qm_topology *topology) {
-    char text[TEXT_BYTES];
-    read_text(text, "%s/proc/self/cgroup", root);
-    char *line = strstr(text, "cpuacct");
-    line = line ? line : strstr(text, "0::");
-    char *group = line ? strchr(line, '/') : NULL;
-    if (group != NULL) {
-        group[strcspn(group, "\n")] = '\0';
-        for (char *slash = strrchr(group, '/'); slash != NULL; slash = strrchr(group, '/')) {
-            apply_cgroup(root, group, topology);
-            *slash = '\0';
+static void apply_cpu_group(const char *root, const char *group, qm_topology *topology) {
+    char quota[TEXT_BYTES];
+    char period[TEXT_BYTES];
+    read_text(quota, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_quota_us", root, group);
+    read_text(period, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_period_us", root, group);
+    apply_quota(topology, number_after(quota, ""), number_after(period, ""));
+}
+
+static void apply_memory_group(const char *root, const char *group, qm_topology *topology) {
+    char limit[TEXT_BYTES];
+    char usage[TEXT_BYTES];
+    read_text(limit, "%s/sys/fs/cgroup/memory%s/memory.limit_in_bytes", root, group);
+    read_text(usage, "%s/sys/fs/cgroup/memory%s/memory.stat", root, group);
+    apply_memory_limit(topology, number_after(limit, ""), number_after(usage, "total_rss "));
+}
+
+/* Whether a list such as "cpu,cpuacct:" holds `name`. Only the empty list holds "". */
+static bool lists_controller(const char *list, const char *name) {
+    for (;; list++) {
+        const size_t length = strcspn(list, ",:");
+        if (length == strlen(name) && strncmp(list, name, length) == 0) {
+            return true;
+        }
+        list += length;
+        if (*list != ',') {
+            return false;
         }
     }
-    apply_cgroup(root, "", topology);
+}
+
+/* Finds our group among lines of "id:controllers:group". Without one, it is the root. */
+static char *find_group(char *text, const char *controller) {
+    char *end = text + strlen(text);
+    char *rest = NULL;
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        char *list = strchr(line, ':');
+        char *group = list ? strchr(list + 1, ':') : NULL;
+        if (group != NULL && lists_controller(list + 1, controller)) {
+            return group + 1;
+        }
+    }
+    return end;
+}
+
+/* Version 2 has one hierarchy; under version 1, each controller may put us in another group. A
+ * limit can be set on any group from ours up to the root. */
+static void apply_cgroups(const char *root, qm_topology *topology) {
+    static const struct {
+        const char *controller;
+        void (*apply)(const char *root, const char *group, qm_topology *topology);
+    } hierarchies[] = {
+        {"", apply_unified_group},
+        {"cpu", apply_cpu_group},
+        {"memory", apply_memory_group},
+    };
+    for (size_t i = 0; i < QM_COUNT(hierarchies); i++) {
+        char text[TEXT_BYTES];
+        read_text(text, "%s/proc/self/cgroup", root);
+        char *group = find_group(text, hierarchies[i].controller);
+        for (char *slash = strrchr(group, '/'); slash != NULL; slash = strrchr(group, '/')) {
+            hierarchies[i].apply(root, group, topology);
+            *slash = '\0';
+        }
+        hierarchies[i].apply(root, "", topology);
+    }
 }
 
 qm_topology qm_system_topology(const char *root) {
