@@ -3,6 +3,9 @@
 #include "base/common.h"
 #include "cli/console.h"
 
+#include <qmill/stream.h>
+
+#include <stdlib.h>
 #include <string.h>
 
 const cli_option *cli_compute_options(cli_compute *compute) {
@@ -29,6 +32,21 @@ static void print_warning(const char *message, void *user) {
     cli_error("warning: %s", message);
 }
 
+static void record_span(const qm_span *span, void *user) {
+    const cli_compute *compute = user;
+    if (compute->totals != NULL) {
+        cli_profile_add(compute->totals, span);
+    }
+    if (compute->trace != NULL) {
+        cli_trace_add(compute->trace, span);
+    }
+}
+
+void cli_compute_record(cli_compute *compute, bool on) {
+    const bool wanted = compute->totals != NULL || compute->trace != NULL;
+    qm_device_profile(compute->device, on && wanted ? record_span : NULL, compute);
+}
+
 qm_status cli_compute_open(cli_compute *compute) {
     const qm_device_options options = {
         .size = sizeof options,
@@ -38,18 +56,53 @@ qm_status cli_compute_open(cli_compute *compute) {
         .strict = compute->strict,
         .log = print_warning,
     };
-    return qm_device_open(compute->device_name, &options, &compute->device);
+    QM_TRY(qm_device_open(compute->device_name, &options, &compute->device));
+    if (compute->profile) {
+        QM_TRY(cli_profile_create(&compute->totals));
+    }
+    if (compute->trace_path != NULL) {
+        const qm_device_info *info = qm_device_get_info(compute->device);
+        QM_TRY(cli_trace_open(compute->trace_path, info, &compute->trace));
+    }
+    cli_compute_record(compute, true);
+    return QM_OK;
 }
 
 qm_status cli_compute_load(cli_compute *compute, const char *model_path) {
     QM_TRY(cli_compute_open(compute));
     QM_TRY(qm_gguf_open(model_path, &compute->file));
-    return qm_model_load(compute->device, compute->file, &compute->model);
+    cli_compute_record(compute, false);
+    QM_TRY(qm_model_load(compute->device, compute->file, &compute->model));
+    cli_compute_record(compute, true);
+    return QM_OK;
+}
+
+static void print_profile(cli_compute *compute) {
+    fflush(stdout); /* the results come first where both streams go to one place */
+    cli_ceilings ceilings;
+    const bool measured = cli_measure_ceilings(compute->device, &ceilings) == QM_OK;
+    if (!measured) {
+        cli_error("warning: the profile has no ceilings: %s", qm_last_error());
+    }
+    cli_profile_print(compute->totals, measured ? &ceilings : NULL);
+}
+
+static qm_status report(cli_compute *compute) {
+    if (compute->totals != NULL) {
+        print_profile(compute);
+    }
+    return compute->trace != NULL ? cli_trace_finish(compute->trace) : QM_OK;
 }
 
 int cli_compute_finish(cli_compute *compute, qm_status status) {
-    const int code = cli_exit_code(status);
-    qm_model_release(compute->model);
+    if (compute->device != NULL) {
+        cli_compute_record(compute, false);
+        qm_device_synchronize(compute->device); /* work in flight still reports its spans */
+    }
+    qm_model_release(compute->model); /* measuring the ceilings needs memory */
+    const int code = cli_exit_code(status == QM_OK ? report(compute) : status);
+    cli_trace_close(compute->trace);
+    free(compute->totals);
     qm_device_close(compute->device);
     qm_gguf_close(compute->file);
     return code;

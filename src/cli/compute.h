@@ -3,6 +3,8 @@
 #define QM_CLI_COMPUTE_H
 
 #include "cli/args.h"
+#include "cli/profile.h"
+#include "cli/trace.h"
 
 #include <qmill/model.h>
 
@@ -20,19 +22,24 @@ typedef struct cli_compute {
     qm_device *device;
     qm_gguf *file;
     qm_model *model;
+    cli_profile *totals;
+    cli_trace *trace;
 } cli_compute;
 
 /* -t, --device and the like, as a table to splice into a command's own. */
 const cli_option *cli_compute_options(cli_compute *compute);
 
-/* Opens the device. */
+/* Opens the device, and starts recording for --profile and --trace. */
 qm_status cli_compute_open(cli_compute *compute);
 
-/* Opens the device and the file, and loads the model. */
+/* Opens the device and the file, and loads the model. Recording starts after that. */
 qm_status cli_compute_load(cli_compute *compute, const char *model_path);
 
+/* Pauses or resumes recording, for the work submitted from now on. */
+void cli_compute_record(cli_compute *compute, bool on);
+
 /* Releases whatever was opened, after the command's own contexts are gone. Reports `status`, or the
- * profile if that was asked for, and returns the exit code. */
+ * profile and the trace if they were asked for, and returns the exit code. */
 int cli_compute_finish(cli_compute *compute, qm_status status);
 
 #endif

@@ -1,0 +1,152 @@
+#include "cli/profile.h"
+
+#include "base/common.h"
+#include "cli/console.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_ROWS = 256, NAME_BYTES = 64 };
+
+typedef struct row {
+    char op[NAME_BYTES]; /* empty in the table of kernels */
+    const char *kernel;
+    bool integer;
+    uint64_t calls;
+    double bytes;
+    double multiply_adds;
+    double seconds;        /* as worker 0 saw them: it has a part in every op */
+    double worker_seconds; /* summed over the team, as is the wait */
+    double waited_seconds;
+} row;
+
+typedef struct table {
+    row rows[MAX_ROWS];
+    size_t count;
+    row *latest;
+} table;
+
+struct cli_profile {
+    table ops;
+    table kernels;
+};
+
+qm_status cli_profile_create(cli_profile **profile) {
+    *profile = calloc(1, sizeof **profile);
+    return *profile ? QM_OK : qm_out_of_memory();
+}
+
+/* The same op of every layer gets one name: "blk.12.ffn_up" is "ffn_up". */
+static const char *name_of(const qm_span *span) {
+    static const char prefix[] = "blk.";
+    const char *name = span->label;
+    if (strncmp(name, prefix, strlen(prefix)) == 0) {
+        const char *layer = name + strlen(prefix);
+        const size_t digits = strspn(layer, "0123456789");
+        name = digits > 0 && layer[digits] == '.' ? layer + digits + 1 : name;
+    }
+    return *name != '\0' ? name : qm_op_name(span->op);
+}
+
+/* The last row takes all that find no room. */
+static row *find_row(table *t, const char *op, const qm_span *span) {
+    for (row *r = t->rows; r < t->rows + t->count; r++) {
+        if (r->kernel == span->kernel && strncmp(r->op, op, NAME_BYTES - 1) == 0) {
+            return r;
+        }
+    }
+    if (t->count == MAX_ROWS) {
+        return &t->rows[MAX_ROWS - 1];
+    }
+    row *r = &t->rows[t->count++];
+    const bool last = t->count == MAX_ROWS;
+    snprintf(r->op, sizeof r->op, "%s", last ? "" : op);
+    r->kernel = last ? "(others)" : span->kernel;
+    r->integer = span->integer;
+    return r;
+}
+
+/* The spans of an op come together, worker 0's first. */
+static void add_to(table *t, const char *op, const qm_span *span) {
+    const double seconds = (double)(span->end - span->begin) * 1e-9;
+    if (span->worker == 0) {
+        t->latest = find_row(t, op, span);
+        t->latest->calls++;
+        t->latest->seconds += seconds;
+        t->latest->bytes += (double)span->bytes;
+        t->latest->multiply_adds += (double)span->multiply_adds;
+    }
+    t->latest->worker_seconds += seconds;
+    t->latest->waited_seconds += (double)span->waited * 1e-9;
+}
+
+void cli_profile_add(cli_profile *profile, const qm_span *span) {
+    add_to(&profile->ops, name_of(span), span);
+    add_to(&profile->kernels, "", span);
+}
+
+static double ratio(double part, double whole) {
+    return whole > 0 ? part / whole : 0;
+}
+
+/* An op is held to whichever ceiling it comes nearer. */
+static void print_ceiling(const row *r, const cli_ceilings *ceilings) {
+    if (ceilings == NULL || r->bytes + r->multiply_adds == 0) {
+        fprintf(stderr, " %13s", "-");
+        return;
+    }
+    const double peak = r->integer ? ceilings->integer_macs : ceilings->float_macs;
+    const double memory = ratio(r->bytes, r->seconds * ceilings->read_bytes);
+    const double compute = ratio(r->multiply_adds, r->seconds * peak);
+    if (memory >= compute) {
+        fprintf(stderr, " %4.0f%% memory ", 100 * memory);
+    } else {
+        fprintf(stderr, " %4.0f%% %-7s", 100 * compute, r->integer ? "integer" : "float");
+    }
+}
+
+static void print_row(const row *r, double all_seconds, int kernel_width,
+                      const cli_ceilings *ceilings) {
+    fprintf(stderr, "%10.3f %5.1f%% %8" PRIu64 " %7.1f %7.1f", 1e3 * r->seconds,
+            100 * ratio(r->seconds, all_seconds), r->calls, 1e-9 * ratio(r->bytes, r->seconds),
+            1e-9 * ratio(r->multiply_adds, r->seconds));
+    print_ceiling(r, ceilings);
+    fprintf(stderr, " %7.1f%%  ", 100 * ratio(r->waited_seconds, r->worker_seconds));
+    fprintf(stderr, "%-*s", r->op[0] != '\0' ? kernel_width : 0, r->kernel);
+    cli_print_escaped(stderr, r->op, strlen(r->op));
+    fputc('\n', stderr);
+}
+
+static int slowest_first(const void *a, const void *b) {
+    const double first = ((const row *)a)->seconds;
+    const double second = ((const row *)b)->seconds;
+    return (first < second) - (first > second);
+}
+
+static void print_table(table *t, bool by_op, const cli_ceilings *ceilings) {
+    double seconds = 0;
+    size_t kernel_width = strlen("kernel");
+    for (size_t i = 0; i < t->count; i++) {
+        seconds += t->rows[i].seconds;
+        kernel_width = qm_max(kernel_width, strlen(t->rows[i].kernel));
+    }
+    const int width = (int)kernel_width + 2;
+    qsort(t->rows, t->count, sizeof(row), slowest_first);
+    fprintf(stderr, "\nBy %s, %.3f ms in all:\n", by_op ? "op" : "kernel", 1e3 * seconds);
+    fprintf(stderr, "%10s %6s %8s %7s %7s %13s %8s  %-*s%s\n", "ms", "time", "calls", "GB/s",
+            "GMAC/s", "of ceiling", "barrier", by_op ? width : 0, "kernel", by_op ? "op" : "");
+    for (size_t i = 0; i < t->count; i++) {
+        print_row(&t->rows[i], seconds, width, ceilings);
+    }
+}
+
+void cli_profile_print(cli_profile *profile, const cli_ceilings *ceilings) {
+    print_table(&profile->ops, true, ceilings);
+    print_table(&profile->kernels, false, ceilings);
+    if (ceilings != NULL) {
+        fprintf(stderr, "\nCeilings: memory %.1f GB/s, integer %.1f GMAC/s, float %.1f GMAC/s\n",
+                1e-9 * ceilings->read_bytes, 1e-9 * ceilings->integer_macs,
+                1e-9 * ceilings->float_macs);
+    }
+}
