@@ -1,0 +1,76 @@
+/* `qmill check` on a CPU device that has one faulty row. test_check.py compiles the sweep's own
+ * sources with this file, and with qm_device_open renamed to open_faulty_device.
+ *
+ *     faulty_check FAULT [OPTIONS] */
+#undef qm_device_open
+
+#include "cli/args.h"
+#include "runtime/device.h"
+
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+extern const cli_command cli_check;
+qm_status open_faulty_device(const char *name, const qm_device_options *options,
+                             qm_device **device);
+
+static const char *fault;
+static const qm_driver *sound_driver;
+
+static bool fault_is(const char *name) {
+    return strcmp(fault, name) == 0;
+}
+
+static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
+    qm_tiling tiling = sound_driver->cut(op, code, limits);
+    tiling.shared_bytes = fault_is("unreachable") ? UINT32_MAX : tiling.shared_bytes;
+    return tiling;
+}
+
+static void spoil(const qm_bound_op *op) {
+    const qm_operand *shape = &op->desc->out;
+    float *first = (float *)op->out;
+    float *last = (float *)(op->out + qm_operand_span(shape)) - 1;
+    if (fault_is("inexact")) {
+        *last *= 1.01F;
+    } else if (fault_is("packed-differs") && op->desc->in[0].lanes != 0) {
+        *last = nextafterf(*last, INFINITY);
+    } else if (fault_is("writes-between-rows") && shape->offset > 0) {
+        first[-1] = 0;
+    } else if (fault_is("reads-past-the-end")) {
+        *last = ((const volatile float *)last)[1];
+    } else if (fault_is("spreads-nan") && shape->shape[1] > 1) {
+        *first += 0 * *(const float *)(op->out + shape->stride[1]);
+    }
+}
+
+static qm_status run(qm_worker *worker, const qm_launch *launch) {
+    while (fault_is("hangs") && launch->op.desc->out.shape[1] == 7) {
+        pause();
+    }
+    if (!fault_is("writes-nothing")) {
+        QM_TRY(sound_driver->run(worker, launch));
+        spoil(&launch->op);
+    }
+    return QM_OK;
+}
+
+qm_status open_faulty_device(const char *name, const qm_device_options *options,
+                             qm_device **device) {
+    static const qm_driver faulty_driver = {.cut = cut, .run = run};
+    QM_TRY(qm_device_open(name, options, device));
+    for (size_t i = 0; i < (*device)->table.count; i++) {
+        qm_kernel *row = &(*device)->table.rows[i];
+        if (strcmp(row->name, "portable/matmul/q4_0/stream") == 0) {
+            sound_driver = row->driver;
+            row->driver = &faulty_driver;
+        }
+    }
+    return QM_OK;
+}
+
+int main(int argc, char **argv) {
+    fault = argv[1];
+    return cli_check.run(&cli_check, argc - 1, argv + 1);
+}

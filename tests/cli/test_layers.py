@@ -1,0 +1,65 @@
+"""The layers of the source tree include only downwards, and the lowest need no C library."""
+
+import re
+import subprocess
+
+import pytest
+from support.build import ROOT, cmake_setting
+
+SOURCE = ROOT / "src"
+LAYERS = ["base", "format", "gguf", "team", "op", "stage", "plan", "runtime", "backend"]
+LAYERS += ["compiler", "api", "model", "cli"]
+
+FREESTANDING = ["team/*.c", "op/*.c", "stage/*.c", "plan/planner.c", "plan/execute.c"]
+FREESTANDING += ["format/format.c", "format/decode_*.c", "format/turbo.c"]
+
+
+def private_includes(folder):
+    """Each file under the folder, with each header that it names in quotes."""
+    for path in sorted(folder.rglob("*.[ch]")):
+        for header in re.findall(r'^\s*#\s*include\s*"(.*)"', path.read_text(), re.M):
+            yield str(path.relative_to(ROOT)), header
+
+
+def test_every_folder_is_a_layer():
+    assert {path.name for path in SOURCE.iterdir()} <= set(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_includes_only_from_those_before_it(layer):
+    allowed = LAYERS[: LAYERS.index(layer) + 1]
+    includes = private_includes(SOURCE / layer)
+    assert [pair for pair in includes if pair[1].split("/")[0] not in allowed] == []
+
+
+def test_public_headers_include_nothing_private():
+    assert list(private_includes(ROOT / "include")) == []
+
+
+def is_header_only(header):
+    """Whether a header declares no function that another file defines."""
+    text = (SOURCE / header).read_text()
+    return not re.search(r"^(?!static|typedef)\w[^;{}=]*\);", text, re.M)
+
+
+def test_the_model_layer_uses_only_the_public_api():
+    assert not is_header_only("base/pages.h")
+    for path, header in private_includes(SOURCE / "model"):
+        layer = header.split("/")[0]
+        assert layer == "model" or (layer == "base" and is_header_only(header)), (path, header)
+
+
+def test_the_code_that_a_dsp_runs_needs_no_c_library(qmill):
+    compiler = cmake_setting(qmill.build, "CMAKE_C_COMPILER")
+    own_headers = subprocess.check_output([compiler, "-print-file-name=include"], text=True)
+    flags = ["-std=c11", "-ffreestanding", "-nostdinc", "-isystem", own_headers.strip()]
+    flags += ["-Iinclude", "-Isrc", "-Werror=implicit-function-declaration", "-fsyntax-only"]
+
+    def complaints(sources):
+        command = [compiler, *flags, *sources]
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stderr
+
+    hosted = SOURCE / "op/reference.c"
+    sources = [path for pattern in FREESTANDING for path in SOURCE.glob(pattern) if path != hosted]
+    assert complaints(sources) == ""
+    assert "math.h" in complaints([hosted])
