@@ -16,7 +16,8 @@ typedef struct qm_failure {
     char text[QM_ERROR_BYTES];
 } qm_failure;
 
-struct qm_stream {
+/* What submitters write has a cache line apart from what workers read. */
+struct qm_stream { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     qm_queue *queue;
     uint64_t id;
     qm_failure failure;                     /* written, and its text read, under the queue's lock */

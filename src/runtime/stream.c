@@ -142,5 +142,6 @@ qm_status qm_op_run(qm_device *device, const qm_op *op) {
 }
 
 qm_status qm_program_run(qm_program *program) {
-    return run_now(program ? program->device : NULL, NULL, program);
+    QM_TRY(qm_check_pointer(program, "program"));
+    return run_now(program->device, NULL, program);
 }

@@ -56,7 +56,8 @@ static void failed_work_reports_no_spans(void **state) {
     qm_device_profile(device, keep_span, &r);
     assert_fails(run_task(device, fail_on_purpose, NULL), QM_ERR_DATA, "on purpose");
     assert_int_equal(r.count, 0);
-    assert_ok(run_task(device, count_run, &(atomic_int){0}));
+    atomic_int runs = 0;
+    assert_ok(run_task(device, count_run, &runs));
     assert_int_equal(r.count, WORKERS);
     qm_device_close(device);
 }

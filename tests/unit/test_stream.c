@@ -250,7 +250,7 @@ static qm_status try_to_wait(qm_worker *worker, const void *arguments) {
     f->runs += qm_stream_synchronize(f->b) == QM_ERR_ARGUMENT;
     f->runs += qm_stream_clear(f->b) == QM_ERR_ARGUMENT;
     f->runs += qm_event_synchronize(f->event) == QM_ERR_ARGUMENT;
-    f->runs += run_task(f->device, count_run, &(atomic_int){0}) == QM_ERR_ARGUMENT;
+    f->runs += run_task(f->device, count_run, &f->runs) == QM_ERR_ARGUMENT;
     return qm_device_synchronize(f->device);
 }
 

@@ -116,7 +116,8 @@ static void an_idle_or_unused_stream_makes_no_driver_call(void **state) {
     assert_int_equal(driver_calls(), 0);
 
     gate g = {0};
-    assert_ok(submit_task(idle, count_run, &(atomic_int){0}));
+    atomic_int runs = 0;
+    assert_ok(submit_task(idle, count_run, &runs));
     assert_ok(qm_stream_synchronize(idle));
     assert_ok(submit_task(busy, wait_at_gate, &g));
     const int calls = driver_calls();

@@ -15,7 +15,8 @@
 /* A thread without the role is one more than the cores, so it never spins. */
 static const qm_patience bystander = {.spin_until = 0, .yield_until = 20000};
 
-typedef struct cpu_list {
+/* Fields are grouped into cache lines by who writes them. */
+typedef struct cpu_list { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     qm_pool pool;
     qm_queue *queue;
     qm_thread *background;
@@ -129,11 +130,11 @@ static void lead_in_background(void *argument) {
     }
 }
 
-void qm_cpu_list_append(void *opaque, uint64_t number, bool awaited) {
-    cpu_list *list = opaque;
-    atomic_store(&list->appended, number);
-    if (!awaited && !atomic_load(&list->led)) {
-        qm_signal_raise(&list->work_waiting);
+void qm_cpu_list_append(void *list, uint64_t number, bool awaited) {
+    cpu_list *ours = list;
+    atomic_store(&ours->appended, number);
+    if (!awaited && !atomic_load(&ours->led)) {
+        qm_signal_raise(&ours->work_waiting);
     }
 }
 
@@ -152,18 +153,18 @@ static void try_to_lead_as_caller(cpu_list *list, uint64_t last) {
     }
 }
 
-void qm_cpu_list_wait(void *opaque, uint64_t number) {
-    cpu_list *list = opaque;
-    if (atomic_load(&list->finished) < number) {
-        try_to_lead_as_caller(list, number);
+void qm_cpu_list_wait(void *list, uint64_t number) {
+    cpu_list *ours = list;
+    if (atomic_load(&ours->finished) < number) {
+        try_to_lead_as_caller(ours, number);
     }
-    while (atomic_load(&list->finished) < number) {
-        const uint32_t seen = qm_signal_read(&list->progress);
-        uint_fast64_t wanted = atomic_load(&list->wanted);
-        while (number < wanted && !atomic_compare_exchange_weak(&list->wanted, &wanted, number)) {
+    while (atomic_load(&ours->finished) < number) {
+        const uint32_t seen = qm_signal_read(&ours->progress);
+        uint_fast64_t wanted = atomic_load(&ours->wanted);
+        while (number < wanted && !atomic_compare_exchange_weak(&ours->wanted, &wanted, number)) {
         }
-        if (atomic_load(&list->finished) < number) {
-            qm_signal_wait(&list->progress, seen, bystander);
+        if (atomic_load(&ours->finished) < number) {
+            qm_signal_wait(&ours->progress, seen, bystander);
         }
     }
 }
@@ -207,11 +208,11 @@ qm_status qm_cpu_list_create(qm_queue *queue, void **list) {
     return QM_OK;
 }
 
-void qm_cpu_list_destroy(void *opaque) {
-    cpu_list *list = opaque;
-    atomic_store(&list->closing, true);
-    qm_signal_raise(&list->work_waiting);
-    qm_platform_join(list->background);
-    qm_pool_stop(&list->pool);
-    free_list(list);
+void qm_cpu_list_destroy(void *list) {
+    cpu_list *ours = list;
+    atomic_store(&ours->closing, true);
+    qm_signal_raise(&ours->work_waiting);
+    qm_platform_join(ours->background);
+    qm_pool_stop(&ours->pool);
+    free_list(ours);
 }
