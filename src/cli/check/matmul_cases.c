@@ -105,6 +105,11 @@ static void try_team_and_stages(const maker *make) {
     try_case(make, &c, "NMSE");
     try_shape(make, 5, qm_round_up(768, make->block) + make->block,
               qm_max(41 / slots, make->tokens), "stages");
+    if (make->row->op == QM_OP_MATMUL) {
+        c = product(make, 260, make->depth, qm_max(33, make->tokens));
+        c.op.tile = (qm_tile){UINT32_MAX, UINT32_MAX, UINT32_MAX};
+        try_case(make, &c, "tile beyond the scratch");
+    }
     if (make->row->least_tokens <= 1) {
         try_shape(make, 131 / slots, qm_round_up(1024, make->block), 1, "one token on a team");
     }
