@@ -21,6 +21,7 @@ oracle_venv := $(or $(QMILL_VENV),$(QMILL_CACHE)/venv)
 llama_cpp := $(or $(QMILL_LLAMA_CPP),$(QMILL_CACHE)/llama.cpp/bin)
 demo := models/SmolLM2-135M-Instruct
 c_files = $(shell find $(wildcard include src tests examples bench integrations) -name '*.[ch]')
+python_source = $(shell find $(wildcard src integrations) -name '*.py')
 
 # Sanitizers older than the kernel can crash at start-up when addresses are randomised.
 fixed_addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
@@ -73,9 +74,10 @@ test-clang:
 	cmake --preset clang
 	cmake --build --preset clang
 	ctest --preset clang
+	build-clang/qmill check --quiet
 
 test-emulated: all
-	@scripts/system-packages test emulate
+	@scripts/system-packages emulate
 	@scripts/python-env "$(venv)" test
 	"$(venv)/bin/python" -m pytest tests/emulated
 
@@ -85,9 +87,9 @@ lint:
 	@clang-format --dry-run --Werror $(c_files)
 	"$(venv)/bin/ruff" check
 	"$(venv)/bin/ruff" format --check
-	"$(venv)/bin/mypy" --strict scripts
+	$(if $(python_source),"$(venv)/bin/mypy" --strict $(python_source))
 	cmake --preset test
-	"$(venv)/bin/python" scripts/tidy.py build $(JOBS)
+	scripts/tidy build $(JOBS)
 
 format:
 	@scripts/system-packages lint

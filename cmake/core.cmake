@@ -27,6 +27,9 @@ function(qmill_add_kernels isa header vector_bytes)
     target_compile_definitions(
       qmill-${isa} PRIVATE QM_ISA=${isa} QM_VECTOR_BYTES=${vector_bytes}
                            QM_ISA_HEADER="backend/cpu/kernels/isa/${header}.h")
+    if(NOT isa STREQUAL "portable") # tools get each source once
+      set_target_properties(qmill-${isa} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
     target_compile_definitions(qmill-core PRIVATE QM_HAVE_${upper})
     set(core_objects ${core_objects} $<TARGET_OBJECTS:qmill-${isa}> PARENT_SCOPE)
   endif()
@@ -35,8 +38,14 @@ endfunction()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(avx2_flags -mavx2 -mfma -mf16c)
   qmill_add_kernels(avx2 avx2 32 ${avx2_flags})
+  qmill_add_kernels(avx_vnni avx2 32 ${avx2_flags} -mavxvnni)
+  qmill_add_kernels(avx512_vnni avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
+                    -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  qmill_add_kernels(neon_dotprod neon 16 -march=armv8.2-a+dotprod)
+  qmill_add_kernels(neon_i8mm neon 16 -march=armv8.2-a+dotprod+i8mm)
 endif()
-qmill_add_kernels(portable portable 16 -Wall)
+qmill_add_kernels(portable portable 16 -DQM_ROLLED_GROUPS)
 
 qmill_add_libraries(qmill ${core_objects})
 target_link_libraries(qmill PRIVATE Threads::Threads m)

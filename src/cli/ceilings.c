@@ -73,9 +73,7 @@ static qm_status measure_all(qm_device *device, const qm_tensor *memory, cli_cei
 }
 
 qm_status cli_measure_ceilings(qm_device *device, cli_ceilings *ceilings) {
-    if (device->backend != &qm_cpu_backend) {
-        return QM_FAIL(QM_ERR_UNSUPPORTED, "ceilings can be measured only on the CPU");
-    }
+    QM_TRY(qm_cpu_check(device));
     qm_buffer *buffer = NULL;
     QM_TRY(qm_buffer_create(device, MEMORY_BYTES, &buffer));
     const qm_tensor memory = qm_tensor_view(buffer, 0, QM_TYPE_I32, MEMORY_BYTES / 4, 1, 1);

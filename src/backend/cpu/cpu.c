@@ -6,12 +6,19 @@
 
 enum { USUAL_L1_BYTES = 32 << 10, USUAL_L2_BYTES = 512 << 10 };
 
+/* A small scratchpad gets a team that it has room for. */
+static uint32_t default_threads(const qm_device_options *options, const qm_topology *topology, uint32_t queues) {
+    uint32_t team = (uint32_t)qm_clamp(topology->default_team / queues, 1, QM_MAX_WORKERS / queues);
+    while (options->scratch_bytes != 0 && team > 1 && qm_least_scratch(team) > options->scratch_bytes) {
+        team--;
+    }
+    return team * queues;
+}
+
 static qm_status set_limits(qm_device *device, const qm_topology *topology) {
     const qm_device_options *options = &device->options;
     const uint32_t queues = options->queues ? options->queues : 1;
-    const uint32_t threads =
-        options->threads ? options->threads
-                         : (uint32_t)qm_clamp(topology->default_team, queues, QM_MAX_WORKERS);
+    const uint32_t threads = options->threads ? options->threads : default_threads(options, topology, queues);
     if (threads > QM_MAX_WORKERS || queues > threads || queues > QM_MAX_WORKERS) {
         return QM_FAIL(QM_ERR_ARGUMENT,
                        "a CPU device takes up to %d threads, and at least one for each queue",
@@ -57,7 +64,7 @@ static qm_status open_cpu(qm_device *device) {
 
     const qm_topology topology = qm_system_topology("");
     QM_TRY(set_limits(device, &topology));
-    cpu->crowded = device->info.threads > topology.cpus;
+    cpu->cpus = topology.cpus;
     return qm_cpu_make_table(device);
 }
 
@@ -67,6 +74,14 @@ static void close_cpu(qm_device *device) {
         pthread_mutex_destroy(&cpu->slab_lock);
         free(cpu);
     }
+}
+
+qm_status qm_cpu_check(const qm_device *device) {
+    QM_TRY(qm_device_check(device));
+    if (device->backend != &qm_cpu_backend) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "this needs a CPU device, not %s", device->info.name);
+    }
+    return QM_OK;
 }
 
 const qm_backend qm_cpu_backend = {

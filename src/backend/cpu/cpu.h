@@ -8,7 +8,7 @@
 typedef struct qm_slab qm_slab;
 
 typedef struct qm_cpu {
-    bool crowded; /* more threads than CPUs */
+    uint32_t cpus; /* that the process may run on */
     char description[QM_CPU_NAME_BYTES];
     char features[64];
 
@@ -18,6 +18,9 @@ typedef struct qm_cpu {
 } qm_cpu;
 
 extern const qm_backend qm_cpu_backend;
+
+/* Fails unless this is a usable CPU device. */
+qm_status qm_cpu_check(const qm_device *device);
 
 /* table.c: the device's kernels, and its info on instruction sets. */
 qm_status qm_cpu_make_table(qm_device *device);

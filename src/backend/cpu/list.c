@@ -184,8 +184,8 @@ static qm_status start_threads(cpu_list *list) {
                        qm_limits_scratch(limits));
     }
     const qm_scratchpad scratch = {list->scratch, limits->shared_bytes, limits->private_bytes};
-    QM_TRY(qm_pool_start(&list->pool, limits->threads, scratch,
-                         ((const qm_cpu *)device->state)->crowded));
+    const bool crowded = device->info.threads > ((const qm_cpu *)device->state)->cpus;
+    QM_TRY(qm_pool_start(&list->pool, limits->threads, scratch, crowded));
     const qm_status status = qm_platform_spawn(lead_in_background, list, &list->background);
     if (status != QM_OK) {
         qm_pool_stop(&list->pool);

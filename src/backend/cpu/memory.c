@@ -130,12 +130,19 @@ static qm_status pack(const packing *job, size_t plain_bytes) {
     return QM_OK;
 }
 
+static qm_status read_in_place(qm_buffer *buffer, const void *data, size_t bytes, uint32_t flags) {
+    if (flags & QM_WEIGHTS_MUST_PACK) {
+        return QM_FAIL(QM_ERR_MEMORY, "the weights cannot be packed");
+    }
+    return qm_cpu_wrap(buffer, (void *)data, bytes);
+}
+
 qm_status qm_cpu_load_weights(qm_buffer *buffer, const qm_operand *shape, const void *data,
                               uint32_t flags) {
     const size_t plain_bytes = qm_operand_span(shape);
     const qm_kernel *packer = qm_table_packer(&buffer->device->table, shape->type);
     if (packer == NULL || plain_bytes == 0 || (flags & QM_WEIGHTS_IN_PLACE)) {
-        return qm_cpu_wrap(buffer, (void *)data, plain_bytes);
+        return read_in_place(buffer, data, plain_bytes, flags);
     }
     qm_operand packed = *shape;
     packed.lanes = packer->lanes;
@@ -143,7 +150,7 @@ qm_status qm_cpu_load_weights(qm_buffer *buffer, const qm_operand *shape, const 
     qm_slab *slab = NULL;
     uint8_t *memory = qm_slab_take(buffer->device, bytes, &slab);
     if (memory == NULL) {
-        return qm_cpu_wrap(buffer, (void *)data, plain_bytes);
+        return read_in_place(buffer, data, plain_bytes, flags);
     }
     buffer->packed = packed;
     buffer->owner = slab;

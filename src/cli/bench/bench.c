@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 extern const cli_command cli_bench_ops;
-extern const cli_command cli_bench_launch __attribute__((weak));
-extern const cli_command cli_bench_team __attribute__((weak));
+extern const cli_command cli_bench_launch;
+extern const cli_command cli_bench_team;
 
 typedef enum axis { THREADS, BATCH, DEPTH, PROMPT, GENERATED, AXES } axis;
 
@@ -107,6 +107,9 @@ static int start(const cli_command *command, benchmark *b) {
     if (b->shape == NULL && (b->save_path != NULL || b->mix != NULL)) {
         return cli_misuse(command, "--type and --save go with --shape");
     }
+    if (b->settings.trace_path != NULL && b->lists[THREADS].count > 1) {
+        return cli_misuse(command, "--trace takes one number of threads");
+    }
     b->mix = b->mix ? b->mix : "q4_k_m";
     const qm_status status = b->report.peer ? cli_peer_open(b->report.peer, &b->peer) : QM_OK;
     if (status != QM_OK) {
@@ -159,7 +162,7 @@ static int run_models(const cli_command *command, int argc, char **argv) {
 static int run(const cli_command *command, int argc, char **argv) {
     const cli_command *const parts[] = {&cli_bench_ops, &cli_bench_launch, &cli_bench_team};
     for (size_t i = 0; argc > 1 && i < QM_COUNT(parts); i++) {
-        if (parts[i] != NULL && strcmp(argv[1], parts[i]->name + strlen("bench ")) == 0) {
+        if (strcmp(argv[1], parts[i]->name + strlen("bench ")) == 0) {
             return parts[i]->run(parts[i], argc - 1, argv + 1);
         }
     }

@@ -144,8 +144,10 @@ static void report(benchmark *b, size_t tokens, const qm_plan *plan, double seco
 }
 
 static qm_status time_type(benchmark *b, qm_type type) {
+    cli_compute_record(&b->compute, false);
     QM_TRY(make_weights(b, type));
     QM_TRY(cli_measure_ceilings(b->compute.device, &b->ceilings));
+    cli_compute_record(&b->compute, true);
     for (size_t i = 0; i < b->batch_count; i++) {
         qm_plan plan = {.size = sizeof plan};
         double seconds[MOST_ROUNDS];

@@ -1,17 +1,13 @@
 #include "base/common.h"
 #include "cli/bench/trial.h"
+#include "cli/subprocess.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <jansson.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-enum { MOST_WORDS = 64, ADDED_WORDS = 20, KEPT_OUTPUT = 1 << 16 };
+enum { MOST_WORDS = 64, ADDED_WORDS = 20 };
 
 struct cli_peer {
     const char *words[MOST_WORDS + ADDED_WORDS];
@@ -19,8 +15,7 @@ struct cli_peer {
     size_t word_count;
     char numbers[ADDED_WORDS][24];
     bool depth_by_gp; /* ik_llama.cpp has "-gp DEPTH,TOKENS" in place of "-d DEPTH" */
-    char output[KEPT_OUTPUT];
-    char complaints[KEPT_OUTPUT];
+    cli_subprocess run;
     char text[]; /* the words */
 };
 
@@ -46,56 +41,16 @@ static qm_status split_words(cli_peer *peer, const char *command) {
     return peer->own_words > 0 ? QM_OK : QM_FAIL(QM_ERR_ARGUMENT, "the peer's command is empty");
 }
 
-/* Keeps the end of what was written. */
-static void read_back(FILE *file, char text[KEPT_OUTPUT]) {
-    if (fseek(file, 1 - KEPT_OUTPUT, SEEK_END) != 0) {
-        rewind(file);
-    }
-    text[fread(text, 1, KEPT_OUTPUT - 1, file)] = '\0';
-}
-
-static qm_status spawn_and_wait(cli_peer *peer, FILE *output, FILE *complaints, int *ending) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, fileno(output), STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, fileno(complaints), STDERR_FILENO);
-    pid_t child = 0;
+static qm_status execute(cli_peer *peer) {
     peer->words[peer->word_count] = NULL;
-    const int error =
-        posix_spawnp(&child, peer->words[0], &actions, NULL, (char *const *)peer->words, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) {
-        return QM_FAIL(QM_ERR_IO, "cannot run '%s': %s", peer->words[0], strerror(error));
-    }
-    while (waitpid(child, ending, 0) < 0 && errno == EINTR) {
-    }
-    read_back(output, peer->output);
-    read_back(complaints, peer->complaints);
-    return QM_OK;
-}
-
-static qm_status execute(cli_peer *peer, int *ending) {
-    FILE *output = tmpfile();
-    FILE *complaints = output ? tmpfile() : NULL;
-    const qm_status status =
-        complaints ? spawn_and_wait(peer, output, complaints, ending)
-                   : QM_FAIL(QM_ERR_IO, "cannot make a temporary file: %s", strerror(errno));
-    if (output != NULL) {
-        fclose(output);
-    }
-    if (complaints != NULL) {
-        fclose(complaints);
-    }
-    return status;
+    return cli_subprocess_run(peer->words, &peer->run);
 }
 
 static qm_status ask_for_help(cli_peer *peer) {
-    int ending = 0;
     peer->word_count = peer->own_words;
     peer->words[peer->word_count++] = "--help";
-    QM_TRY(execute(peer, &ending));
-    peer->depth_by_gp = strstr(peer->output, " -gp ") != NULL;
+    QM_TRY(execute(peer));
+    peer->depth_by_gp = strstr(peer->run.output, " -gp ") != NULL;
     return QM_OK;
 }
 
@@ -156,7 +111,7 @@ static const char *last_line(char *text) {
 static qm_status take_samples(const cli_peer *peer, size_t skipped, size_t wanted,
                               cli_samples *samples) {
     static const char key[] = "\"samples_ts\":";
-    const char *found = strstr(peer->output, key);
+    const char *found = strstr(peer->run.output, key);
     if (found != NULL && strstr(found + 1, key) != NULL) {
         return QM_FAIL(
             QM_ERR_ARGUMENT,
@@ -180,10 +135,9 @@ qm_status cli_peer_run(cli_peer *peer, cli_trial *trial, size_t samples) {
      * context has warmed it. */
     const size_t skipped = trial->depth == 0;
     QM_TRY(add_trial(peer, trial, skipped + samples));
-    int ending = 0;
-    QM_TRY(execute(peer, &ending));
-    if (ending != 0) {
-        return QM_FAIL(QM_ERR_IO, "'%s' failed: %s", peer->words[0], last_line(peer->complaints));
+    QM_TRY(execute(peer));
+    if (!peer->run.succeeded) {
+        return QM_FAIL(QM_ERR_IO, "'%s' failed: %s", peer->words[0], last_line(peer->run.complaints));
     }
     return take_samples(peer, skipped, samples, &trial->theirs);
 }

@@ -42,10 +42,10 @@ static qm_status run_rounds(timer *t, cli_compute *compute, cli_peer *peer, size
     cli_trial *trial = t->trial;
     double seconds = 0;
     cli_progress("warming up", 0);
-    // REC0
+    cli_compute_record(compute, false);
     QM_TRY(evaluate(t, trial->depth));
     QM_TRY(time_once(t, &seconds));
-    (void)compute; // REC1
+    cli_compute_record(compute, true);
 
     const bool repeats = peer != NULL && trial->depth == 0;
     const size_t samples = repeats ? qm_clamp((size_t)(1 / seconds), 1, MOST_SAMPLES_IN_ROUND) : 1;

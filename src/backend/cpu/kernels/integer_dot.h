@@ -38,13 +38,18 @@ INLINE vu32 usable_codes(const uint8_t *block, int step) {
 }
 
 INLINE void unpack_codes(const uint8_t *block, vu32 codes[STEPS]) {
-    UNROLLED
+    UNROLLED_GROUPS
     for (int group = 0; group < GROUPS; group++) {
         UNROLLED
         for (int step = group * GROUP_STEPS; step < (group + 1) * GROUP_STEPS; step++) {
             codes[step] = usable_codes(block, step);
         }
     }
+#if defined(MATRIX_DOT) /* which takes two steps of two rows at a time */
+    for (int step = 0; step < STEPS; step += 2) {
+        interleave(codes[step], codes[step + 1], &codes[step], &codes[step + 1]);
+    }
+#endif
 }
 
 /* Returns the block's scale, and gives the factor that turns its values into codes. */
@@ -134,9 +139,39 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
     }
 }
 
+#if defined(MATRIX_DOT)
+/* dot_group() on a panel, for tokens t and t + 1. */
+INLINE void dot_token_pair(tile_shape shape, const group_operands *group, int t,
+                           vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+    const vu32 starts = BIAS != 0 ? low_halves(splat_word(*group->starts[t]), splat_word(*group->starts[t + 1])) : splat_word(0);
+    UNROLLED
+    for (int b = 0; b < shape.bundles; b++) {
+        vu32 first_rows = starts;
+        vu32 last_rows = starts;
+        UNROLLED
+        for (int step = 0; step < GROUP_STEPS; step += 2) {
+            const vu32 x = load_token_pair(group->x[t] + 4 * step, group->x[t + 1] + 4 * step);
+            first_rows = dot_matrix(first_rows, group->unpacked[b][step], x);
+            last_rows = dot_matrix(last_rows, group->unpacked[b][step + 1], x);
+        }
+        totals[b][t] += low_halves(first_rows, last_rows) * group->scales[b];
+        totals[b][t + 1] += high_halves(first_rows, last_rows) * group->scales[b];
+    }
+}
+#endif
+
 /* Adds each row's scale times its dot product with each token to `totals`. */
 INLINE void dot_group(tile_shape shape, const group_operands *group,
                       vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+#if defined(MATRIX_DOT)
+    if (shape.unpacked) {
+        UNROLLED
+        for (int t = 0; t < shape.tokens; t += 2) {
+            dot_token_pair(shape, group, t, totals);
+        }
+        return;
+    }
+#endif
     UNROLLED
     for (int run = 0; run < GROUP_STEPS; run += RUN_STEPS) {
         vu32 partials[MOST_BUNDLES][MOST_TOKENS];

@@ -4,13 +4,7 @@ enum { CHAINS = 12, STREAMS = 4, PREFETCH_DISTANCE = 1024 };
 
 /* A value that the compiler must compute afresh each time. */
 INLINE vu32 unknown(vu32 words) {
-#if defined(__x86_64__)
-    __asm__ volatile("" : "+x"(words));
-#elif defined(__aarch64__)
-    __asm__ volatile("" : "+w"(words));
-#else
-    __asm__ volatile("" : "+m"(words));
-#endif
+    __asm__ volatile("" : IN_REGISTER(words));
     return words;
 }
 

@@ -143,7 +143,7 @@ INLINE void multiply_block(tile_shape shape, const uint8_t *const blocks[],
             multiply_group(shape, blocks, scales, x, g, totals);
         }
     } else {
-        UNROLLED
+        UNROLLED_GROUPS
         for (int g = 0; g < GROUPS; g++) {
             multiply_group(shape, blocks, scales, x, g, totals);
         }

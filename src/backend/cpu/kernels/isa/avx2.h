@@ -79,14 +79,9 @@ INLINE vu32 multiply_pairs(vu32 a, vu32 b) {
     return (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
-INLINE vu32 pinned(vu32 words) {
-    __asm__("" : "+x"(words));
-    return words;
-}
-
 #if defined(__AVXVNNI__)
 
-enum { NARROW_SUMS = false, SIGNED_DOT = false, PANEL_BUNDLES = 2, PANEL_TOKENS = 6 };
+enum { NARROW_SUMS = false, PANEL_BUNDLES = 2, PANEL_TOKENS = 6 };
 
 INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
     return (vu32)_mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, (__m256i)x);
@@ -98,17 +93,19 @@ INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
 #define PB 2
 #define PT 4
 #endif
-enum { NARROW_SUMS = true, SIGNED_DOT = true, PANEL_BUNDLES = PB, PANEL_TOKENS = PT };
+enum { NARROW_SUMS = true, PANEL_BUNDLES = PB, PANEL_TOKENS = PT };
+
+#define SIGNED_DOT true
 
 /* maddubs saturates, but no activation is -128 and no code here is above 128. */
 INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
     return (vu32)((vu16)partial + (vu16)_mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
 }
 
-#endif
-
 /* Moves each code's sign to its activation. */
 INLINE vu32 dot_signed(vu32 partial, vu32 codes, vu32 x) {
     return dot(partial, (vu32)_mm256_abs_epi8((__m256i)codes),
                (vu32)_mm256_sign_epi8((__m256i)x, (__m256i)codes));
 }
+
+#endif

@@ -2,7 +2,9 @@
  * has: SSE2, NEON, or scalars. */
 #include "format/half.h"
 
-enum { NARROW_SUMS = true, SIGNED_DOT = true, PANEL_BUNDLES = 2, PANEL_TOKENS = 2 };
+enum { NARROW_SUMS = true, PANEL_BUNDLES = 2, PANEL_TOKENS = 2 };
+
+#define SIGNED_DOT true
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c) {
     return a * b + c;
@@ -106,8 +108,4 @@ INLINE vu32 dot_signed(vu32 partial, vu32 codes, vu32 x) {
 
 INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
     return dot_signed(partial, codes, x);
-}
-
-INLINE vu32 pinned(vu32 words) {
-    return words;
 }

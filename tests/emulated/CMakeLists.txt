@@ -1,0 +1,27 @@
+# `qmill check` alone, over the core library alone, so that a cross build needs no other libraries.
+# With VNNI_MODEL, the VNNI kernels are compiled over vnni_model.h and run on any AVX2 machine.
+cmake_minimum_required(VERSION 3.21)
+project(qmill-emulated C)
+
+option(VNNI_MODEL "Model AVX-VNNI and AVX-512" OFF)
+set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+add_subdirectory(${root} qmill EXCLUDE_FROM_ALL)
+
+file(GLOB sweep_sources ${root}/src/cli/check/*.c)
+add_executable(check check_main.c ${sweep_sources} ${root}/src/cli/args.c ${root}/src/cli/console.c)
+target_include_directories(check PRIVATE ${root}/src)
+target_compile_definitions(check PRIVATE _GNU_SOURCE)
+target_compile_options(check PRIVATE -O2 -ffp-contract=off)
+target_link_libraries(check PRIVATE qmill-static)
+target_link_options(check PRIVATE -static)
+
+if(VNNI_MODEL)
+  target_sources(check PRIVATE vnni_features.c)
+  foreach(isa avx_vnni avx512_vnni)
+    get_target_property(options qmill-${isa} COMPILE_OPTIONS)
+    list(FILTER options EXCLUDE REGEX "^-mavx(512|vnni)")
+    list(APPEND options -O1 -Wno-psabi -DQM_ROLLED_LOOPS -include${CMAKE_CURRENT_SOURCE_DIR}/vnni_model.h)
+    set_target_properties(qmill-${isa} PROPERTIES COMPILE_OPTIONS "${options}")
+  endforeach()
+  target_compile_definitions(qmill-avx2 PRIVATE QM_ROLLED_LOOPS)
+endif()

@@ -1,0 +1,77 @@
+"""`qmill check` on CPUs that this machine is not: under QEMU, and over a model of VNNI."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.tools import missing
+
+HERE = Path(__file__).parent
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+
+
+def tool(name):
+    return shutil.which(name) or missing(f"{name} is not installed; 'make test-full' does it")
+
+
+def build_sweep(folder, *definitions):
+    settings = ["-DCMAKE_BUILD_TYPE=Release", f"-DQMILL_WERROR={os.environ.get('QMILL_WERROR')}"]
+    subprocess.run(["cmake", "-S", HERE, "-B", folder, *settings, *definitions], check=True)
+    subprocess.run(["cmake", "--build", folder, "--parallel", str(os.cpu_count())], check=True)
+    return folder / "check"
+
+
+def assert_sweep_passes(command, isa, cap=""):
+    """The device's own kernels must all pass, and be those of `isa`."""
+    result = subprocess.run(
+        [*command, "--best", "--threads", "2", "--timeout", "300"],
+        capture_output=True,
+        text=True,
+        env={**os.environ, "QMILL_ISA": cap},
+    )
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr
+    passed = [line for line in result.stdout.splitlines() if line.startswith("ok")]
+    levels = {re.search(r"([\w-]+)/", line)[1] for line in passed} - {"user"}
+    assert levels == {isa}
+    assert len(passed) > 1000
+
+
+@pytest.fixture(scope="module")
+def arm_sweep(qmill):
+    return build_sweep(
+        qmill.build / "aarch64",
+        "-DCMAKE_SYSTEM_NAME=Linux",
+        "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
+        f"-DCMAKE_C_COMPILER={tool('aarch64-linux-gnu-gcc')}",
+    )
+
+
+@pytest.fixture(scope="module")
+def vnni_sweep(qmill):
+    return build_sweep(qmill.build / "vnni-model", "-DVNNI_MODEL=ON")
+
+
+@on_x86
+@pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "portable"), ("max", "avx2")])
+def test_the_x86_binary_picks_kernels_that_the_cpu_has(qmill, cpu, isa):
+    assert_sweep_passes([tool("qemu-x86_64"), "-cpu", cpu, qmill.path, "check"], isa)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "isa"),
+    [("cortex-a53", "portable"), ("neoverse-n1", "neon-dotprod"), ("max", "neon-i8mm")],
+)
+def test_the_arm_binary_picks_kernels_that_the_cpu_has(arm_sweep, cpu, isa):
+    assert_sweep_passes([tool("qemu-aarch64"), "-cpu", cpu, arm_sweep], isa)
+
+
+@on_x86
+@pytest.mark.parametrize("isa", ["avx-vnni", "avx512-vnni"])
+def test_the_vnni_kernels_pass_over_a_model_of_their_instructions(vnni_sweep, isa):
+    assert_sweep_passes([vnni_sweep], isa, cap=isa)
