@@ -17,13 +17,19 @@ set(core_objects $<TARGET_OBJECTS:qmill-core>)
 # The kernels are compiled once for each instruction set that the compiler knows. The library picks
 # among them at run time, so nothing else gets these flags.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  # Otherwise gcc regroups the chains of integer additions, and spills their terms.
+  set(kernel_flags -fno-tree-reassoc -fno-tree-ter)
+else()
+  set(kernel_flags -Wno-pass-failed)
+endif()
 function(qmill_add_kernels isa header vector_bytes)
   string(TOUPPER ${isa} upper)
   string(JOIN " " flags ${ARGN})
   check_c_compiler_flag("${flags}" QMILL_CAN_BUILD_${upper})
   if(QMILL_CAN_BUILD_${upper})
     add_library(qmill-${isa} OBJECT ${kernel_sources})
-    target_compile_options(qmill-${isa} PRIVATE ${ARGN} $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+    target_compile_options(qmill-${isa} PRIVATE ${ARGN} ${kernel_flags})
     target_compile_definitions(
       qmill-${isa} PRIVATE QM_ISA=${isa} QM_VECTOR_BYTES=${vector_bytes}
                            QM_ISA_HEADER="backend/cpu/kernels/isa/${header}.h")

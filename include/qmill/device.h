@@ -84,7 +84,8 @@ enum {
     /* The bytes are a read-only file mapping, as a qm_gguf's are. Once they are packed, their pages
      * are given back, so that the weights are in memory once. */
     QM_WEIGHTS_MAPPED = 2,
-    /* The bytes will not outlive the call: fail with QM_ERR_MEMORY rather than read them in place. */
+    /* The bytes will not outlive the call: fail with QM_ERR_MEMORY rather than read them in place.
+     */
     QM_WEIGHTS_MUST_PACK = 4,
 };
 

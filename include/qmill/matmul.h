@@ -2,6 +2,7 @@
 #ifndef QMILL_MATMUL_H
 #define QMILL_MATMUL_H
 
+#include <qmill/job.h>
 #include <qmill/plan.h>
 
 QM_BEGIN_DECLS
@@ -30,22 +31,9 @@ QM_API qm_status qm_matmul_reference(const qm_product *product);
  * cache or team, open a device with other options: that starts no threads. */
 QM_API qm_status qm_matmul_explain(qm_device *device, const qm_product *product, qm_plan *plan);
 
-/* A product on the caller's own threads and scratch. It allocates nothing. */
-typedef struct qm_matmul_job qm_matmul_job;
-
-/* The scratch with which any product runs, and the amount beyond which more gains nothing. */
-QM_API qm_status qm_matmul_scratch(qm_device *device, uint32_t threads, size_t *least,
-                                   size_t *ample);
-
-/* Plans the product for `threads` threads, with a CPU device's kernels. The job lives in the
- * scratch, which needs no alignment, and the device must outlive it. */
+/* qm_op_prepare() for a product: it then runs on the caller's own threads and scratch. */
 QM_API qm_status qm_matmul_prepare(qm_device *device, const qm_product *product, uint32_t threads,
-                                   void *scratch, size_t scratch_bytes, qm_matmul_job **job);
-
-/* Call once from each thread, with indices from 0, all at the same time: they meet at barriers.
- * Each call returns when the whole product is done. A job runs once, and its scratch is free again
- * when all the calls have returned. */
-QM_API qm_status qm_matmul_work(qm_matmul_job *job, uint32_t thread);
+                                   void *scratch, size_t scratch_bytes, qm_job **job);
 
 QM_END_DECLS
 

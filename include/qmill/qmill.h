@@ -5,6 +5,7 @@
 #include <qmill/device.h>
 #include <qmill/format.h>
 #include <qmill/gguf.h>
+#include <qmill/job.h>
 #include <qmill/matmul.h>
 #include <qmill/op.h>
 #include <qmill/plan.h>

@@ -2,7 +2,6 @@
 #include "backend/cpu/cpu.h"
 #include "op/reference.h"
 #include "op/validate.h"
-#include "runtime/program.h"
 
 #include <qmill/matmul.h>
 
@@ -17,13 +16,6 @@ typedef struct product_op {
     qm_tensor tensors[OPERANDS];
     qm_op op;
 } product_op;
-
-struct qm_matmul_job {
-    qm_team team;
-    qm_step step;
-    qm_region regions[QM_OP_OPERANDS];
-    atomic_bool joined[];
-};
 
 static qm_status describe(const qm_product *given, product_op *p) {
     QM_TRY(qm_check_pointer(given, "product"));
@@ -58,17 +50,9 @@ static qm_status attach_memory(qm_device *device, product_op *p) {
     return QM_OK;
 }
 
-static qm_status check_cpu(const qm_device *device) {
-    QM_TRY(qm_device_check(device));
-    if (device->backend != &qm_cpu_backend) {
-        return QM_FAIL(QM_ERR_UNSUPPORTED, "a product in host memory needs a CPU device");
-    }
-    return QM_OK;
-}
-
 static qm_status multiply(qm_device *device, const qm_product *product) {
     product_op p;
-    QM_TRY(check_cpu(device));
+    QM_TRY(qm_cpu_check(device));
     QM_TRY(describe(product, &p));
     QM_TRY(attach_memory(device, &p));
     return qm_op_run(device, &p.op);
@@ -116,71 +100,10 @@ qm_status qm_matmul_reference(const qm_product *product) {
     return QM_OK;
 }
 
-static size_t job_bytes(uint32_t threads) {
-    return qm_round_up(sizeof(qm_matmul_job) + threads * sizeof(atomic_bool), QM_CACHE_LINE);
-}
-
-qm_status qm_matmul_scratch(qm_device *device, uint32_t threads, size_t *least, size_t *ample) {
-    QM_TRY(check_cpu(device));
-    if (threads == 0 || threads > QM_MAX_WORKERS) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "a job takes 1 to %d threads, not %u", QM_MAX_WORKERS,
-                       threads);
-    }
-    const size_t overhead = job_bytes(threads) + QM_CACHE_LINE;
-    qm_limits limits = device->limits;
-    limits.threads = threads;
-    qm_limits_set_scratch(&limits, 0);
-    if (least != NULL) {
-        *least = overhead + qm_least_scratch(threads);
-    }
-    if (ample != NULL) {
-        *ample = overhead + qm_limits_scratch(&limits);
-    }
-    return QM_OK;
-}
-
 qm_status qm_matmul_prepare(qm_device *device, const qm_product *product, uint32_t threads,
-                            void *scratch, size_t scratch_bytes, qm_matmul_job **job) {
-    size_t least = 0;
-    QM_TRY(qm_matmul_scratch(device, threads, &least, NULL));
-    QM_TRY(qm_check_pointer(scratch, "scratch"));
-    QM_TRY(qm_check_pointer(job, "job"));
-    if (scratch_bytes < least) {
-        return QM_FAIL(QM_ERR_LIMIT,
-                       "%zu bytes of scratch are too few: the least for this team is %zu",
-                       scratch_bytes, least);
-    }
+                            void *scratch, size_t scratch_bytes, qm_job **job) {
     product_op p;
     QM_TRY(describe(product, &p));
     QM_TRY(attach_memory(device, &p));
-
-    uint8_t *aligned = (uint8_t *)scratch + -(uintptr_t)scratch % QM_CACHE_LINE;
-    qm_matmul_job *made = (qm_matmul_job *)aligned;
-    qm_limits limits = device->limits;
-    limits.threads = threads;
-    qm_limits_set_scratch(&limits, scratch_bytes - job_bytes(threads) - QM_CACHE_LINE);
-    qm_buffer *buffers[QM_OP_OPERANDS];
-    qm_bindings bindings = {.buffers = buffers, .regions = made->regions};
-    QM_TRY(qm_step_make(device, &limits, &p.op, &bindings, &made->step));
-
-    const qm_scratchpad pad = {aligned + job_bytes(threads), limits.shared_bytes,
-                               limits.private_bytes};
-    qm_team_init(&made->team, pad, false);
-    qm_team_prepare(&made->team, threads, NULL, false);
-    for (uint32_t i = 0; i < threads; i++) {
-        atomic_init(&made->joined[i], false);
-    }
-    *job = made;
-    return QM_OK;
-}
-
-qm_status qm_matmul_work(qm_matmul_job *job, uint32_t thread) {
-    QM_TRY(qm_check_pointer(job, "job"));
-    if (thread >= job->team.size || atomic_exchange(&job->joined[thread], true)) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "index %u is taken, or is not below the job's %u threads",
-                       thread, job->team.size);
-    }
-    const qm_sequence sequence = {.steps = &job->step, .count = 1, .regions = job->regions};
-    qm_team_work(&job->team, thread, qm_sequence_task, &sequence);
-    return qm_team_result(&job->team);
+    return qm_op_prepare(device, &p.op, threads, scratch, scratch_bytes, job);
 }

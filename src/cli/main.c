@@ -6,20 +6,21 @@
 #include <signal.h>
 #include <string.h>
 
-extern const cli_command cli_run __attribute__((weak));
-extern const cli_command cli_quantize __attribute__((weak));
-extern const cli_command cli_inspect __attribute__((weak));
-extern const cli_command cli_tokenize __attribute__((weak));
-extern const cli_command cli_logits __attribute__((weak));
-extern const cli_command cli_perplexity __attribute__((weak));
-extern const cli_command cli_bench __attribute__((weak));
+extern const cli_command cli_run;
+extern const cli_command cli_quantize;
+extern const cli_command cli_inspect;
+extern const cli_command cli_tokenize;
+extern const cli_command cli_logits;
+extern const cli_command cli_perplexity;
+extern const cli_command cli_bench;
+extern const cli_command cli_exec;
 extern const cli_command cli_devices;
 extern const cli_command cli_explain;
 extern const cli_command cli_check;
 
 static const cli_command *const commands[] = {
-    &cli_run,        &cli_quantize, &cli_inspect, &cli_tokenize, &cli_logits,
-    &cli_perplexity, &cli_bench,    &cli_devices, &cli_explain,  &cli_check,
+    &cli_run,        &cli_exec,  &cli_quantize, &cli_inspect, &cli_tokenize, &cli_logits,
+    &cli_perplexity, &cli_bench, &cli_devices,  &cli_explain, &cli_check,
 };
 
 static void print_usage(FILE *stream) {
@@ -27,9 +28,7 @@ static void print_usage(FILE *stream) {
           "Usage: qmill COMMAND [OPTIONS]\n\n",
           stream);
     for (size_t i = 0; i < QM_COUNT(commands); i++) {
-        if (commands[i] != NULL) {
-            fprintf(stream, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
-        }
+        fprintf(stream, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
     }
     fputs("\nExamples:\n"
           "  qmill run -m model.gguf -p 'Why is the sky blue?'\n"
@@ -52,7 +51,7 @@ static int dispatch(int argc, char **argv) {
         return 0;
     }
     for (size_t i = 0; i < QM_COUNT(commands); i++) {
-        if (commands[i] != NULL && strcmp(name, commands[i]->name) == 0) {
+        if (strcmp(name, commands[i]->name) == 0) {
             return commands[i]->run(commands[i], argc - 1, argv + 1);
         }
     }

@@ -19,7 +19,8 @@ static void read_back(FILE *file, char text[CLI_KEPT_OUTPUT]) {
     text[fread(text, 1, CLI_KEPT_OUTPUT - 1, file)] = '\0';
 }
 
-static qm_status spawn_and_wait(const char *const *words, FILE *output, FILE *complaints, cli_subprocess *result) {
+static qm_status spawn_and_wait(const char *const *words, FILE *output, FILE *complaints,
+                                cli_subprocess *result) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -43,8 +44,9 @@ static qm_status spawn_and_wait(const char *const *words, FILE *output, FILE *co
 qm_status cli_subprocess_run(const char *const *words, cli_subprocess *result) {
     FILE *output = tmpfile();
     FILE *complaints = output ? tmpfile() : NULL;
-    const qm_status status = complaints ? spawn_and_wait(words, output, complaints, result)
-                                        : QM_FAIL(QM_ERR_IO, "cannot make a temporary file: %s", strerror(errno));
+    const qm_status status =
+        complaints ? spawn_and_wait(words, output, complaints, result)
+                   : QM_FAIL(QM_ERR_IO, "cannot make a temporary file: %s", strerror(errno));
     if (output != NULL) {
         fclose(output);
     }

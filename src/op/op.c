@@ -1,6 +1,6 @@
 #include "op/op.h"
 
-#include "op/layout.h"
+#include "op/packing.h"
 
 const char *qm_op_name(qm_op_kind kind) {
     static const char *const names[QM_OP_KINDS] = {
@@ -53,7 +53,7 @@ size_t qm_operand_span(const qm_operand *operand) {
         return 0;
     }
     if (operand->lanes != 0) {
-        return qm_packed_layout(operand).bytes;
+        return qm_packing_of(operand).bytes;
     }
     size_t span = qm_operand_row_bytes(operand);
     for (size_t d = 1; d < QM_MAX_DIMS; d++) {

@@ -15,7 +15,7 @@ typedef struct qm_operand {
     uint64_t stride[QM_MAX_DIMS];
     uint32_t buffer; /* an index into the program's buffers */
     qm_type type;
-    uint32_t lanes; /* of packed weights (see layout.h); 0 for plain rows */
+    uint32_t lanes; /* of packed weights (see packing.h); 0 for plain rows */
     uint32_t present;
 } qm_operand;
 

@@ -1,7 +1,7 @@
 #include "op/reference.h"
 
 #include "format/turbo.h"
-#include "op/layout.h"
+#include "op/packing.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,6 +2,13 @@
 #include "stage/matmul.h"
 
 enum { SOLO_ACTIVATIONS = 1 << 14, ACTIVATIONS_PER_TILE = 1 << 13, RADIX = 256 };
+#ifndef IP
+#define IP 8192
+#endif
+#ifndef BP
+#define BP 384
+#endif
+enum { BUSY_PREFETCH_BYTES = BP, IDLE_PREFETCH_BYTES = IP }; /* of each stream */
 
 typedef struct stage {
     const qm_launch *launch;
@@ -171,10 +178,51 @@ static void run_tile(const stage *s, const qm_batch *batch, qm_matmul_tile *tile
     }
 }
 
+/* A worker's way through the tiles of a stage, batch by batch. */
+typedef struct claims {
+    qm_worker *worker;
+    const stage *stage;
+    size_t row_tiles;
+    bool early; /* the next tile has been claimed already */
+    const qm_batch *batch; /* of the latest claim; NULL once there are no more */
+    size_t first_row;
+} claims;
+
+static void claim(claims *c) {
+    size_t index = 0;
+    const bool found = qm_phase_claim(c->worker, *c->stage->batch_count * c->row_tiles, &index);
+    c->batch = found ? &c->stage->batches[index / c->row_tiles] : NULL;
+    c->first_row = index % c->row_tiles * c->stage->launch->tiling->tile.rows;
+}
+
+static const uint8_t *packed_rows(const stage *s, size_t matrix, size_t first_row) {
+    const qm_packing packing = qm_packing_of(&s->launch->op.desc->in[0]);
+    const size_t first_byte = s->first_element / packing.block_size * packing.block_bytes;
+    return s->launch->op.in[0] + matrix * packing.matrix_bytes +
+           first_row / packing.lanes * packing.bundle_bytes + first_byte * packing.lanes;
+}
+
+static const uint8_t *claim_early(void *argument) {
+    claims *c = argument;
+    claim(c);
+    c->early = true;
+    return c->batch ? packed_rows(c->stage, c->batch->matrix, c->first_row) : NULL;
+}
+
+static bool next_tile(claims *c) {
+    if (!c->early) {
+        claim(c);
+    }
+    c->early = false;
+    return c->batch != NULL;
+}
+
 static void multiply(qm_worker *worker, const stage *s) {
     const qm_op_desc *op = s->launch->op.desc;
     const qm_tile size = s->launch->tiling->tile;
     const qm_tile_layout layout = qm_matmul_tile_layout(op, s->launch->code, s->path, size);
+    const size_t rows = op->in[0].shape[1];
+    claims c = {.worker = worker, .stage = s, .row_tiles = qm_div_up(rows, size.rows)};
     uint8_t *scratch = worker->private_scratch;
     qm_matmul_tile tile = {
         .weights = &op->in[0],
@@ -187,13 +235,33 @@ static void multiply(qm_worker *worker, const stage *s) {
         .sums_per_token = size.rows,
         .bundles = scratch + layout.bundles,
         .panel = scratch + layout.panel,
+        .claim_next = claim_early,
+        .claims = &c,
     };
-    const size_t rows = op->in[0].shape[1];
-    const size_t row_tiles = qm_div_up(rows, size.rows);
-    for (size_t index = 0; qm_phase_claim(worker, *s->batch_count * row_tiles, &index);) {
-        tile.first_row = index % row_tiles * size.rows;
-        tile.rows = qm_min(size.rows, rows - tile.first_row);
-        run_tile(s, &s->batches[index / row_tiles], &tile, (float **)(scratch + layout.out));
+    while (next_tile(&c)) {
+        tile.first_row = c.first_row;
+        tile.rows = qm_min(size.rows, rows - c.first_row);
+        run_tile(s, c.batch, &tile, (float **)(scratch + layout.out));
+    }
+}
+
+/* A worker already holds the ticket for its first tile. While worker 0 finishes the small ops before
+ * this one, memory has nothing else to do than to fetch the start of that tile's streams. */
+static void prefetch_first_tile(const qm_worker *worker, const stage *s) {
+    const qm_op_desc *op = s->launch->op.desc;
+    const size_t tile_rows = s->launch->tiling->tile.rows;
+    const size_t first_row = qm_phase_held_tile(worker) * tile_rows;
+    if (op->kind != QM_OP_MATMUL || op->in[0].lanes == 0 || s->path != QM_PATH_STREAM ||
+        first_row + tile_rows > op->in[0].shape[1]) {
+        return;
+    }
+    const size_t stream_bytes = tile_rows / QM_STREAM_BUNDLES * qm_operand_row_bytes(&op->in[0]);
+    const size_t bytes = qm_min(stream_bytes, worker->index == 0 ? BUSY_PREFETCH_BYTES : IDLE_PREFETCH_BYTES);
+    const uint8_t *weights = packed_rows(s, 0, first_row);
+    for (size_t at = 0; at < bytes; at += QM_CACHE_LINE) {
+        for (size_t stream = 0; stream < QM_STREAM_BUNDLES; stream++) {
+            __builtin_prefetch(weights + stream * stream_bytes + at);
+        }
     }
 }
 
@@ -202,6 +270,7 @@ static qm_status run_stage(qm_worker *worker, const stage *s) {
     if (tiling->follows) {
         qm_phase_begin_beside(worker, tiling->solo);
     } else {
+        prefetch_first_tile(worker, s);
         QM_TRY(prepare(worker, s));
         QM_TRY(qm_phase_begin(worker, tiling->solo));
     }

@@ -69,6 +69,10 @@ typedef struct qm_matmul_tile {
     size_t sums_per_token;
     uint8_t *bundles;
     uint8_t *panel;
+
+    /* Claims the worker's next tile early, to prefetch it. Gives its packed weights, or NULL. */
+    const uint8_t *(*claim_next)(void *claims);
+    void *claims;
 } qm_matmul_tile;
 
 /* Adds the tile's products to its sums. */

@@ -1,13 +1,13 @@
 /* What a format's matmul kernels offer the drivers, on one instruction set.
  *
- * Kernels read bundles of packed rows (op/layout.h) and add to float sums, block by block in rising
- * order. `stream` and `multiply` round alike, so neither the choice between them nor a cut along
- * the row changes a bit of the result. */
+ * Kernels read bundles of packed rows (op/packing.h) and add to float sums, block by block in
+ * rising order. `stream` and `multiply` round alike, so neither the choice between them nor a cut
+ * along the row changes a bit of the result. */
 #ifndef QM_STAGE_MATMUL_CODE_H
 #define QM_STAGE_MATMUL_CODE_H
 
 #include "op/activations.h"
-#include "op/layout.h"
+#include "op/packing.h"
 
 enum { QM_STREAM_TOKENS = 4 };
 

@@ -3,7 +3,10 @@
 #include "stage/matmul.h"
 
 /* Covers the latency of memory at one core's share of the bandwidth, over four streams. */
-enum { PREFETCH_DISTANCE = 1024 };
+#ifndef PD
+#define PD 1024
+#endif
+enum { PREFETCH_DISTANCE = PD };
 
 /* A stretch of the depth, counted from the start of the stage. */
 typedef struct pass {
@@ -95,19 +98,38 @@ static void stream_all_tokens(const walk *w, qm_kernel_call *call) {
     }
 }
 
-/* The tile is read as four long streams, a quarter each, and every stream is prefetched. */
+/* Runs `blocks` of the call's blocks, prefetching from `ahead` on, and leaves the rest in it. */
+static void stream_blocks(const walk *w, qm_kernel_call *call, size_t blocks, uintptr_t ahead) {
+    qm_kernel_call part = *call;
+    part.blocks = blocks;
+    part.ahead = ahead;
+    stream_all_tokens(w, &part);
+    call->weights += blocks * w->code->lanes * w->code->block_bytes;
+    call->x_offset += blocks * w->code->activation_bytes;
+    call->blocks -= blocks;
+}
+
+/* The tile is read as four long streams, a quarter each. Their prefetching runs on into the streams
+ * of the worker's next tile, so that memory is never idle. */
 static void stream_packed(const walk *w) {
     const size_t lanes = w->code->lanes;
     const size_t bundles_per_stream = qm_div_up(w->tile->rows, lanes * QM_STREAM_BUNDLES);
+    const size_t lead_blocks = qm_div_up(PREFETCH_DISTANCE, lanes * w->code->block_bytes);
+    const size_t lead_bytes = lead_blocks * lanes * w->code->block_bytes;
     for (size_t bundle = 0; bundle < bundles_per_stream; bundle++) {
         for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {
             const pass p = pass_at(w, block);
             qm_kernel_call call = call_for(w, bundle * lanes, QM_STREAM_BUNDLES, &p);
             call.bundle_stride *= bundles_per_stream;
             call.sums_per_bundle *= bundles_per_stream;
-            call.ahead = (uintptr_t)call.weights + PREFETCH_DISTANCE;
             call.ahead_stride = call.bundle_stride;
-            stream_all_tokens(w, &call);
+            const bool last = bundle + 1 == bundles_per_stream && block + p.blocks == w->blocks;
+            const size_t final_blocks = last ? qm_min(lead_blocks, p.blocks) : 0;
+            stream_blocks(w, &call, p.blocks - final_blocks, (uintptr_t)call.weights + lead_bytes);
+            if (last) {
+                const uint8_t *next = w->tile->claim_next(w->tile->claims);
+                stream_blocks(w, &call, final_blocks, (uintptr_t)(next ? next : call.weights));
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
 /* The driver of the ops that work row by row, or token by token. */
-#include "op/layout.h"
+#include "op/packing.h"
 #include "stage/driver.h"
 #include "stage/vector_code.h"
 

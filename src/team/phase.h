@@ -38,6 +38,11 @@ static inline bool qm_phase_sits_out(const qm_worker *worker) {
     return worker->solo && worker->index != 0;
 }
 
+/* Between phases: the tile that this worker will get first in the next one that is not solo. */
+static inline size_t qm_phase_held_tile(const qm_worker *worker) {
+    return worker->ticket - worker->first_ticket;
+}
+
 static inline bool qm_phase_claim(qm_worker *worker, size_t tiles, size_t *tile) {
     if (worker->solo) {
         *tile = worker->solo_tile++;

@@ -5,7 +5,6 @@ import statistics
 import sys
 
 import pytest
-
 from support.models import Model
 
 

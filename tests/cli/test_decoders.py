@@ -1,10 +1,9 @@
 """Every decoder against an independent one, bit for bit, on arbitrary blocks."""
 
+import gguf
 import numpy as np
 import pytest
 from support.raw_gguf import Tensor, build, u32_entry, write
-
-import gguf
 
 BLOCKS = 1001
 TYPES = ["F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "MXFP4"]

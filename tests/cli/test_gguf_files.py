@@ -3,11 +3,10 @@
 import os
 import struct
 
+import gguf
 import numpy as np
 import pytest
 from support.raw_gguf import ARRAY, STRING, Tensor, build, describe, entry, header, u32_entry, write
-
-import gguf
 
 
 def floats(name, count=8, **more):

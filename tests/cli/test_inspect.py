@@ -5,11 +5,10 @@ import pty
 import struct
 import subprocess
 
+import gguf
 import numpy as np
 import pytest
 from support.raw_gguf import F32, STRING, Tensor, build, describe, entry, string, write
-
-import gguf
 
 VALUES = {
     "uint8": 255,

@@ -8,7 +8,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from support.tools import missing
 
 HERE = Path(__file__).parent

@@ -29,7 +29,8 @@ static inline simde__m512 model_widen_halves(__m256i halves) {
 
 static inline __m256i model_narrow_floats(simde__m512 values) {
     const model_floats floats = {values};
-    return _mm256_set_m128i(_mm256_cvtps_ph(floats.parts[1], 0), _mm256_cvtps_ph(floats.parts[0], 0));
+    return _mm256_set_m128i(_mm256_cvtps_ph(floats.parts[1], 0),
+                            _mm256_cvtps_ph(floats.parts[0], 0));
 }
 
 #undef _mm512_cvtph_ps
@@ -39,6 +40,8 @@ static inline __m256i model_narrow_floats(simde__m512 values) {
 #undef _mm512_cvtepu8_epi32
 #define _mm512_cvtph_ps model_widen_halves
 #define _mm512_cvtps_ph(values, nearest) model_narrow_floats(values)
-#define _mm512_cvtepi32_epi16(words) (__m256i) __builtin_convertvector((model_words)(words), model_halves)
-#define _mm512_cvtepi32_epi8(words) (__m128i) __builtin_convertvector((model_words)(words), model_bytes)
+#define _mm512_cvtepi32_epi16(words)                                                               \
+    (__m256i) __builtin_convertvector((model_words)(words), model_halves)
+#define _mm512_cvtepi32_epi8(words)                                                                \
+    (__m128i) __builtin_convertvector((model_words)(words), model_bytes)
 #define _mm512_cvtepu8_epi32(bytes) __builtin_convertvector((model_bytes)(bytes), model_words)

@@ -61,21 +61,21 @@ static void one_call_agrees_with_the_reference(void **state) {
 
 typedef struct helper {
     pthread_t thread;
-    qm_matmul_job *job;
+    qm_job *job;
     uint32_t index;
     qm_status status;
 } helper;
 
 static void *work(void *argument) {
     helper *h = argument;
-    h->status = qm_matmul_work(h->job, h->index);
+    h->status = qm_job_work(h->job, h->index);
     return NULL;
 }
 
 /* The scratch starts at an odd address and ends with its allocation. */
 static void multiply_on_own_threads(qm_device *device, uint32_t threads, size_t scratch_bytes) {
     uint8_t *memory = malloc(scratch_bytes + 1);
-    qm_matmul_job *job = NULL;
+    qm_job *job = NULL;
     helper helpers[THREADS];
     memset(out, 0, sizeof out);
     assert_ok(qm_matmul_prepare(device, &product, threads, memory + 1, scratch_bytes, &job));
@@ -87,15 +87,15 @@ static void multiply_on_own_threads(qm_device *device, uint32_t threads, size_t 
         pthread_join(helpers[i].thread, NULL);
         assert_ok(helpers[i].status);
     }
-    assert_fails(qm_matmul_work(job, 0), QM_ERR_ARGUMENT, "is taken");
-    assert_fails(qm_matmul_work(job, threads), QM_ERR_ARGUMENT, "not below");
+    assert_fails(qm_job_work(job, 0), QM_ERR_ARGUMENT, "is taken");
+    assert_fails(qm_job_work(job, threads), QM_ERR_ARGUMENT, "not below");
     free(memory);
 }
 
 static void own_threads_and_scratch_give_the_same_bits(void **state) {
     for (uint32_t threads = 1; threads <= THREADS; threads++) {
         size_t budgets[2];
-        assert_ok(qm_matmul_scratch(*state, threads, &budgets[0], &budgets[1]));
+        assert_ok(qm_job_scratch(*state, threads, &budgets[0], &budgets[1]));
         assert_true(budgets[0] < budgets[1]);
         for (size_t i = 0; i < QM_COUNT(budgets); i++) {
             multiply_on_own_threads(*state, threads, budgets[i]);
@@ -106,11 +106,11 @@ static void own_threads_and_scratch_give_the_same_bits(void **state) {
 
 static void too_little_scratch_is_refused(void **state) {
     size_t least = 0;
-    qm_matmul_job *job = NULL;
-    assert_ok(qm_matmul_scratch(*state, 2, &least, NULL));
+    qm_job *job = NULL;
+    assert_ok(qm_job_scratch(*state, 2, &least, NULL));
     assert_fails(qm_matmul_prepare(*state, &product, 2, out, least - 1, &job), QM_ERR_LIMIT,
                  "too few");
-    assert_fails(qm_matmul_scratch(*state, 0, &least, NULL), QM_ERR_ARGUMENT, "threads");
+    assert_fails(qm_job_scratch(*state, 0, &least, NULL), QM_ERR_ARGUMENT, "threads");
 }
 
 static qm_plan explain(qm_device *device, const qm_product *asked) {

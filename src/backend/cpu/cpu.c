@@ -7,9 +7,11 @@
 enum { USUAL_L1_BYTES = 32 << 10, USUAL_L2_BYTES = 512 << 10 };
 
 /* A small scratchpad gets a team that it has room for. */
-static uint32_t default_threads(const qm_device_options *options, const qm_topology *topology, uint32_t queues) {
+static uint32_t default_threads(const qm_device_options *options, const qm_topology *topology,
+                                uint32_t queues) {
     uint32_t team = (uint32_t)qm_clamp(topology->default_team / queues, 1, QM_MAX_WORKERS / queues);
-    while (options->scratch_bytes != 0 && team > 1 && qm_least_scratch(team) > options->scratch_bytes) {
+    while (options->scratch_bytes != 0 && team > 1 &&
+           qm_least_scratch(team) > options->scratch_bytes) {
         team--;
     }
     return team * queues;
@@ -18,7 +20,8 @@ static uint32_t default_threads(const qm_device_options *options, const qm_topol
 static qm_status set_limits(qm_device *device, const qm_topology *topology) {
     const qm_device_options *options = &device->options;
     const uint32_t queues = options->queues ? options->queues : 1;
-    const uint32_t threads = options->threads ? options->threads : default_threads(options, topology, queues);
+    const uint32_t threads =
+        options->threads ? options->threads : default_threads(options, topology, queues);
     if (threads > QM_MAX_WORKERS || queues > threads || queues > QM_MAX_WORKERS) {
         return QM_FAIL(QM_ERR_ARGUMENT,
                        "a CPU device takes up to %d threads, and at least one for each queue",

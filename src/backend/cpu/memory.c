@@ -44,7 +44,7 @@ qm_status qm_cpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes
         memmove(data, buffer->region.address + offset, bytes);
         return QM_OK;
     }
-    const qm_layout layout = qm_packed_layout(weights);
+    const qm_packing layout = qm_packing_of(weights);
     const size_t row_bytes = qm_operand_row_bytes(weights);
     for (size_t done = 0; done < bytes;) {
         const size_t row = (offset + done) / row_bytes;
@@ -69,7 +69,7 @@ typedef struct packing {
 /* Bundles are counted through all the matrices, without the padding, which stays zero. */
 static void pack_bundles(const packing *job, size_t first, size_t end) {
     const qm_operand *weights = &job->buffer->packed;
-    const qm_layout layout = qm_packed_layout(weights);
+    const qm_packing layout = qm_packing_of(weights);
     const size_t rows = weights->shape[1];
     const size_t row_bytes = qm_operand_row_bytes(weights);
     const size_t per_matrix = qm_div_up(rows, layout.lanes);
@@ -99,7 +99,7 @@ static qm_status pack_task(qm_worker *worker, const void *arguments) {
     const qm_operand *weights = &job->buffer->packed;
     const size_t bundles = bundle_count(weights);
     const size_t per_tile =
-        qm_min(qm_div_up(PACKING_TILE_BYTES, qm_packed_layout(weights).bundle_bytes),
+        qm_min(qm_div_up(PACKING_TILE_BYTES, qm_packing_of(weights).bundle_bytes),
                qm_div_up(bundles, qm_worker_count(worker)));
     for (;;) {
         const size_t first = qm_worker_count_up(worker, 0, 1) * per_tile;

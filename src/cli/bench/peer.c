@@ -137,7 +137,8 @@ qm_status cli_peer_run(cli_peer *peer, cli_trial *trial, size_t samples) {
     QM_TRY(add_trial(peer, trial, skipped + samples));
     QM_TRY(execute(peer));
     if (!peer->run.succeeded) {
-        return QM_FAIL(QM_ERR_IO, "'%s' failed: %s", peer->words[0], last_line(peer->run.complaints));
+        return QM_FAIL(QM_ERR_IO, "'%s' failed: %s", peer->words[0],
+                       last_line(peer->run.complaints));
     }
     return take_samples(peer, skipped, samples, &trial->theirs);
 }

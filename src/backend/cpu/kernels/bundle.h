@@ -5,6 +5,9 @@
 #include "backend/cpu/kernels/vector.h"
 #include "stage/matmul_code.h"
 
+#ifndef HINT
+#define HINT 3
+#endif
 /* A register tile. It is always a constant. */
 typedef struct tile_shape {
     int bundles;
@@ -13,6 +16,29 @@ typedef struct tile_shape {
 } tile_shape;
 
 enum { MOST_BUNDLES = 4, MOST_TOKENS = 8 };
+
+/* One block of each of a register tile's bundles, and what to prefetch for each meanwhile. */
+typedef struct tile_blocks {
+    const uint8_t *at[MOST_BUNDLES];
+    uintptr_t ahead[MOST_BUNDLES];
+} tile_blocks;
+
+/* One of `parts` shares of a packed block. Memory is kept busy only if they are spread through the
+ * arithmetic: a burst stalls, and then leaves it idle. */
+INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block_bytes, int part, int parts) {
+    const int lines = (LANES * block_bytes + QM_CACHE_LINE - 1) / QM_CACHE_LINE;
+    if (shape.unpacked) {
+        return;
+    }
+    UNROLLED
+    for (int b = 0; b < shape.bundles; b++) {
+        UNROLLED
+        for (int line = part * lines / parts; line < (part + 1) * lines / parts; line++) {
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            __builtin_prefetch((const void *)(blocks->ahead[b] + line * QM_CACHE_LINE), 0, HINT);
+        }
+    }
+}
 
 INLINE vu32 word_at(const uint8_t *block, size_t offset) {
     return load_words(block + offset * LANES);

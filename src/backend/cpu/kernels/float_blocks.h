@@ -36,23 +36,24 @@ INLINE void unpack_block(const uint8_t *block, unpacked_block *out) {
 
 INLINE vf32 element_of(tile_shape shape, const uint8_t *block, int i) {
     if (shape.unpacked) {
-        return (vf32)pinned((vu32)((const unpacked_block *)block)->values[i]);
+        return ((const unpacked_block *)block)->values[i];
     }
     vf32 pair[2];
     read_pair(block, i / 2, &pair[0], &pair[1]);
     return pair[i % 2];
 }
 
-INLINE void multiply_block(tile_shape shape, const uint8_t *const blocks[],
+INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
                            const activation_block *const x[],
                            vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
+    prefetch_part(shape, blocks, BLOCK_BYTES, 0, 1);
     UNROLLED
     for (int i = 0; i < BLOCK_SIZE; i++) {
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
             for (int b = 0; b < shape.bundles; b++) {
-                sums[b][t] = multiply_add(element_of(shape, blocks[b], i), splat(x[t]->values[i]),
+                sums[b][t] = multiply_add(element_of(shape, blocks->at[b], i), splat(x[t]->values[i]),
                                           sums[b][t]);
             }
         }

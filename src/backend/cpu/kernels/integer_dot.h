@@ -124,7 +124,7 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
     vu32 codes[MOST_BUNDLES];
     UNROLLED
     for (int b = 0; b < shape.bundles; b++) {
-        codes[b] = shape.unpacked ? pinned(group->unpacked[b][step])
+        codes[b] = shape.unpacked ? group->unpacked[b][step]
                                   : usable_codes(group->blocks[b], group->first_step + step);
     }
     UNROLLED
@@ -132,9 +132,8 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
         const vu32 x = splat_step(group->x[t], step);
         UNROLLED
         for (int b = 0; b < shape.bundles; b++) {
-            const vu32 sum = SIGNED_CODES ? dot_signed(partials[b][t], codes[b], x)
+            partials[b][t] = SIGNED_CODES ? dot_signed(partials[b][t], codes[b], x)
                                           : dot(partials[b][t], codes[b], x);
-            partials[b][t] = RUN_STEPS > 1 ? pinned(sum) : sum;
         }
     }
 }
@@ -143,7 +142,9 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
 /* dot_group() on a panel, for tokens t and t + 1. */
 INLINE void dot_token_pair(tile_shape shape, const group_operands *group, int t,
                            vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
-    const vu32 starts = BIAS != 0 ? low_halves(splat_word(*group->starts[t]), splat_word(*group->starts[t + 1])) : splat_word(0);
+    const vu32 starts =
+        BIAS != 0 ? low_halves(splat_word(*group->starts[t]), splat_word(*group->starts[t + 1]))
+                  : splat_word(0);
     UNROLLED
     for (int b = 0; b < shape.bundles; b++) {
         vu32 first_rows = starts;
@@ -191,7 +192,7 @@ INLINE void dot_group(tile_shape shape, const group_operands *group,
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
             for (int b = 0; b < shape.bundles; b++) {
-                totals[b][t] = pinned(totals[b][t] + widen(partials[b][t], group->scales[b]));
+                totals[b][t] += widen(partials[b][t], group->scales[b]);
             }
         }
     }

@@ -68,18 +68,12 @@ static void pack(const uint8_t *plain, size_t stride, size_t row_count, size_t b
     }
 }
 
-INLINE void prefetch_block(uintptr_t address) {
-    UNROLLED
-    for (size_t line = 0; line < (PACKED_BYTES + QM_CACHE_LINE - 1) / QM_CACHE_LINE; line++) {
-        __builtin_prefetch(
-            (const void *)(address + line * QM_CACHE_LINE)); /* NOLINT(performance-no-int-to-ptr) */
-    }
-}
-
 /* Where a register tile sits in a call. */
 typedef struct tile_place {
     size_t bundle;
     size_t token;
+    size_t first_block;
+    size_t blocks;
 } tile_place;
 
 INLINE float *sums_at(const qm_kernel_call *call, tile_place place, int bundle, int token) {
@@ -87,35 +81,32 @@ INLINE float *sums_at(const qm_kernel_call *call, tile_place place, int bundle, 
            (place.bundle + bundle) * call->sums_per_bundle;
 }
 
-/* Takes one register tile through all the call's blocks. `weights` is its first bundle, or the
- * panel. */
+/* Takes one register tile through some blocks, of the call's weights or of a panel. */
 INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_place place,
                           const uint8_t *weights) {
-    const size_t block_stride =
-        shape.unpacked ? shape.bundles * sizeof(unpacked_block) : PACKED_BYTES;
+    const size_t block_stride = shape.unpacked ? shape.bundles * sizeof(unpacked_block) : PACKED_BYTES;
     const size_t bundle_stride = shape.unpacked ? sizeof(unpacked_block) : call->bundle_stride;
     const size_t ahead_stride = call->ahead_stride;
-    uintptr_t ahead = call->ahead + place.bundle * ahead_stride;
+    uintptr_t ahead = call->ahead + place.bundle * ahead_stride + place.first_block * PACKED_BYTES;
+    weights += place.bundle * bundle_stride + place.first_block * block_stride;
     const activation_block *x[MOST_TOKENS];
     vf32 sums[MOST_BUNDLES][MOST_TOKENS];
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
-        x[t] = (const activation_block *)(call->x[place.token + t] + call->x_offset);
+        x[t] = (const activation_block *)(call->x[place.token + t] + call->x_offset) + place.first_block;
         UNROLLED
         for (int b = 0; b < shape.bundles; b++) {
             sums[b][t] = load(sums_at(call, place, b, t));
         }
     }
-    for (size_t left = call->blocks; left > 0; left--) {
-        const uint8_t *blocks[MOST_BUNDLES];
+    for (size_t left = place.blocks; left > 0; left--) {
+        tile_blocks blocks;
         UNROLLED
         for (int b = 0; b < shape.bundles; b++) {
-            blocks[b] = weights + b * bundle_stride;
-            if (!shape.unpacked) {
-                prefetch_block(ahead + b * ahead_stride);
-            }
+            blocks.at[b] = weights + b * bundle_stride;
+            blocks.ahead[b] = ahead + b * ahead_stride;
         }
-        multiply_block(shape, blocks, x, sums);
+        multiply_block(shape, &blocks, x, sums);
         weights += block_stride;
         ahead += PACKED_BYTES;
         UNROLLED
@@ -132,18 +123,35 @@ INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_pla
     }
 }
 
+#ifndef CH
+#define CH 256
+#endif
+#ifndef S1
+#define S1 (BLOCK_SIZE == 256 ? 1 : 4)
+#endif
+#ifndef S2
+#define S2 (BLOCK_SIZE == 256 ? 1 : 4)
+#endif
+#ifndef S4
+#define S4 (BLOCK_SIZE == 256 ? 1 : 2)
+#endif
+/* A register tile that has only some of the bundles takes them in turn, so that all stay moving. */
+INLINE void stream_with(tile_shape shape, const qm_kernel_call *call, size_t turn) {
+    for (size_t block = 0; block < call->blocks; block += turn) {
+        for (size_t bundle = 0; bundle < QM_STREAM_BUNDLES; bundle += shape.bundles) {
+            const tile_place place = {bundle, 0, block, qm_min(turn, call->blocks - block)};
+            multiply_tile(shape, call, place, call->weights);
+        }
+    }
+}
+
 static void stream(const qm_kernel_call *call) {
     if (call->tokens == 1) {
-        multiply_tile((tile_shape){QM_STREAM_BUNDLES, 1, false}, call, (tile_place){0},
-                      call->weights);
+        stream_with((tile_shape){S1, 1, false}, call, S1 == 4 ? 1<<30 : CH / BLOCK_SIZE);
     } else if (call->tokens == 2) {
-        multiply_tile((tile_shape){QM_STREAM_BUNDLES, 2, false}, call, (tile_place){0},
-                      call->weights);
+        stream_with((tile_shape){S2, 2, false}, call, S2 == 4 ? 1<<30 : CH / BLOCK_SIZE);
     } else {
-        for (size_t bundle = 0; bundle < QM_STREAM_BUNDLES; bundle += 2) {
-            multiply_tile((tile_shape){2, QM_STREAM_TOKENS, false}, call, (tile_place){bundle, 0},
-                          call->weights + bundle * call->bundle_stride);
-        }
+        stream_with((tile_shape){S4, 4, false}, call, 1 << 30);
     }
 }
 
@@ -163,12 +171,12 @@ static void multiply(const qm_kernel_call *call, const uint8_t *panel, qm_prefet
     size_t token = 0;
     for (; token + PANEL_TOKENS <= call->tokens + 1; token += PANEL_TOKENS) {
         qm_prefetch_lines(ahead, lines_per_tile);
-        multiply_tile((tile_shape){PANEL_BUNDLES, PANEL_TOKENS, true}, call, (tile_place){0, token},
+        multiply_tile((tile_shape){PANEL_BUNDLES, PANEL_TOKENS, true}, call, (tile_place){0, token, 0, call->blocks},
                       panel);
     }
     qm_prefetch_lines(ahead, lines);
     for (; PANEL_TOKENS > 2 && token < call->tokens; token += 2) {
-        multiply_tile((tile_shape){PANEL_BUNDLES, 2, true}, call, (tile_place){0, token}, panel);
+        multiply_tile((tile_shape){PANEL_BUNDLES, 2, true}, call, (tile_place){0, token, 0, call->blocks}, panel);
     }
 }
 

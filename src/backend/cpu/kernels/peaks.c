@@ -2,7 +2,18 @@
 
 enum { CHAINS = 12, STREAMS = 4, PREFETCH_DISTANCE = 1024 };
 
-/* A value that the compiler must compute afresh each time. */
+/* The constraint that names a vector register in an asm statement. */
+#if defined(__AVX512F__)
+#define IN_REGISTER "+v"
+#elif defined(__x86_64__) && QM_VECTOR_BYTES <= 32
+#define IN_REGISTER "+x"
+#elif defined(__aarch64__)
+#define IN_REGISTER "+w"
+#else
+#define IN_REGISTER "+m"
+#endif
+
+/* The compiler must have the value in a register here, and knows nothing of it afterwards. */
 INLINE vu32 unknown(vu32 words) {
     __asm__ volatile("" : IN_REGISTER(words));
     return words;
@@ -16,8 +27,8 @@ INLINE uint32_t run_chains(uint64_t rounds, bool integer) {
         UNROLLED
         for (int i = 0; i < CHAINS; i++) {
             a = unknown(a);
-            sums[i] =
-                integer ? dot(sums[i], a, b) : (vu32)multiply_add((vf32)a, (vf32)b, (vf32)sums[i]);
+            const vf32 fused = multiply_add((vf32)a, (vf32)b, (vf32)sums[i]);
+            sums[i] = unknown(integer ? dot(sums[i], a, b) : (vu32)fused);
         }
     }
     UNROLLED

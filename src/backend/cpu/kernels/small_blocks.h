@@ -72,18 +72,19 @@ INLINE vf32 scale_of(tile_shape shape, const uint8_t *block, int index) {
     return scales[index];
 }
 
-INLINE void multiply_block(tile_shape shape, const uint8_t *const blocks[],
+INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
                            const activation_block *const x[],
                            vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
     UNROLLED
     for (int g = 0; g < GROUPS; g++) {
+        prefetch_part(shape, blocks, BLOCK_BYTES, g, GROUPS);
         group_operands group;
         group.first_step = g * GROUP_STEPS;
         UNROLLED
         for (int b = 0; b < shape.bundles; b++) {
-            group.blocks[b] = blocks[b];
+            group.blocks[b] = blocks->at[b];
             group.unpacked[b] = shape.unpacked
-                                    ? ((const unpacked_block *)blocks[b])->codes + g * GROUP_STEPS
+                                    ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS
                                     : NULL;
             group.scales[b] = splat_word(NARROW_SUMS ? 0x00010001 : 1);
         }
@@ -98,12 +99,12 @@ INLINE void multiply_block(tile_shape shape, const uint8_t *const blocks[],
 
         UNROLLED
         for (int b = 0; b < shape.bundles; b++) {
-            const vf32 scale = scale_of(shape, blocks[b], g);
+            const vf32 scale = scale_of(shape, blocks->at[b], g);
             UNROLLED
             for (int t = 0; t < shape.tokens; t++) {
                 sums[b][t] = multiply_add(to_floats(totals[b][t]), scale * x[t]->scale, sums[b][t]);
                 if (HAS_MINS) {
-                    sums[b][t] = multiply_add(scale_of(shape, blocks[b], HAS_MINS),
+                    sums[b][t] = multiply_add(scale_of(shape, blocks->at[b], HAS_MINS),
                                               splat(x[t]->sum), sums[b][t]);
                 }
             }

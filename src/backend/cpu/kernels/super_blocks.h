@@ -90,16 +90,17 @@ INLINE const uint8_t *afresh(const uint8_t *block) {
     return block;
 }
 
-INLINE void multiply_group(tile_shape shape, const uint8_t *const blocks[],
+INLINE void multiply_group(tile_shape shape, const tile_blocks *blocks,
                            const usable_scales *const scales[], const activation_block *const x[],
                            int g, vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+    prefetch_part(shape, blocks, BLOCK_BYTES, g, GROUPS);
     group_operands group;
     group.first_step = g * GROUP_STEPS;
     UNROLLED
     for (int b = 0; b < shape.bundles; b++) {
-        group.blocks[b] = shape.unpacked ? NULL : afresh(blocks[b]);
+        group.blocks[b] = shape.unpacked ? NULL : afresh(blocks->at[b]);
         group.unpacked[b] =
-            shape.unpacked ? ((const unpacked_block *)blocks[b])->codes + g * GROUP_STEPS : NULL;
+            shape.unpacked ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS : NULL;
         group.scales[b] = scales[b]->groups[g];
     }
     UNROLLED
@@ -124,16 +125,16 @@ INLINE vf32 add_block(const usable_scales *scales, const activation_block *x, vu
     return multiply_add(block_sum, splat(x->scale), sum);
 }
 
-INLINE void multiply_block(tile_shape shape, const uint8_t *const blocks[],
+INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
                            const activation_block *const x[],
                            vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
     usable_scales own_scales[MOST_BUNDLES];
     const usable_scales *scales[MOST_BUNDLES];
     UNROLLED
     for (int b = 0; b < shape.bundles; b++) {
-        scales[b] = shape.unpacked ? &((const unpacked_block *)blocks[b])->scales : &own_scales[b];
+        scales[b] = shape.unpacked ? &((const unpacked_block *)blocks->at[b])->scales : &own_scales[b];
         if (!shape.unpacked) {
-            unpack_scales(blocks[b], &own_scales[b]);
+            unpack_scales(blocks->at[b], &own_scales[b]);
         }
     }
     vu32 totals[MOST_BUNDLES][MOST_TOKENS];

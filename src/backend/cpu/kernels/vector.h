@@ -96,23 +96,6 @@ INLINE vu32 byte_pattern(uint32_t b0, uint32_t b1, uint32_t b2, uint32_t b3) {
 /* Adding this to a float of under 2^22 rounds it to the integer in the sum's low bits. */
 #define ROUNDING_MAGIC 0x1.8p23F
 
-/* The constraint that names a vector register in an asm statement. */
-#if defined(__AVX512F__)
-#define IN_REGISTER "+v"
-#elif defined(__x86_64__) && QM_VECTOR_BYTES <= 32
-#define IN_REGISTER "+x"
-#elif defined(__aarch64__)
-#define IN_REGISTER "+w"
-#else
-#define IN_REGISTER "+m"
-#endif
-
-/* Holds a value in a register here. Without it, gcc regroups chains of additions and spills. */
-INLINE vu32 pinned(vu32 words) {
-    __asm__("" : IN_REGISTER(words));
-    return words;
-}
-
 /* ---- The primitives ---- */
 
 /* a * b + c, in one rounding where the instruction set can. */
@@ -150,7 +133,8 @@ INLINE vu32 multiply_pairs(vu32 a, vu32 b);
  *
  * With NARROW_SUMS, a partial sum is two 16-bit halves, for bytes 0 and 1 and for bytes 2 and 3,
  * which wrap around; otherwise it is one 32-bit number. dot() takes codes below 128, and without
- * SIGNED_DOT, any unsigned codes. With SIGNED_DOT, there is also dot_signed(), for any signed codes. */
+ * SIGNED_DOT, any unsigned codes. With SIGNED_DOT, there is also dot_signed(), for any signed
+ * codes. */
 INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x);
 
 /* The header also gives PANEL_BUNDLES and PANEL_TOKENS, the register tile for many tokens. */

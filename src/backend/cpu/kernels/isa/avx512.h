@@ -64,7 +64,8 @@ INLINE vu32 pick_bytes(vu32 words, int b0, int b1, int b2, int b3) {
 }
 
 INLINE vu32 look_up(const int8_t table[16], vu32 indices) {
-    return (vu32)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_16_bytes(table)), (__m512i)indices);
+    return (vu32)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_16_bytes(table)),
+                                     (__m512i)indices);
 }
 
 INLINE vu32 multiply_pairs(vu32 a, vu32 b) {

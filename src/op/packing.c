@@ -1,9 +1,9 @@
-#include "op/layout.h"
+#include "op/packing.h"
 
-qm_layout qm_packed_layout(const qm_operand *weights) {
+qm_packing qm_packing_of(const qm_operand *weights) {
     const qm_format *format = qm_format_of(weights->type);
     const size_t grouped = format->block_size == 1 ? QM_FLOAT_BLOCK : 1;
-    qm_layout layout = {
+    qm_packing layout = {
         .lanes = weights->lanes,
         .block_size = format->block_size * grouped,
         .block_bytes = format->block_bytes * grouped,
@@ -21,12 +21,12 @@ size_t qm_matrix_offset(const qm_operand *weights, size_t matrix) {
         return 0;
     }
     if (weights->lanes != 0) {
-        return matrix * qm_packed_layout(weights).matrix_bytes;
+        return matrix * qm_packing_of(weights).matrix_bytes;
     }
     return qm_operand_at(weights, 0, matrix % weights->shape[2], matrix / weights->shape[2]);
 }
 
-static void read_block(const qm_layout *layout, const uint8_t *packed, size_t lane,
+static void read_block(const qm_packing *layout, const uint8_t *packed, size_t lane,
                        uint8_t *plain) {
     const size_t short_bytes = layout->block_bytes % 4;
     const size_t short_at = qm_block_short_field_at(layout->block_size, layout->block_bytes);
@@ -39,7 +39,7 @@ static void read_block(const qm_layout *layout, const uint8_t *packed, size_t la
     }
 }
 
-void qm_packed_read(const qm_layout *layout, const uint8_t *matrix, size_t row, size_t first,
+void qm_packed_read(const qm_packing *layout, const uint8_t *matrix, size_t row, size_t first,
                     size_t count, uint8_t *plain) {
     const uint8_t *bundle = matrix + row / layout->lanes * layout->bundle_bytes;
     const size_t lane = row % layout->lanes;
@@ -63,7 +63,7 @@ void qm_decode_weights(const qm_operand *weights, const uint8_t *matrix, size_t 
         format->decode(matrix + row * weights->stride[1] + at, count / format->block_size, values);
         return;
     }
-    const qm_layout layout = qm_packed_layout(weights);
+    const qm_packing layout = qm_packing_of(weights);
     for (size_t done = 0; done < count; done += QM_MAX_BLOCK_SIZE) {
         uint8_t plain[QM_MAX_BLOCK_SIZE * sizeof(float)];
         const size_t blocks = qm_min(count - done, QM_MAX_BLOCK_SIZE) / format->block_size;

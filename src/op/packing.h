@@ -7,8 +7,8 @@
  *
  * A matrix is padded to a whole number of QM_STREAM_BUNDLES bundles. The float types are given
  * blocks of QM_FLOAT_BLOCK elements, the last of which is filled up with zeros. */
-#ifndef QM_OP_LAYOUT_H
-#define QM_OP_LAYOUT_H
+#ifndef QM_OP_PACKING_H
+#define QM_OP_PACKING_H
 
 #include "op/op.h"
 
@@ -23,22 +23,22 @@ static inline size_t qm_block_short_field_at(size_t block_size, size_t block_byt
     return block_size == 32 ? 0 : block_bytes / 4 * 4;
 }
 
-typedef struct qm_layout {
+typedef struct qm_packing {
     size_t lanes;
     size_t block_size;
     size_t block_bytes;
     size_t bundle_bytes;
     size_t matrix_bytes;
     size_t bytes;
-} qm_layout;
+} qm_packing;
 
-qm_layout qm_packed_layout(const qm_operand *weights);
+qm_packing qm_packing_of(const qm_operand *weights);
 
 /* The offset of a matrix of plain or packed weights, counting through dimensions 2 and 3. */
 size_t qm_matrix_offset(const qm_operand *weights, size_t matrix);
 
 /* Copies bytes [first, first + count) of a row of a packed matrix out in their plain order. */
-void qm_packed_read(const qm_layout *layout, const uint8_t *matrix, size_t row, size_t first,
+void qm_packed_read(const qm_packing *layout, const uint8_t *matrix, size_t row, size_t first,
                     size_t count, uint8_t *plain);
 
 /* Decodes elements [first, first + count) of a row of a plain or packed matrix. Both numbers are

@@ -1,0 +1,188 @@
+#include "host.h"
+
+#include "base/common.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define HOW_TO_REBUILD "Rebuild the plugin with -DQMILL_GGML_SOURCE=<your llama.cpp checkout>"
+#define FUNCTION(name)                                                                             \
+    { "ggml_" #name, &ggml.name }
+
+host_functions ggml;
+host_cpu_functions ggml_cpu;
+host_device *host_cpu_device;
+
+typedef struct symbol {
+    const char *name;
+    void *slot; /* the address of a function pointer */
+} symbol;
+
+static const symbol symbols[] = {
+    FUNCTION(version),
+    FUNCTION(type_name),
+    FUNCTION(type_size),
+    FUNCTION(blck_size),
+    FUNCTION(op_name),
+    FUNCTION(nbytes),
+    FUNCTION(init),
+    FUNCTION(free),
+    FUNCTION(tensor_overhead),
+    FUNCTION(graph_overhead_custom),
+    FUNCTION(new_graph_custom),
+    FUNCTION(graph_n_nodes),
+    FUNCTION(graph_node),
+    FUNCTION(graph_add_node),
+    FUNCTION(custom_4d),
+    FUNCTION(threadpool_params_init),
+    FUNCTION(backend_dev_count),
+    FUNCTION(backend_dev_get),
+    FUNCTION(backend_dev_type),
+    FUNCTION(backend_dev_name),
+    FUNCTION(backend_dev_memory),
+    FUNCTION(backend_dev_get_props),
+    FUNCTION(backend_dev_backend_reg),
+    FUNCTION(backend_dev_init),
+    FUNCTION(backend_dev_buffer_type),
+    FUNCTION(backend_dev_buffer_from_host_ptr),
+    FUNCTION(backend_dev_supports_op),
+    FUNCTION(backend_reg_get_proc_address),
+    FUNCTION(backend_buft_is_host),
+    FUNCTION(backend_buft_alloc_buffer),
+    FUNCTION(backend_buffer_init),
+    FUNCTION(backend_buffer_free),
+    FUNCTION(backend_graph_compute),
+    FUNCTION(backend_free),
+};
+
+_Static_assert(QM_COUNT(symbols) * sizeof(void *) == sizeof ggml, "every function is looked up");
+
+static const symbol cpu_symbols[] = {
+    {"ggml_backend_set_n_threads", &ggml_cpu.set_n_threads},
+    {"ggml_backend_set_abort_callback", &ggml_cpu.set_abort_callback},
+    {"ggml_threadpool_new", &ggml_cpu.threadpool_new},
+    {"ggml_threadpool_free", &ggml_cpu.threadpool_free},
+    {"ggml_backend_cpu_set_threadpool", &ggml_cpu.set_threadpool},
+};
+
+/* The library that the host has loaded already, or else the program itself. */
+static void *find_library(void) {
+    static const char *const names[] = {"libggml.so.0", "libggml.so"};
+    for (size_t i = 0; i < QM_COUNT(names); i++) {
+        void *library = dlopen(names[i], RTLD_LAZY | RTLD_NOLOAD);
+        if (library != NULL) {
+            return library;
+        }
+    }
+    return RTLD_DEFAULT;
+}
+
+static qm_status find_functions(void) {
+    void *library = find_library();
+    for (size_t i = 0; i < QM_COUNT(symbols); i++) {
+        void *address = dlsym(library, symbols[i].name);
+        if (address == NULL) {
+            return QM_FAIL(
+                QM_ERR_UNSUPPORTED,
+                "the host has no %s: it is too old, or was built without shared libraries",
+                symbols[i].name);
+        }
+        memcpy(symbols[i].slot, &address, sizeof address);
+    }
+    return QM_OK;
+}
+
+static qm_status check_version(void) {
+    const char *version = ggml.version();
+#if defined(QM_GGML_SOURCE_VERSION)
+    const size_t length = strlen(QM_GGML_SOURCE_VERSION);
+    if (strncmp(version, QM_GGML_SOURCE_VERSION, length) != 0 ||
+        (version[length] != '\0' && version[length] != '-')) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED,
+                       "the plugin was built for ggml " QM_GGML_SOURCE_VERSION
+                       ", and the host has %s. " HOW_TO_REBUILD,
+                       version);
+    }
+#else
+    const long minor = strncmp(version, "0.", 2) == 0 ? strtol(version + 2, NULL, 10) : -1;
+    if (minor < QM_GGML_OLDEST || minor > QM_GGML_NEWEST) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED,
+                       "the plugin knows ggml 0.%d to 0.%d, and the host has %s. " HOW_TO_REBUILD,
+                       QM_GGML_OLDEST, QM_GGML_NEWEST, version);
+    }
+#endif
+    return QM_OK;
+}
+
+static qm_status find_cpu(void) {
+    for (size_t i = 0; i < ggml.backend_dev_count(); i++) {
+        host_device *device = ggml.backend_dev_get(i);
+        const enum ggml_backend_dev_type type = ggml.backend_dev_type(device);
+        if (type == GGML_BACKEND_DEVICE_TYPE_GPU || type == GGML_BACKEND_DEVICE_TYPE_IGPU) {
+            return QM_FAIL(QM_ERR_DEVICE, "the host has the device %s",
+                           ggml.backend_dev_name(device));
+        }
+        host_cpu_device = type == GGML_BACKEND_DEVICE_TYPE_CPU ? device : host_cpu_device;
+    }
+    if (host_cpu_device == NULL) {
+        return QM_FAIL(QM_ERR_DEVICE, "the host has not loaded its CPU back end");
+    }
+    struct ggml_backend_reg *registry = ggml.backend_dev_backend_reg(host_cpu_device);
+    for (size_t i = 0; i < QM_COUNT(cpu_symbols); i++) {
+        void *address = ggml.backend_reg_get_proc_address(registry, cpu_symbols[i].name);
+        memcpy(cpu_symbols[i].slot, &address, sizeof address);
+    }
+    return ggml_cpu.set_n_threads
+               ? QM_OK
+               : QM_FAIL(QM_ERR_UNSUPPORTED, "the host's CPU back end takes no thread count");
+}
+
+/* A fork can change a struct and keep the version, so look for known pointers in live objects. */
+static qm_status check_layouts(void) {
+    enum { PROBE_BYTES = 192 };
+    host_buffer_type *type = ggml.backend_dev_buffer_type(host_cpu_device);
+    host_buffer *buffer = ggml.backend_buft_alloc_buffer(type, PROBE_BYTES);
+    host_backend *backend = ggml.backend_dev_init(host_cpu_device, NULL);
+    struct ggml_backend_reg *registry = ggml.backend_dev_backend_reg(host_cpu_device);
+    const bool as_declared =
+        buffer != NULL && backend != NULL && registry->api_version == GGML_BACKEND_API_VERSION &&
+        host_cpu_device->reg == registry && backend->device == host_cpu_device &&
+        buffer->buft == type && buffer->size == PROBE_BYTES &&
+        ggml.tensor_overhead() >= sizeof(host_tensor) &&
+        ggml.tensor_overhead() <= sizeof(host_tensor) + 40;
+    ggml.backend_buffer_free(buffer);
+    ggml.backend_free(backend);
+    return as_declared
+               ? QM_OK
+               : QM_FAIL(QM_ERR_UNSUPPORTED,
+                         "the host's back-end structs are not the plugin's. " HOW_TO_REBUILD);
+}
+
+qm_status host_connect(void) {
+    QM_TRY(find_functions());
+    QM_TRY(check_version());
+    QM_TRY(find_cpu());
+    return check_layouts();
+}
+
+bool host_type_of(const host_tensor *tensor, qm_type *type) {
+    /* Nearly always the host's id is ours, and the search by name is not needed. */
+    const char *name = ggml.type_name(tensor->type);
+    const char *same_id = qm_type_name((qm_type)tensor->type);
+    *type = (qm_type)tensor->type;
+    if (name == NULL || ((same_id == NULL || strcasecmp(name, same_id) != 0) &&
+                         qm_type_from_name(name, type) != QM_OK)) {
+        return false;
+    }
+    const size_t block_size = qm_type_block_size(*type);
+    size_t block_bytes = 0;
+    return (size_t)ggml.blck_size(tensor->type) == block_size &&
+           qm_row_size(*type, block_size, &block_bytes) == QM_OK &&
+           ggml.type_size(tensor->type) == block_bytes;
+}
+
+bool host_op_is(const host_tensor *node, const char *name) {
+    return strcmp(ggml.op_name(node->op), name) == 0;
+}
