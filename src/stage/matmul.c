@@ -2,13 +2,9 @@
 #include "stage/matmul.h"
 
 enum { SOLO_ACTIVATIONS = 1 << 14, ACTIVATIONS_PER_TILE = 1 << 13, RADIX = 256 };
-#ifndef IP
-#define IP 8192
-#endif
-#ifndef BP
-#define BP 384
-#endif
-enum { BUSY_PREFETCH_BYTES = BP, IDLE_PREFETCH_BYTES = IP }; /* of each stream */
+
+/* Of each stream of a first tile: for worker 0, which has work waiting, and for the others. */
+enum { BUSY_PREFETCH_BYTES = 384, IDLE_PREFETCH_BYTES = 8192 };
 
 typedef struct stage {
     const qm_launch *launch;

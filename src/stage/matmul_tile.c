@@ -3,10 +3,7 @@
 #include "stage/matmul.h"
 
 /* Covers the latency of memory at one core's share of the bandwidth, over four streams. */
-#ifndef PD
-#define PD 1024
-#endif
-enum { PREFETCH_DISTANCE = PD };
+enum { PREFETCH_DISTANCE = 1024 };
 
 /* A stretch of the depth, counted from the start of the stage. */
 typedef struct pass {

@@ -5,9 +5,6 @@
 #include "backend/cpu/kernels/vector.h"
 #include "stage/matmul_code.h"
 
-#ifndef HINT
-#define HINT 3
-#endif
 /* A register tile. It is always a constant. */
 typedef struct tile_shape {
     int bundles;
@@ -35,7 +32,7 @@ INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block
         UNROLLED
         for (int line = part * lines / parts; line < (part + 1) * lines / parts; line++) {
             /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            __builtin_prefetch((const void *)(blocks->ahead[b] + line * QM_CACHE_LINE), 0, HINT);
+            __builtin_prefetch((const void *)(blocks->ahead[b] + line * QM_CACHE_LINE));
         }
     }
 }

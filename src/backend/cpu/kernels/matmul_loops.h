@@ -123,35 +123,26 @@ INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_pla
     }
 }
 
-#ifndef CH
-#define CH 256
-#endif
-#ifndef S1
-#define S1 (BLOCK_SIZE == 256 ? 1 : 4)
-#endif
-#ifndef S2
-#define S2 (BLOCK_SIZE == 256 ? 1 : 4)
-#endif
-#ifndef S4
-#define S4 (BLOCK_SIZE == 256 ? 1 : 2)
-#endif
-/* A register tile that has only some of the bundles takes them in turn, so that all stay moving. */
-INLINE void stream_with(tile_shape shape, const qm_kernel_call *call, size_t turn) {
+/* A block of 256 is a long stretch of code even for one bundle, and more would overflow the CPU's
+ * cache of decoded instructions. So there the bundles take turns, block by block. */
+INLINE void stream_tokens(int tokens, const qm_kernel_call *call) {
+    const bool large = BLOCK_SIZE == 256;
+    const tile_shape shape = {large ? 1 : tokens <= 2 ? QM_STREAM_BUNDLES : 2, tokens, false};
+    const size_t turn = large && tokens <= 2 ? 1 : call->blocks;
     for (size_t block = 0; block < call->blocks; block += turn) {
         for (size_t bundle = 0; bundle < QM_STREAM_BUNDLES; bundle += shape.bundles) {
-            const tile_place place = {bundle, 0, block, qm_min(turn, call->blocks - block)};
-            multiply_tile(shape, call, place, call->weights);
+            multiply_tile(shape, call, (tile_place){bundle, 0, block, turn}, call->weights);
         }
     }
 }
 
 static void stream(const qm_kernel_call *call) {
     if (call->tokens == 1) {
-        stream_with((tile_shape){S1, 1, false}, call, S1 == 4 ? 1<<30 : CH / BLOCK_SIZE);
+        stream_tokens(1, call);
     } else if (call->tokens == 2) {
-        stream_with((tile_shape){S2, 2, false}, call, S2 == 4 ? 1<<30 : CH / BLOCK_SIZE);
+        stream_tokens(2, call);
     } else {
-        stream_with((tile_shape){S4, 4, false}, call, 1 << 30);
+        stream_tokens(QM_STREAM_TOKENS, call);
     }
 }
 

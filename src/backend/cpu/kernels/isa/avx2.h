@@ -89,11 +89,7 @@ INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
 
 #else
 
-#ifndef PB
-#define PB 2
-#define PT 4
-#endif
-enum { NARROW_SUMS = true, PANEL_BUNDLES = PB, PANEL_TOKENS = PT };
+enum { NARROW_SUMS = true, PANEL_BUNDLES = 2, PANEL_TOKENS = 4 };
 
 #define SIGNED_DOT true
 
