@@ -146,6 +146,14 @@ static qm_status prepare(qm_worker *worker, const stage *s) {
     return QM_OK;
 }
 
+/* Even where the average expert has tokens enough for a panel, this one may not. */
+static qm_matmul_path path_for(const stage *s, const qm_batch *batch) {
+    const qm_matmul_code *code = s->launch->code;
+    const bool sparse = s->path == QM_PATH_PANEL && s->launch->op.desc->kind == QM_OP_MATMUL_ID &&
+                        batch->count < code->panel_least_tokens;
+    return sparse ? QM_PATH_STREAM : s->path;
+}
+
 /* Runs a tile between two copies of its sums. A stage after the first carries on from the output.
  */
 static void run_tile(const stage *s, const qm_batch *batch, qm_matmul_tile *tile, float **out) {
@@ -168,7 +176,7 @@ static void run_tile(const stage *s, const qm_batch *batch, qm_matmul_tile *tile
     if (batch->count % 2 != 0) {
         tile->x[batch->count] = tile->x[batch->count - 1];
     }
-    qm_matmul_tile_run(tile, s->path);
+    qm_matmul_tile_run(tile, path_for(s, batch));
     for (size_t t = 0; t < batch->count; t++) {
         __builtin_memcpy(out[t], tile->sums + t * tile->sums_per_token, row_bytes);
     }
@@ -179,7 +187,7 @@ typedef struct claims {
     qm_worker *worker;
     const stage *stage;
     size_t row_tiles;
-    bool early; /* the next tile has been claimed already */
+    bool early;            /* the next tile has been claimed already */
     const qm_batch *batch; /* of the latest claim; NULL once there are no more */
     size_t first_row;
 } claims;
@@ -241,8 +249,8 @@ static void multiply(qm_worker *worker, const stage *s) {
     }
 }
 
-/* A worker already holds the ticket for its first tile. While worker 0 finishes the small ops before
- * this one, memory has nothing else to do than to fetch the start of that tile's streams. */
+/* A worker already holds the ticket for its first tile. While worker 0 finishes the small ops
+ * before this one, memory has nothing else to do than to fetch the start of that tile's streams. */
 static void prefetch_first_tile(const qm_worker *worker, const stage *s) {
     const qm_op_desc *op = s->launch->op.desc;
     const size_t tile_rows = s->launch->tiling->tile.rows;
@@ -252,7 +260,8 @@ static void prefetch_first_tile(const qm_worker *worker, const stage *s) {
         return;
     }
     const size_t stream_bytes = tile_rows / QM_STREAM_BUNDLES * qm_operand_row_bytes(&op->in[0]);
-    const size_t bytes = qm_min(stream_bytes, worker->index == 0 ? BUSY_PREFETCH_BYTES : IDLE_PREFETCH_BYTES);
+    const size_t bytes =
+        qm_min(stream_bytes, worker->index == 0 ? BUSY_PREFETCH_BYTES : IDLE_PREFETCH_BYTES);
     const uint8_t *weights = packed_rows(s, 0, first_row);
     for (size_t at = 0; at < bytes; at += QM_CACHE_LINE) {
         for (size_t stream = 0; stream < QM_STREAM_BUNDLES; stream++) {

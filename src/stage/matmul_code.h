@@ -68,6 +68,9 @@ typedef struct qm_matmul_code {
     /* QM_STREAM_BUNDLES bundles by at most QM_STREAM_TOKENS tokens. */
     void (*stream)(const qm_kernel_call *call);
 
+    /* One token by `lanes` plain rows of whole blocks, which are `bundle_stride` apart. */
+    void (*stream_plain)(const qm_kernel_call *call);
+
     /* `panel_bundles` bundles become a panel, which is then multiplied by any number of tokens. */
     uint32_t panel_bundles;
     uint32_t panel_tokens;       /* of the register tile */

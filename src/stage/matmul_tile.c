@@ -131,11 +131,34 @@ static void stream_packed(const walk *w) {
     }
 }
 
+/* One token gains nothing from packing rows first. Returns how many rows it could take. */
+static size_t stream_plain_rows(const walk *w) {
+    const qm_matmul_tile *tile = w->tile;
+    const size_t lanes = w->code->lanes;
+    if (tile->tokens > 1 || tile->elements % w->code->block_size != 0) {
+        return 0;
+    }
+    const pass first = pass_at(w, 0);
+    size_t row = 0;
+    for (; row + lanes <= tile->rows; row += lanes) {
+        const uint8_t *weights = weights_at(w, row, &first);
+        w->code->stream_plain(&(qm_kernel_call){
+            .weights = weights,
+            .bundle_stride = w->row_stride,
+            .blocks = w->blocks,
+            .x = tile->x,
+            .sums = tile->sums + row,
+            .ahead = (uintptr_t)weights + lanes * w->row_stride,
+        });
+    }
+    return row;
+}
+
 /* While the kernel works on these rows, it prefetches as many bytes of the next ones. */
 static void stream_in_place(const walk *w) {
     const size_t lanes = w->code->lanes;
     const size_t rows = lanes * QM_STREAM_BUNDLES;
-    for (size_t row = 0; row < w->tile->rows; row += rows) {
+    for (size_t row = stream_plain_rows(w); row < w->tile->rows; row += rows) {
         const pass first = pass_at(w, 0);
         const uintptr_t next_rows = (uintptr_t)weights_at(w, row, &first) + rows * w->row_stride;
         for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {
@@ -210,9 +233,8 @@ void qm_matmul_tile_run(const qm_matmul_tile *tile, qm_matmul_path path) {
         decode_and_multiply(tile);
         return;
     }
-    /* Even where the op has many tokens, this batch may have few. */
     const walk w = walk_of(tile);
-    if (path == QM_PATH_PANEL && tile->tokens > QM_STREAM_TOKENS) {
+    if (path == QM_PATH_PANEL) {
         multiply_panels(&w);
     } else if (w.packed) {
         stream_packed(&w);

@@ -6,7 +6,6 @@ enum {
     BLOCK_SIZE = QM_FLOAT_BLOCK,
     BLOCK_BYTES = BLOCK_SIZE * ELEMENT_BYTES,
     RAGGED_ROWS = true,
-    PANEL_LEAST_TOKENS = 13,
 };
 
 #define ACTIVATION_FORMAT                                                                          \
@@ -53,8 +52,8 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
             for (int b = 0; b < shape.bundles; b++) {
-                sums[b][t] = multiply_add(element_of(shape, blocks->at[b], i), splat(x[t]->values[i]),
-                                          sums[b][t]);
+                sums[b][t] = multiply_add(element_of(shape, blocks->at[b], i),
+                                          splat(x[t]->values[i]), sums[b][t]);
             }
         }
     }

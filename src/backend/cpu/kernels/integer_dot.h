@@ -14,7 +14,6 @@ INLINE vu32 read_codes(const uint8_t *block, int step);
 
 enum {
     RAGGED_ROWS = false,
-    PANEL_LEAST_TOKENS = 13,
     GROUPS = BLOCK_SIZE / GROUP_SIZE,
     STEPS = BLOCK_SIZE / 4,
     GROUP_STEPS = GROUP_SIZE / 4,

@@ -6,10 +6,15 @@
  *     activation_block, quantize_block()   one block of a token
  *     unpacked_block, unpack_block()       one block of a bundle, ready to multiply
  *     multiply_block()                     adds one block to a register tile of sums
+ *
+ * A format's PANEL_LEAST_TOKENS is where `qmill bench ops --other` sees the panel kernel overtake
+ * the stream kernel, on AVX2.
  */
 
 enum { PACKED_BYTES = LANES * BLOCK_BYTES, WORDS = BLOCK_BYTES / 4, SHORT_BYTES = BLOCK_BYTES % 4 };
 
+_Static_assert(SHORT_BYTES < 2 ? SHORT_BYTES == 0 || BLOCK_SIZE == 32 : SHORT_BYTES == 2,
+               "two bytes can be read from the short field");
 _Static_assert(WORDS >= 4, "a block is transposed four words at a time");
 _Static_assert(QM_STREAM_BUNDLES % PANEL_BUNDLES == 0, "a tile is a whole number of panels");
 
@@ -25,13 +30,30 @@ static void quantize(const float *x, size_t count, uint8_t *activations) {
     }
 }
 
+/* The field is gathered in a register: a load soon after several small stores would stall. */
+INLINE void pack_short_field(const uint8_t *const rows[LANES], size_t offset, uint8_t *packed) {
+    typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+    halves field = {0};
+    vu32 bytes = {0};
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++) {
+        uint16_t half;
+        __builtin_memcpy(&half, rows[lane] + offset, sizeof half);
+        field[lane] = half;
+        bytes[lane] = half;
+    }
+    if (SHORT_BYTES == 2) {
+        __builtin_memcpy(packed, &field, sizeof field);
+    } else {
+        store_low_bytes((int8_t *)packed, bytes);
+    }
+}
+
 INLINE void pack_block(const uint8_t *const rows[LANES], size_t offset, uint8_t *packed) {
     const size_t short_at = qm_block_short_field_at(BLOCK_SIZE, BLOCK_BYTES);
     const size_t words_at = qm_block_words_at(BLOCK_SIZE, BLOCK_BYTES);
-    UNROLLED
-    for (int lane = 0; lane < (SHORT_BYTES > 0 ? LANES : 0); lane++) {
-        __builtin_memcpy(packed + short_at * LANES + lane * SHORT_BYTES,
-                         rows[lane] + offset + short_at, SHORT_BYTES);
+    if (SHORT_BYTES > 0) {
+        pack_short_field(rows, offset + short_at, packed + short_at * LANES);
     }
     UNROLLED
     for (int quad = 0; quad < (WORDS + 3) / 4; quad++) {
@@ -84,7 +106,8 @@ INLINE float *sums_at(const qm_kernel_call *call, tile_place place, int bundle, 
 /* Takes one register tile through some blocks, of the call's weights or of a panel. */
 INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_place place,
                           const uint8_t *weights) {
-    const size_t block_stride = shape.unpacked ? shape.bundles * sizeof(unpacked_block) : PACKED_BYTES;
+    const size_t block_stride =
+        shape.unpacked ? shape.bundles * sizeof(unpacked_block) : PACKED_BYTES;
     const size_t bundle_stride = shape.unpacked ? sizeof(unpacked_block) : call->bundle_stride;
     const size_t ahead_stride = call->ahead_stride;
     uintptr_t ahead = call->ahead + place.bundle * ahead_stride + place.first_block * PACKED_BYTES;
@@ -93,7 +116,8 @@ INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_pla
     vf32 sums[MOST_BUNDLES][MOST_TOKENS];
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
-        x[t] = (const activation_block *)(call->x[place.token + t] + call->x_offset) + place.first_block;
+        x[t] = (const activation_block *)(call->x[place.token + t] + call->x_offset) +
+               place.first_block;
         UNROLLED
         for (int b = 0; b < shape.bundles; b++) {
             sums[b][t] = load(sums_at(call, place, b, t));
@@ -146,6 +170,25 @@ static void stream(const qm_kernel_call *call) {
     }
 }
 
+/* Each block is transposed on its way from the rows to the arithmetic. */
+static void stream_plain(const qm_kernel_call *call) {
+    const uint8_t *rows[LANES];
+    UNROLLED
+    for (size_t lane = 0; lane < LANES; lane++) {
+        rows[lane] = call->weights + lane * call->bundle_stride;
+    }
+    const activation_block *x = (const activation_block *)(call->x[0] + call->x_offset);
+    vf32 sums[MOST_BUNDLES][MOST_TOKENS];
+    sums[0][0] = load(call->sums);
+    for (size_t block = 0; block < call->blocks; block++, x++) {
+        _Alignas(QM_CACHE_LINE) uint8_t packed[PACKED_BYTES];
+        pack_block(rows, block * BLOCK_BYTES, packed);
+        const tile_blocks blocks = {{packed}, {call->ahead + block * PACKED_BYTES}};
+        multiply_block((tile_shape){1, 1, false}, &blocks, &x, sums);
+    }
+    store(call->sums, sums[0][0]);
+}
+
 static void unpack(const qm_kernel_call *call, uint8_t *panel) {
     unpacked_block *out = (unpacked_block *)panel;
     for (size_t block = 0; block < call->blocks; block++) {
@@ -162,12 +205,13 @@ static void multiply(const qm_kernel_call *call, const uint8_t *panel, qm_prefet
     size_t token = 0;
     for (; token + PANEL_TOKENS <= call->tokens + 1; token += PANEL_TOKENS) {
         qm_prefetch_lines(ahead, lines_per_tile);
-        multiply_tile((tile_shape){PANEL_BUNDLES, PANEL_TOKENS, true}, call, (tile_place){0, token, 0, call->blocks},
-                      panel);
+        multiply_tile((tile_shape){PANEL_BUNDLES, PANEL_TOKENS, true}, call,
+                      (tile_place){0, token, 0, call->blocks}, panel);
     }
     qm_prefetch_lines(ahead, lines);
     for (; PANEL_TOKENS > 2 && token < call->tokens; token += 2) {
-        multiply_tile((tile_shape){PANEL_BUNDLES, 2, true}, call, (tile_place){0, token, 0, call->blocks}, panel);
+        multiply_tile((tile_shape){PANEL_BUNDLES, 2, true}, call,
+                      (tile_place){0, token, 0, call->blocks}, panel);
     }
 }
 
@@ -181,6 +225,7 @@ const qm_matmul_code FOR_THIS_ISA(KERNEL_NAME) = {
     .quantize = quantize,
     .pack = pack,
     .stream = stream,
+    .stream_plain = stream_plain,
     .panel_bundles = PANEL_BUNDLES,
     .panel_tokens = PANEL_TOKENS,
     .panel_least_tokens = PANEL_LEAST_TOKENS,

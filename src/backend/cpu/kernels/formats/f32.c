@@ -2,7 +2,7 @@
 
 #define KERNEL_NAME qm_f32
 
-enum { TYPE = QM_TYPE_F32, ELEMENT_BYTES = 4 };
+enum { TYPE = QM_TYPE_F32, ELEMENT_BYTES = 4, PANEL_LEAST_TOKENS = 48 };
 
 #include "backend/cpu/kernels/float_blocks.h"
 

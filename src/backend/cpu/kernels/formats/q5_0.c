@@ -10,6 +10,7 @@ enum {
     CODE_BIAS = 16,
     CODE_REACH = 16,
     HAS_MINS = false,
+    PANEL_LEAST_TOKENS = 7,
 };
 
 #include "backend/cpu/kernels/small_blocks.h"

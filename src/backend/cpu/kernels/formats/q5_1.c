@@ -10,6 +10,7 @@ enum {
     CODE_BIAS = 0,
     CODE_REACH = 31,
     HAS_MINS = true,
+    PANEL_LEAST_TOKENS = 9,
 };
 
 #include "backend/cpu/kernels/small_blocks.h"
