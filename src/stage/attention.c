@@ -8,7 +8,7 @@
 #include "stage/driver.h"
 #include "stage/vector_code.h"
 
-enum { MOST_QUERIES = 64, TILES_PER_WORKER = 4, SOLO_MULTIPLY_ADDS = 1 << 16 };
+enum { MOST_QUERIES = 64, TILES_PER_WORKER = 8, SOLO_MULTIPLY_ADDS = 1 << 16 };
 
 typedef struct attention {
     const qm_bound_op *op;
@@ -100,8 +100,10 @@ static void load_queries(const attention *a, const block *b) {
     }
 }
 
-/* Writes a partial for each query that sees some of the chunk. Returns whether any does. */
-static bool attend_chunk(const attention *a, const block *b, size_t chunk, uint8_t *partials) {
+/* Writes a partial for each query that sees some of the chunk. Returns whether any does. The worker
+ * is going through the chunks from `first` up to `end`. */
+static bool attend_chunk(const attention *a, const block *b, size_t chunk, size_t first, size_t end,
+                         uint8_t *partials) {
     const size_t start = chunk * QM_ATTENTION_CHUNK;
     uint32_t visible[MOST_QUERIES];
     bool any = false;
@@ -113,6 +115,8 @@ static bool attend_chunk(const attention *a, const block *b, size_t chunk, uint8
     if (any) {
         const qm_operand *keys = &a->op->desc->in[1];
         const qm_operand *values = &a->op->desc->in[2];
+        const size_t next = start + QM_ATTENTION_CHUNK;
+        const bool has_next = chunk + 1 < end && next + QM_ATTENTION_CHUNK <= depth_of(a, b->first);
         a->code->attend(&(qm_attention_call){
             .head_size = a->head_size,
             .query_count = b->count,
@@ -123,6 +127,8 @@ static bool attend_chunk(const attention *a, const block *b, size_t chunk, uint8
             .key_stride = keys->stride[1],
             .values = a->op->in[2] + qm_operand_at(values, start, b->kv_head, 0),
             .value_stride = values->stride[1],
+            .next_keys = has_next ? a->op->in[1] + qm_operand_at(keys, next, b->kv_head, 0) : NULL,
+            .keys_fetched = chunk > first && next <= depth_of(a, b->first),
             .scores = a->scores,
             .partials = partials,
             .partial_stride = a->partial_bytes,
@@ -154,8 +160,8 @@ static void attend_whole_blocks(qm_worker *worker, const attention *a, size_t al
     for (size_t tile = 0; qm_phase_claim(worker, all_blocks, &tile);) {
         const block b = block_at(a, tile);
         load_queries(a, &b);
-        attend_chunk(a, &b, 0, a->running);
-        for (size_t chunk = 1; attend_chunk(a, &b, chunk, a->fresh); chunk++) {
+        attend_chunk(a, &b, 0, 0, SIZE_MAX, a->running);
+        for (size_t chunk = 1; attend_chunk(a, &b, chunk, 0, SIZE_MAX, a->fresh); chunk++) {
             merge_chunk(a, &b, chunk, a->running, a->fresh);
         }
         write_output(a, &b, a->running);
@@ -179,11 +185,19 @@ static qm_status attend_shared_chunks(qm_worker *worker, const attention *a, siz
         if (merged > 0) {
             QM_TRY(qm_phase_begin(worker, false));
         }
-        for (size_t tile = 0; qm_phase_claim(worker, all_blocks * slots, &tile);) {
-            const block b = block_at(a, tile / slots);
-            const size_t slot = first_slot + tile % slots;
+        /* A tile is a run of chunks, as long as leaves every worker several tiles. */
+        const size_t run =
+            qm_even_part(slots, all_blocks * slots / (TILES_PER_WORKER * worker->count), 1);
+        const size_t runs = qm_div_up(slots, run);
+        for (size_t tile = 0; qm_phase_claim(worker, all_blocks * runs, &tile);) {
+            const block b = block_at(a, tile / runs);
+            const size_t first = first_slot + tile % runs * run;
+            const size_t end = qm_min(end_slot, first + run);
             load_queries(a, &b);
-            attend_chunk(a, &b, merged + slot, slot_of(worker, a, &b, slot));
+            for (size_t slot = first; slot < end; slot++) {
+                attend_chunk(a, &b, merged + slot, merged + first, merged + end,
+                             slot_of(worker, a, &b, slot));
+            }
         }
         QM_TRY(qm_phase_begin(worker, false));
         for (size_t tile = 0; qm_phase_claim(worker, all_blocks, &tile);) {

@@ -31,6 +31,11 @@ typedef struct qm_attention_call {
     const uint8_t *values;
     size_t value_stride;
 
+    /* For prefetching: the whole chunk that this worker takes next, or NULL; and whether the call
+     * before had these keys as its next. */
+    const uint8_t *next_keys;
+    bool keys_fetched;
+
     float *scores;     /* room for QM_ATTENTION_CHUNK for each query */
     uint8_t *partials; /* the result, one for each query */
     size_t partial_stride;

@@ -7,51 +7,75 @@
 
 enum {
     QUERIES = QM_ATTENTION_QUERIES,
-    VECTORS = 2, /* across a register tile */
-    WIDTH = VECTORS * LANES,
-    KEY_ELEMENTS = 128, /* transposed at a time */
+    VECTORS = 2,             /* across a register tile */
+    WIDTH = VECTORS * LANES, /* as F16, one vector */
+    KEY_ELEMENTS = 128,      /* transposed at a time */
     KEYS_AHEAD = 2 * WIDTH,
+    LINE_ELEMENTS = QM_CACHE_LINE / 2,
 };
 
-INLINE void prefetch_row(const uint8_t *row, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += QM_CACHE_LINE) {
-        __builtin_prefetch(row + at);
-    }
-}
-
-INLINE void transpose_eight(const uint8_t *const rows[LANES], size_t offset, vf32 keys[][VECTORS],
-                            int vector) {
-    vu32 words[4];
-    load_transposed(rows, offset, words);
+/* Eight elements of WIDTH keys, as one vector of F16 for each element. */
+INLINE void transpose_eight(const uint8_t *first_key, size_t stride, vu32 elements[8]) {
+    vu32 words[2][4]; /* of the even keys, and of the odd ones */
     UNROLLED
-    for (int i = 0; i < 4; i++) {
-        split_halves(words[i], &keys[2 * i][vector], &keys[2 * i + 1][vector]);
-    }
-}
-
-/* `count` elements of each of WIDTH keys. Positions from `end` on repeat the last before it. */
-static void transpose_keys(const qm_attention_call *call, size_t position, size_t end,
-                           size_t element, size_t count, vf32 keys[KEY_ELEMENTS][VECTORS]) {
-    for (int vector = 0; vector < VECTORS; vector++) {
+    for (size_t odd = 0; odd < 2; odd++) {
         const uint8_t *rows[LANES];
         UNROLLED
         for (size_t lane = 0; lane < LANES; lane++) {
-            rows[lane] = call->keys +
-                         qm_min(position + vector * LANES + lane, end - 1) * call->key_stride +
-                         2 * element;
+            rows[lane] = first_key + 2 * lane * stride;
         }
-        size_t i = 0;
-        for (; i + 8 <= count; i += 8) {
-            transpose_eight(rows, 2 * i, keys + i, vector);
+        load_transposed(rows, odd * stride, words[odd]);
+    }
+    UNROLLED
+    for (int i = 0; i < 4; i++) {
+        elements[2 * i] = (words[0][i] & 0xFFFF) | words[1][i] << 16;
+        elements[2 * i + 1] = words[0][i] >> 16 | (words[1][i] & 0xFFFF0000);
+    }
+}
+
+/* The same at the end of the keys or of a head, through a copy that is padded with zeros. */
+static void transpose_ragged(const uint8_t *first_key, size_t stride, size_t keys, size_t count,
+                             vu32 elements[8]) {
+    uint8_t padded[WIDTH][16] = {0};
+    for (size_t key = 0; key < keys; key++) {
+        if (count >= 8) {
+            __builtin_memcpy(padded[key], first_key + key * stride, 16);
+        } else {
+            __builtin_memcpy(padded[key], first_key + key * stride, 2 * count);
         }
-        if (i < count) {
-            uint8_t padded[LANES][16] = {0};
-            UNROLLED
-            for (size_t lane = 0; lane < LANES; lane++) {
-                rows[lane] = __builtin_memcpy(padded[lane], rows[lane] + 2 * i, 2 * (count - i));
-            }
-            transpose_eight(rows, 0, keys + i, vector);
+    }
+    transpose_eight(padded[0], 16, elements);
+}
+
+/* A line from each of half a tile's rows. */
+INLINE void prefetch_rows(const uint8_t *row, size_t stride) {
+    UNROLLED
+    for (size_t lane = 0; lane < LANES; lane++) {
+        __builtin_prefetch(row + lane * stride);
+    }
+}
+
+/* `count` elements of the keys from `position` on, of which there are none from `end`. Meanwhile
+ * it fetches their values, and some later keys. */
+static void transpose_keys(const qm_attention_call *call, size_t position, size_t end,
+                           size_t element, size_t count, vu32 elements[KEY_ELEMENTS]) {
+    const size_t stride = call->key_stride;
+    const uint8_t *keys = call->keys + position * stride + 2 * element;
+    for (size_t i = 0; i < count; i += 8) {
+        if (position + WIDTH > end || i + 8 > count) {
+            transpose_ragged(keys + 2 * i, stride, qm_min(WIDTH, end - position), count - i,
+                             elements + i);
+            continue;
         }
+        const size_t row = position + i / 16 % 2 * LANES;
+        const size_t line = 2 * (element + qm_round_down(i, LINE_ELEMENTS));
+        if (i % 16 == 0) {
+            prefetch_rows(call->values + row * call->value_stride + line, call->value_stride);
+        } else if (!call->keys_fetched) {
+            prefetch_rows(call->keys + qm_min(row + KEYS_AHEAD, end - LANES) * stride + line,
+                          stride);
+        }
+        transpose_eight(keys + 2 * i, stride, elements + i);
     }
 }
 
@@ -81,14 +105,15 @@ INLINE qm_partial *partial_of(const qm_attention_call *call, size_t query) {
     return (qm_partial *)(call->partials + query * call->partial_stride);
 }
 
-/* sums[q] += factors[q][i] * row */
-INLINE void add_outer_product(const float *const factors[QUERIES], size_t i,
-                              const vf32 row[VECTORS], vf32 sums[QUERIES][VECTORS]) {
+/* sums[q] += factors[q][i] * a row of WIDTH halves */
+INLINE void add_outer_product(const float *const factors[QUERIES], size_t i, const uint8_t *halves,
+                              vf32 sums[QUERIES][VECTORS]) {
     UNROLLED
-    for (int q = 0; q < QUERIES; q++) {
+    for (int v = 0; v < VECTORS; v++) {
+        const vf32 row = load_halves(halves + 2 * v * LANES);
         UNROLLED
-        for (int v = 0; v < VECTORS; v++) {
-            sums[q][v] = multiply_add(splat(factors[q][i]), row[v], sums[q][v]);
+        for (int q = 0; q < QUERIES; q++) {
+            sums[q][v] = multiply_add(splat(factors[q][i]), row, sums[q][v]);
         }
     }
 }
@@ -109,7 +134,7 @@ INLINE void store_sums(float *const places[QUERIES], vf32 sums[QUERIES][VECTORS]
 }
 
 INLINE void score_tile(const qm_attention_call *call, const query_tile *tile, size_t position,
-                       size_t element, size_t count, vf32 keys[KEY_ELEMENTS][VECTORS]) {
+                       size_t element, size_t count, vu32 keys[KEY_ELEMENTS]) {
     const float *queries[QUERIES];
     float *scores[QUERIES];
     UNROLLED
@@ -122,23 +147,17 @@ INLINE void score_tile(const qm_attention_call *call, const query_tile *tile, si
     for (size_t first = 0; first < count; first += 4) { /* both sides are padded with zeros */
         UNROLLED
         for (size_t i = 0; i < 4; i++) {
-            add_outer_product(queries, first + i, keys[first + i], sums);
+            add_outer_product(queries, first + i, (const uint8_t *)&keys[first + i], sums);
         }
     }
     store_sums(scores, sums);
 }
 
 static void find_scores(const qm_attention_call *call, size_t positions) {
-    const size_t row_bytes = 2 * call->head_size;
     for (size_t position = 0; position < positions; position += WIDTH) {
-        for (size_t p = position; p < qm_min(position + WIDTH, positions); p++) {
-            prefetch_row(call->keys + qm_min(p + KEYS_AHEAD, positions - 1) * call->key_stride,
-                         row_bytes);
-            prefetch_row(call->values + p * call->value_stride, row_bytes);
-        }
         for (size_t element = 0; element < call->head_size; element += KEY_ELEMENTS) {
             const size_t count = qm_min(KEY_ELEMENTS, call->head_size - element);
-            vf32 keys[KEY_ELEMENTS][VECTORS];
+            vu32 keys[KEY_ELEMENTS];
             transpose_keys(call, position, positions, element, count, keys);
             for (size_t first = 0; first < call->query_count; first += QUERIES) {
                 const query_tile tile = tile_from(call, first, call->query_count);
@@ -191,16 +210,16 @@ INLINE void mix_elements(const qm_attention_call *call, const query_tile *tile, 
     load_sums(outputs, first > 0, sums);
     const size_t stride = call->value_stride;
     const uint8_t *values = call->values + 2 * element;
+    /* Meanwhile the first tile fetches the same elements of the next chunk's keys. */
+    const bool fetching = tile->index[0] == 0 && call->next_keys != NULL;
+    const uint8_t *ahead = fetching ? call->next_keys + 2 * element : values;
+    const size_t ahead_stride = fetching ? call->key_stride : 0;
     for (size_t position = first; position < end; position++) {
+        __builtin_prefetch(ahead + position * ahead_stride);
         uint8_t padded[2 * WIDTH] = {0};
         const uint8_t *halves = values + position * stride;
         halves = count < WIDTH ? __builtin_memcpy(padded, halves, 2 * count) : halves;
-        vf32 row[VECTORS];
-        UNROLLED
-        for (int v = 0; v < VECTORS; v++) {
-            row[v] = load_halves(halves + 2 * v * LANES);
-        }
-        add_outer_product(weights, position, row, sums);
+        add_outer_product(weights, position, halves, sums);
     }
     store_sums(outputs, sums);
 }
