@@ -1,13 +1,14 @@
 # Short names for everyday jobs. The build itself is CMake's: see CMakePresets.json.
 #
-#   make             build/qmill and the libraries
+#   make             build/qmill, the libraries and the llama.cpp plugin
 #   make demo        download a small model, quantize it and ask it a question
 #   make test        the quick tests
 #   make test-full   also other implementations, sanitizers, clang and emulators
 #   make lint        check format and style; 'make format' fixes the format
 #
-# QMILL_VENV names a Python environment that has every package already, and QMILL_LLAMA_CPP the
-# folder of llama.cpp's programs. Without them, what is big is installed once in QMILL_CACHE.
+# QMILL_VENV names a Python environment that has every package already. QMILL_LLAMA_CPP and
+# QMILL_LLAMA_CPP_OLD name the folders of the programs of llama.cpp b9222 and b8646. Without them,
+# what is big is installed once in QMILL_CACHE.
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 QMILL_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/qmill
@@ -19,6 +20,7 @@ export QMILL_VENV
 venv := $(or $(QMILL_VENV),.venv)
 oracle_venv := $(or $(QMILL_VENV),$(QMILL_CACHE)/venv)
 llama_cpp := $(or $(QMILL_LLAMA_CPP),$(QMILL_CACHE)/llama.cpp/bin)
+old_llama_cpp := $(or $(QMILL_LLAMA_CPP_OLD),$(QMILL_CACHE)/llama.cpp-8646/bin)
 demo := models/SmolLM2-135M-Instruct
 c_files = $(shell find $(wildcard include src tests examples bench integrations) -name '*.[ch]')
 python_source = $(shell find $(wildcard src integrations) -name '*.py')
@@ -54,9 +56,11 @@ test:
 test-full: test test-oracle test-sanitizers test-clang test-emulated
 
 test-oracle: all
-	@scripts/llama-cpp "$(llama_cpp)"
+	@scripts/llama-cpp 9222 "$(llama_cpp)"
+	@scripts/llama-cpp 8646 "$(old_llama_cpp)"
 	@scripts/python-env "$(oracle_venv)" oracle
-	QMILL_LLAMA_CPP="$(llama_cpp)" "$(oracle_venv)/bin/python" -m pytest tests/oracle
+	QMILL_LLAMA_CPP="$(llama_cpp)" QMILL_LLAMA_CPP_OLD="$(old_llama_cpp)" \
+	    "$(oracle_venv)/bin/python" -m pytest tests/oracle
 
 test-sanitizers:
 	@scripts/system-packages build test

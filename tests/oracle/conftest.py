@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
+from support.logits import perplexity_in, run_tool
+from support.text import english
 from support.tools import missing, require_module
 
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -52,3 +54,13 @@ def llama_cpp_tq():
     if not folder:
         pytest.skip("QMILL_LLAMA_CPP_TQ is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def stock_perplexity(demo_model, llama_cpp, tmp_path_factory):
+    """Arguments that score over 10,000 tokens, and what llama-perplexity makes of them."""
+    text = tmp_path_factory.mktemp("perplexity") / "text"
+    text.write_text(english())
+    arguments = ["-m", demo_model("q4_k_m"), "-f", text, "-c", 512, "-b", 512, "--chunks", 40]
+    printed = run_tool(llama_cpp / "llama-perplexity", *arguments, "--no-escape")
+    return arguments, perplexity_in(printed)

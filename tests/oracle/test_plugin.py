@@ -16,7 +16,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
-from support.logits import run_tool
+from support.logits import perplexity_in, run_tool
 from support.models import Model, nmse
 from support.tools import missing
 
@@ -124,8 +124,8 @@ def test_a_quantized_kv_cache_still_works(with_qmill, llama_cpp, tmp_path):
 
 def test_perplexity_is_within_half_a_percent_of_stock(with_qmill, llama_cpp, stock_perplexity):
     arguments, wanted = stock_perplexity
-    printed = run_tool(*with_qmill, llama_cpp / "llama-perplexity", *arguments)
-    perplexity = float(re.search(r"Final estimate: PPL = ([\d.]+)", printed)[1])
+    printed = run_tool(*with_qmill, llama_cpp / "llama-perplexity", *arguments, "--no-escape")
+    perplexity = perplexity_in(printed)
     print(f"perplexity: with the plugin {perplexity:.4f}, stock {wanted:.4f}")
     assert SUMMARY.search(printed) and perplexity == pytest.approx(wanted, rel=0.005)
 

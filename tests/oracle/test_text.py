@@ -1,20 +1,11 @@
 """The demo model's tokens, prompts, answers and perplexity, against other implementations."""
 
 import json
-import re
-import subprocess
 from pathlib import Path
 
 import pytest
-from support.text import conversation, tokenize, tokenize_chat, varied_text
+from support.text import conversation, english, tokenize, tokenize_chat, varied_text
 from support.tools import require_module
-
-LICENSES = Path("/usr/share/common-licenses")
-
-
-def english():
-    names = ["GPL-3", "Apache-2.0", "GFDL-1.3", "MPL-2.0", "LGPL-2.1", "GPL-2"]
-    return "".join((LICENSES / name).read_text() for name in names)
 
 
 def test_tokens_agree_with_tokenizers(qmill, demo_folder, demo_model):
@@ -46,15 +37,9 @@ def test_the_demo_model_answers_a_question(qmill, demo_model):
     assert "Paris" in qmill("run", "-m", demo_model("q4_k_m"), "-p", question, "--temp", 0)
 
 
-def test_perplexity_is_within_half_a_percent_of_llama_cpp(qmill, demo_model, llama_cpp, tmp_path):
-    text = tmp_path / "text"
-    text.write_text(english())
-    arguments = ["-m", demo_model("q4_k_m"), "-f", text, "-c", "512", "--chunks", "40"]
+def test_perplexity_is_within_half_a_percent_of_llama_cpp(qmill, stock_perplexity):
+    arguments, theirs = stock_perplexity
     ours = json.loads(qmill("perplexity", *arguments, "-o", "json"))
     assert ours["scored_tokens"] >= 10000
-
-    command = [llama_cpp / "llama-perplexity", *arguments, "-b", "512", "--no-escape"]
-    log = subprocess.run(command, capture_output=True, text=True, check=True)
-    theirs = float(re.search(r"Final estimate: PPL = ([\d.]+)", log.stdout + log.stderr)[1])
     print(f"perplexity: qmill {ours['perplexity']:.4f}, llama.cpp {theirs:.4f}")
     assert ours["perplexity"] == pytest.approx(theirs, rel=0.005)

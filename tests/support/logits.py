@@ -1,5 +1,6 @@
 """Logits for every position, as [tokens, vocabulary], from qmill and from llama.cpp."""
 
+import re
 import subprocess
 
 import gguf
@@ -35,3 +36,7 @@ def llama_cpp_logits(programs, model, text):
     results = {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
     ids = results["tokens"].tolist()
     return ids, np.array(results["logits"]).reshape(len(ids), -1)
+
+
+def perplexity_in(printed):
+    return float(re.search(r"Final estimate: PPL = ([\d.]+)", printed)[1])

@@ -1,6 +1,7 @@
 """Vocabulary files, and text that is hard to tokenize."""
 
 import random
+from pathlib import Path
 
 import gguf
 
@@ -57,3 +58,9 @@ def conversation(*turns, system=None):
     messages = [] if system is None else [{"role": "system", "content": system}]
     roles = ["user", "assistant"]
     return messages + [{"role": roles[i % 2], "content": text} for i, text in enumerate(turns)]
+
+
+def english():
+    """Prose that every Debian system has."""
+    names = ["GPL-3", "Apache-2.0", "GFDL-1.3", "MPL-2.0", "LGPL-2.1", "GPL-2"]
+    return "".join((Path("/usr/share/common-licenses") / name).read_text() for name in names)

@@ -22,7 +22,8 @@ typedef struct tile_blocks {
 
 /* One of `parts` shares of a packed block. Memory is kept busy only if they are spread through the
  * arithmetic: a burst stalls, and then leaves it idle. */
-INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block_bytes, int part, int parts) {
+INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block_bytes, int part,
+                          int parts) {
     const int lines = (LANES * block_bytes + QM_CACHE_LINE - 1) / QM_CACHE_LINE;
     if (shape.unpacked) {
         return;

@@ -83,9 +83,9 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
         UNROLLED
         for (int b = 0; b < shape.bundles; b++) {
             group.blocks[b] = blocks->at[b];
-            group.unpacked[b] = shape.unpacked
-                                    ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS
-                                    : NULL;
+            group.unpacked[b] =
+                shape.unpacked ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS
+                               : NULL;
             group.scales[b] = splat_word(NARROW_SUMS ? 0x00010001 : 1);
         }
         UNROLLED

@@ -99,8 +99,9 @@ INLINE void multiply_group(tile_shape shape, const tile_blocks *blocks,
     UNROLLED
     for (int b = 0; b < shape.bundles; b++) {
         group.blocks[b] = shape.unpacked ? NULL : afresh(blocks->at[b]);
-        group.unpacked[b] =
-            shape.unpacked ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS : NULL;
+        group.unpacked[b] = shape.unpacked
+                                ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS
+                                : NULL;
         group.scales[b] = scales[b]->groups[g];
     }
     UNROLLED
@@ -132,7 +133,8 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
     const usable_scales *scales[MOST_BUNDLES];
     UNROLLED
     for (int b = 0; b < shape.bundles; b++) {
-        scales[b] = shape.unpacked ? &((const unpacked_block *)blocks->at[b])->scales : &own_scales[b];
+        scales[b] =
+            shape.unpacked ? &((const unpacked_block *)blocks->at[b])->scales : &own_scales[b];
         if (!shape.unpacked) {
             unpack_scales(blocks->at[b], &own_scales[b]);
         }
