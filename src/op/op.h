@@ -77,7 +77,7 @@ static inline size_t qm_operand_at(const qm_operand *operand, size_t i1, size_t 
 
 /* The offset of a row, counting through dimensions 1 to 3. */
 static inline size_t qm_operand_row(const qm_operand *operand, size_t row) {
-    if (row < operand->shape[1]) {
+    if (row == 0 || row < operand->shape[1]) {
         return row * operand->stride[1];
     }
     const size_t slice = row / operand->shape[1];

@@ -152,19 +152,19 @@ static void split_for_team(const qm_op_desc *op, qm_tile steps, const qm_limits 
 static void fit_scratch(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
                         const qm_limits *limits, qm_tile *tile) {
     const qm_tile steps = steps_of(op, code, path);
-    while (qm_matmul_tile_layout(op, code, path, *tile).bytes > limits->private_bytes) {
+    for (;;) {
+        const size_t bytes = qm_matmul_tile_layout(op, code, path, *tile).bytes;
         const qm_tile shallow = {tile->rows, tile->tokens, steps.depth};
-        if (tile->depth > steps.depth && 2 * qm_matmul_tile_layout(op, code, path, shallow).bytes <=
-                                             qm_matmul_tile_layout(op, code, path, *tile).bytes) {
+        const bool narrowest = tile->rows <= steps.rows && tile->tokens <= steps.tokens;
+        if (bytes <= limits->private_bytes || (narrowest && tile->depth <= steps.depth)) {
+            return; /* if it still does not fit, the planner's guard rejects the kernel */
+        }
+        if (narrowest || 2 * qm_matmul_tile_layout(op, code, path, shallow).bytes <= bytes) {
             tile->depth = (uint32_t)halved(tile->depth, steps.depth);
         } else if (tile->rows > steps.rows) {
             tile->rows = (uint32_t)halved(tile->rows, steps.rows);
-        } else if (tile->tokens > steps.tokens) {
-            tile->tokens = (uint32_t)halved(tile->tokens, steps.tokens);
-        } else if (tile->depth > steps.depth) {
-            tile->depth = (uint32_t)halved(tile->depth, steps.depth);
         } else {
-            return; /* the planner's guard rejects the kernel */
+            tile->tokens = (uint32_t)halved(tile->tokens, steps.tokens);
         }
     }
 }

@@ -9,7 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RUN_SIZE = 256, POOL_RUNS = 1024, RUNS_PER_WRITE = 1024, TYPE_IDS = 64 };
+enum {
+    RUN_SIZE = 256,
+    MOST_RUN_BYTES = 4 * RUN_SIZE,
+    POOL_RUNS = 1024,
+    RUNS_PER_WRITE = 1024,
+    TYPE_IDS = 64
+};
 
 typedef struct shape {
     const char *name;
@@ -220,7 +226,7 @@ qm_status cli_write_shape(const char *shape_name, const char *mix, const char *p
     while (strcmp(m.shape->name, shape_name) != 0) {
         m.shape++;
     }
-    m.chunk = malloc(sizeof(float) * RUN_SIZE * RUNS_PER_WRITE);
+    m.chunk = malloc((size_t)MOST_RUN_BYTES * RUNS_PER_WRITE);
     const qm_status status = m.chunk ? make(&m, mix, path) : qm_out_of_memory();
     cli_progress_clear();
     qm_gguf_writer_close(m.writer);

@@ -45,8 +45,8 @@ INLINE void quantize_block(const float *x, activation_block *out) {
         if (HAS_MINS) {
             const uint16_t sum = (uint16_t)(sums.even + sums.odd);
             __builtin_memcpy((uint8_t *)out->sum_pairs + g * sizeof sum, &sum, sizeof sum);
-        } else if (BIAS != 0) {
-            out->starts[g] = start_of(sums);
+        } else {
+            out->starts[BIAS != 0 ? g : 0] = start_of(sums);
         }
     }
 }
