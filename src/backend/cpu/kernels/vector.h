@@ -142,7 +142,11 @@ INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x);
 
 #if !defined(SIGNED_DOT)
 #define SIGNED_DOT false
-#define dot_signed dot
+
+/* Never reached: such codes are made unsigned first. */
+INLINE vu32 dot_signed(vu32 partial, vu32 codes, vu32 x) {
+    return dot(partial, codes, x);
+}
 #endif
 
 /* ---- Built on the primitives ---- */
