@@ -3,6 +3,7 @@
 
 #include "nodes.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,11 +57,32 @@ static host_buffer *wrap_memory(host_device *device, void *memory, size_t bytes,
     return ggml.backend_dev_buffer_from_host_ptr(host_cpu_device, memory, bytes, largest_tensor);
 }
 
+/* The matrices that were promised packing while the latest model was placed. */
+static struct {
+    pthread_mutex_t lock;
+    char first_name[sizeof((host_tensor *)NULL)->name];
+    size_t bytes;
+} promised = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* What does not fit in memory stays in the host's mapping of the file. The host gives no sign that
+ * a model begins, other than asking about its first matrix again. */
+static bool promise_packing(const host_tensor *weights) {
+    pthread_mutex_lock(&promised.lock);
+    if (promised.bytes == 0 || strcmp(promised.first_name, weights->name) == 0) {
+        memcpy(promised.first_name, weights->name, sizeof promised.first_name);
+        promised.bytes = 0;
+    }
+    const size_t bytes = promised.bytes + ggml.nbytes(weights);
+    const bool fits = bytes <= qm_device_get_info(plugin_cpu)->packing_bytes;
+    promised.bytes = fits ? bytes : promised.bytes;
+    pthread_mutex_unlock(&promised.lock);
+    return fits;
+}
+
 /* llama.cpp keeps the embeddings in host memory for their lookup. Where they are also the output
  * matrix, a packed copy would hold them twice. */
 static bool should_be_packed(const host_tensor *weights) {
-    return qm_device_get_info(plugin_cpu)->packing_bytes > 0 &&
-           strcmp(weights->name, "token_embd.weight") != 0;
+    return strcmp(weights->name, "token_embd.weight") != 0 && promise_packing(weights);
 }
 
 static bool is_view(const host_tensor *node) {

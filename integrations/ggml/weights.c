@@ -135,8 +135,7 @@ static host_buffer *allocate(host_buffer_type *type, size_t bytes) {
         return NULL;
     }
     s->bytes = bytes;
-    s->memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    s->memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (s->memory == MAP_FAILED) { /* NOLINT(performance-no-int-to-ptr) */
         free(s);
         return NULL;

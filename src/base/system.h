@@ -20,6 +20,9 @@ qm_topology qm_system_topology(const char *root);
 /* The QM_CPU_NEON features, which only the operating system may ask an Arm CPU for. */
 uint32_t qm_system_arm_features(void);
 
+/* A path that leads to the running program, or NULL where the system has none. */
+const char *qm_system_own_program(void);
+
 void qm_system_prefer_huge_pages(void *memory, size_t bytes);
 
 /* Takes a part of a read-only file mapping out of this process's memory. It stays readable. */

@@ -1,5 +1,6 @@
 /* qmill exec: starts a llama.cpp tool with the plugin. */
 #include "base/common.h"
+#include "base/system.h"
 #include "cli/args.h"
 #include "cli/console.h"
 #include "cli/subprocess.h"
@@ -23,7 +24,8 @@ static qm_status find_plugin(const char *given, char path[PATH_MAX]) {
     }
     static const char *const places[] = {"", "/../lib"};
     char folder[PATH_MAX];
-    char *name = realpath("/proc/self/exe", folder) ? strrchr(folder, '/') : NULL;
+    const char *program = qm_system_own_program();
+    char *name = program != NULL && realpath(program, folder) ? strrchr(folder, '/') : NULL;
     for (size_t i = 0; name != NULL && i < QM_COUNT(places); i++) {
         snprintf(name, sizeof folder - (size_t)(name - folder), "%s/" PLUGIN_FILE, places[i]);
         if (realpath(folder, path) != NULL) {

@@ -35,6 +35,7 @@ typedef struct job {
     const char *text_path;
     const char *base_path;
     int64_t context;
+    int64_t batch;
     int64_t max_chunks;
 
     cli_compute compute;
@@ -156,7 +157,8 @@ static qm_status open_subject(const job *j, const qm_gguf *file, qm_model *model
     if (s->logits == NULL) {
         return qm_out_of_memory();
     }
-    const qm_context_options options = {.size = sizeof options, .capacity = (uint32_t)j->context};
+    const qm_context_options options = {
+        .size = sizeof options, .capacity = (uint32_t)j->context, .batch = (uint32_t)j->batch};
     return qm_context_create(model, &options, &s->context);
 }
 
@@ -263,6 +265,8 @@ static int perplexity(const cli_command *command, int argc, char **argv) {
          .text = &j.text_path},
         {"-c, --ctx-size", "N", "tokens in a chunk (default 512)", .integer = &j.context,
          .least = 4, .most = 1 << 24},
+        {"-b, --batch-size", "N", "tokens in one pass; the result is the same", .integer = &j.batch,
+         .least = 1, .most = 1 << 24},
         {"--chunks", "N", "stop after N chunks (default -1: all)", .integer = &j.max_chunks,
          .least = -1, .most = INT32_MAX},
         {"--kl-base", "FILE", "also compare each prediction with this model's",

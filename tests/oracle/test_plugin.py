@@ -105,6 +105,14 @@ def test_what_qmill_lacks_is_left_to_ggml_and_listed(qmill, llama_cpp, tmp_path)
     assert re.search(r"left to ggml: MUL_MAT of blk.1.ffn_up.weight: .*tq2_0", printed)
 
 
+def test_weights_that_may_not_be_packed_are_read_in_place(qmill, with_qmill, llama_cpp, tmp_path):
+    model = replace(DENSE, matrix_type="q4_0").write(tmp_path / "model.gguf")
+    packed, _ = logits_of(with_qmill, llama_cpp, model)
+    in_place, printed = logits_of([qmill.path, "exec", "--no-repack", "--"], llama_cpp, model)
+    assert SUMMARY.search(printed).groups()[:3] == ("15", "15", "0")
+    assert np.array_equal(in_place, packed)
+
+
 def test_a_lora_adapter_still_works(with_qmill, llama_cpp, tmp_path):
     model = DENSE.write(tmp_path / "model.gguf")
     lora = ["--lora", write_lora(tmp_path / "lora.gguf", DENSE), "-fa", "off"]

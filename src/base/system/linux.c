@@ -37,6 +37,10 @@ uint32_t qm_system_arm_features(void) {
 #endif
 }
 
+const char *qm_system_own_program(void) {
+    return "/proc/self/exe";
+}
+
 void qm_system_prefer_huge_pages(void *memory, size_t bytes) {
     madvise(memory, bytes, MADV_HUGEPAGE);
 }

@@ -48,6 +48,10 @@ uint32_t qm_system_arm_features(void) {
     return features;
 }
 
+const char *qm_system_own_program(void) {
+    return NULL;
+}
+
 void qm_system_prefer_huge_pages(void *memory, size_t bytes) {
     (void)memory;
     (void)bytes;
