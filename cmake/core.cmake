@@ -54,5 +54,5 @@ endif()
 qmill_add_kernels(portable portable 16 -DQM_ROLLED_GROUPS)
 
 qmill_add_libraries(qmill ${core_objects})
-target_link_libraries(qmill PRIVATE Threads::Threads m)
-target_link_libraries(qmill-static PUBLIC Threads::Threads m)
+target_link_libraries(qmill PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(qmill-static PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})

@@ -38,3 +38,16 @@ function(qmill_add_libraries name)
     target_include_directories(${target} INTERFACE ${PROJECT_SOURCE_DIR}/include)
   endforeach()
 endfunction()
+
+# Compiles a file into a target as `name` and `name`_bytes, so that nothing must be found at run
+# time. See embed.cmake.
+function(qmill_embed target name file)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  set(source ${PROJECT_BINARY_DIR}/embedded/${name}.c)
+  add_custom_command(
+    OUTPUT ${source}
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${file} -DOUTPUT=${source} -DNAME=${name} -P ${script}
+    DEPENDS ${file} ${script}
+    VERBATIM)
+  target_sources(${target} PRIVATE ${source})
+endfunction()

@@ -27,6 +27,8 @@ typedef struct qm_device_options {
     bool strict;       /* make a slow fallback an error, instead of a warning */
     qm_log_fn log;     /* receives warnings, on any thread */
     void *log_user;
+    const char *arch;         /* a GPU's table, such as "gfx1100"; default: the device's own */
+    uint32_t timeout_seconds; /* a DSP that makes no progress for this long has hung; default 60 */
 } qm_device_options;
 
 typedef struct qm_device_info {
@@ -41,6 +43,7 @@ typedef struct qm_device_info {
     size_t l2_bytes;
     size_t scratch_bytes;       /* of one queue */
     size_t least_scratch_bytes; /* enough for any problem */
+    size_t memory_bytes;        /* that its buffers can take in all; 0 if it uses the host's */
 } qm_device_info;
 
 /* The names that qm_device_open() knows, then NULL. */

@@ -69,6 +69,7 @@ struct qm_device {
     qm_queue *queues; /* info.queues of them */
     atomic_uint next_queue;
     atomic_uint_fast64_t streams_made;
+    atomic_uint_fast64_t programs_made;
 
     pthread_mutex_t lock; /* guards the pools, what events point to, and the profiler */
     qm_event *free_events;

@@ -11,6 +11,7 @@ qm_status qm_program_create(qm_device *device, qm_program **program) {
     }
     made->device = device;
     made->references = 1;
+    made->serial = atomic_fetch_add(&device->programs_made, 1) + 1;
     qm_device_hold(device);
     *program = made;
     return QM_OK;

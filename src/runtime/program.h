@@ -17,6 +17,7 @@ struct qm_program {
     qm_device *device;
     atomic_uint references; /* the user's, and those of commands */
     atomic_bool submitted;
+    uint64_t serial; /* from 1, and never used again: a back end's key for what it caches */
     qm_step *steps;
     size_t step_count;
     size_t step_capacity;

@@ -225,8 +225,15 @@ static qm_status load(loader *l) {
     QM_TRY(load_tensors(l));
     QM_TRY(refuse_unused(l));
 
+    const qm_device_info *device = qm_device_get_info(model->device);
+    if (device->memory_bytes != 0 && model->info.weight_bytes > device->memory_bytes) {
+        return QM_FAIL(QM_ERR_MEMORY,
+                       "the model's weights take %llu MiB, and %s can address only %zu MiB",
+                       (unsigned long long)model->info.weight_bytes >> 20, device->name,
+                       device->memory_bytes >> 20);
+    }
     /* Packing a part of a model that is too large would leave no memory for reading the rest. */
-    const bool fits = model->info.weight_bytes <= qm_device_get_info(model->device)->packing_bytes;
+    const bool fits = model->info.weight_bytes <= device->packing_bytes;
     l->weight_flags = QM_WEIGHTS_MAPPED | (fits ? 0 : QM_WEIGHTS_IN_PLACE);
     l->only_checking = false;
     return load_tensors(l);
