@@ -53,6 +53,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 qmill_add_kernels(portable portable 16 -DQM_ROLLED_GROUPS)
 
+include(cmake/hexagon.cmake OPTIONAL)
+
 qmill_add_libraries(qmill ${core_objects})
 target_link_libraries(qmill PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 target_link_libraries(qmill-static PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})

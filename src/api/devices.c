@@ -1,9 +1,17 @@
 /* The list of back ends. */
 #include "backend/cpu/cpu.h"
+#if defined(QM_HAVE_HEXAGON)
+#include "backend/hexagon/host/hexagon.h"
+#endif
 
 #include <string.h>
 
-static const qm_backend *const backends[] = {&qm_cpu_backend};
+static const qm_backend *const backends[] = {
+    &qm_cpu_backend,
+#if defined(QM_HAVE_HEXAGON)
+    &qm_hexagon_backend,
+#endif
+};
 
 const char *qm_device_name(size_t index) {
     return index < QM_COUNT(backends) ? backends[index]->name : NULL;

@@ -20,6 +20,7 @@ static void print_json(cli_json *json, const qm_device *device) {
     cli_json_string(json, "features", info->features);
     cli_json_uint(json, "threads", info->threads);
     cli_json_uint(json, "queues", info->queues);
+    cli_json_uint(json, "memory_bytes", info->memory_bytes);
     cli_json_uint(json, "l1_bytes", info->l1_bytes);
     cli_json_uint(json, "l2_bytes", info->l2_bytes);
     cli_json_uint(json, "scratch_bytes", info->scratch_bytes);
@@ -86,10 +87,18 @@ static void print_text(const qm_device *device, bool every_row) {
     printf("%s: %s\n", info->name, info->description);
     printf("  features    %s (using %s)\n", info->features, info->isa);
     printf("  threads     %u\n", info->threads);
-    printf("  caches      L1 %zu KiB, L2 %zu KiB\n", info->l1_bytes >> 10, info->l2_bytes >> 10);
+    if (info->memory_bytes != 0) {
+        printf("  memory      %zu MiB\n", info->memory_bytes >> 20);
+    }
+    if (info->l1_bytes != 0 && info->l2_bytes != 0) {
+        printf("  caches      L1 %zu KiB, L2 %zu KiB\n", info->l1_bytes >> 10,
+               info->l2_bytes >> 10);
+    }
     printf("  scratch     %zu KiB (least: %zu KiB)\n", info->scratch_bytes >> 10,
            info->least_scratch_bytes >> 10);
-    printf("  packs       up to %zu MiB of weights\n", info->packing_bytes >> 20);
+    if (info->packing_bytes != 0) {
+        printf("  packs       up to %zu MiB of weights\n", info->packing_bytes >> 20);
+    }
     printf("  kernel table, best first\n");
     for (size_t i = 0; i < qm_kernel_count(device); i++) {
         const qm_kernel_info kernel = kernel_at(device, i);

@@ -189,14 +189,26 @@ static void check_row(const check_request *request, const qm_device *device, con
     check_rig_free(&subject.rig);
 }
 
-static void skip_row(const check_request *request, const qm_kernel *row, check_progress *progress) {
+/* NULL for a row that is to be checked. */
+static const char *reason_to_skip(const check_request *request, const qm_device *device,
+                                  const qm_kernel *row) {
+    if (row->unusable != NULL) {
+        return row->unusable;
+    }
+    if (row->op == QM_OP_TASK && device->backend->wrap == NULL) {
+        return "the device cannot run the host's functions";
+    }
+    return request->best_only && row->slow ? "the device has better rows" : NULL;
+}
+
+static void skip_row(const check_request *request, const qm_kernel *row, const char *reason,
+                     check_progress *progress) {
     if (!passes_filter(request, row->name, "")) {
         return;
     }
     progress->skipped++;
     if (!request->quiet) {
-        print_line("skip", &progress->activity,
-                   row->unusable ? row->unusable : "the device has better rows");
+        print_line("skip", &progress->activity, reason);
     }
 }
 
@@ -210,8 +222,9 @@ qm_status check_sweep(const check_request *request, check_progress *progress) {
         }
         progress->in_row = true;
         begin_activity(request, progress, row->name, "row");
-        if (row->unusable != NULL || (request->best_only && row->slow)) {
-            skip_row(request, row, progress);
+        const char *reason = reason_to_skip(request, device, row);
+        if (reason != NULL) {
+            skip_row(request, row, reason, progress);
         } else {
             check_row(request, device, row, progress);
         }
