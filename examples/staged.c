@@ -1,8 +1,11 @@
 /* A user task in two stages. It sums each column of a matrix, and then multiplies each row by those
- * sums. The task calls nothing but qmill, so it needs no C library. */
+ * sums. The task calls nothing but qmill, so this file also compiles, freestanding, to a module
+ * for a DSP:
+ *
+ *     staged
+ *     staged hexagon-sim staged-dsp.so
+ */
 #include <qmill/qmill.h>
-
-#include <stdio.h>
 
 enum { ROWS = 200, COLUMNS = 256, STRIP_COLUMNS = 16 };
 enum { STRIP_COUNTER, ROW_COUNTER };
@@ -50,7 +53,9 @@ static void multiply_rows(qm_worker *worker, const shape *size, const int32_t *s
     }
 }
 
-static qm_status staged_task(qm_worker *worker, const void *arguments) {
+QM_API qm_status staged_task(qm_worker *worker, const void *arguments);
+
+qm_status staged_task(qm_worker *worker, const void *arguments) {
     const shape *size = arguments;
     size_t shared_bytes = 0;
     size_t private_bytes = 0;
@@ -68,12 +73,14 @@ static qm_status staged_task(qm_worker *worker, const void *arguments) {
     return status;
 }
 
-/* The rest runs on the host. */
+#if __STDC_HOSTED__ /* The rest runs on the host. */
+
+#include <stdio.h>
 
 static int32_t host_matrix[ROWS][COLUMNS];
 static int32_t host_result[ROWS];
 
-static qm_status run(qm_device *device, qm_buffer *buffer) {
+static qm_status run(qm_device *device, qm_buffer *buffer, const qm_module *module) {
     const qm_tensor in = qm_tensor_view(buffer, 0, QM_TYPE_I32, COLUMNS, ROWS, 1);
     const qm_tensor out = qm_tensor_view(buffer, sizeof host_matrix, QM_TYPE_I32, ROWS, 1, 1);
     const qm_op op = {
@@ -81,7 +88,8 @@ static qm_status run(qm_device *device, qm_buffer *buffer) {
         .kind = QM_OP_TASK,
         .in = {&in},
         .out = &out,
-        .task = staged_task,
+        .task = module ? NULL : staged_task,
+        .module = module,
         .arguments = &(shape){ROWS, COLUMNS},
         .argument_bytes = sizeof(shape),
     };
@@ -117,10 +125,12 @@ int main(int argc, char **argv) {
     }
     qm_device *device = NULL;
     qm_buffer *buffer = NULL;
+    const qm_module *module = NULL;
     const bool ran =
         qm_device_open(argc > 1 ? argv[1] : "cpu", NULL, &device) == QM_OK &&
+        (argc < 3 || qm_module_load(device, argv[2], "staged_task", &module) == QM_OK) &&
         qm_buffer_create(device, sizeof host_matrix + sizeof host_result, &buffer) == QM_OK &&
-        run(device, buffer) == QM_OK;
+        run(device, buffer, module) == QM_OK;
     qm_buffer_release(buffer);
     qm_device_close(device);
     if (!ran) {
@@ -131,3 +141,5 @@ int main(int argc, char **argv) {
     printf("%d of %d rows are right\n", right, ROWS);
     return right == ROWS ? 0 : 1;
 }
+
+#endif

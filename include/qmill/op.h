@@ -41,7 +41,7 @@ typedef enum qm_op_kind {
     QM_OP_MIX_EXPERTS = 10,
     /* out = in[0], of one type and shape. */
     QM_OP_COPY = 11,
-    /* Runs `task` on every worker. Inputs and output are optional, and mean what the task likes. */
+    /* Runs a task on every worker. Inputs and output are optional, and mean what the task likes. */
     QM_OP_TASK = 12,
 } qm_op_kind;
 
@@ -76,7 +76,8 @@ typedef struct qm_op {
     qm_rope_style rope_style;
     qm_tile tile;
 
-    qm_task_fn task;
+    qm_task_fn task;         /* a function of the host, for a CPU device... */
+    const qm_module *module; /* ...or else a loaded one */
     const void *arguments;
     size_t argument_bytes;
 } qm_op;

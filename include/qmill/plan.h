@@ -55,6 +55,10 @@ QM_API qm_status qm_op_explain(qm_device *device, const qm_op *op, qm_plan *plan
 QM_API size_t qm_program_length(const qm_program *program);
 QM_API qm_status qm_program_explain(const qm_program *program, size_t index, qm_plan *plan);
 
+/* A running total that only some devices keep, such as a DSP's "packets" or "dma_bytes". It is
+ * brought up to date as each submission finishes. Returns its name, or NULL past the last. */
+QM_API const char *qm_device_counter(qm_device *device, size_t index, uint64_t *value);
+
 /* One worker's part in one op. */
 typedef struct qm_span {
     qm_op_kind op;

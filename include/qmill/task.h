@@ -11,6 +11,13 @@ typedef struct qm_worker qm_worker;
 /* Runs once on every worker. To fail the task, return qm_fail(...). */
 typedef qm_status (*qm_task_fn)(qm_worker *worker, const void *arguments);
 
+/* A task in a shared object that was built for the device, which is how a DSP gets one. `entry`
+ * names a qm_task_fn that the object exports. The module lasts as long as the device. */
+typedef struct qm_module qm_module;
+
+QM_API qm_status qm_module_load(qm_device *device, const char *path, const char *entry,
+                                const qm_module **module);
+
 enum { QM_TASK_MAX_ARGUMENT_BYTES = 128, QM_TASK_COUNTERS = 8 };
 
 QM_API uint32_t qm_worker_index(const qm_worker *worker);

@@ -62,7 +62,8 @@ qm_status qm_op_prepare(qm_device *device, const qm_op *op, uint32_t threads, vo
 
     const qm_scratchpad pad = {aligned + job_bytes(threads), limits.shared_bytes,
                                limits.private_bytes};
-    qm_team_init(&made->team, pad, threads > ((const qm_cpu *)device->state)->cpus);
+    qm_team_init(&made->team, pad,
+                 qm_usual_patience(threads > ((const qm_cpu *)device->state)->cpus));
     qm_team_prepare(&made->team, threads, NULL, false);
     for (uint32_t i = 0; i < threads; i++) {
         atomic_init(&made->joined[i], false);

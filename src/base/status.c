@@ -1,8 +1,7 @@
+/* Freestanding, given a vsnprintf(). */
 #include "base/common.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 
 static _Thread_local char last_error[QM_ERROR_BYTES];
 
@@ -18,8 +17,8 @@ qm_status qm_fail(qm_status status, const char *format, ...) {
     char text[QM_ERROR_BYTES] = ""; /* the arguments may point into last_error */
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    __builtin_vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    memcpy(last_error, text, sizeof text);
+    __builtin_memcpy(last_error, text, sizeof text);
     return status;
 }

@@ -23,6 +23,9 @@ uint32_t qm_system_arm_features(void);
 /* A path that leads to the running program, or NULL where the system has none. */
 const char *qm_system_own_program(void);
 
+/* An empty file in memory that has no name and is closed on exec, or -1 with errno set. */
+int qm_system_memory_file(void);
+
 void qm_system_prefer_huge_pages(void *memory, size_t bytes);
 
 /* Takes a part of a read-only file mapping out of this process's memory. It stays readable. */

@@ -124,9 +124,15 @@ const qm_format *qm_format_named_at(size_t index) {
 }
 
 const qm_format *qm_format_of(qm_type type) {
-    const qm_format *format = qm_format_named_at(0);
-    for (size_t next = 1; format != NULL && format->type != type; next++) {
-        format = qm_format_named_at(next);
+    for (size_t i = 0; i < QM_COUNT(supported); i++) {
+        if (supported[i].type == type) {
+            return &supported[i];
+        }
     }
-    return format;
+    for (size_t i = 0; i < QM_COUNT(listed); i++) {
+        if (listed[i].type == type) {
+            return &listed[i];
+        }
+    }
+    return NULL;
 }

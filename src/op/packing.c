@@ -26,6 +26,25 @@ size_t qm_matrix_offset(const qm_operand *weights, size_t matrix) {
     return qm_operand_at(weights, 0, matrix % weights->shape[2], matrix / weights->shape[2]);
 }
 
+void qm_pack_bundle(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
+                    size_t bytes, uint8_t *bundle) {
+    const size_t short_bytes = layout->block_bytes % 4;
+    const size_t short_at = qm_block_short_field_at(layout->block_size, layout->block_bytes);
+    const size_t words_at = qm_block_words_at(layout->block_size, layout->block_bytes);
+    for (size_t start = 0; start < bytes; start += layout->block_bytes) {
+        uint8_t *packed = bundle + start * layout->lanes;
+        for (size_t lane = 0; lane < layout->lanes; lane++) {
+            const uint8_t *block = plain + qm_min(lane, rows - 1) * stride + start;
+            for (size_t i = 0; i < short_bytes; i++) {
+                packed[short_at * layout->lanes + lane * short_bytes + i] = block[short_at + i];
+            }
+            for (size_t at = words_at; at + 4 <= layout->block_bytes; at += 4) {
+                __builtin_memcpy(packed + at * layout->lanes + lane * 4, block + at, 4);
+            }
+        }
+    }
+}
+
 static void read_block(const qm_packing *layout, const uint8_t *packed, size_t lane,
                        uint8_t *plain) {
     const size_t short_bytes = layout->block_bytes % 4;
@@ -52,6 +71,20 @@ void qm_packed_read(const qm_packing *layout, const uint8_t *matrix, size_t row,
         plain += taken;
         count -= taken;
         skipped = 0;
+    }
+}
+
+void qm_packed_read_back(const qm_operand *weights, const uint8_t *packed, size_t offset,
+                         size_t bytes, uint8_t *plain) {
+    const qm_packing layout = qm_packing_of(weights);
+    const size_t row_bytes = qm_operand_row_bytes(weights);
+    for (size_t done = 0; done < bytes;) {
+        const size_t row = (offset + done) / row_bytes;
+        const size_t first = (offset + done) % row_bytes;
+        const size_t count = qm_min(bytes - done, row_bytes - first);
+        const uint8_t *matrix = packed + row / weights->shape[1] * layout.matrix_bytes;
+        qm_packed_read(&layout, matrix, row % weights->shape[1], first, count, plain + done);
+        done += count;
     }
 }
 

@@ -37,6 +37,15 @@ qm_packing qm_packing_of(const qm_operand *weights);
 /* The offset of a matrix of plain or packed weights, counting through dimensions 2 and 3. */
 size_t qm_matrix_offset(const qm_operand *weights, size_t matrix);
 
+/* Packs `bytes` from each of the first `rows` rows into one bundle, in plain C. Lanes beyond `rows`
+ * repeat the last. Only for quantized types. */
+void qm_pack_bundle(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
+                    size_t bytes, uint8_t *bundle);
+
+/* Copies out any stretch of the bytes that whole packed weights were made from. */
+void qm_packed_read_back(const qm_operand *weights, const uint8_t *packed, size_t offset,
+                         size_t bytes, uint8_t *plain);
+
 /* Copies bytes [first, first + count) of a row of a packed matrix out in their plain order. */
 void qm_packed_read(const qm_packing *layout, const uint8_t *matrix, size_t row, size_t first,
                     size_t count, uint8_t *plain);

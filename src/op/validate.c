@@ -1,5 +1,7 @@
 #include "op/validate.h"
 
+#include "op/packing.h"
+
 /* Pseudo-types in signatures. */
 enum { WEIGHTS = 1000, ANY_TYPE };
 
@@ -47,6 +49,24 @@ typedef struct extents {
     const char *source['Z' - 'A' + 1];
 } extents;
 
+/* Whether its elements and its bytes fit a size_t, which on a DSP has 32 bits. Empty dimensions
+ * count as 1, and packed weights with their padding. */
+static bool is_countable(const qm_operand *operand, const qm_format *format) {
+    const uint64_t padding[QM_MAX_DIMS] = {operand->lanes ? QM_FLOAT_BLOCK : 0,
+                                           (uint64_t)operand->lanes * QM_STREAM_BUNDLES};
+    uint64_t elements = 1;
+    for (size_t d = 0; d < QM_MAX_DIMS; d++) {
+        const uint64_t extent = operand->shape[d] + padding[d];
+        if (operand->shape[d] > INT32_MAX ||
+            __builtin_mul_overflow(elements, extent + (extent == 0), &elements) ||
+            elements > UINT64_MAX / 4096) {
+            return false;
+        }
+    }
+    const uint64_t bytes = elements / format->block_size * format->block_bytes;
+    return elements == (size_t)elements && bytes <= PTRDIFF_MAX;
+}
+
 qm_status qm_validate_shape(const qm_operand *operand, const char *name) {
     const qm_format *format = qm_format_of(operand->type);
     if (format == NULL) {
@@ -58,15 +78,8 @@ qm_status qm_validate_shape(const qm_operand *operand, const char *name) {
             "%s has rows of %llu elements, but %s needs a multiple of its block size, %u", name,
             (unsigned long long)operand->shape[0], format->name, format->block_size);
     }
-    /* The margin leaves room for the widest element, and for the padding of packed weights. */
-    size_t volume = 4096;
-    for (size_t d = 0; d < QM_MAX_DIMS; d++) {
-        if (operand->shape[d] > INT32_MAX ||
-            __builtin_mul_overflow(volume, qm_max(1, operand->shape[d]), &volume)) {
-            return QM_FAIL(QM_ERR_ARGUMENT, "%s is too large", name);
-        }
-    }
-    return QM_OK;
+    return is_countable(operand, format) ? QM_OK
+                                         : QM_FAIL(QM_ERR_ARGUMENT, "%s is too large", name);
 }
 
 static qm_status check_type(const qm_operand *operand, const parameter *wanted) {

@@ -17,7 +17,7 @@ qm_status qm_step_fail(const qm_step *step, qm_status status) {
     return qm_fail(status, "%s: %s", name ? name : "op", qm_last_error());
 }
 
-static void count_launch(const qm_step *step) {
+void qm_step_count_launch(const qm_step *step) {
     atomic_fetch_add_explicit(&step->kernel->launches, 1, memory_order_relaxed);
     if (step->fallback != NULL) {
         atomic_fetch_add_explicit(&step->kernel->fallbacks, 1, memory_order_relaxed);
@@ -63,7 +63,7 @@ qm_status qm_sequence_task(qm_worker *worker, const void *argument) {
             qm_step_fail(step, status);
         }
         if (worker->index == 0) {
-            count_launch(step);
+            qm_step_count_launch(step);
         }
         if (timings != NULL) {
             note_time(worker, &timings[i]);

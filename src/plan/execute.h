@@ -22,6 +22,9 @@ bool qm_sequence_is_solo(const qm_sequence *sequence);
 /* A task whose argument is a qm_sequence. */
 qm_status qm_sequence_task(qm_worker *worker, const void *argument);
 
+/* Counts a launch of the step's kernel. The task above does this itself. */
+void qm_step_count_launch(const qm_step *step);
+
 /* Puts an op's name, and its label if it has one, before qm_last_error(). */
 qm_status qm_step_fail(const qm_step *step, qm_status status);
 

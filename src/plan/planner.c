@@ -8,9 +8,8 @@ static bool is_aligned(const qm_operand *operand, size_t alignment) {
     return places % alignment == 0;
 }
 
-/* Why the row cannot launch the op, or NULL and the tiling with which it can. */
-static const char *guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits *limits,
-                         qm_tiling *tiling) {
+const char *qm_guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits *limits,
+                     qm_tiling *tiling) {
     const qm_operand *first = &op->in[0];
     if (row->unusable != NULL) {
         return row->unusable;
@@ -52,7 +51,7 @@ qm_status qm_plan_step(const qm_table *table, const qm_limits *limits, qm_step *
             note_rejection(plan, row, "it is for larger batches");
             continue;
         }
-        const char *reason = guard(row, op, limits, &step->tiling);
+        const char *reason = qm_guard(row, op, limits, &step->tiling);
         if (reason == NULL) {
             step->kernel = row;
             if (row->slow && step->fallback == NULL) {

@@ -15,8 +15,13 @@ typedef struct qm_step {
     qm_tiling tiling;
     const char *fallback; /* why a better row did not take it, or NULL */
     qm_task_fn task;
+    uint32_t module; /* stands for the task on a device that is not the host */
     char label[QM_LABEL_BYTES];
 } qm_step;
+
+/* Why the row cannot launch the op, or NULL and the tiling with which it can. */
+const char *qm_guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits *limits,
+                     qm_tiling *tiling);
 
 /* Sets the kernel and tiling of a step whose op is valid. `plan`, if given, gets the rejections. */
 qm_status qm_plan_step(const qm_table *table, const qm_limits *limits, qm_step *step,

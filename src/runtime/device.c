@@ -1,6 +1,7 @@
 #include "runtime/device.h"
 
 #include "runtime/event.h"
+#include "runtime/module.h"
 #include "runtime/queue.h"
 
 #include <stdlib.h>
@@ -41,6 +42,7 @@ static void destroy(qm_device *device) {
         qm_queue_destroy(&device->queues[i]);
     }
     qm_event_pools_free(device);
+    qm_modules_free(device);
     device->backend->close(device);
     qm_table_free(&device->table);
     pthread_mutex_destroy(&device->lock);
@@ -133,6 +135,13 @@ void qm_device_profile(qm_device *device, qm_span_fn report, void *user) {
         atomic_store(&device->profiling, report != NULL);
         pthread_mutex_unlock(&device->lock);
     }
+}
+
+const char *qm_device_counter(qm_device *device, size_t index, uint64_t *value) {
+    if (device == NULL || device->backend->counter == NULL || value == NULL) {
+        return NULL;
+    }
+    return device->backend->counter(device, index, value);
 }
 
 size_t qm_kernel_count(const qm_device *device) {

@@ -38,6 +38,11 @@ typedef struct qm_backend {
     qm_status (*write)(qm_buffer *buffer, size_t offset, const void *data, size_t bytes);
     qm_status (*read)(qm_buffer *buffer, size_t offset, void *data, size_t bytes);
 
+    /* Optional. `load_module` sets the module's task or its handle. */
+    qm_status (*load_module)(qm_module *module, const char *path, const char *entry);
+    void (*unload_module)(qm_module *module);
+    const char *(*counter)(qm_device *device, size_t index, uint64_t *value);
+
     qm_status (*list_create)(qm_queue *queue, void **list);
     void (*list_destroy)(void *list);
     /* Never blocks. `awaited`: the caller will call list_wait() for this command next. */
@@ -71,7 +76,8 @@ struct qm_device {
     atomic_uint_fast64_t streams_made;
     atomic_uint_fast64_t programs_made;
 
-    pthread_mutex_t lock; /* guards the pools, what events point to, and the profiler */
+    pthread_mutex_t lock; /* guards the pools, the modules, what events point to, the profiler */
+    qm_module *modules;
     qm_event *free_events;
     qm_mark *free_marks;
     qm_profiler profiler;

@@ -1,4 +1,5 @@
 #include "op/validate.h"
+#include "runtime/module.h"
 #include "runtime/program.h"
 
 #include <stdio.h>
@@ -39,10 +40,29 @@ static qm_status describe_operand(const qm_device *device, const qm_tensor *tens
     return QM_OK;
 }
 
-static qm_status describe_task(const qm_op *op, qm_step *step) {
+static qm_status find_task(const qm_device *device, const qm_op *op, qm_step *step) {
+    if (op->module != NULL) {
+        if (op->module->device != device) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "the module belongs to another device");
+        }
+        step->task = op->module->task;
+        step->module = op->module->handle;
+        return QM_OK;
+    }
     if (op->task == NULL) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the function is null");
     }
+    if (device->backend->wrap == NULL) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "%s cannot run a function of the host%s",
+                       device->info.name,
+                       device->backend->load_module ? ": load it with qm_module_load()" : "");
+    }
+    step->task = op->task;
+    return QM_OK;
+}
+
+static qm_status describe_task(const qm_device *device, const qm_op *op, qm_step *step) {
+    QM_TRY(find_task(device, op, step));
     if (op->argument_bytes > QM_TASK_MAX_ARGUMENT_BYTES) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the arguments take %zu bytes, and the limit is %d",
                        op->argument_bytes, QM_TASK_MAX_ARGUMENT_BYTES);
@@ -52,7 +72,6 @@ static qm_status describe_task(const qm_op *op, qm_step *step) {
         memcpy(step->op.arguments, op->arguments, op->argument_bytes);
     }
     step->op.argument_bytes = (uint32_t)op->argument_bytes;
-    step->task = op->task;
     return QM_OK;
 }
 
@@ -71,7 +90,7 @@ static qm_status describe(const qm_device *device, const qm_op *op, qm_bindings 
         QM_TRY(describe_operand(device, op->in[i], bindings, &desc->in[i]));
     }
     QM_TRY(describe_operand(device, op->out, bindings, &desc->out));
-    return op->kind == QM_OP_TASK ? describe_task(op, step) : QM_OK;
+    return op->kind == QM_OP_TASK ? describe_task(device, op, step) : QM_OK;
 }
 
 static qm_status report_slow_fallback(const qm_device *device, const qm_step *step) {

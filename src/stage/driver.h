@@ -19,6 +19,9 @@ typedef struct qm_limits {
 /* The least budget for a team. */
 size_t qm_least_scratch(uint32_t threads);
 
+/* Fails for a budget below that, and names it. */
+qm_status qm_check_scratch(size_t budget, uint32_t threads);
+
 /* Splits a budget of at least that, or the default for 0, into the shared and private scratch. */
 void qm_limits_set_scratch(qm_limits *limits, size_t budget);
 
@@ -55,9 +58,10 @@ typedef struct qm_driver {
 } qm_driver;
 
 /* With a qm_matmul_code: straight from the weights, for few tokens; through an unpacked panel, for
- * many. With no code: decode, then multiply in float. */
+ * many; from weights that DMA brings into scratch. With no code: decode, then multiply in float. */
 extern const qm_driver qm_stream_driver;
 extern const qm_driver qm_panel_driver;
+extern const qm_driver qm_dma_driver;
 extern const qm_driver qm_decoding_driver;
 
 /* With a qm_vector_code. */

@@ -7,6 +7,17 @@ size_t qm_least_scratch(uint32_t threads) {
     return QM_LEAST_SHARED_BYTES + (size_t)threads * QM_LEAST_PRIVATE_BYTES;
 }
 
+qm_status qm_check_scratch(size_t budget, uint32_t threads) {
+    const size_t least = qm_least_scratch(threads);
+    if (budget < least) {
+        return QM_FAIL(
+            QM_ERR_LIMIT,
+            "a scratchpad of %zu bytes is too small: the least for %u thread%s is %zu bytes (%zuK)",
+            budget, threads, threads == 1 ? "" : "s", least, least >> 10);
+    }
+    return QM_OK;
+}
+
 void qm_limits_set_scratch(qm_limits *limits, size_t budget) {
     size_t private_bytes = qm_min(limits->l2_bytes / 2, MOST_PRIVATE_BYTES);
     if (budget != 0) {

@@ -122,7 +122,8 @@ static void quantize_row(const stage *s, size_t x_row) {
     const float *x =
         (const float *)(op->in[1] + qm_operand_at(&op->desc->in[1], at.i1, at.i2, at.i3));
     if (code != NULL) {
-        code->quantize(x + s->first_element, s->elements, activations_of(s, column));
+        code->quantize(&code->activations, x + s->first_element, s->elements,
+                       activations_of(s, column));
     } else {
         __builtin_memcpy(activations_of(s, column), x + s->first_element, s->elements * sizeof *x);
     }
@@ -239,6 +240,7 @@ static void multiply(qm_worker *worker, const stage *s) {
         .sums_per_token = size.rows,
         .bundles = scratch + layout.bundles,
         .panel = scratch + layout.panel,
+        .arrivals = &(qm_arrivals){.worker = worker},
         .claim_next = claim_early,
         .claims = &c,
     };
@@ -343,6 +345,10 @@ static qm_tiling cut_panel(const qm_op_desc *op, const void *code, const qm_limi
     return qm_matmul_cut(op, code, QM_PATH_PANEL, limits);
 }
 
+static qm_tiling cut_dma(const qm_op_desc *op, const void *code, const qm_limits *limits) {
+    return qm_matmul_cut(op, code, QM_PATH_DMA, limits);
+}
+
 static qm_tiling cut_decoding(const qm_op_desc *op, const void *code, const qm_limits *limits) {
     return qm_matmul_cut(op, code, QM_PATH_DECODING, limits);
 }
@@ -355,10 +361,15 @@ static qm_status run_panel(qm_worker *worker, const qm_launch *launch) {
     return run(worker, launch, QM_PATH_PANEL);
 }
 
+static qm_status run_dma(qm_worker *worker, const qm_launch *launch) {
+    return run(worker, launch, QM_PATH_DMA);
+}
+
 static qm_status run_decoding(qm_worker *worker, const qm_launch *launch) {
     return run(worker, launch, QM_PATH_DECODING);
 }
 
 const qm_driver qm_stream_driver = {cut_stream, run_stream, can_follow};
 const qm_driver qm_panel_driver = {cut_panel, run_panel, can_follow};
+const qm_driver qm_dma_driver = {cut_dma, run_dma, can_follow};
 const qm_driver qm_decoding_driver = {cut_decoding, run_decoding, NULL};

@@ -10,7 +10,12 @@
 #include "stage/driver.h"
 #include "stage/matmul_code.h"
 
-typedef enum qm_matmul_path { QM_PATH_STREAM, QM_PATH_PANEL, QM_PATH_DECODING } qm_matmul_path;
+typedef enum qm_matmul_path {
+    QM_PATH_STREAM,
+    QM_PATH_PANEL,
+    QM_PATH_DMA,
+    QM_PATH_DECODING,
+} qm_matmul_path;
 
 typedef struct qm_batch {
     uint32_t matrix;
@@ -29,13 +34,13 @@ typedef struct qm_stage_layout {
     size_t bytes;
 } qm_stage_layout;
 
-/* Offsets into private scratch. */
+/* Offsets into private scratch. What vectors touch comes first, in whole vectors. */
 typedef struct qm_tile_layout {
+    size_t sums;
+    size_t bundles; /* where weights get packed on the spot, or arrive by DMA */
+    size_t panel;
     size_t x;
     size_t out;
-    size_t sums;
-    size_t bundles; /* where weights that are read in place get packed */
-    size_t panel;
     size_t bytes;
 } qm_tile_layout;
 
@@ -51,6 +56,15 @@ qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code 
                                      qm_matmul_path path, qm_tile tile);
 qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
                         const qm_limits *limits);
+
+/* A worker's two buffers for weights that arrive by DMA. It outlives a tile, since a tile's first
+ * piece is sent for during the last of the tile before. */
+typedef struct qm_arrivals {
+    qm_worker *worker;
+    size_t buffer;   /* that the next piece comes to */
+    bool under_way;  /* that piece has been sent for */
+    uint32_t ticket; /* of its copy */
+} qm_arrivals;
 
 /* A batch by a range of rows, over one stage's depth. */
 typedef struct qm_matmul_tile {
@@ -69,6 +83,7 @@ typedef struct qm_matmul_tile {
     size_t sums_per_token;
     uint8_t *bundles;
     uint8_t *panel;
+    qm_arrivals *arrivals;
 
     /* Claims the worker's next tile early, to prefetch it. Gives its packed weights, or NULL. */
     const uint8_t *(*claim_next)(void *claims);
@@ -77,5 +92,9 @@ typedef struct qm_matmul_tile {
 
 /* Adds the tile's products to its sums. */
 void qm_matmul_tile_run(const qm_matmul_tile *tile, qm_matmul_path path);
+
+/* The same for QM_PATH_DMA, and the size of one of its two buffers. */
+void qm_matmul_tile_run_dma(const qm_matmul_tile *tile);
+size_t qm_arrival_bytes(const qm_matmul_code *code, size_t depth);
 
 #endif

@@ -50,6 +50,12 @@ typedef struct qm_kernel_call {
     size_t ahead_stride;
 } qm_kernel_call;
 
+/* DMA sets each of a format's own blocks down so that its words are aligned vectors. A call's
+ * weights are the first block, and its count is of these blocks. */
+static inline size_t qm_arrival_stride(size_t block_bytes, size_t lanes) {
+    return qm_round_up(block_bytes, 4) * lanes;
+}
+
 typedef struct qm_matmul_code {
     qm_type type;
     uint32_t lanes;
@@ -59,13 +65,15 @@ typedef struct qm_matmul_code {
     qm_activation_format activations;
     uint32_t activation_bytes; /* of one block */
     /* `count` ends a block, but for the last of a float row, which is filled up with zeros. */
-    void (*quantize)(const float *x, size_t count, uint8_t *activations);
+    void (*quantize)(const qm_activation_format *format, const float *x, size_t count,
+                     uint8_t *activations);
 
     /* Packs `bytes` from each of the first `rows` rows into one bundle. Lanes beyond `rows` repeat
      * the last. Reads nothing else. */
     void (*pack)(const uint8_t *plain, size_t stride, size_t rows, size_t bytes, uint8_t *bundle);
 
-    /* QM_STREAM_BUNDLES bundles by at most QM_STREAM_TOKENS tokens. */
+    /* QM_STREAM_BUNDLES bundles by at most QM_STREAM_TOKENS tokens. Under the DMA driver, which
+     * needs only this and `quantize`: one bundle by any number, laid out as below. */
     void (*stream)(const qm_kernel_call *call);
 
     /* One token by `lanes` plain rows of whole blocks, which are `bundle_stride` apart. */

@@ -233,6 +233,10 @@ void qm_matmul_tile_run(const qm_matmul_tile *tile, qm_matmul_path path) {
         decode_and_multiply(tile);
         return;
     }
+    if (path == QM_PATH_DMA) {
+        qm_matmul_tile_run_dma(tile);
+        return;
+    }
     const walk w = walk_of(tile);
     if (path == QM_PATH_PANEL) {
         multiply_panels(&w);

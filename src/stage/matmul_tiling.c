@@ -5,6 +5,10 @@ enum {
     SOLO_MULTIPLY_ADDS = 1 << 17, /* a few microseconds: no more than a dispatch would cost */
     STREAM_TILE_BYTES = 256 << 10,
     STREAM_TILE_TOKENS = 32,
+    DMA_TILE_ROWS = 256,
+    DMA_TILE_TOKENS = 128,
+    DMA_PIECE_DEPTH = 2048,
+    DMA_TILES_PER_WORKER = 2, /* the threads of a DSP keep one pace */
     TILES_PER_WORKER = 12,    /* so that the last tile keeps nobody waiting for long */
     LEAST_STAGE_COLUMNS = 32, /* fewer would read the weights too often: cut the depth instead */
 };
@@ -54,20 +58,19 @@ qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code 
                                      qm_matmul_path path, qm_tile tile) {
     const size_t tokens = qm_round_up(tile.tokens, 2);
     qm_tile_layout layout = {0};
-    layout.x = place(&layout.bytes, tokens * sizeof(void *));
-    layout.out = place(&layout.bytes, tokens * sizeof(void *));
     layout.sums = place(&layout.bytes, tokens * tile.rows * sizeof(float));
-    if (path == QM_PATH_DECODING) {
-        return layout;
-    }
-    const size_t blocks = tile.depth / code->block_size;
-    if (op->in[0].lanes == 0) {
-        layout.bundles =
-            place(&layout.bytes, QM_STREAM_BUNDLES * code->lanes * blocks * code->block_bytes);
+    if (path == QM_PATH_DMA) {
+        layout.bundles = place(&layout.bytes, 2 * qm_arrival_bytes(code, tile.depth));
+    } else if (path != QM_PATH_DECODING && op->in[0].lanes == 0) {
+        const size_t row_bytes = tile.depth / code->block_size * code->block_bytes;
+        layout.bundles = place(&layout.bytes, QM_STREAM_BUNDLES * code->lanes * row_bytes);
     }
     if (path == QM_PATH_PANEL) {
-        layout.panel = place(&layout.bytes, blocks * code->panel_block_bytes);
+        layout.panel =
+            place(&layout.bytes, tile.depth / code->block_size * code->panel_block_bytes);
     }
+    layout.x = place(&layout.bytes, tokens * sizeof(void *));
+    layout.out = place(&layout.bytes, tokens * sizeof(void *));
     return layout;
 }
 
@@ -113,6 +116,8 @@ static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
         tile.tokens = (uint32_t)qm_even_part(
             tokens, limits->l2_bytes / 2 / activation_bytes(code, tile.depth), code->panel_tokens);
         tile.rows = (uint32_t)(limits->l2_bytes / 8 / sizeof(float) / qm_max(tile.tokens, 128));
+    } else if (path == QM_PATH_DMA) {
+        tile = (qm_tile){DMA_TILE_ROWS, DMA_TILE_TOKENS, DMA_PIECE_DEPTH};
     } else if (path == QM_PATH_STREAM && op->in[0].lanes == 0) {
         const size_t block_bytes = (size_t)QM_STREAM_BUNDLES * code->lanes * code->block_bytes;
         tile.depth = (uint32_t)(limits->l1_bytes / 3 / block_bytes * code->block_size);
@@ -128,8 +133,8 @@ static uint32_t fit_side(size_t total, uint32_t chosen, uint32_t asked, uint32_t
 }
 
 /* Rows give way first: fewer tokens would mean unpacking the weights more often. */
-static void split_for_team(const qm_op_desc *op, qm_tile steps, const qm_limits *limits,
-                           qm_tiling *tiling) {
+static void split_for_team(const qm_op_desc *op, qm_tile steps, size_t tiles_per_worker,
+                           const qm_limits *limits, qm_tiling *tiling) {
     qm_tile *tile = &tiling->tile;
     const size_t rows = op->in[0].shape[1];
     const size_t matrices = qm_min(tiling->stage_columns, op->in[0].shape[2] * op->in[0].shape[3]);
@@ -137,7 +142,7 @@ static void split_for_team(const qm_op_desc *op, qm_tile steps, const qm_limits 
         const size_t batches = qm_max(matrices, qm_div_up(tiling->stage_columns, tile->tokens));
         const size_t tiles = batches * qm_div_up(rows, tile->rows);
         if (op->tile.rows == 0 && tile->rows > steps.rows &&
-            tiles < TILES_PER_WORKER * limits->threads) {
+            tiles < tiles_per_worker * limits->threads) {
             tile->rows = (uint32_t)halved(tile->rows, steps.rows);
         } else if (op->tile.tokens == 0 && tile->tokens > STREAM_TILE_TOKENS &&
                    tiles < 2 * limits->threads) {
@@ -195,7 +200,8 @@ qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
     };
     tiling.tile.tokens = (uint32_t)qm_min(tiling.tile.tokens, tokens);
     if (!tiling.solo) {
-        split_for_team(op, steps, limits, &tiling);
+        split_for_team(op, steps, path == QM_PATH_DMA ? DMA_TILES_PER_WORKER : TILES_PER_WORKER,
+                       limits, &tiling);
     }
     fit_scratch(op, code, path, limits, &tiling.tile);
 

@@ -13,10 +13,10 @@ static void serve(void *argument) {
     }
 }
 
-qm_status qm_pool_start(qm_pool *pool, uint32_t size, qm_scratchpad scratch, bool crowded) {
+qm_status qm_pool_start(qm_pool *pool, uint32_t size, qm_scratchpad scratch, qm_patience patience) {
     *pool = (qm_pool){.indices = 1, .size = 1};
-    qm_team_init(&pool->team, scratch, crowded);
-    qm_team_init(&pool->team_of_one, scratch, crowded);
+    qm_team_init(&pool->team, scratch, patience);
+    qm_team_init(&pool->team_of_one, scratch, patience);
     for (; pool->size < size; pool->size++) {
         const qm_status status = qm_platform_spawn(serve, pool, &pool->threads[pool->size]);
         if (status != QM_OK) {

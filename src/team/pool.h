@@ -19,7 +19,7 @@ typedef struct qm_pool {
 } qm_pool;
 
 /* On failure, no thread is left running. */
-qm_status qm_pool_start(qm_pool *pool, uint32_t size, qm_scratchpad scratch, bool crowded);
+qm_status qm_pool_start(qm_pool *pool, uint32_t size, qm_scratchpad scratch, qm_patience patience);
 void qm_pool_stop(qm_pool *pool);
 
 typedef struct qm_dispatch {

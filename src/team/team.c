@@ -6,10 +6,13 @@ enum { STAYER = 1, LEAVER = 1 + (1 << 16), ARRIVAL_MASK = 0xFFFF };
 
 enum verdict { CARRY_ON, BROKEN, ALL_LEFT };
 
-void qm_team_init(qm_team *team, qm_scratchpad scratch, bool crowded) {
-    /* Most barriers open within microseconds. A longer wait means that a worker has lost its CPU,
-     * or that the caller is sampling a token, which is not worth a wake-up of 50 us. */
-    const qm_patience patience = {.spin_until = crowded ? 0 : 20000, .yield_until = 1000000};
+/* Most barriers open within microseconds. A longer wait means that a worker has lost its CPU, or
+ * that the caller is sampling a token, which is not worth a wake-up of 50 us. */
+qm_patience qm_usual_patience(bool crowded) {
+    return (qm_patience){.spin_until = crowded ? 0 : 20000, .yield_until = 1000000};
+}
+
+void qm_team_init(qm_team *team, qm_scratchpad scratch, qm_patience patience) {
     *team = (qm_team){.patience = patience, .scratch = scratch};
 }
 

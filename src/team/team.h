@@ -66,7 +66,9 @@ struct qm_worker {
 };
 
 /* `crowded`: there are more workers than CPUs, so a waiter must give way at once. */
-void qm_team_init(qm_team *team, qm_scratchpad scratch, bool crowded);
+qm_patience qm_usual_patience(bool crowded);
+
+void qm_team_init(qm_team *team, qm_scratchpad scratch, qm_patience patience);
 
 /* Readies the team for a task of `size` workers. Call it while none is running. */
 void qm_team_prepare(qm_team *team, uint32_t size, const atomic_int *stop, bool timed);

@@ -227,7 +227,8 @@ static void idle_workers_sleep_until_a_task_needs_them(void **state) {
     uint8_t no_scratch = 0;
     atomic_int workers = 0;
     qm_dispatch dispatch = {.task = count_workers, .arguments = &(void *){&workers}, .alone = true};
-    assert_ok(qm_pool_start(&pool, WORKERS, (qm_scratchpad){.memory = &no_scratch}, false));
+    assert_ok(qm_pool_start(&pool, WORKERS, (qm_scratchpad){.memory = &no_scratch},
+                            qm_usual_patience(false)));
     await_sleepers(&pool);
     assert_ok(qm_pool_run(&pool, &dispatch));
     assert_int_equal(workers, 1);

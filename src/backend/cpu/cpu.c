@@ -1,6 +1,7 @@
 #include "backend/cpu/cpu.h"
 
 #include "base/system.h"
+#include "runtime/serial_list.h"
 
 #include <stdlib.h>
 
@@ -33,13 +34,8 @@ static qm_status set_limits(qm_device *device, const qm_topology *topology) {
     limits->l1_bytes = topology->l1_bytes ? topology->l1_bytes : USUAL_L1_BYTES;
     limits->l2_bytes = l2_bytes ? qm_min(l2_bytes, 1 << 30) : USUAL_L2_BYTES;
 
-    const size_t least = qm_least_scratch(limits->threads);
-    if (options->scratch_bytes != 0 && options->scratch_bytes < least) {
-        return QM_FAIL(
-            QM_ERR_LIMIT,
-            "a scratchpad of %zu bytes is too small: the least for %u thread%s is %zu bytes (%zuK)",
-            options->scratch_bytes, limits->threads, limits->threads == 1 ? "" : "s", least,
-            least >> 10);
+    if (options->scratch_bytes != 0) {
+        QM_TRY(qm_check_scratch(options->scratch_bytes, limits->threads));
     }
     qm_limits_set_scratch(limits, options->scratch_bytes);
 
@@ -51,7 +47,7 @@ static qm_status set_limits(qm_device *device, const qm_topology *topology) {
     device->info.l1_bytes = limits->l1_bytes;
     device->info.l2_bytes = limits->l2_bytes;
     device->info.scratch_bytes = qm_limits_scratch(limits);
-    device->info.least_scratch_bytes = least;
+    device->info.least_scratch_bytes = qm_least_scratch(limits->threads);
     return QM_OK;
 }
 
@@ -97,9 +93,11 @@ const qm_backend qm_cpu_backend = {
     .release = qm_cpu_release,
     .write = qm_cpu_write,
     .read = qm_cpu_read,
+    .load_module = qm_cpu_load_module,
+    .unload_module = qm_cpu_unload_module,
     .list_create = qm_cpu_list_create,
     .list_destroy = qm_cpu_list_destroy,
-    .list_append = qm_cpu_list_append,
-    .list_finished = qm_cpu_list_finished,
-    .list_wait = qm_cpu_list_wait,
+    .list_append = qm_serial_list_append,
+    .list_finished = qm_serial_list_finished,
+    .list_wait = qm_serial_list_wait,
 };

@@ -42,8 +42,9 @@ void qm_slab_give_back(qm_device *device, qm_slab *slab, size_t bytes);
 /* list.c */
 qm_status qm_cpu_list_create(qm_queue *queue, void **list);
 void qm_cpu_list_destroy(void *list);
-void qm_cpu_list_append(void *list, uint64_t number, bool awaited);
-uint64_t qm_cpu_list_finished(void *list);
-void qm_cpu_list_wait(void *list, uint64_t number);
+
+/* module.c */
+qm_status qm_cpu_load_module(qm_module *module, const char *path, const char *entry);
+void qm_cpu_unload_module(qm_module *module);
 
 #endif

@@ -39,22 +39,10 @@ qm_status qm_cpu_write(qm_buffer *buffer, size_t offset, const void *data, size_
 }
 
 qm_status qm_cpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes) {
-    const qm_operand *weights = &buffer->packed;
-    if (weights->lanes == 0) {
+    if (buffer->packed.lanes != 0) {
+        qm_packed_read_back(&buffer->packed, buffer->region.address, offset, bytes, data);
+    } else {
         memmove(data, buffer->region.address + offset, bytes);
-        return QM_OK;
-    }
-    const qm_packing layout = qm_packing_of(weights);
-    const size_t row_bytes = qm_operand_row_bytes(weights);
-    for (size_t done = 0; done < bytes;) {
-        const size_t row = (offset + done) / row_bytes;
-        const size_t first = (offset + done) % row_bytes;
-        const size_t count = qm_min(bytes - done, row_bytes - first);
-        const uint8_t *matrix =
-            buffer->region.address + row / weights->shape[1] * layout.matrix_bytes;
-        qm_packed_read(&layout, matrix, row % weights->shape[1], first, count,
-                       (uint8_t *)data + done);
-        done += count;
     }
     return QM_OK;
 }

@@ -41,6 +41,10 @@ const char *qm_system_own_program(void) {
     return "/proc/self/exe";
 }
 
+int qm_system_memory_file(void) {
+    return memfd_create("qmill", MFD_CLOEXEC);
+}
+
 void qm_system_prefer_huge_pages(void *memory, size_t bytes) {
     madvise(memory, bytes, MADV_HUGEPAGE);
 }

@@ -4,8 +4,11 @@
 #include "base/cpu_features.h"
 #include "base/platform.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Sleepers on all words share one condition: they sleep rarely, and check again when woken. */
@@ -50,6 +53,17 @@ uint32_t qm_system_arm_features(void) {
 
 const char *qm_system_own_program(void) {
     return NULL;
+}
+
+int qm_system_memory_file(void) {
+    static atomic_uint made;
+    char name[32];
+    snprintf(name, sizeof name, "/qmill-%d-%u", (int)getpid(), atomic_fetch_add(&made, 1));
+    const int file = shm_open(name, O_RDWR | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+    if (file >= 0) {
+        shm_unlink(name);
+    }
+    return file;
 }
 
 void qm_system_prefer_huge_pages(void *memory, size_t bytes) {

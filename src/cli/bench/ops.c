@@ -25,6 +25,7 @@ typedef struct benchmark {
     size_t batch_count;
     qm_tile tile;
     bool with_other_kernel;
+    bool emulated; /* so it has no speed to report, only a count of packets */
     bool as_json;
     cli_json json;
 
@@ -58,7 +59,8 @@ static qm_status make_weights(benchmark *b, qm_type type) {
     qm_gguf_tensor tensor = {.type = type, .dims = 2, .shape = {b->depth, b->rows, 1, 1}};
     QM_TRY(qm_row_size(type, b->depth, &tensor.bytes));
     tensor.bytes *= b->rows;
-    const size_t count = qm_min(MOST_MATRICES, qm_div_up(WEIGHT_BYTES, tensor.bytes));
+    const size_t count =
+        b->emulated ? 1 : qm_min(MOST_MATRICES, qm_div_up(WEIGHT_BYTES, tensor.bytes));
     b->plain = malloc(count * tensor.bytes);
     cli_weight_pool pool = {0};
     qm_status status = b->plain ? cli_weight_pool_make(type, &pool) : qm_out_of_memory();
@@ -165,6 +167,60 @@ static qm_status time_type(benchmark *b, qm_type type) {
     return QM_OK;
 }
 
+/* Returns false on a device that does not count them. */
+static bool read_packets(qm_device *device, uint64_t *packets) {
+    const char *name = NULL;
+    for (size_t i = 0; (name = qm_device_counter(device, i, packets)) != NULL; i++) {
+        if (strcmp(name, "packets") == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Counts a program's second run: the first also checks and plans it, which a model does once. */
+static qm_status count_packets(benchmark *b, size_t tokens, qm_program *program) {
+    const qm_tensor x = qm_tensor_view(b->x, 0, QM_TYPE_F32, b->depth, tokens, 1);
+    const qm_tensor out = qm_tensor_view(b->out, 0, QM_TYPE_F32, b->rows, tokens, 1);
+    const qm_op op = {sizeof op, QM_OP_MATMUL, .out = &out, .in = {b->matrices, &x},
+                      .tile = b->tile};
+    qm_plan plan = {.size = sizeof plan};
+    QM_TRY(qm_program_add(program, &op));
+    QM_TRY(qm_program_explain(program, 0, &plan));
+    uint64_t totals[2];
+    for (size_t i = 0; i < QM_COUNT(totals); i++) {
+        QM_TRY(qm_program_run(program));
+        read_packets(b->compute.device, &totals[i]);
+    }
+    const uint64_t packets = totals[1] - totals[0];
+    const double per_256 = (double)packets * 512 / (double)qm_max(1, plan.operations);
+    if (!b->as_json) {
+        printf("%-32s %6zu %12llu %16.2f\n", plan.kernel, tokens, (unsigned long long)packets,
+               per_256);
+        return QM_OK;
+    }
+    cli_json_object(&b->json, NULL);
+    cli_json_string(&b->json, "type", qm_type_name(b->matrices[0].type));
+    cli_json_string(&b->json, "kernel", plan.kernel);
+    cli_json_uint(&b->json, "tokens", tokens);
+    cli_json_uint(&b->json, "packets", packets);
+    cli_json_real(&b->json, "packets_per_256_macs", per_256);
+    cli_json_end(&b->json);
+    return QM_OK;
+}
+
+static qm_status count_type(benchmark *b, qm_type type) {
+    qm_status status = make_weights(b, type);
+    for (size_t i = 0; status == QM_OK && i < b->batch_count; i++) {
+        qm_program *program = NULL;
+        QM_TRY(qm_program_create(b->compute.device, &program));
+        status = count_packets(b, b->batches[i], program);
+        qm_program_release(program);
+        fflush(stdout);
+    }
+    return status;
+}
+
 /* The types of a list such as "q4_0,q8_0", or all of them for NULL. */
 static qm_status parse_types(const char *list, qm_type types[CLI_MAX_REPEATS], size_t *count) {
     for (*count = 0; list == NULL && qm_format_at(*count) != NULL; ++*count) {
@@ -180,18 +236,37 @@ static qm_status parse_types(const char *list, qm_type types[CLI_MAX_REPEATS], s
     return QM_OK;
 }
 
-static qm_status time_types(benchmark *b, const qm_type *types, size_t count) {
+/* Emulation is slow, so its defaults are smaller. */
+static qm_status fill_in_defaults(benchmark *b) {
+    b->emulated = read_packets(b->compute.device, &(uint64_t){0});
+    if (b->rows == 0) {
+        b->rows = b->emulated ? 2048 : 8192;
+    }
+    const char *batches = b->emulated ? "1,32" : "1,8,512";
+    return b->batches || cli_parse_numbers(batches, &b->batches, &b->batch_count)
+               ? QM_OK
+               : qm_out_of_memory();
+}
+
+static qm_status time_types(benchmark *b, const qm_type *types, size_t count, bool all_types) {
     QM_TRY(cli_compute_open(&b->compute));
+    QM_TRY(fill_in_defaults(b));
     QM_TRY(make_activations(b));
     if (b->as_json) {
         cli_json_array(&b->json, NULL);
+    } else if (b->emulated) {
+        printf("%-32s %6s %12s %16s\n", "kernel", "tokens", "packets", "per 256 MACs");
     } else {
         printf("%-32s %6s %10s %7s %13s %6s %13s%s\n", "kernel", "tokens", "us", "GMAC/s",
                "ceiling", "GB/s", "ceiling", b->with_other_kernel ? "    other" : "");
     }
     qm_status status = QM_OK;
     for (size_t i = 0; status == QM_OK && i < count; i++) {
-        status = time_type(b, types[i]);
+        if (!b->emulated) {
+            status = time_type(b, types[i]);
+        } else if (!all_types || qm_table_packer(&b->compute.device->table, types[i]) != NULL) {
+            status = count_type(b, types[i]);
+        }
         release_weights(b);
     }
     if (b->as_json) {
@@ -212,16 +287,17 @@ static bool parse_tile(const char *text, qm_tile *tile) {
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
-    static benchmark b = {.rows = 8192, .depth = 2048, .rounds = 7};
+    static benchmark b = {.depth = 2048, .rounds = 7};
     const char *type_list = NULL;
-    const char *batch_list = "1,8,512";
+    const char *batch_list = NULL;
     const char *tile = "0,0,0";
     const char *format = "text";
     const cli_option options[] = {
         {"--type", "LIST", "weight types (default: all)", .text = &type_list},
-        {"-b, --batch-size", "LIST", "tokens (default: 1,8,512)", .text = &batch_list},
-        {"--rows", "N", "of the weights (default: 8192)", .integer = &b.rows, .least = 1,
-         .most = 1 << 20},
+        {"-b, --batch-size", "LIST", "tokens (default: 1,8,512; emulated: 1,32)",
+         .text = &batch_list},
+        {"--rows", "N", "of the weights (default: 8192; emulated: 2048)", .integer = &b.rows,
+         .least = 1, .most = 1 << 20},
         {"--depth", "N", "the length of a row (default: 2048)", .integer = &b.depth, .least = 1,
          .most = 1 << 20},
         {"--tile", "ROWS,TOKENS,DEPTH", "override the cache tile; 0 leaves a side to the planner",
@@ -241,11 +317,12 @@ static int run(const cli_command *command, int argc, char **argv) {
     if (parse_types(type_list, types, &type_count) != QM_OK) {
         return cli_misuse(command, "%s", qm_last_error());
     }
-    if (!parse_tile(tile, &b.tile) || !cli_parse_numbers(batch_list, &b.batches, &b.batch_count)) {
+    if (!parse_tile(tile, &b.tile) ||
+        (batch_list && !cli_parse_numbers(batch_list, &b.batches, &b.batch_count))) {
         return cli_misuse(command,
                           "--tile takes three numbers and --batch-size a list, such as 1,8,512");
     }
-    const qm_status status = time_types(&b, types, type_count);
+    const qm_status status = time_types(&b, types, type_count, type_list == NULL);
     qm_buffer_release(b.x);
     qm_buffer_release(b.out);
     free(b.batches);
@@ -257,6 +334,7 @@ const cli_command cli_bench_ops = {
     .summary = "Time single products by type and batch, with weights that no cache holds.",
     .usage = "[OPTIONS]",
     .examples = "  qmill bench ops --type q4_k,q8_0 -b 1,512\n"
-                "  qmill bench ops --type q4_k -b 8,12,16,24 --other\n",
+                "  qmill bench ops --type q4_k -b 8,12,16,24 --other\n"
+                "  qmill bench ops --device hexagon-sim\n",
     .run = run,
 };

@@ -205,7 +205,7 @@ static qm_status measure(bench *b, qm_device *device) {
     static uint8_t no_scratch;
     const qm_cpu *cpu = device->state;
     QM_TRY(qm_pool_start(&b->pool, device->limits.threads, (qm_scratchpad){.memory = &no_scratch},
-                         device->limits.threads > cpu->cpus));
+                         qm_usual_patience(device->limits.threads > cpu->cpus)));
     const qm_status status = run_tests(b);
     qm_pool_stop(&b->pool);
     return status;

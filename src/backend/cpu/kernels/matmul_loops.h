@@ -18,7 +18,9 @@ _Static_assert(SHORT_BYTES < 2 ? SHORT_BYTES == 0 || BLOCK_SIZE == 32 : SHORT_BY
 _Static_assert(WORDS >= 4, "a block is transposed four words at a time");
 _Static_assert(QM_STREAM_BUNDLES % PANEL_BUNDLES == 0, "a tile is a whole number of panels");
 
-static void quantize(const float *x, size_t count, uint8_t *activations) {
+static void quantize(const qm_activation_format *format, const float *x, size_t count,
+                     uint8_t *activations) {
+    (void)format; /* the including file has it as constants */
     activation_block *out = (activation_block *)activations;
     for (; count >= BLOCK_SIZE; count -= BLOCK_SIZE, x += BLOCK_SIZE) {
         quantize_block(x, out++);

@@ -1,0 +1,314 @@
+/* Matmul on integer HVX, with a row of weights in each lane.
+ *
+ * The products of a group are summed exactly. Within a chunk of 256 elements, those sums are scaled
+ * in 32-bit fixed point, relative to the row's greatest scale and to the token's. Each chunk is
+ * then added to the float sums, in rising order. So a token's bits do not depend on its neighbours,
+ * and a row can be cut at any chunk. */
+#include "backend/hexagon/dsp/dsp.h"
+#include "backend/hexagon/dsp/hvx/activations.h"
+#include "backend/hexagon/dsp/hvx/unpack.h"
+#include "format/turbo.h"
+
+enum { TOKENS = QM_STREAM_TOKENS, MOST_GROUPS = 16, CHUNK_BLOCKS = QM_HVX_CHUNK / 32 };
+
+typedef struct format {
+    const qm_layout *layout;
+    size_t group_size;
+    int sum_bits; /* bound the exact sum that one float scale multiplies */
+    float unit;   /* of the levels, if it is not 1 */
+} format;
+
+/* What all tokens share of a bundle's chunk. */
+typedef struct chunk {
+    const uint8_t *blocks;
+    size_t block_count;
+    vi32 scales[MOST_GROUPS]; /* a mantissa, above a shift down from `exponent` */
+    vi32 exponent;
+    vi32 multipliers[8]; /* of a super-block */
+} chunk;
+
+INLINE bool is_super(format f) {
+    return f.layout->size == QM_HVX_CHUNK;
+}
+
+INLINE size_t groups_of(format f) {
+    return f.layout->size / f.group_size;
+}
+
+INLINE const uint8_t *block_at(format f, const uint8_t *blocks, size_t index) {
+    return blocks + index * qm_arrival_stride(f.layout->bytes, QM_HVX_LANES);
+}
+
+/* A small block's sum times its mantissa is exact in 31 bits; shifted down by the headroom, a whole
+ * chunk of them fits in 30. A super-block's two sums are shifted up to 29 bits instead. */
+INLINE int mantissa_bits(format f) {
+    return is_super(f) || f.sum_bits < 16 ? 15 : 31 - f.sum_bits;
+}
+
+INLINE int headroom(format f) {
+    return is_super(f) ? 0 : f.sum_bits + mantissa_bits(f) - 30 + (f.group_size == 16 ? 4 : 3);
+}
+
+INLINE int boost(format f) {
+    return 29 - f.sum_bits;
+}
+
+/* A short last chunk repeats its last block's scales. */
+INLINE void prepare_chunk(format f, const uint8_t *blocks, size_t block_count, chunk *c) {
+    const size_t pair_count = is_super(f) ? 1 : QM_HVX_CHUNK / f.group_size / 2;
+    const size_t blocks_per_pair = groups_of(f) == 1 ? 2 : 1;
+    scale_pair pairs[MOST_GROUPS / 2];
+    vi16 top;
+    UNROLLED
+    for (size_t i = 0; i < pair_count; i++) {
+        const size_t b = i * blocks_per_pair;
+        pairs[i] =
+            read_scales(f.layout, block_at(f, blocks, qm_min(b, block_count - 1)),
+                        block_at(f, blocks, qm_min(b + 1, block_count - 1)), mantissa_bits(f));
+        top = i == 0 ? pairs[0].exponents : (vi16)Q6_Vh_vmax_VhVh(top, pairs[i].exponents);
+    }
+    top = Q6_Vh_vmax_VhVh(Q6_Vh_vshuffe_VhVh(top, top), Q6_Vh_vshuffo_VhVh(top, top));
+    UNROLLED
+    for (size_t i = 0; i < pair_count; i++) {
+        const vi16 shifts =
+            Q6_Vh_vmin_VhVh(top + (int16_t)headroom(f) - pairs[i].exponents, splat(0x001F001F));
+        c->scales[2 * i] = Q6_Vh_vshuffe_VhVh(pairs[i].mantissas, shifts);
+        c->scales[2 * i + 1] = Q6_Vh_vshuffo_VhVh(pairs[i].mantissas, shifts);
+    }
+    c->exponent = (vi32)top >> 16;
+    c->blocks = blocks;
+    c->block_count = block_count;
+    if (is_super(f)) {
+        read_multipliers(f.layout, blocks, c->multipliers);
+    }
+}
+
+/* In Q31. */
+INLINE int32_t unit_mantissa(format f) {
+    return (int32_t)((qm_float_bits(f.unit) << 8 | 0x80000000) >> 1);
+}
+
+/* The power of two that a total lacks, beside those of its row and its token. */
+INLINE int32_t format_exponent(format f) {
+    const int32_t of_unit = f.unit == 0 ? 0 : (int32_t)(qm_float_bits(f.unit) >> 23) - 126;
+    const int32_t of_shifts = is_super(f) ? -boost(f) : headroom(f) - mantissa_bits(f);
+    return of_unit + of_shifts + exponent_offset(f.layout);
+}
+
+/* The exact sums of one group, for each token. `index` counts the chunk's groups. */
+INLINE void sum_group(format f, const uint8_t *block, size_t group, size_t index,
+                      const qm_hvx_chunk *const x[], size_t tokens, vi32 sums[]) {
+    const bool biased = !qm_layout_has_offset(f.layout);
+    UNROLLED
+    for (size_t t = 0; t < tokens; t++) {
+        sums[t] = splat(biased ? x[t]->groups[index].start : 0);
+    }
+    UNROLLED
+    for (size_t i = 0; i < f.group_size; i += 8) {
+        const vi32 low = code_quad(f.layout, block, group * f.group_size + i);
+        const vi32 high = code_quad(f.layout, block, group * f.group_size + i + 4);
+        UNROLLED
+        for (size_t t = 0; t < tokens; t++) {
+            const uint64_t octet = x[t]->octets[(index * f.group_size + i) / 8];
+            const vi32 first = i == 0 && !biased ? (vi32)Q6_Vw_vrmpy_VubRb(low, (uint32_t)octet)
+                                                 : dot(sums[t], low, (uint32_t)octet);
+            sums[t] = dot(first, high, (uint32_t)(octet >> 32));
+        }
+    }
+}
+
+INLINE void add_small_block(format f, const chunk *c, size_t b, const qm_hvx_chunk *const x[],
+                            size_t tokens, vi32 totals[]) {
+    UNROLLED
+    for (size_t group = 0; group < groups_of(f); group++) {
+        const size_t index = b * groups_of(f) + group;
+        const vi32 weight_scale = c->scales[index];
+        vi32 sums[TOKENS];
+        sum_group(f, block_at(f, c->blocks, b), group, index, x, tokens, sums);
+        UNROLLED
+        for (size_t t = 0; t < tokens; t++) {
+            const uint32_t x_scale = x[t]->groups[index].scale;
+            const vi32 term = shift_down(Q6_Vw_vmpyio_VwVh(sums[t], weight_scale), weight_scale);
+            totals[t] = Q6_Vw_vasracc_VwVwR(totals[t], times_q15(term, splat(x_scale)), x_scale);
+        }
+    }
+}
+
+/* One token's products form one chain, so only a chunk unrolled whole fills the packets. */
+INLINE void total_small_blocks(format f, const chunk *c, const qm_hvx_chunk *const x[],
+                               size_t tokens, vi32 totals[]) {
+    if (tokens == 1 && c->block_count == CHUNK_BLOCKS) {
+        UNROLLED
+        for (size_t b = 0; b < CHUNK_BLOCKS; b++) {
+            add_small_block(f, c, b, x, tokens, totals);
+        }
+        return;
+    }
+    for (size_t b = 0; b < c->block_count; b++) {
+        add_small_block(f, c, b, x, tokens, totals);
+    }
+}
+
+INLINE vi32 apply_scale(format f, vi32 sum, vi32 weight_scale) {
+    return shift_down(times_q15(sum << boost(f), weight_scale), weight_scale);
+}
+
+INLINE void total_super_block(format f, const chunk *c, const qm_hvx_chunk *const x[],
+                              size_t tokens, vi32 totals[]) {
+    UNROLLED
+    for (size_t group = 0; group < groups_of(f); group++) {
+        vi32 sums[TOKENS];
+        sum_group(f, c->blocks, group, group, x, tokens, sums);
+        UNROLLED
+        for (size_t t = 0; t < tokens; t++) {
+            const vi32 pair = c->multipliers[group / 4 * 2 + group % 2];
+            totals[t] =
+                Q6_Vw_vmpyieacc_VwVwVh(totals[t], sums[t], group % 4 < 2 ? pair : pair >> 16);
+        }
+    }
+    UNROLLED
+    for (size_t t = 0; t < tokens; t++) {
+        totals[t] = apply_scale(f, totals[t], c->scales[0]);
+        if (qm_layout_has_offset(f.layout)) {
+            vi32 mins = {0};
+            UNROLLED
+            for (size_t i = 0; i < 4; i++) {
+                mins = Q6_Vw_vdmpyacc_VwVhRh_sat(mins, c->multipliers[4 + i], x[t]->sum_pairs[i]);
+            }
+            totals[t] -= apply_scale(f, mins, c->scales[1]);
+        }
+        totals[t] = times_q15(totals[t], splat(x[t]->groups[0].scale));
+    }
+}
+
+/* A token's sums, and the total of its latest chunk. A lone token adds that a chunk late, so that
+ * the long chain of the addition shares packets with the next chunk's products. */
+typedef struct running {
+    vi32 floats;
+    vi32 total;
+    vi32 exponent;
+} running;
+
+INLINE void add_chunk(format f, const uint8_t *blocks, size_t block_count, const qm_hvx_chunk *x[],
+                      size_t tokens, running sums[]) {
+    chunk c;
+    prepare_chunk(f, blocks, block_count, &c);
+    vi32 totals[TOKENS] = {0};
+    if (is_super(f)) {
+        total_super_block(f, &c, x, tokens, totals);
+    } else {
+        total_small_blocks(f, &c, x, tokens, totals);
+    }
+    UNROLLED
+    for (size_t t = 0; t < tokens; t++) {
+        running *r = &sums[t];
+        const vi32 total = f.unit == 0 ? totals[t] : times_q31(totals[t], splat(unit_mantissa(f)));
+        const vi32 exponent =
+            c.exponent + splat(x[t]++->exponent + format_exponent(f) + QM_HVX_BIAS);
+        if (tokens == 1) {
+            *r = (running){add_to_floats(r->floats, r->total, r->exponent), total, exponent};
+        } else {
+            r->floats = add_to_floats(r->floats, total, exponent);
+        }
+    }
+}
+
+/* Takes `tokens` from `first` on through the whole depth, with their sums in registers. */
+INLINE void multiply_tokens(format f, const qm_kernel_call *call, size_t first, size_t tokens) {
+    const size_t chunk_blocks = QM_HVX_CHUNK / f.layout->size;
+    const qm_hvx_chunk *x[TOKENS];
+    running sums[TOKENS];
+    UNROLLED
+    for (size_t t = 0; t < tokens; t++) {
+        x[t] = (const qm_hvx_chunk *)(call->x[first + t] + call->x_offset);
+        sums[t] = (running){*(vi32 *)(call->sums + (first + t) * call->sums_per_token)};
+    }
+    const uint8_t *blocks = call->weights;
+#pragma clang loop pipeline(disable) /* it would run out of registers */
+    for (size_t i = 0; i < call->blocks / chunk_blocks; i++) {
+        add_chunk(f, blocks, chunk_blocks, x, tokens, sums);
+        blocks = block_at(f, blocks, chunk_blocks);
+    }
+    if (call->blocks % chunk_blocks != 0) {
+        add_chunk(f, blocks, call->blocks % chunk_blocks, x, tokens, sums);
+    }
+    UNROLLED
+    for (size_t t = 0; t < tokens; t++) {
+        const running *r = &sums[t];
+        *(vi32 *)(call->sums + (first + t) * call->sums_per_token) =
+            tokens == 1 ? add_to_floats(r->floats, r->total, r->exponent) : r->floats;
+    }
+}
+
+INLINE void multiply(format f, const qm_kernel_call *call) {
+    size_t t = 0;
+    for (; t + TOKENS <= call->tokens; t += TOKENS) {
+        multiply_tokens(f, call, t, TOKENS);
+    }
+    for (; t < call->tokens; t++) {
+        multiply_tokens(f, call, t, 1);
+    }
+}
+
+/* TurboQuant's blocks as kernels see them: still rotated, with the codebook in bytes. */
+static const qm_layout layout_tq3_1s = {
+    .size = QM_TURBO_SIZE,
+    .bytes = 16,
+    .codes = {.low = {QM_TURBO_CODES_AT, 3, 1}},
+    .codebook = qm_tq3_bytes,
+};
+
+static const qm_layout layout_tq4_1s = {
+    .size = QM_TURBO_SIZE,
+    .bytes = 20,
+    .codes = {.low = {QM_TURBO_CODES_AT, 4, 1}},
+    .codebook = qm_tq4_bytes,
+};
+
+static void multiply_q4_0(const qm_kernel_call *call) {
+    multiply((format){&qm_layout_q4_0, 32, 15}, call);
+}
+
+static void multiply_q5_0(const qm_kernel_call *call) {
+    multiply((format){&qm_layout_q5_0, 32, 16}, call);
+}
+
+static void multiply_q8_0(const qm_kernel_call *call) {
+    multiply((format){&qm_layout_q8_0, 32, 19}, call);
+}
+
+static void multiply_q4_k(const qm_kernel_call *call) {
+    multiply((format){&qm_layout_q4_k, 32, 25}, call);
+}
+
+static void multiply_q6_k(const qm_kernel_call *call) {
+    multiply((format){&qm_layout_q6_k, 16, 27}, call);
+}
+
+static void multiply_iq4_nl(const qm_kernel_call *call) {
+    multiply((format){&qm_layout_iq4_nl, 32, 19}, call);
+}
+
+static void multiply_mxfp4(const qm_kernel_call *call) {
+    multiply((format){&qm_layout_mxfp4, 32, 16}, call);
+}
+
+static void multiply_tq3_1s(const qm_kernel_call *call) {
+    multiply((format){&layout_tq3_1s, 16, 18, QM_TQ3_UNIT}, call);
+}
+
+static void multiply_tq4_1s(const qm_kernel_call *call) {
+    multiply((format){&layout_tq4_1s, 16, 18, QM_TQ4_UNIT}, call);
+}
+
+void qm_hvx_add_functions(qm_matmul_code *code) {
+    static void (*const kernels[])(const qm_kernel_call *) = {
+        [QM_TYPE_Q4_0] = multiply_q4_0,     [QM_TYPE_Q5_0] = multiply_q5_0,
+        [QM_TYPE_Q8_0] = multiply_q8_0,     [QM_TYPE_Q4_K] = multiply_q4_k,
+        [QM_TYPE_Q6_K] = multiply_q6_k,     [QM_TYPE_IQ4_NL] = multiply_iq4_nl,
+        [QM_TYPE_MXFP4] = multiply_mxfp4,   [QM_TYPE_TQ3_1S] = multiply_tq3_1s,
+        [QM_TYPE_TQ4_1S] = multiply_tq4_1s,
+    };
+    code->stream = kernels[code->type];
+    code->quantize = qm_hvx_quantize;
+}

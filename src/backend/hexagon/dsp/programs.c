@@ -1,0 +1,170 @@
+/* Checking, planning and running the host's programs. */
+#include "backend/hexagon/dsp/dsp.h"
+#include "op/validate.h"
+
+static qm_status reserve(qm_dsp_slot *slot, uint64_t bytes) {
+    if (slot->memory != NULL && bytes <= slot->capacity) {
+        return QM_OK;
+    }
+    qm_port_free(slot->memory, slot->capacity);
+    slot->capacity = bytes <= INT32_MAX ? (size_t)bytes + 1 : 0;
+    slot->memory = slot->capacity > 0 ? qm_port_allocate(slot->capacity) : NULL;
+    return slot->memory ? QM_OK : QM_FAIL(QM_ERR_MEMORY, "the DSP has no room for the program");
+}
+
+/* The host may not choose how weights are laid out, or make the kernels misread them. */
+static qm_status check_layouts(const qm_op_desc *op) {
+    const qm_operand *first = &op->in[0];
+    const qm_format *format = qm_format_of(first->type);
+    if (first->lanes != 0 && (first->lanes != QM_HVX_LANES || !format || format->block_size == 1)) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "the weights are not packed as the DSP packs them");
+    }
+    /* What an op does not use must be empty, since planning compares it. */
+    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
+        if (!op->in[i].present && (op->in[i].lanes != 0 || op->in[i].type != 0)) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "an operand is described, but not present");
+        }
+    }
+    return QM_OK;
+}
+
+static qm_status find_code(qm_dsp *dsp, uint32_t kernel, qm_step *step) {
+    const qm_op_desc *op = &step->op;
+    qm_kernel *row = kernel < QM_DSP_ROWS ? &dsp->table.rows[kernel] : NULL;
+    if (row == NULL || row->op != op->kind ||
+        (row->type != QM_EVERY_TYPE && row->type != op->in[0].type)) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "kernel %u is not one for this op", kernel);
+    }
+    const char *reason = qm_guard(row, op, &dsp->limits, &step->tiling);
+    if (reason != NULL) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "%s cannot launch: %s", row->name, reason);
+    }
+    step->kernel = row;
+    if (op->kind == QM_OP_TASK) {
+        if (step->module == 0 || step->module > dsp->module_count) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "the DSP has no module %u", step->module);
+        }
+        step->task = dsp->modules[step->module - 1];
+    }
+    return QM_OK;
+}
+
+/* Only the copy is checked and used, since the host could change the original meanwhile. */
+static qm_status take_step(qm_dsp *dsp, const qm_dsp_slot *slot, const qm_dsp_step *sent,
+                           qm_step *step) {
+    *step = (qm_step){.op = sent->op, .module = sent->module};
+    __builtin_memcpy(step->label, sent->label, sizeof step->label - 1);
+    QM_TRY(check_layouts(&step->op));
+    QM_TRY(qm_validate_op(&step->op));
+    QM_TRY(qm_validate_memory(&step->op, slot->sequence.regions, slot->region_count));
+    return find_code(dsp, sent->kernel, step);
+}
+
+qm_status qm_dsp_define(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *slot) {
+    slot->defined = false;
+    qm_region parcel;
+    QM_TRY(qm_dsp_find_buffer(dsp, request->buffer, sizeof(qm_dsp_program), &parcel));
+    qm_port_invalidate(parcel.address, parcel.bytes);
+    const qm_dsp_program *program = (const qm_dsp_program *)parcel.address;
+    const uint64_t step_count = ((const volatile qm_dsp_program *)program)->step_count;
+    const uint64_t buffer_count = ((const volatile qm_dsp_program *)program)->buffer_count;
+    QM_TRY(qm_dsp_find_buffer(dsp, request->buffer,
+                              sizeof *program + step_count * sizeof(qm_dsp_step) +
+                                  buffer_count * sizeof(uint32_t),
+                              &parcel));
+    QM_TRY(reserve(slot, step_count * sizeof(qm_step) + buffer_count * sizeof(qm_region)));
+
+    qm_step *steps = slot->memory;
+    qm_region *regions = (qm_region *)&steps[step_count];
+    const uint32_t *handles = (const uint32_t *)&program->steps[step_count];
+    slot->sequence = (qm_sequence){steps, (size_t)step_count, regions};
+    slot->region_count = (size_t)buffer_count;
+    for (size_t i = 0; i < slot->region_count; i++) {
+        QM_TRY(qm_dsp_find_buffer(dsp, handles[i], 0, &regions[i]));
+    }
+    for (size_t i = 0; i < slot->sequence.count; i++) {
+        const qm_status status = take_step(dsp, slot, &program->steps[i], &steps[i]);
+        QM_TRY(status == QM_OK ? QM_OK : qm_step_fail(&steps[i], status));
+        qm_plan_sharing(steps, i + 1, regions);
+    }
+    slot->defined = true;
+    return QM_OK;
+}
+
+void qm_dsp_forget_users(qm_dsp *dsp, const qm_region *buffer) {
+    for (qm_dsp_slot *slot = dsp->slots; slot < dsp->slots + QM_DSP_PROGRAMS; slot++) {
+        for (size_t i = 0; slot->defined && i < slot->region_count; i++) {
+            slot->defined = slot->sequence.regions[i].address != buffer->address;
+        }
+    }
+}
+
+typedef void (*cache_fn)(const void *memory, size_t bytes);
+
+static void apply_to_operand(cache_fn apply, const qm_operand *operand, const qm_region *regions) {
+    if (operand->present && operand->lanes == 0) { /* only DMA and lookups read packed weights */
+        apply(regions[operand->buffer].address + operand->offset, qm_operand_span(operand));
+    }
+}
+
+static void invalidate_operands(const qm_sequence *sequence) {
+    for (const qm_step *step = sequence->steps; step < sequence->steps + sequence->count; step++) {
+        apply_to_operand(qm_port_invalidate, &step->op.out, sequence->regions);
+        for (size_t i = 0; i < QM_OP_INPUTS; i++) {
+            apply_to_operand(qm_port_invalidate, &step->op.in[i], sequence->regions);
+        }
+    }
+}
+
+static void flush_outputs(const qm_sequence *sequence) {
+    for (const qm_step *step = sequence->steps; step < sequence->steps + sequence->count; step++) {
+        apply_to_operand(qm_port_flush, &step->op.out, sequence->regions);
+    }
+}
+
+typedef struct run {
+    qm_dsp *dsp;
+    qm_sequence sequence;
+} run;
+
+static qm_status run_counted(qm_worker *worker, const void *argument) {
+    const run *r = argument;
+    if (worker->index == 0) {
+        r->dsp->leader = worker;
+        return qm_sequence_task(worker, &r->sequence);
+    }
+    uint64_t *packets = &r->dsp->counters[QM_DSP_WORKER_PACKETS + worker->index];
+    const uint64_t before = qm_port_packets();
+    const qm_status status = qm_sequence_task(worker, &r->sequence);
+    *packets += qm_port_packets() - before;
+    return status;
+}
+
+qm_status qm_dsp_run(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *slot) {
+    if (!slot->defined) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "the DSP has no program in slot %u", request->slot);
+    }
+    run r = {dsp, slot->sequence};
+    const size_t timing_bytes = (r.sequence.count + 1) * dsp->pool.size * sizeof(qm_timing);
+    if (request->timed) {
+        qm_region parcel;
+        QM_TRY(qm_dsp_find_buffer(dsp, request->buffer, timing_bytes, &parcel));
+        r.sequence.timings = (qm_timing *)parcel.address;
+    }
+    const qm_dispatch dispatch = {
+        .task = run_counted,
+        .arguments = &r,
+        .alone = !request->timed && qm_sequence_is_solo(&r.sequence),
+        .timed = request->timed,
+        .stop = &dsp->control->stop,
+    };
+    invalidate_operands(&r.sequence);
+    const qm_status status = qm_pool_run(&dsp->pool, &dispatch);
+    dsp->leader = NULL;
+    flush_outputs(&r.sequence);
+    if (request->timed) {
+        qm_port_flush(r.sequence.timings, timing_bytes);
+    }
+    dsp->counters[QM_DSP_ROUND_TRIPS]++;
+    return status;
+}

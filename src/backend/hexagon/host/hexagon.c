@@ -1,0 +1,126 @@
+#include "backend/hexagon/host/hexagon.h"
+
+#include "runtime/serial_list.h"
+
+#include <stdlib.h>
+
+enum { DEFAULT_TIMEOUT_SECONDS = 60, MOST_VTCM_BYTES = 256 << 20 };
+
+static qm_status describe(qm_device *device, size_t vtcm_bytes) {
+    const qm_device_options *options = &device->options;
+    if (options->queues > 1) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "the DSP has one queue");
+    }
+    const uint32_t workers = options->threads ? options->threads : QM_DSP_WORKERS;
+    QM_TRY(qm_dsp_limits(workers, vtcm_bytes, &device->limits));
+    device->queues_per_group = 1;
+    device->info = (qm_device_info){
+        .description = "Hexagon with HVX. Run under emulation only (QEMU); it does not use HMX",
+        .isa = "hvx",
+        .features = "hvx",
+        .threads = workers,
+        .queues = 1,
+        .packing_bytes = QM_DSP_MEMORY_BYTES, /* weights must be copied anyway */
+        .scratch_bytes = qm_limits_scratch(&device->limits),
+        .least_scratch_bytes = qm_least_scratch(workers),
+        .memory_bytes = QM_DSP_MEMORY_BYTES,
+    };
+    return QM_OK;
+}
+
+static qm_status open_hexagon(qm_device *device) {
+    qm_hexagon *hexagon = calloc(1, sizeof *hexagon);
+    if (hexagon == NULL) {
+        return qm_out_of_memory();
+    }
+    device->state = hexagon;
+    pthread_mutex_init(&hexagon->memory_lock, NULL);
+    pthread_mutex_init(&hexagon->call_lock, NULL);
+
+    const qm_device_options *options = &device->options;
+    const size_t vtcm_bytes = options->scratch_bytes
+                                  ? qm_min(options->scratch_bytes, MOST_VTCM_BYTES)
+                                  : QM_DSP_VTCM_BYTES;
+    QM_TRY(describe(device, vtcm_bytes));
+    qm_dsp_table_fill(&hexagon->table, NULL);
+    for (size_t i = 0; i < QM_DSP_ROWS; i++) {
+        QM_TRY(qm_table_add(&device->table, &hexagon->table.rows[i]));
+    }
+    hexagon->timeout_seconds =
+        options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
+    QM_TRY(qm_link_open(hexagon->timeout_seconds, &hexagon->link));
+    return qm_hexagon_start(hexagon, &device->limits, vtcm_bytes);
+}
+
+static void close_hexagon(qm_device *device) {
+    qm_hexagon *hexagon = device->state;
+    if (hexagon == NULL) {
+        return;
+    }
+    qm_shared_free(hexagon, &hexagon->parcel);
+    qm_shared_free(hexagon, &hexagon->control);
+    qm_link_close(hexagon->link);
+    pthread_mutex_destroy(&hexagon->memory_lock);
+    pthread_mutex_destroy(&hexagon->call_lock);
+    free(hexagon);
+}
+
+static const char *read_counter(qm_device *device, size_t index, uint64_t *value) {
+    static const char *const names[QM_DSP_COUNTERS] = {
+        [QM_DSP_PACKETS] = "packets",
+        [QM_DSP_ROUND_TRIPS] = "round_trips",
+        [QM_DSP_DMA_COPIES] = "dma_copies",
+        [QM_DSP_DMA_COPIES_AHEAD] = "dma_copies_ahead",
+        [QM_DSP_DMA_BYTES] = "dma_bytes",
+        [QM_DSP_VTCM_TOUCHED] = "vtcm_bytes_touched",
+        [QM_DSP_CACHE_BYTES] = "cache_bytes",
+        [QM_DSP_WORKER_PACKETS] = "worker_0_packets",
+        "worker_1_packets",
+        "worker_2_packets",
+        "worker_3_packets",
+        "worker_4_packets",
+        "worker_5_packets",
+        "worker_6_packets",
+        "worker_7_packets",
+    };
+    if (index >= QM_DSP_WORKER_PACKETS + device->info.threads) {
+        return NULL;
+    }
+    *value = atomic_load(&((qm_hexagon *)device->state)->counters[index]);
+    return names[index];
+}
+
+static qm_status create_list(qm_queue *queue, void **list) {
+    qm_serial_list *made = aligned_alloc(_Alignof(qm_serial_list), sizeof *made);
+    const qm_status status =
+        made ? qm_serial_list_start(made, queue, qm_hexagon_run) : qm_out_of_memory();
+    if (status != QM_OK) {
+        free(made);
+        return status;
+    }
+    *list = made;
+    return QM_OK;
+}
+
+static void destroy_list(void *list) {
+    qm_serial_list_stop(list);
+    free(list);
+}
+
+const qm_backend qm_hexagon_backend = {
+    .name = "hexagon-sim",
+    .open = open_hexagon,
+    .close = close_hexagon,
+    .allocate = qm_hexagon_allocate,
+    .load_weights = qm_hexagon_load_weights,
+    .release = qm_hexagon_release,
+    .write = qm_hexagon_write,
+    .read = qm_hexagon_read,
+    .load_module = qm_hexagon_load_module,
+    .counter = read_counter,
+    .list_create = create_list,
+    .list_destroy = destroy_list,
+    .list_append = qm_serial_list_append,
+    .list_finished = qm_serial_list_finished,
+    .list_wait = qm_serial_list_wait,
+};

@@ -1,0 +1,79 @@
+#include "backend/hexagon/table.h"
+
+#include "backend/hexagon/protocol.h"
+
+/* HVX multiplies unsigned codes, so every format's levels are biased to be so. */
+static const struct {
+    qm_type type;
+    qm_activation_format activations;
+} hvx_formats[QM_HVX_FORMATS] = {
+    {QM_TYPE_Q4_0, {.block_size = 32, .group_size = 32, .code_bias = 8}},
+    {QM_TYPE_Q5_0, {.block_size = 32, .group_size = 32, .code_bias = 16}},
+    {QM_TYPE_Q8_0, {.block_size = 32, .group_size = 32, .code_bias = 128}},
+    {QM_TYPE_Q4_K, {.block_size = 256, .group_size = 32, .has_mins = true}},
+    {QM_TYPE_Q6_K, {.block_size = 256, .group_size = 16, .code_bias = 32}},
+    {QM_TYPE_IQ4_NL, {.block_size = 32, .group_size = 32, .code_bias = 128}},
+    {QM_TYPE_MXFP4, {.block_size = 32, .group_size = 32, .code_bias = 128}},
+    {QM_TYPE_TQ3_1S, {.block_size = 32, .rotated = true, .group_size = 16, .code_bias = 128}},
+    {QM_TYPE_TQ4_1S, {.block_size = 32, .rotated = true, .group_size = 16, .code_bias = 128}},
+};
+
+static qm_matmul_code describe_format(size_t index) {
+    const qm_format *format = qm_format_of(hvx_formats[index].type);
+    return (qm_matmul_code){
+        .type = format->type,
+        .lanes = QM_HVX_LANES,
+        .block_size = QM_HVX_CHUNK,
+        .block_bytes = QM_HVX_CHUNK / format->block_size * format->block_bytes,
+        .activations = hvx_formats[index].activations,
+        .activation_bytes = sizeof(qm_hvx_chunk),
+    };
+}
+
+static void name_row(qm_kernel *row, const char *family) {
+    const bool typed = row->type != QM_EVERY_TYPE;
+    __builtin_snprintf(row->name, sizeof row->name, "%s/%s%s%s", family, qm_op_name(row->op),
+                       typed ? "/" : "", typed ? qm_format_of(row->type)->name : "");
+}
+
+void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
+    for (size_t i = 0; i < QM_HVX_FORMATS; i++) {
+        table->matmuls[i] = describe_format(i);
+    }
+    qm_kernel *row = table->rows;
+    for (uint32_t op = 0; op < QM_OP_KINDS; op++, row++) {
+        for (size_t i = 0; qm_op_is_matmul(op) && i < QM_HVX_FORMATS; i++, row++) {
+            const qm_matmul_code *code = &table->matmuls[i];
+            *row = (qm_kernel){.op = op, .type = code->type, .lanes = QM_HVX_LANES};
+            row->activations = code->activations;
+            row->driver = &qm_dma_driver;
+            row->code = code;
+            name_row(row, "hvx");
+        }
+        *row = (qm_kernel){.op = op, .type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT};
+        if (qm_op_is_matmul(op)) {
+            row->slow = true;
+            row->driver = &qm_decoding_driver;
+            name_row(row, "generic");
+        } else if (op == QM_OP_TASK) {
+            name_row(row, "user");
+        } else {
+            row->driver = op == QM_OP_ATTENTION ? &qm_attention_driver : &qm_rows_driver;
+            row->code = vectors;
+            name_row(row, "scalar");
+        }
+    }
+}
+
+qm_status qm_dsp_limits(uint32_t workers, size_t vtcm_bytes, qm_limits *limits) {
+    enum { L1_BYTES = 32 << 10, L2_BYTES = 1 << 20 };
+    if (workers == 0 || workers > QM_DSP_MOST_WORKERS) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "the DSP takes 1 to %d workers", QM_DSP_MOST_WORKERS);
+    }
+    QM_TRY(qm_check_scratch(vtcm_bytes, workers));
+    *limits = (qm_limits){.threads = workers, .l1_bytes = L1_BYTES, .l2_bytes = L2_BYTES};
+    qm_limits_set_scratch(limits, vtcm_bytes);
+    limits->shared_bytes = qm_round_down(limits->shared_bytes, QM_HVX_BYTES);
+    limits->private_bytes = qm_round_down(limits->private_bytes, QM_HVX_BYTES);
+    return QM_OK;
+}

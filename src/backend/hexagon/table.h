@@ -1,0 +1,49 @@
+/* The DSP's kernel table and limits. Both sides compile this: the host to plan, the DSP to check
+ * what the host chose and to run it. Freestanding. */
+#ifndef QM_BACKEND_HEXAGON_TABLE_H
+#define QM_BACKEND_HEXAGON_TABLE_H
+
+#include "plan/table.h"
+#include "stage/matmul_code.h"
+#include "stage/vector_code.h"
+
+enum {
+    QM_HVX_BYTES = 128,
+    QM_HVX_LANES = 32,
+    QM_HVX_CHUNK = 256, /* elements whose products are summed in one fixed point */
+    QM_HVX_FORMATS = 9,
+    QM_DSP_ROWS = 2 * (QM_HVX_FORMATS + 1) + QM_OP_KINDS - 2,
+};
+
+/* What a kernel needs for the activations of one group of weights. */
+typedef struct qm_hvx_group {
+    _Alignas(8) int32_t start; /* of the sum of products: it takes the codes' bias off */
+    uint32_t scale;            /* a Q15 mantissa, above a shift down from the chunk's exponent */
+} qm_hvx_group;
+
+/* One token's activations for one chunk. */
+typedef struct qm_hvx_chunk {
+    union {
+        int8_t codes[QM_HVX_CHUNK];
+        uint64_t octets[QM_HVX_CHUNK / 8];
+    };
+    qm_hvx_group groups[16];
+    union {
+        int16_t sums[8]; /* of groups 0, 2, 1, 3, 4, 6, 5 and 7, for a format with mins */
+        uint32_t sum_pairs[4];
+    };
+    int32_t exponent;
+} qm_hvx_chunk;
+
+typedef struct qm_dsp_table {
+    qm_matmul_code matmuls[QM_HVX_FORMATS]; /* the DSP adds their functions */
+    qm_kernel rows[QM_DSP_ROWS];            /* in the order of a qm_table */
+} qm_dsp_table;
+
+/* The host passes no `vectors`. */
+void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors);
+
+/* Fails for a team or a size of VTCM that the DSP cannot work with. */
+qm_status qm_dsp_limits(uint32_t workers, size_t vtcm_bytes, qm_limits *limits);
+
+#endif
