@@ -306,7 +306,8 @@ static size_t attend_deeply(qm_device *device, float *result) {
 }
 
 /* Returns the device that had 256 KiB. The CPU tells that the bits are no mere zeros. */
-static qm_device *compare_budgets(size_t (*compute)(qm_device *, float *), size_t count) {
+static qm_device *compare_budgets(size_t (*compute)(qm_device *, float *), size_t count,
+                                  float tolerance) {
     qm_device *devices[3] = {open_dsp((qm_device_options){.scratch_bytes = 256 << 10}),
                              open_dsp((qm_device_options){0})};
     assert_ok(qm_device_open("cpu", NULL, &devices[2]));
@@ -319,8 +320,7 @@ static qm_device *compare_budgets(size_t (*compute)(qm_device *, float *), size_
     assert_true(stages[0] > stages[1]);
     assert_memory_equal(results, results + count, count * sizeof *results);
     for (size_t i = 0; i < count; i++) {
-        assert_true(fabsf(results[i] - results[2 * count + i]) <=
-                    1e-4F + 1e-3F * fabsf(results[i]));
+        assert_true(fabsf(results[i] - results[2 * count + i]) <= tolerance);
     }
     assert_in_range(counter(devices[0], "vtcm_bytes_touched"), 16 << 10, 256 << 10);
     free(results);
@@ -331,7 +331,9 @@ static qm_device *compare_budgets(size_t (*compute)(qm_device *, float *), size_
 
 static void a_long_batch_has_the_same_bits_in_little_vtcm(void **state) {
     (void)state;
-    qm_device *device = compare_budgets(multiply_long_batch, (size_t)ROWS * LONG);
+    const float sum_of_magnitudes = DEPTH * 0.25F;
+    qm_device *device =
+        compare_budgets(multiply_long_batch, (size_t)ROWS * LONG, 1e-4F * sum_of_magnitudes);
     assert_int_equal(counter(device, "round_trips"), 1);
     assert_true(counter(device, "dma_copies_ahead") >= counter(device, "dma_copies") / 2);
     assert_true(counter(device, "dma_copies") > 0 && counter(device, "cache_bytes") > 0);
@@ -341,7 +343,7 @@ static void a_long_batch_has_the_same_bits_in_little_vtcm(void **state) {
 
 static void deep_attention_has_the_same_bits_in_little_vtcm(void **state) {
     (void)state;
-    qm_device_close(compare_budgets(attend_deeply, HEAD * HEADS * TOKENS));
+    qm_device_close(compare_budgets(attend_deeply, HEAD * HEADS * TOKENS, 1e-5F));
 }
 
 int main(void) {

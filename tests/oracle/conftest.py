@@ -1,41 +1,12 @@
-"""The real model and the other implementations that qmill is compared with."""
+"""The other implementations that qmill is compared with."""
 
-import functools
 import os
 from pathlib import Path
 
 import pytest
 from support.logits import perplexity_in, run_tool
 from support.text import english
-from support.tools import missing, require_module
-
-DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-@pytest.fixture(scope="session")
-def demo_folder():
-    """The demo model's Hugging Face folder. QMILL_DEMO_FOLDER names a copy to use instead."""
-    if folder := os.environ.get("QMILL_DEMO_FOLDER"):
-        return Path(folder)
-    hub = require_module("huggingface_hub")
-    files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json"]
-    return Path(hub.snapshot_download(DEMO_MODEL, allow_patterns=files))
-
-
-@pytest.fixture(scope="session")
-def demo_model(qmill, demo_folder, tmp_path_factory):
-    """A function from a type, such as "q8_0", to our GGUF of the demo model."""
-    folder = tmp_path_factory.mktemp("demo")
-
-    @functools.cache
-    def quantized(kind):
-        path = folder / f"{kind}.gguf"
-        qmill("quantize", demo_folder, path, kind)
-        return path
-
-    yield quantized
-    for path in folder.iterdir():
-        path.unlink()
+from support.tools import missing
 
 
 @pytest.fixture(scope="session")

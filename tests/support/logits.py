@@ -21,10 +21,22 @@ def run_tool(*command):
     return printed
 
 
-def qmill_logits(qmill, model, ids, *options):
+def qmill_logits(qmill, model, ids, *options, env=None):
     path = model.with_suffix(".logits")
-    qmill("logits", "-m", model, "--ids", ",".join(map(str, ids)), "--out", path, *options)
+    listed = ",".join(map(str, ids))
+    qmill("logits", "-m", model, "--ids", listed, "--out", path, *options, env=env)
     return np.fromfile(path, np.float32).reshape(len(ids), -1)
+
+
+def mean_kl_divergence(wanted, logits):
+    """Of the predictions in `logits` from those in `wanted`, over all positions."""
+
+    def log_softmax(values):
+        values = values.astype(np.float64) - values.max(axis=1, keepdims=True)
+        return values - np.log(np.exp(values).sum(axis=1, keepdims=True))
+
+    p, q = log_softmax(wanted), log_softmax(logits)
+    return (np.exp(p) * (p - q)).sum(axis=1).mean()
 
 
 def llama_cpp_logits(programs, model, text):

@@ -1,0 +1,98 @@
+"""The device hexagon-sim, through the command and the C programs beside this file."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.build import cmake_setting
+from support.logits import mean_kl_divergence, qmill_logits, run_tool
+from support.models import Model, nmse
+from support.text import english, tokenize
+from support.tools import missing
+
+DSP = ["--device", "hexagon-sim"]
+HVX_TYPES = ["q4_0", "q5_0", "q8_0", "q4_k", "q6_k", "iq4_nl", "mxfp4", "tq3_1s", "tq4_1s"]
+SMALL = Model(width=256, ffn_width=256, matrix_type="q8_0")
+
+
+def describe(qmill, **options):
+    devices = json.loads(qmill("devices", "-o", "json", **options))
+    return next(device for device in devices if device["name"] == "hexagon-sim")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def device(qmill):
+    device = describe(qmill)
+    return missing(device["error"]) if device["error"] else device
+
+
+@pytest.mark.parametrize("program", ["test_dsp", "test_dsp_queue"])
+def test_the_c_programs_pass(qmill, program):
+    assert "PASSED" in run_tool(qmill.build / "tests/hexagon" / program)
+
+
+def test_the_device_says_what_it_is_and_what_is_missing(qmill, device):
+    assert "emulation only" in device["description"] and "HMX" in device["description"]
+    assert (device["threads"], device["scratch_bytes"]) == (4, 8 << 20)
+    assert "install qemu-user" in describe(qmill, env={"PATH": "/nowhere"})["error"]
+
+
+def test_every_row_is_entered_and_passes(qmill, device):
+    lines = qmill("check", *DSP, "--timeout", 120).splitlines()
+    entered = {line.split()[1] for line in lines if line.startswith("ok")}
+    assert entered == {row["name"] for row in device["kernels"]} - {"user/task"}
+    assert {f"hvx/{op}/{kind}" for op in ("matmul", "matmul_id") for kind in HVX_TYPES} <= entered
+
+
+def test_the_example_task_runs_unchanged(qmill):
+    examples = qmill.build / "examples"
+    on_dsp = run_tool(examples / "staged", "hexagon-sim", examples / "staged-dsp.so")
+    assert on_dsp.splitlines()[-1] == run_tool(examples / "staged").splitlines()[-1]
+
+
+@pytest.mark.parametrize("shape", [SMALL, replace(SMALL, architecture="qwen3moe", experts=4)])
+def test_logits_match_the_cpus_and_keep_their_bits(qmill, tmp_path, shape):
+    model, ids = shape.write(tmp_path / "model.gguf"), range(1, 12)
+    logits = qmill_logits(qmill, model, ids, *DSP)
+    assert nmse(logits, qmill_logits(qmill, model, ids)) < 1e-3
+    for options in (["-b", 1], ["-b", 5, "-t", 3], ["--scratch", "256K"]):
+        assert np.array_equal(qmill_logits(qmill, model, ids, *DSP, *options), logits)
+
+
+def test_a_format_without_an_hvx_kernel_runs_and_is_reported(qmill, tmp_path):
+    model = replace(SMALL, matrix_type="q4_1").write(tmp_path / "model.gguf")
+    command = ["logits", "-m", model, "--ids", "1,2", "--out", tmp_path / "logits", *DSP]
+    result = qmill.attempt(*command, "--profile")
+    assert result.returncode == 0
+    assert re.search(r"q4_1.*generic/matmul|generic/matmul.*q4_1", result.stderr.decode())
+    assert "q4_1" in qmill.fails(*command, "--strict")
+
+
+def test_a_model_beyond_the_address_space_is_refused(qmill, tmp_path):
+    model = replace(SMALL, context=1 << 23).write(tmp_path / "model.gguf")
+    assert "32-bit" in qmill.fails("bench", "-m", model, "-p", 0, "-d", 1 << 22, *DSP)
+
+
+def test_the_demo_model_answers(qmill, demo_model):
+    question = ["-sys", "", "-p", "What is the capital of France?", "-n", 8, "--temp", 0]
+    assert "Paris" in qmill("run", "-m", demo_model("q4_k_m"), *question, *DSP, "--strict")
+
+
+def test_the_demo_model_diverges_little_more_than_on_the_cpu(qmill, demo_model):
+    model = demo_model("q4_k_m")
+    ids = tokenize(qmill, model, english()[:4000])[:256]
+    exact = qmill_logits(qmill, model, ids, env={"QMILL_SKIP_KERNELS": "/stream,/panel"})
+    on_cpu = mean_kl_divergence(exact, qmill_logits(qmill, model, ids))
+    on_dsp = mean_kl_divergence(exact, qmill_logits(qmill, model, ids, *DSP))
+    print(f"KL divergence from float activations: CPU {on_cpu:.5f}, DSP {on_dsp:.5f}")
+    assert len(ids) == 256 and 0 < on_dsp <= 1.5 * on_cpu
+
+
+@pytest.mark.parametrize(("arch", "flags"), [("v73", "0x73"), ("v75", "0x75"), ("v79", "0x79")])
+def test_images_build_for_devices(qmill, arch, flags):
+    if cmake_setting(qmill.build, "QMILL_HEXAGON_DEVICES") != "ON":
+        missing("the images for devices are not built; 'make hexagon' does it")
+    image = qmill.build / "hexagon" / f"{arch}.elf"
+    assert f"Flags: {flags}" in " ".join(run_tool("readelf", "-h", image).split())

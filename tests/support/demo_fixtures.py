@@ -1,0 +1,37 @@
+"""The real model of `make demo`."""
+
+import functools
+import os
+from pathlib import Path
+
+import pytest
+
+from support.tools import require_module
+
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def demo_folder():
+    """The demo model's Hugging Face folder. QMILL_DEMO_FOLDER names a copy to use instead."""
+    if folder := os.environ.get("QMILL_DEMO_FOLDER"):
+        return Path(folder)
+    hub = require_module("huggingface_hub")
+    files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json"]
+    return Path(hub.snapshot_download(DEMO_MODEL, allow_patterns=files))
+
+
+@pytest.fixture(scope="session")
+def demo_model(qmill, demo_folder, tmp_path_factory):
+    """A function from a type, such as "q8_0", to our GGUF of the demo model."""
+    folder = tmp_path_factory.mktemp("demo")
+
+    @functools.cache
+    def quantized(kind):
+        path = folder / f"{kind}.gguf"
+        qmill("quantize", demo_folder, path, kind)
+        return path
+
+    yield quantized
+    for path in folder.iterdir():
+        path.unlink()
