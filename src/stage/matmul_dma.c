@@ -15,10 +15,13 @@ typedef struct route {
 } route;
 
 /* One spare vector lets a short field go before the first aligned word. */
+static size_t buffer_bytes(size_t blocks, size_t block_bytes, size_t lanes) {
+    return blocks * qm_arrival_stride(block_bytes, lanes) + 4 * lanes;
+}
+
 size_t qm_arrival_bytes(const qm_matmul_code *code, size_t depth) {
     const qm_format *format = qm_format_of(code->type);
-    return depth / format->block_size * qm_arrival_stride(format->block_bytes, code->lanes) +
-           4 * code->lanes;
+    return buffer_bytes(depth / format->block_size, format->block_bytes, code->lanes);
 }
 
 static route route_of(const qm_matmul_tile *tile) {
@@ -26,15 +29,17 @@ static route route_of(const qm_matmul_tile *tile) {
     const qm_packing packing = {tile->code->lanes, format->block_size, format->block_bytes};
     const size_t short_bytes = qm_block_words_at(packing.block_size, packing.block_bytes);
     uint8_t *buffer = tile->bundles + (4 - short_bytes) * packing.lanes;
+    const size_t piece_blocks = tile->pass_depth / packing.block_size;
     return (route){
         .tile = tile,
         .packing = packing,
         .row_bytes = (size_t)tile->weights->shape[0] / packing.block_size * packing.block_bytes,
         .first_block = tile->first_element / packing.block_size,
         .blocks = tile->elements / packing.block_size,
-        .piece_blocks = tile->pass_depth / packing.block_size,
+        .piece_blocks = piece_blocks,
         .stride = qm_arrival_stride(packing.block_bytes, packing.lanes),
-        .buffers = {buffer, buffer + qm_arrival_bytes(tile->code, tile->pass_depth)},
+        .buffers = {buffer,
+                    buffer + buffer_bytes(piece_blocks, packing.block_bytes, packing.lanes)},
     };
 }
 

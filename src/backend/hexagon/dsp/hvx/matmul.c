@@ -144,6 +144,7 @@ INLINE void total_small_blocks(format f, const chunk *c, const qm_hvx_chunk *con
         }
         return;
     }
+#pragma clang loop unroll_count(2)
     for (size_t b = 0; b < c->block_count; b++) {
         add_small_block(f, c, b, x, tokens, totals);
     }
