@@ -95,6 +95,12 @@ qmill_embed(qmill-core qm_dsp_image ${dsp_image})
 
 if(QMILL_HEXAGON_DEVICES)
   foreach(arch v73 v75 v79)
+    execute_process(COMMAND ${QMILL_HEXAGON_CC} ${hexagon_flags} -m${arch} -fsyntax-only -xc -
+                    INPUT_FILE /dev/null RESULT_VARIABLE unknown ERROR_QUIET)
+    if(unknown)
+      message(WARNING "No image for Hexagon ${arch}: ${QMILL_HEXAGON_CC} cannot build one")
+      continue()
+    endif()
     qmill_add_dsp_image(${arch} ${arch} ${arch})
     add_custom_target(hexagon-${arch} ALL DEPENDS ${PROJECT_BINARY_DIR}/hexagon/${arch}.elf)
   endforeach()

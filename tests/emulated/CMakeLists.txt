@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.21)
 project(qmill-emulated C)
 
 option(VNNI_MODEL "Model AVX-VNNI and AVX-512" OFF)
+set(QMILL_HEXAGON OFF)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 add_subdirectory(${root} qmill EXCLUDE_FROM_ALL)
 

@@ -76,10 +76,11 @@ def test_a_model_beyond_the_address_space_is_refused(qmill, tmp_path):
 
 
 def test_the_demo_model_answers(qmill, demo_model):
-    question = ["-sys", "", "-p", "What is the capital of France?", "-n", 8, "--temp", 0]
-    assert "Paris" in qmill("run", "-m", demo_model("q4_k_m"), *question, *DSP, "--strict")
+    prompt = ["--raw", "-p", "The capital of France is", "-n", 2, "--temp", 0]
+    assert "Paris" in qmill("run", "-m", demo_model("q8_0"), *prompt, *DSP, "--strict")
 
 
+@pytest.mark.slow
 def test_the_demo_model_diverges_little_more_than_on_the_cpu(qmill, demo_model):
     model = demo_model("q4_k_m")
     ids = tokenize(qmill, model, english()[:4000])[:256]

@@ -102,14 +102,35 @@ typedef struct engine {
 
 static engine engines[QM_DSP_MOST_WORKERS];
 
+/* QEMU stores a vector byte by byte, so emulation is several times faster by scalar words. These
+ * return how many bytes they could do so. */
+static size_t copy_words(volatile uint64_t *to, const uint64_t *from, size_t bytes) {
+    const size_t words = ((uintptr_t)to | (uintptr_t)from) % sizeof *to ? 0 : bytes / sizeof *to;
+#pragma clang loop unroll_count(8)
+    for (size_t i = 0; i < words; i++) {
+        to[i] = from[i];
+    }
+    return words * sizeof *to;
+}
+
+static size_t poison_words(volatile uint64_t *to, size_t bytes) {
+    const size_t words = (uintptr_t)to % sizeof *to ? 0 : bytes / sizeof *to;
+#pragma clang loop unroll_count(8)
+    for (size_t i = 0; i < words; i++) {
+        to[i] = POISON * (UINT64_MAX / 0xFF);
+    }
+    return words * sizeof *to;
+}
+
 /* Not inlined, so that their packets can be told apart. */
 __attribute__((noinline)) static void finish_up_to(engine *e, uint32_t ticket) {
     while (e->done != e->started && (int32_t)(ticket - e->done) > 0) {
         const qm_copy_2d *copy = &e->pending[++e->done % MOST_PENDING];
         for (size_t row = 0; row < copy->rows; row++) {
-            __builtin_memcpy((uint8_t *)copy->to + row * copy->to_stride,
-                             (const uint8_t *)copy->from + row * copy->from_stride,
-                             copy->row_bytes);
+            uint8_t *to = (uint8_t *)copy->to + row * copy->to_stride;
+            const uint8_t *from = (const uint8_t *)copy->from + row * copy->from_stride;
+            const size_t done = copy_words((void *)to, (const void *)from, copy->row_bytes);
+            __builtin_memcpy(to + done, from + done, copy->row_bytes - done);
         }
     }
 }
@@ -124,7 +145,9 @@ __attribute__((noinline)) static void start(engine *e, uint32_t ticket, const qm
     e->bytes += (uint64_t)copy->rows * copy->row_bytes;
     e->pending[++e->started % MOST_PENDING] = *copy;
     for (size_t row = 0; row < copy->rows; row++) {
-        __builtin_memset((uint8_t *)copy->to + row * copy->to_stride, POISON, copy->row_bytes);
+        uint8_t *to = (uint8_t *)copy->to + row * copy->to_stride;
+        const size_t done = poison_words((void *)to, copy->row_bytes);
+        __builtin_memset(to + done, POISON, copy->row_bytes - done);
     }
 }
 
