@@ -254,7 +254,7 @@ static float *random_floats(size_t count, uint64_t seed) {
 
 static qm_tensor random_tensor(qm_device *device, qm_type type, size_t columns, size_t rows) {
     float *values = random_floats(columns * rows, columns + rows);
-    uint8_t *bytes = malloc(columns * rows * sizeof *values);
+    void *bytes = malloc(columns * rows * sizeof *values);
     assert_ok(qm_encode_row(type, values, columns * rows, bytes));
     qm_tensor tensor;
     if (qm_type_block_size(type) == 1) {
