@@ -15,6 +15,7 @@ endif()
 
 include(cmake/settings.cmake)
 include(cmake/core.cmake)
+include(cmake/compiler.cmake)
 if(QMILL_TOOLS)
   include(cmake/tools.cmake)
   include(cmake/plugin.cmake)

@@ -2,6 +2,7 @@
 #ifndef QMILL_QMILL_H
 #define QMILL_QMILL_H
 
+#include <qmill/compiler.h>
 #include <qmill/device.h>
 #include <qmill/format.h>
 #include <qmill/gguf.h>

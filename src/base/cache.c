@@ -1,6 +1,7 @@
 #include "base/cache.h"
 
 #include "base/common.h"
+#include "base/input_file.h"
 #include "base/output_file.h"
 
 #include <errno.h>
@@ -90,35 +91,13 @@ qm_status qm_cache_find(qm_cache_key key, const char *suffix, qm_cache_entry *en
 }
 
 qm_status qm_cache_read(const qm_cache_entry *entry, void **data, size_t *bytes) {
-    FILE *file = fopen(entry->path, "rbe");
-    if (file == NULL) {
-        return QM_FAIL(QM_ERR_IO, "cannot read %s: %s", entry->path, strerror(errno));
-    }
-    struct stat found;
-    const size_t size = fstat(fileno(file), &found) == 0 ? (size_t)found.st_size : 0;
-    char *contents = calloc(size + 1, 1);
-    const bool whole = contents != NULL && fread(contents, 1, size, file) == size;
-    fclose(file);
-    if (contents == NULL) {
-        return qm_out_of_memory();
-    }
-    if (!whole) {
-        free(contents);
-        return QM_FAIL(QM_ERR_IO, "cannot read all of %s", entry->path);
-    }
-    *data = contents;
-    *bytes = size;
-    return QM_OK;
+    return qm_read_file(entry->path, data, bytes);
 }
 
 qm_status qm_cache_write(qm_cache_entry *entry, const void *data, size_t bytes) {
-    qm_output_file *file = NULL;
-    QM_TRY(qm_output_file_open(entry->path, &file));
-    (void)qm_output_file_write(file, data, bytes); /* the finish repeats its failure */
-    const qm_status status = qm_output_file_finish(file);
-    qm_output_file_close(file);
-    entry->present |= status == QM_OK;
-    return status;
+    QM_TRY(qm_output_file_save(entry->path, data, bytes));
+    entry->present = true;
+    return QM_OK;
 }
 
 qm_status qm_cache_draft(const qm_cache_entry *entry, qm_cache_entry *draft) {

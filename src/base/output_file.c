@@ -147,3 +147,12 @@ void qm_output_file_close(qm_output_file *file) {
     }
     free(file);
 }
+
+qm_status qm_output_file_save(const char *path, const void *data, size_t bytes) {
+    qm_output_file *file = NULL;
+    QM_TRY(qm_output_file_open(path, &file));
+    qm_output_file_write(file, data, bytes);
+    const qm_status status = qm_output_file_finish(file);
+    qm_output_file_close(file);
+    return status;
+}

@@ -18,4 +18,7 @@ qm_status qm_output_file_finish(qm_output_file *file);
 /* Frees the file, and removes what was written unless it was finished. Takes NULL. */
 void qm_output_file_close(qm_output_file *file);
 
+/* All of the above, for contents that are at hand. */
+qm_status qm_output_file_save(const char *path, const void *data, size_t bytes);
+
 #endif

@@ -1,9 +1,9 @@
 /* qmill exec: starts a llama.cpp tool with the plugin. */
 #include "base/common.h"
+#include "base/subprocess.h"
 #include "base/system.h"
 #include "cli/args.h"
 #include "cli/console.h"
-#include "cli/subprocess.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -56,8 +56,8 @@ static qm_status name_device(const char *tool) {
     if (strncmp(slash ? slash + 1 : tool, "llama-", strlen("llama-")) != 0) {
         return QM_OK;
     }
-    static cli_subprocess listing;
-    QM_TRY(cli_subprocess_run((const char *const[]){tool, "--list-devices", NULL}, &listing));
+    static qm_subprocess listing;
+    QM_TRY(qm_subprocess_run((const char *const[]){tool, "--list-devices", NULL}, &listing));
     const char *refusal = strstr(listing.complaints, "qmill: not in use: ");
     if (strstr(listing.output, " QMILL: ") != NULL) {
         setenv(DEVICE_VARIABLE, "QMILL", true);

@@ -17,10 +17,13 @@ extern const cli_command cli_exec;
 extern const cli_command cli_devices;
 extern const cli_command cli_explain;
 extern const cli_command cli_check;
+extern const cli_command cli_compile;
+extern const cli_command cli_opt;
 
 static const cli_command *const commands[] = {
-    &cli_run,        &cli_exec,  &cli_quantize, &cli_inspect, &cli_tokenize, &cli_logits,
-    &cli_perplexity, &cli_bench, &cli_devices,  &cli_explain, &cli_check,
+    &cli_run,    &cli_exec,       &cli_quantize, &cli_inspect, &cli_tokenize,
+    &cli_logits, &cli_perplexity, &cli_bench,    &cli_devices, &cli_explain,
+    &cli_check,  &cli_compile,    &cli_opt,
 };
 
 static void print_usage(FILE *stream) {

@@ -4,6 +4,7 @@
 
 #include "base/common.h"
 #include "format/format.h"
+#include "op/grid.h"
 
 #include <qmill/op.h>
 
@@ -28,7 +29,11 @@ typedef struct qm_op_desc {
     uint32_t argument_bytes;
     qm_operand out;
     qm_operand in[QM_OP_INPUTS];
-    _Alignas(16) uint8_t arguments[QM_TASK_MAX_ARGUMENT_BYTES];
+    uint32_t is_grid; /* the task is a compiled kernel, and has no operands */
+    union {
+        _Alignas(16) uint8_t arguments[QM_TASK_MAX_ARGUMENT_BYTES];
+        qm_grid grid;
+    };
 } qm_op_desc;
 
 /* An op with the addresses of its operands on the device that runs it. */

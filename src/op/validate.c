@@ -246,7 +246,25 @@ static bool rows_are_apart(const qm_operand *operand) {
     return true;
 }
 
+qm_status qm_validate_grid(const qm_grid *grid, const qm_region *regions, size_t region_count) {
+    uint64_t instances = 1;
+    for (size_t axis = 0; axis < QM_COUNT(grid->size); axis++) {
+        instances *= grid->size[axis];
+        QM_TRY(require(instances <= INT32_MAX, "the grid has over 2^31 - 1 instances"));
+    }
+    QM_TRY(require(grid->parameters <= QM_MAX_PARAMETERS, "the kernel has too many parameters"));
+    for (uint32_t i = 0; i < grid->parameters + QM_GRID_EXTRAS; i++) {
+        const uint8_t buffer = grid->buffers[i];
+        if (buffer != QM_NO_BUFFER &&
+            (buffer >= region_count || grid->values[i] > regions[buffer].bytes)) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "argument %u points outside its buffer", i);
+        }
+    }
+    return QM_OK;
+}
+
 qm_status qm_validate_memory(const qm_op_desc *op, const qm_region *regions, size_t region_count) {
+    QM_TRY(op->is_grid ? qm_validate_grid(&op->grid, regions, region_count) : QM_OK);
     static const parameter task_operand = {"an operand", ANY_TYPE, ""};
     const signature *wanted = op->kind == QM_OP_TASK ? NULL : &signatures[op->kind];
     QM_TRY(check_bounds(&op->out, wanted ? &wanted->out : &task_operand, regions, region_count));

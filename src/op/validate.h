@@ -12,4 +12,7 @@ qm_status qm_validate_op(const qm_op_desc *op);
 /* Checks that a valid op stays inside its buffers, and writes only where it may. */
 qm_status qm_validate_memory(const qm_op_desc *op, const qm_region *regions, size_t region_count);
 
+/* The same for the launch of a compiled kernel. */
+qm_status qm_validate_grid(const qm_grid *grid, const qm_region *regions, size_t region_count);
+
 #endif

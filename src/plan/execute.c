@@ -1,5 +1,7 @@
 #include "plan/execute.h"
 
+#include "stage/grid.h"
+
 bool qm_sequence_is_solo(const qm_sequence *sequence) {
     for (size_t i = 0; i < sequence->count; i++) {
         if (!sequence->steps[i].tiling.solo) {
@@ -24,8 +26,12 @@ void qm_step_count_launch(const qm_step *step) {
     }
 }
 
-static qm_status run_user_task(qm_worker *worker, const qm_step *step, const qm_bound_op *op) {
+static qm_status run_user_task(qm_worker *worker, const qm_step *step, const qm_bound_op *op,
+                               const qm_region *regions) {
     QM_TRY(qm_phase_begin(worker, false));
+    if (step->op.is_grid) {
+        return qm_grid_run(worker, step->task, &step->op.grid, regions);
+    }
     worker->inputs = op->in;
     worker->output = op->out;
     return step->task(worker, step->op.arguments);
@@ -34,7 +40,7 @@ static qm_status run_user_task(qm_worker *worker, const qm_step *step, const qm_
 static qm_status run_step(qm_worker *worker, const qm_step *step, const qm_region *regions) {
     const qm_launch launch = {qm_op_bind(&step->op, regions), step->kernel->code, &step->tiling};
     if (step->op.kind == QM_OP_TASK) {
-        return run_user_task(worker, step, &launch.op);
+        return run_user_task(worker, step, &launch.op, regions);
     }
     if (qm_operand_elements(&step->op.out) == 0) {
         return QM_OK;

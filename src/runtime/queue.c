@@ -44,6 +44,17 @@ static qm_status create_list(qm_queue *queue) {
     return queue->device->backend->list_create(queue, &queue->list);
 }
 
+/* Most ops have few of the buffers for which there is room. */
+static const qm_lone_op *copy_op(qm_lone_op *to, const qm_lone_op *from) {
+    to->step = from->step;
+    to->buffer_count = from->buffer_count;
+    for (size_t i = 0; i < from->buffer_count; i++) {
+        to->buffers[i] = from->buffers[i];
+        to->regions[i] = from->regions[i];
+    }
+    return to;
+}
+
 static void hold_references(const qm_command *command) {
     command->stream->users++;
     if (command->program != NULL) {
@@ -131,7 +142,7 @@ static qm_status append(qm_queue *queue, const qm_command *given, bool awaited) 
     qm_command *command = &queue->commands[number % QM_QUEUE_DEPTH];
     *command = *given;
     if (given->op != NULL) {
-        command->op = memcpy(&queue->ops[number % QM_QUEUE_DEPTH], given->op, sizeof *given->op);
+        command->op = copy_op(&queue->ops[number % QM_QUEUE_DEPTH], given->op);
     }
     if (given->kind == QM_COMMAND_RECORD) {
         given->mark->queue = queue;

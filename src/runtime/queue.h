@@ -29,8 +29,8 @@ struct qm_stream { /* NOLINT(clang-analyzer-optin.performance.Padding) */
 typedef struct qm_lone_op {
     qm_step step;
     size_t buffer_count;
-    qm_buffer *buffers[QM_OP_OPERANDS];
-    qm_region regions[QM_OP_OPERANDS];
+    qm_buffer *buffers[QM_GRID_ARGUMENTS];
+    qm_region regions[QM_GRID_ARGUMENTS];
 } qm_lone_op;
 
 typedef enum qm_command_kind {

@@ -1,6 +1,6 @@
 #include "op/validate.h"
-#include "runtime/module.h"
-#include "runtime/program.h"
+#include "runtime/launch.h"
+#include "runtime/queue.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -126,6 +126,32 @@ qm_status qm_step_make(qm_device *device, const qm_limits *limits, const qm_op *
     QM_TRY(qm_read_sized(&ours, sizeof ours, op, "qm_op"));
     memset(step, 0, sizeof *step);
     const qm_status status = make(device, limits, &ours, bindings, step);
+    return status == QM_OK ? QM_OK : qm_step_fail(step, status);
+}
+
+static qm_status describe_grid(const qm_queue *queue, const qm_grid_launch *launch,
+                               qm_bindings *bindings, qm_grid *grid) {
+    *grid = launch->grid;
+    for (uint32_t i = 0; i < grid->parameters + QM_GRID_EXTRAS; i++) {
+        qm_buffer *buffer = launch->buffers[i];
+        if (buffer != NULL && (buffer->device != queue->device || buffer->packed.lanes != 0)) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "argument %u is packed weights or another device's", i);
+        }
+        grid->buffers[i] = buffer ? (uint8_t)bind(bindings, buffer) : QM_NO_BUFFER;
+    }
+    /* Queues run side by side, so each has its own part of the workspace. */
+    grid->values[grid->parameters + QM_GRID_WORKSPACE] =
+        qm_grid_workspace_bytes(&grid->needs) * queue->device->limits.threads * queue->position;
+    return qm_validate_grid(grid, bindings->regions, bindings->count);
+}
+
+qm_status qm_step_make_grid(const qm_queue *queue, const qm_grid_launch *launch,
+                            qm_bindings *bindings, qm_step *step) {
+    const qm_op op = {sizeof op, QM_OP_TASK, .label = launch->label, .module = launch->module};
+    QM_TRY(qm_step_make(queue->device, &queue->device->limits, &op, bindings, step));
+    step->op.is_grid = true;
+    step->tiling.solo = qm_grid_is_solo(&launch->grid);
+    const qm_status status = describe_grid(queue, launch, bindings, &step->op.grid);
     return status == QM_OK ? QM_OK : qm_step_fail(step, status);
 }
 

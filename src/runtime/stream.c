@@ -1,3 +1,4 @@
+#include "runtime/launch.h"
 #include "runtime/queue.h"
 
 #include <stdlib.h>
@@ -144,4 +145,26 @@ qm_status qm_op_run(qm_device *device, const qm_op *op) {
 qm_status qm_program_run(qm_program *program) {
     QM_TRY(qm_check_pointer(program, "program"));
     return run_now(program->device, NULL, program);
+}
+
+static qm_status submit_grid(qm_stream *stream, const qm_grid_launch *launch, bool awaited) {
+    qm_lone_op lone;
+    qm_bindings bindings = {.buffers = lone.buffers, .regions = lone.regions};
+    QM_TRY(qm_step_make_grid(stream->queue, launch, &bindings, &lone.step));
+    lone.buffer_count = bindings.count;
+    return submit_work(&(qm_command){.kind = QM_COMMAND_OP, .stream = stream, .op = &lone},
+                       awaited);
+}
+
+qm_status qm_stream_submit_grid(qm_stream *stream, const qm_grid_launch *launch) {
+    if (stream != NULL) {
+        QM_TRY(qm_stream_check(stream));
+        return submit_grid(stream, launch, false);
+    }
+    QM_TRY(qm_device_check(launch->module->device));
+    QM_TRY(qm_check_may_wait());
+    qm_stream own;
+    init_stream(&own, launch->module->device, 0);
+    QM_TRY(submit_grid(&own, launch, true));
+    return qm_stream_synchronize(&own);
 }

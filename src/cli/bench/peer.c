@@ -1,6 +1,6 @@
 #include "base/common.h"
+#include "base/subprocess.h"
 #include "cli/bench/trial.h"
-#include "cli/subprocess.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@ struct cli_peer {
     size_t word_count;
     char numbers[ADDED_WORDS][24];
     bool depth_by_gp; /* ik_llama.cpp has "-gp DEPTH,TOKENS" in place of "-d DEPTH" */
-    cli_subprocess run;
+    qm_subprocess run;
     char text[]; /* the words */
 };
 
@@ -43,7 +43,7 @@ static qm_status split_words(cli_peer *peer, const char *command) {
 
 static qm_status execute(cli_peer *peer) {
     peer->words[peer->word_count] = NULL;
-    return cli_subprocess_run(peer->words, &peer->run);
+    return qm_subprocess_run(peer->words, &peer->run);
 }
 
 static qm_status ask_for_help(cli_peer *peer) {

@@ -45,6 +45,7 @@ static qm_status find_code(qm_dsp *dsp, uint32_t kernel, qm_step *step) {
             return QM_FAIL(QM_ERR_ARGUMENT, "the DSP has no module %u", step->module);
         }
         step->task = dsp->modules[step->module - 1];
+        step->tiling.solo = op->is_grid && qm_grid_is_solo(&op->grid);
     }
     return QM_OK;
 }
@@ -107,8 +108,19 @@ static void apply_to_operand(cache_fn apply, const qm_operand *operand, const qm
     }
 }
 
+/* A compiled kernel may read and write any part of its buffers. */
+static void apply_to_grid(cache_fn apply, const qm_op_desc *op, const qm_region *regions) {
+    for (uint32_t i = 0; op->is_grid && i < op->grid.parameters + QM_GRID_EXTRAS; i++) {
+        if (op->grid.buffers[i] != QM_NO_BUFFER) {
+            const qm_region *region = &regions[op->grid.buffers[i]];
+            apply(region->address, region->bytes);
+        }
+    }
+}
+
 static void invalidate_operands(const qm_sequence *sequence) {
     for (const qm_step *step = sequence->steps; step < sequence->steps + sequence->count; step++) {
+        apply_to_grid(qm_port_invalidate, &step->op, sequence->regions);
         apply_to_operand(qm_port_invalidate, &step->op.out, sequence->regions);
         for (size_t i = 0; i < QM_OP_INPUTS; i++) {
             apply_to_operand(qm_port_invalidate, &step->op.in[i], sequence->regions);
@@ -118,6 +130,7 @@ static void invalidate_operands(const qm_sequence *sequence) {
 
 static void flush_outputs(const qm_sequence *sequence) {
     for (const qm_step *step = sequence->steps; step < sequence->steps + sequence->count; step++) {
+        apply_to_grid(qm_port_flush, &step->op, sequence->regions);
         apply_to_operand(qm_port_flush, &step->op.out, sequence->regions);
     }
 }

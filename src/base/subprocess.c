@@ -1,4 +1,4 @@
-#include "cli/subprocess.h"
+#include "base/subprocess.h"
 
 #include "base/common.h"
 
@@ -12,15 +12,15 @@
 
 extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it */
 
-static void read_back(FILE *file, char text[CLI_KEPT_OUTPUT]) {
-    if (fseek(file, 1 - CLI_KEPT_OUTPUT, SEEK_END) != 0) {
+static void read_back(FILE *file, char text[QM_KEPT_OUTPUT]) {
+    if (fseek(file, 1 - QM_KEPT_OUTPUT, SEEK_END) != 0) {
         rewind(file);
     }
-    text[fread(text, 1, CLI_KEPT_OUTPUT - 1, file)] = '\0';
+    text[fread(text, 1, QM_KEPT_OUTPUT - 1, file)] = '\0';
 }
 
 static qm_status spawn_and_wait(const char *const *words, FILE *output, FILE *complaints,
-                                cli_subprocess *result) {
+                                qm_subprocess *result) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -41,7 +41,7 @@ static qm_status spawn_and_wait(const char *const *words, FILE *output, FILE *co
     return QM_OK;
 }
 
-qm_status cli_subprocess_run(const char *const *words, cli_subprocess *result) {
+qm_status qm_subprocess_run(const char *const *words, qm_subprocess *result) {
     FILE *output = tmpfile();
     FILE *complaints = output ? tmpfile() : NULL;
     const qm_status status =

@@ -1,0 +1,166 @@
+"""Times the kernels of examples/kernels.py beside eager PyTorch, and with each pass off.
+
+    python bench/triton_kernels.py [--threads N] [--no-passes] [NAME...]
+
+Both sides take torch tensors, allocate their result, and have the same threads. Each figure is the
+median of rounds that alternate between them, and includes the cost of the call from Python.
+"""
+
+import argparse
+import ctypes
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as functional
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path += [str(ROOT / "examples"), str(ROOT / "integrations/python")]
+if (ROOT / "build/libqmill.so").exists():
+    os.environ.setdefault("QMILL_LIBRARY", str(ROOT / "build/libqmill.so"))
+
+import kernels  # noqa: E402
+import qmill.triton  # noqa: E402
+
+ROUNDS = 7
+ROUND_SECONDS = 0.04
+REST_SECONDS = 0.02  # for the other side's workers to stop spinning
+
+
+class Case(NamedTuple):
+    kernel: Callable[..., Any]
+    eager: Callable[..., torch.Tensor]
+    shapes: list[tuple[int, ...]]
+
+
+def eager_rope(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
+    (first, second), cos, sin = x.chunk(2, -1), cos[:, None], sin[:, None]
+    return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)
+
+
+def eager_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    return functional.scaled_dot_product_attention(q[None], k[None], v[None])[0]
+
+
+def eager_rms_norm(x: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
+    return functional.rms_norm(x, gain.shape, gain, 1e-5)
+
+
+def eager_layer_norm(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    return functional.layer_norm(x, gain.shape, gain, bias)
+
+
+ROWS, ROW = (1024, 2048), (2048,)
+MEMORY_BOUND = {
+    "add": Case(kernels.add, torch.add, [ROWS, ROWS]),
+    "gelu": Case(kernels.gelu, functional.gelu, [ROWS]),
+    "silu": Case(kernels.silu, functional.silu, [ROWS]),
+    "rope": Case(kernels.rope, eager_rope, [(1024, 16, 128), (1024, 64), (1024, 64)]),
+    "rms_norm": Case(kernels.rms_norm, eager_rms_norm, [ROWS, ROW]),
+    "layer_norm": Case(kernels.layer_norm, eager_layer_norm, [ROWS, ROW, ROW]),
+    "softmax": Case(kernels.softmax, lambda x: x.softmax(-1), [ROWS]),
+    "online_softmax": Case(kernels.online_softmax, lambda x: x.softmax(-1), [ROWS]),
+}
+CASES = MEMORY_BOUND | {
+    "matmul": Case(kernels.matmul, torch.matmul, [(1024, 1024)] * 2),
+    "attention": Case(kernels.attention, eager_attention, [(8, 1024, 64)] * 3),
+}
+BY_PASS = {
+    "softmax": CASES["softmax"],
+    "softmax, one tile": CASES["softmax"]._replace(shapes=[(1, 1 << 20)]),
+    "rope": CASES["rope"],
+    "matmul 512³": CASES["matmul"]._replace(shapes=[(512, 512)] * 2),
+}
+PASSES = "simplify pointers fuse dot maths hoist tile thread vectorize masks strides allocate"
+
+
+def median_seconds(calls: list[Callable[[], Any]], rounds: int) -> list[float]:
+    medians: list[list[float]] = [[] for _ in calls]
+    for _ in range(rounds):
+        for call, results in zip(calls, medians, strict=True):
+            time.sleep(REST_SECONDS)
+            call()
+            times: list[float] = []
+            while sum(times) < ROUND_SECONDS:
+                start = time.perf_counter()
+                call()
+                times.append(time.perf_counter() - start)
+            results.append(statistics.median(times))
+    return [statistics.median(results) for results in medians]
+
+
+def checked_call(case: Case, inputs: list[torch.Tensor], **options: Any) -> Callable[[], Any]:
+    def call() -> torch.Tensor:
+        out = torch.empty_like(inputs[0])
+        case.kernel(*inputs, out, qmill_threads=torch.get_num_threads(), **options)
+        return out
+
+    torch.testing.assert_close(call(), case.eager(*inputs), rtol=1e-4, atol=2e-4)
+    return call
+
+
+def compare(case: Case) -> list[float]:
+    inputs = [torch.randn(shape) for shape in case.shapes]
+    return median_seconds([lambda: case.eager(*inputs), checked_call(case, inputs)], ROUNDS)
+
+
+def print_comparison(names: list[str]) -> None:
+    print("| Kernel | f32 shape | PyTorch ms | qmill ms | Speed |\n|---|---|--:|--:|--:|")
+    speeds = {}
+    for name in names:
+        theirs, ours = compare(CASES[name])
+        speeds[name] = theirs / ours
+        shape = "×".join(map(str, CASES[name].shapes[0]))
+        print(
+            f"| {name} | {shape} | {theirs * 1e3:.3f} | {ours * 1e3:.3f} | {theirs / ours:.2f}× |"
+        )
+    if MEMORY_BOUND.keys() <= speeds.keys():
+        mean = statistics.geometric_mean(speeds[name] for name in MEMORY_BOUND)
+        print(f"\nThe geometric mean of the first {len(MEMORY_BOUND)} is {mean:.2f}×.")
+
+
+def print_passes() -> None:
+    columns = []
+    for case in BY_PASS.values():
+        inputs = [torch.randn(shape) for shape in case.shapes]
+        calls = [checked_call(case, inputs, qmill_skip=name) for name in ["", *PASSES.split()]]
+        usual, *others = median_seconds(calls, 3)
+        columns.append([f"{seconds / usual:.1f}×" for seconds in others])
+    print(f"\n| Time without | {' | '.join(BY_PASS)} |\n|---|{'--:|' * len(BY_PASS)}")
+    for row in zip(PASSES.split(), *columns, strict=True):
+        print(f"| {' | '.join(row)} |")
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc returns results to the system at whim, and page faults swamp either side."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 32 << 20)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CASES))
+    parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--no-passes", action="store_true", help="leave out the table of passes")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - CASES.keys():
+        parser.error(f"there is no kernel {min(unknown)!r}")
+    keep_freed_memory()
+    device = qmill.triton.open_device(threads=arguments.threads)
+    torch.set_num_threads(device.threads)
+    torch.manual_seed(0)
+    print(f"PyTorch {torch.__version__}, {device.threads} threads, {device.isa}.\n")
+    print_comparison(arguments.names or list(CASES))
+    if not arguments.no_passes:
+        print_passes()
+
+
+if __name__ == "__main__":
+    main()

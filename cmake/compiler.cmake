@@ -1,0 +1,16 @@
+# The Triton compiler, which is part of libqmill. It copies the prelude into every kernel.
+
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/compiler/*.c)
+target_sources(qmill-core PRIVATE ${compiler_sources})
+
+qmill_embed(qmill-core ir_prelude_abi ${PROJECT_SOURCE_DIR}/src/op/kernel_abi.h)
+foreach(part base x86 scalar vector arithmetic maths matmul)
+  qmill_embed(qmill-core ir_prelude_${part} ${PROJECT_SOURCE_DIR}/src/compiler/prelude/${part}.c.in)
+endforeach()
+
+# The Python package opens the copy of the library that lies beside it.
+if(SKBUILD)
+  set_property(TARGET qmill PROPERTY VERSION)
+  set_property(TARGET qmill PROPERTY SOVERSION)
+  install(TARGETS qmill LIBRARY DESTINATION qmill COMPONENT python)
+endif()

@@ -1,0 +1,66 @@
+/* Triton kernels, compiled for a device and launched on its streams. */
+#ifndef QMILL_COMPILER_H
+#define QMILL_COMPILER_H
+
+#include <qmill/stream.h>
+
+QM_BEGIN_DECLS
+
+/* A compiled kernel on a device. */
+typedef struct qm_function qm_function;
+
+/* Receives the IR after the pass `stage`, and at last, as "emit", the C. */
+typedef void (*qm_dump_fn)(const char *stage, const char *text, void *user);
+
+typedef struct qm_compile_options {
+    size_t size;
+    const char *name;        /* of the source, for errors */
+    const char *skip_passes; /* comma-separated; changes speed, and only the rounding of results */
+    bool time_loops;         /* see qm_function_loop() */
+    bool always_compile;     /* even if the cache has the kernel */
+    qm_dump_fn dump;
+    void *dump_user;
+} qm_compile_options;
+
+/* Compiles TTIR. Unless the disk cache has the result, that runs the system's C compiler. */
+QM_API qm_status qm_function_compile(qm_device *device, const char *ttir, size_t length,
+                                     const qm_compile_options *options, qm_function **function);
+
+/* Loads a shared object from `qmill compile`. It is code: load only what you trust. */
+QM_API qm_status qm_function_load(qm_device *device, const char *path, qm_function **function);
+
+/* Launches in flight still run. The code stays loaded as long as the device. */
+QM_API void qm_function_release(qm_function *function);
+
+/* Whether the kernel is seen to store through a parameter. Such a one cannot be read-only. */
+QM_API bool qm_function_writes(const qm_function *function, size_t parameter);
+
+/* The field that counts is the one for the type of the kernel's parameter. */
+typedef struct qm_argument {
+    qm_buffer *buffer; /* of a pointer; otherwise NULL */
+    union {
+        uint64_t offset; /* of a pointer into its buffer, in bytes */
+        int64_t integer;
+        double real;
+    };
+} qm_argument;
+
+/* Runs an instance of the kernel for each point of the grid, in stream order. With a NULL stream it
+ * runs them now and waits. The kernel must stay within its buffers: nothing checks that. */
+QM_API qm_status qm_function_launch(qm_function *function, qm_stream *stream,
+                                    const uint32_t grid[3], const qm_argument *arguments,
+                                    size_t count);
+
+/* Call the next two while no launch of the function is in flight. */
+
+/* Hands over the lines that tl.device_print has made since the last call. */
+QM_API qm_status qm_function_take_output(qm_function *function, qm_log_fn receive, void *user);
+
+/* With `time_loops`: how often a worker has run loop `index`, and for how long in all. Returns the
+ * loop's place in the source, or NULL past the last. */
+QM_API const char *qm_function_loop(qm_function *function, size_t index, uint64_t *runs,
+                                    double *seconds);
+
+QM_END_DECLS
+
+#endif

@@ -1,0 +1,104 @@
+/* A fold keeps a running total in each lane, and combines the lanes at the end. A long one keeps
+ * several totals that take turns, so that no addition waits for the one before. */
+#include "compiler/emit/emit.h"
+
+enum { MOST_TOTALS = 4, VECTORS_FOR_TURNS = 16 };
+
+static int totals_of(const ir_op *fold) {
+    const int32_t lanes = fold->attribute[IR_LANES];
+    return lanes > 0 && fold->attribute[IR_EXTENT] / lanes >= VECTORS_FOR_TURNS ? MOST_TOTALS : 1;
+}
+
+static const char *total(ir_emitter *e, uint32_t result, int turn) {
+    return ir_format(e->module, "total%u_%d", e->fold->results.at[result]->number, turn);
+}
+
+static const char **new_names(ir_emitter *e) {
+    return ir_allocate(e->module, e->fold->results.count * sizeof(char *));
+}
+
+/* Combines the first totals with `others`. */
+static void combine(ir_emitter *e, const char *const *others) {
+    const ir_block *combiner = e->fold->blocks[1];
+    const uint32_t count = e->fold->results.count;
+    for (uint32_t i = 0; i < count; i++) {
+        ir_declare(e, combiner->arguments.at[i], total(e, i, 0));
+        ir_declare(e, combiner->arguments.at[count + i], others[i]);
+    }
+    ir_emit_block(e, combiner);
+    for (uint32_t i = 0; i < count; i++) {
+        ir_line(e, "%s = %s;", total(e, i, 0), ir_c_value(e, combiner->last->operands.at[i]));
+    }
+}
+
+/* A region has no known identity, so each total begins as its first value. */
+void ir_emit_accumulate(ir_emitter *e, const ir_op *op) {
+    const ir_op *fold = e->fold;
+    const int totals = totals_of(fold);
+    const char **values = new_names(e);
+    e->wide = fold->attribute[IR_LANES] > 0;
+    ir_line(e, "if (UNLIKELY(begun%u < %d)) {", fold->results.at[0]->number, totals);
+    ir_line(e, "begun%u++;", fold->results.at[0]->number);
+    for (uint32_t i = 0; i < op->operands.count; i++) {
+        values[i] = ir_c_value(e, op->operands.at[i]);
+        ir_line(e, "%s = %s;", total(e, i, 0), values[i]);
+    }
+    ir_line(e, "} else {");
+    combine(e, values);
+    ir_line(e, "}");
+    for (uint32_t i = 0; i < op->operands.count && totals > 1; i++) {
+        ir_line(e, "%s = %s;", total(e, i, totals), total(e, i, 0));
+        for (int turn = 0; turn < totals; turn++) {
+            ir_line(e, "%s = %s;", total(e, i, turn), total(e, i, turn + 1));
+        }
+    }
+}
+
+static void combine_turns(ir_emitter *e) {
+    const char **others = new_names(e);
+    for (int turn = 1; turn < totals_of(e->fold); turn++) {
+        for (uint32_t i = 0; i < e->fold->results.count; i++) {
+            others[i] = total(e, i, turn);
+        }
+        ir_line(e, "{");
+        combine(e, others);
+        ir_line(e, "}");
+    }
+}
+
+static void combine_lanes(ir_emitter *e) {
+    const char **others = new_names(e);
+    for (uint32_t i = 0; i < e->fold->results.count; i++) {
+        others[i] = ir_format(e->module, "across_%s(%s, distance)",
+                              ir_c_type(e, e->fold->results.at[i]->type), total(e, i, 0));
+    }
+    ir_line(e, "UNROLLED for (int distance = LANES / 2; distance > 0; distance /= 2) {");
+    combine(e, others);
+    ir_line(e, "}");
+}
+
+void ir_emit_fold(ir_emitter *e, const ir_op *fold) {
+    const ir_op *outer = e->fold;
+    const ir_list results = fold->results;
+    const bool wide = fold->attribute[IR_LANES] > 0;
+    const int variables = totals_of(fold) + (totals_of(fold) > 1); /* one is spare, for turning */
+    e->fold = fold;
+    e->wide = wide;
+    ir_line(e, "int begun%u = 0;", results.at[0]->number);
+    for (uint32_t i = 0; i < results.count; i++) {
+        for (int turn = 0; turn < variables; turn++) {
+            ir_line(e, "%s %s = {0};", ir_c_type(e, results.at[i]->type), total(e, i, turn));
+        }
+    }
+    ir_emit_block(e, fold->blocks[0]);
+    if (wide) {
+        combine_turns(e);
+        combine_lanes(e);
+    }
+    e->wide = false;
+    for (uint32_t i = 0; i < results.count; i++) {
+        ir_declare(e, results.at[i],
+                   ir_format(e->module, "%s%s", total(e, i, 0), wide ? "[0]" : ""));
+    }
+    e->fold = outer;
+}

@@ -1,0 +1,155 @@
+/* Walking the IR, and asking questions of it. */
+#include "compiler/ir/ir.h"
+
+void ir_walk(ir_block *block, ir_visitor visit, void *user) {
+    ir_op *next = NULL;
+    for (ir_op *op = block->first; op != NULL; op = next) {
+        next = op->next;
+        for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+            ir_walk(op->blocks[i], visit, user);
+        }
+        visit(op, user);
+    }
+}
+
+ir_list ir_from(ir_list list, uint32_t first) {
+    return list.count > first ? (ir_list){list.at + first, list.count - first} : IR_NONE;
+}
+
+ir_value *ir_resolve(ir_value *value) {
+    while (value->replacement != NULL) {
+        value = value->replacement;
+    }
+    return value;
+}
+
+void ir_resolve_operands(ir_op *op, void *unused) {
+    (void)unused;
+    for (uint32_t i = 0; i < op->operands.count; i++) {
+        op->operands.at[i] = ir_resolve(op->operands.at[i]);
+    }
+}
+
+typedef void (*value_visitor)(ir_value *value, uint32_t *count);
+
+/* Visits values in the order in which they are printed. */
+static void each_value(const ir_op *op, value_visitor visit, uint32_t *count) {
+    for (uint32_t i = 0; i < op->results.count; i++) {
+        visit(op->results.at[i], count);
+    }
+    for (size_t b = 0; b < QM_COUNT(op->blocks) && op->blocks[b] != NULL; b++) {
+        for (uint32_t i = 0; i < op->blocks[b]->arguments.count; i++) {
+            visit(op->blocks[b]->arguments.at[i], count);
+        }
+        for (const ir_op *inner = op->blocks[b]->first; inner != NULL; inner = inner->next) {
+            each_value(inner, visit, count);
+        }
+    }
+}
+
+static void renew(ir_value *value, uint32_t *count) {
+    value->note = NULL;
+    value->uses = 0;
+    value->number = (*count)++;
+}
+
+void ir_number(ir_module *module) {
+    uint32_t count = 0;
+    each_value(module->kernel, renew, &count);
+}
+
+void ir_settle(ir_module *module) {
+    ir_walk(module->kernel->blocks[0], ir_resolve_operands, NULL);
+    ir_number(module);
+}
+
+static void count_operands(ir_op *op, void *unused) {
+    (void)unused;
+    for (uint32_t i = 0; i < op->operands.count; i++) {
+        op->operands.at[i]->uses++;
+    }
+}
+
+void ir_count_uses(ir_module *module) {
+    ir_settle(module);
+    ir_walk(module->kernel->blocks[0], count_operands, NULL);
+}
+
+bool ir_has(const ir_op *op, ir_trait trait) {
+    return (ir_opcodes[op->code].traits & trait) != 0 ||
+           (op->attribute[IR_VOLATILE] && (trait & (IR_WRITES | IR_SERIAL)) != 0);
+}
+
+bool ir_contains(const ir_op *op, ir_trait trait) {
+    for (size_t b = 0; b < QM_COUNT(op->blocks) && op->blocks[b] != NULL; b++) {
+        for (const ir_op *inner = op->blocks[b]->first; inner != NULL; inner = inner->next) {
+            if (ir_contains(inner, trait)) {
+                return true;
+            }
+        }
+    }
+    return ir_has(op, trait);
+}
+
+bool ir_is_inside(const ir_value *value, const ir_op *op) {
+    const ir_block *block = value->op ? value->op->parent : value->block;
+    while (block != NULL && block->owner != op) {
+        block = block->owner->parent;
+    }
+    return block != NULL;
+}
+
+bool ir_is_innermost_loop(const ir_op *op) {
+    if (op->code != IR_LOOP) {
+        return false;
+    }
+    for (const ir_op *inner = op->blocks[0]->first; inner != NULL; inner = inner->next) {
+        if (inner->blocks[0] != NULL) {
+            return false;
+        }
+    }
+    return true;
+}
+
+ir_op *ir_made_by(const ir_value *value, ir_opcode code) {
+    return value->op != NULL && value->op->code == code ? value->op : NULL;
+}
+
+bool ir_is_constant(const ir_value *value, int64_t integer) {
+    return ir_made_by(value, IR_CONSTANT) && ir_is_integer(value->type) &&
+           value->op->integer == integer;
+}
+
+/* Steps back over the ops that keep a pointer within its buffer. */
+static ir_value *strip_offsets(ir_value *pointer) {
+    pointer = ir_resolve(pointer);
+    for (const ir_op *op = pointer->op; op != NULL; op = pointer->op) {
+        const bool rearranges = ir_has(op, IR_VIEW) && op->operands.count == 1;
+        if (op->code != IR_ADDPTR && op->code != IR_BITCAST && !rearranges) {
+            break;
+        }
+        pointer = ir_resolve(op->operands.at[0]);
+    }
+    return pointer;
+}
+
+ir_value *ir_origin(ir_value *pointer) {
+    for (;;) {
+        pointer = strip_offsets(pointer);
+        const ir_op *owner = pointer->op ? pointer->op : pointer->block->owner;
+        if (owner->code == IR_FUNC || owner->code == IR_TILE) {
+            return pointer;
+        }
+        if (owner->code != IR_FOR || !pointer->type.pointer) {
+            return NULL;
+        }
+        /* A loop keeps the origin of a pointer that it only moves along. */
+        const ir_block *body = owner->blocks[0];
+        const uint32_t slot = pointer->op ? pointer->index : pointer->index - 1;
+        if (slot >= body->last->operands.count ||
+            strip_offsets(body->last->operands.at[slot]) != body->arguments.at[slot + 1]) {
+            return NULL;
+        }
+        pointer = owner->operands.at[slot + 3];
+    }
+}

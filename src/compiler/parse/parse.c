@@ -1,0 +1,443 @@
+/* Functions, regions and ops. Most ops share one loose grammar, since TTIR's many forms differ only
+ * in punctuation. The three of scf have their own, and branches become scf.if. */
+#include "compiler/parse/parser.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_SOURCE_BYTES = 16 << 20 };
+
+static const struct {
+    const char *name;
+    ir_opcode code;
+} other_names[] = {
+    {"tt.return", IR_YIELD},  {"tt.reduce.return", IR_YIELD}, {"tt.scan.return", IR_YIELD},
+    {"ttg.barrier", IR_HINT}, {"gpu.barrier", IR_HINT},       {"ttg.local_barrier", IR_HINT},
+    {"arith.bitcast", IR_BITCAST}, {"ub.poison", IR_CONSTANT},
+};
+
+static void parse_ops(ir_parser *p, ir_block *block);
+
+static void skip_newlines(ir_parser *p) {
+    while (p->token.kind == IR_TOKEN_NEWLINE) {
+        ir_advance(p);
+    }
+}
+
+static void check_length(const ir_parser *p, size_t count) {
+    if (count >= IR_MAX_LIST) {
+        ir_syntax_error(p, "a shorter list");
+    }
+}
+
+static ir_token take_value_name(ir_parser *p) {
+    const ir_token name = p->token;
+    if (name.kind != IR_TOKEN_VALUE) {
+        ir_syntax_error(p, "a value");
+    }
+    ir_advance(p);
+    return name;
+}
+
+static void bind(ir_parser *p, ir_token name, ir_value *value) {
+    ir_append(p->module, &ir_define(p, name)->values, value);
+}
+
+/* use = "%" name ("#" index)? */
+static void parse_use(ir_parser *p, ir_list *list) {
+    const ir_token token = p->token;
+    const ir_name *name = ir_look_up(p, take_value_name(p));
+    const bool indexed = p->token.kind == IR_TOKEN_WORD && p->token.text[0] == '#';
+    const size_t index = indexed ? strtoul(ir_take_text(p) + 1, NULL, 10) : 0;
+    if (name == NULL || index >= name->values.count) {
+        p->token = token;
+        ir_syntax_error(p, "a value that has been defined");
+    }
+    check_length(p, list->count);
+    ir_append(p->module, list, name->values.at[index]);
+}
+
+/* arguments = "(" (name ":" type dictionary? location? ","?)* ")"
+ * With no block, the names stand for the `given` values. */
+static void parse_arguments(ir_parser *p, ir_block *block, ir_list given) {
+    ir_expect(p, "(");
+    for (uint32_t i = 0; !ir_accept(p, ")"); i++) {
+        check_length(p, i);
+        const ir_token name = take_value_name(p);
+        ir_expect(p, ":");
+        const ir_type type = ir_parse_type(p);
+        if (block == NULL && i >= given.count) {
+            ir_syntax_error(p, "as many arguments as the branch has");
+        }
+        bind(p, name, block ? ir_add_argument(p->module, block, type) : given.at[i]);
+        if (ir_token_is(p->token, "{")) {
+            ir_skip(p);
+        }
+        ir_parse_location(p);
+        ir_accept(p, ",");
+    }
+}
+
+static bool at_label(const ir_parser *p) {
+    return p->token.kind == IR_TOKEN_WORD && p->token.text[0] == '^';
+}
+
+static void parse_label(ir_parser *p, ir_block *block, ir_list given) {
+    ir_advance(p);
+    if (ir_token_is(p->token, "(")) {
+        parse_arguments(p, block, given);
+    }
+    ir_expect(p, ":");
+}
+
+/* region = "{" label? op* "}" */
+static void parse_region(ir_parser *p, ir_block *block) {
+    ir_expect(p, "{");
+    skip_newlines(p);
+    if (at_label(p)) {
+        parse_label(p, block, IR_NONE);
+    }
+    parse_ops(p, block);
+    ir_expect(p, "}");
+}
+
+/* results = type ("," type)* | "(" that ")" | "()" */
+static void parse_result_types(ir_parser *p, ir_op *op) {
+    const bool bracketed = ir_accept(p, "(");
+    while (!ir_token_is(p->token, ")")) {
+        check_length(p, op->results.count);
+        ir_add_result(p->module, op, ir_parse_type(p));
+        if (!ir_accept(p, ",")) {
+            break;
+        }
+    }
+    if (bracketed) {
+        ir_expect(p, ")");
+    }
+}
+
+/* carried = "(" (name "=" use ","?)* ")" */
+static void parse_carried(ir_parser *p, ir_op *op, ir_block *block) {
+    ir_expect(p, "(");
+    while (!ir_accept(p, ")")) {
+        const ir_token name = take_value_name(p);
+        ir_expect(p, "=");
+        parse_use(p, &op->operands);
+        const ir_type type = op->operands.at[op->operands.count - 1]->type;
+        bind(p, name, ir_add_argument(p->module, block, type));
+        ir_accept(p, ",");
+    }
+}
+
+/* for = name "=" use "to" use "step" use ("iter_args" carried "->" results)? (":" type)? region */
+static void parse_for(ir_parser *p, ir_op *op) {
+    static const char *const before_bound[] = {"=", "to", "step"};
+    ir_block *body = ir_add_block(p->module, op);
+    const ir_token index = take_value_name(p);
+    for (size_t i = 0; i < QM_COUNT(before_bound); i++) {
+        ir_expect(p, before_bound[i]);
+        parse_use(p, &op->operands);
+    }
+    bind(p, index, ir_add_argument(p->module, body, op->operands.at[0]->type));
+    if (ir_accept(p, "iter_args")) {
+        parse_carried(p, op, body);
+        ir_expect(p, "->");
+        parse_result_types(p, op);
+    }
+    if (ir_accept(p, ":")) {
+        ir_parse_type(p);
+    }
+    parse_region(p, body);
+}
+
+/* while = carried? ":" types "->" results region "do" region */
+static void parse_while(ir_parser *p, ir_op *op) {
+    ir_block *test = ir_add_block(p->module, op);
+    if (ir_token_is(p->token, "(")) {
+        parse_carried(p, op, test);
+    }
+    ir_expect(p, ":");
+    ir_skip(p);
+    ir_expect(p, "->");
+    parse_result_types(p, op);
+    parse_region(p, test);
+    ir_expect(p, "do");
+    parse_region(p, ir_add_block(p->module, op));
+}
+
+/* if = use ("->" results)? region ("else" region)? */
+static void parse_if(ir_parser *p, ir_op *op) {
+    parse_use(p, &op->operands);
+    if (ir_accept(p, "->")) {
+        parse_result_types(p, op);
+    }
+    parse_region(p, ir_add_block(p->module, op));
+    if (ir_accept(p, "else")) {
+        parse_region(p, ir_add_block(p->module, op));
+    } else {
+        ir_add_body(&(ir_builder){p->module}, op);
+    }
+}
+
+/* target = label ("(" uses ":" types ")")?
+ * An early return makes branches. Their target is read again for each, into `block`. */
+static void parse_target(ir_parser *p, ir_block *block) {
+    const ir_name *label = at_label(p) ? ir_look_up(p, p->token) : NULL;
+    if (label == NULL) {
+        ir_syntax_error(p, "the label of a block");
+    }
+    ir_advance(p);
+    ir_list given = IR_NONE;
+    if (ir_accept(p, "(")) {
+        do {
+            parse_use(p, &given);
+        } while (ir_accept(p, ","));
+        while (!ir_accept(p, ")")) {
+            ir_skip(p);
+        }
+    }
+    const ir_token rest = p->token;
+    p->token = label->start;
+    parse_label(p, NULL, given);
+    parse_ops(p, block);
+    p->token = rest;
+}
+
+static void parse_word(ir_parser *p, ir_op *op, ir_token *literal) {
+    const ir_token word = p->token;
+    ir_advance(p);
+    if (ir_accept(p, "=")) {
+        ir_parse_attribute(p, op, word);
+    } else if (op->code == IR_CONSTANT) {
+        *literal = word;
+    } else if (op->code == IR_CMPI || op->code == IR_CMPF) {
+        ir_set_word(op, IR_PREDICATE, word);
+    } else if (op->code == IR_ATOMIC_RMW) {
+        ir_set_word(op, IR_ATOMIC, word);
+    } else if (op->code == IR_PROGRAM_ID || op->code == IR_NUM_PROGRAMS) {
+        op->attribute[IR_AXIS] = word.text[0] - 'x';
+    }
+}
+
+static void parse_regions(ir_parser *p, ir_op *op) {
+    do {
+        if (op->blocks[1] != NULL) {
+            ir_syntax_error(p, "at most two regions");
+        }
+        parse_region(p, ir_add_block(p->module, op));
+    } while (ir_accept(p, ","));
+}
+
+static bool at_op_end(const ir_parser *p) {
+    return ir_at_line_end(p) || ir_token_is(p->token, "loc") || ir_token_is(p->token, "}");
+}
+
+/* Without "->", TTIR gives one type that the result's follows from. */
+static ir_type implied_type(const ir_op *op, ir_type stated) {
+    if (op->code == IR_SELECT && op->operands.count > 1) {
+        return op->operands.at[1]->type;
+    }
+    if (op->code == IR_CMPI || op->code == IR_CMPF) {
+        return ir_shaped_like(ir_scalar(IR_I1), stated);
+    }
+    if (op->code == IR_LOAD) {
+        return ir_shaped_like(ir_scalar(stated.element), stated);
+    }
+    return op->code == IR_UNSPLAT ? ir_element_type(stated) : stated;
+}
+
+/* plain = (use | word | word "=" value | string | dictionary | "(" regions ")" | punctuation)*
+ *         (":" types)? (("->" | "to") results)? */
+static void parse_plain(ir_parser *p, ir_op *op, uint32_t result_count) {
+    ir_token literal = {IR_TOKEN_WORD, "0", 1};
+    ir_type stated = ir_scalar(IR_I1);
+    while (!at_op_end(p) && op->results.count == 0) {
+        if (ir_accept(p, "->") || ir_accept(p, "to")) {
+            parse_result_types(p, op);
+        } else if (ir_accept(p, ":")) {
+            if (op->code != IR_PRINT && p->token.kind == IR_TOKEN_WORD) {
+                stated = ir_parse_type(p);
+            }
+        } else if (p->token.kind == IR_TOKEN_VALUE) {
+            parse_use(p, &op->operands);
+        } else if (p->token.kind == IR_TOKEN_STRING) {
+            op->text = ir_take_text(p);
+        } else if (p->token.kind == IR_TOKEN_WORD) {
+            parse_word(p, op, &literal);
+        } else if (ir_token_is(p->token, "{")) {
+            ir_parse_dictionary(p, op);
+        } else if (op->code == IR_CONSTANT && ir_token_is(p->token, "[")) {
+            ir_refuse(p, "a list of elements in", "arith.constant");
+        } else if (!ir_accept(p, "(")) {
+            ir_advance(p);
+        } else if (ir_token_is(p->token, "{")) {
+            parse_regions(p, op);
+        }
+    }
+    while (op->results.count < result_count) {
+        ir_add_result(p->module, op, implied_type(op, stated));
+    }
+    if (op->code == IR_SPLIT && result_count == 2) {
+        op->results.at[1]->type = op->results.at[0]->type;
+    }
+    if (op->code == IR_CONSTANT && op->results.count == 1) {
+        ir_set_constant(p, op, literal);
+    }
+}
+
+static ir_op *make_named(ir_parser *p, ir_builder *b, const char *name) {
+    for (ir_opcode code = 0; code < IR_OPCODES; code++) {
+        if (strcmp(name, ir_opcodes[code].name) == 0) {
+            return ir_make(b, code, IR_NONE);
+        }
+    }
+    for (size_t i = 0; i < QM_COUNT(other_names); i++) {
+        if (strcmp(name, other_names[i].name) == 0) {
+            return ir_make(b, other_names[i].code, IR_NONE);
+        }
+    }
+    const int function = strchr(name, '.') ? ir_find_function(name) : -1;
+    if (function < 0) {
+        ir_refuse(p, "the op", name);
+    }
+    ir_op *op = ir_make(b, IR_MATH, IR_NONE);
+    op->attribute[IR_FUNCTION] = function;
+    return op;
+}
+
+static ir_op *parse_operation(ir_parser *p, ir_builder *b, uint32_t result_count) {
+    if (ir_accept(p, "cf.cond_br")) {
+        ir_op *branch = ir_make(b, IR_IF, IR_NONE);
+        parse_use(p, &branch->operands);
+        for (size_t i = 0; i < QM_COUNT(branch->blocks); i++) {
+            ir_expect(p, ",");
+            parse_target(p, ir_add_block(p->module, branch));
+        }
+        return branch;
+    }
+    const bool quoted = p->token.kind == IR_TOKEN_STRING;
+    ir_op *op = make_named(p, b, ir_take_text(p));
+    if (quoted || !ir_has(op, IR_CONTROL)) {
+        parse_plain(p, op, result_count);
+    } else if (op->code == IR_FOR) {
+        parse_for(p, op);
+    } else if (op->code == IR_WHILE) {
+        parse_while(p, op);
+    } else {
+        parse_if(p, op);
+    }
+    return op;
+}
+
+static void skip_to_op_end(ir_parser *p) {
+    while (!at_op_end(p)) {
+        ir_skip(p);
+    }
+}
+
+typedef struct result_name {
+    ir_token name;
+    uint32_t end; /* one past the last result that it names */
+} result_name;
+
+/* op = (name (":" count)? ","? ... "=")? operation location? */
+static void parse_op(ir_parser *p, ir_block *block) {
+    ir_builder b = {p->module, block, NULL, {p->source_name, p->token.line}};
+    result_name names[IR_MAX_LIST];
+    uint32_t name_count = 0;
+    uint32_t result_count = 0;
+    p->op_start = p->token;
+    while (p->token.kind == IR_TOKEN_VALUE) {
+        const ir_token name = take_value_name(p);
+        const size_t count = ir_accept(p, ":") ? strtoul(ir_take_text(p), NULL, 10) : 1;
+        result_count += (uint32_t)qm_clamp(count, 1, IR_MAX_LIST);
+        check_length(p, result_count);
+        names[name_count++] = (result_name){name, result_count};
+        if (!ir_accept(p, ",")) {
+            ir_expect(p, "=");
+        }
+    }
+    ir_op *op = parse_operation(p, &b, result_count);
+    if (op->results.count != result_count) {
+        ir_syntax_error(p, "a name for each result");
+    }
+    for (uint32_t n = 0, i = 0; n < name_count; n++) {
+        ir_name *name = ir_define(p, names[n].name);
+        for (; i < names[n].end; i++) {
+            ir_append(p->module, &name->values, op->results.at[i]);
+        }
+    }
+    skip_to_op_end(p);
+    if (ir_token_is(p->token, "loc")) {
+        op->location = ir_parse_location(p);
+    }
+}
+
+/* Reads up to a closing brace or a label, and ends the block with a yield if it has no ending. */
+static void parse_ops(ir_parser *p, ir_block *block) {
+    ir_nest(p);
+    for (skip_newlines(p); !ir_token_is(p->token, "}") && !at_label(p); skip_newlines(p)) {
+        if (ir_accept(p, "cf.br")) {
+            parse_target(p, block);
+            skip_to_op_end(p);
+            ir_parse_location(p);
+        } else {
+            parse_op(p, block);
+        }
+    }
+    if (block->last == NULL || (block->last->code != IR_YIELD && block->last->code != IR_CONDITION)) {
+        ir_make(&(ir_builder){p->module, block}, IR_YIELD, IR_NONE);
+    }
+    p->nesting--;
+}
+
+/* Aliases and labels are used before they are defined. Returns what follows the kernel's
+ * "tt.func", or a token with no text. */
+static ir_token survey(ir_parser *p) {
+    ir_token kernel = {0};
+    uint32_t functions = 0; /* since the kernel began */
+    for (skip_newlines(p); p->token.kind != IR_TOKEN_END; skip_newlines(p)) {
+        const ir_token first = p->token;
+        if (at_label(p) && functions == 1) {
+            ir_define(p, first)->start = first;
+        }
+        ir_advance(p);
+        if (first.text[0] == '#' && ir_accept(p, "=")) {
+            ir_define(p, first)->start = p->token;
+        } else if (ir_token_is(first, "tt.func")) {
+            kernel = kernel.text || ir_token_is(p->token, "private") ? kernel : p->token;
+            functions += kernel.text != NULL;
+        }
+        while (!ir_at_line_end(p)) {
+            ir_advance(p);
+        }
+    }
+    return kernel;
+}
+
+/* kernel = "tt.func" "public"? "@" name arguments ("attributes" dictionary)? "{" op* "}" */
+void ir_parse(ir_module *module, const char *source, size_t length, const char *name) {
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    if (length > MOST_SOURCE_BYTES) {
+        ir_fail(module, (ir_location){0}, QM_ERR_LIMIT, "%s is over %d MiB", name,
+                MOST_SOURCE_BYTES >> 20);
+    }
+    const bool marked = length >= 3 && memcmp(source, byte_order_mark, 3) == 0;
+    ir_parser *p = ir_allocate(module, sizeof *p);
+    *p = (ir_parser){module, name, source + length, {IR_TOKEN_NEWLINE, source, marked ? 3 : 0}};
+    p->token = survey(p);
+    if (p->token.text == NULL) {
+        ir_fail(module, (ir_location){0}, QM_ERR_DATA, "%s is not TTIR: it has no public tt.func",
+                name);
+    }
+    ir_builder b = {module, .location = {name, p->token.line}};
+    ir_op *kernel = module->kernel = ir_make(&b, IR_FUNC, IR_NONE);
+    ir_accept(p, "public");
+    kernel->text = ir_accept(p, "@") ? ir_take_text(p) : ir_take_text(p) + 1;
+    parse_arguments(p, ir_add_block(module, kernel), IR_NONE);
+    if (ir_accept(p, "attributes")) {
+        ir_parse_dictionary(p, kernel);
+    }
+    ir_expect(p, "{");
+    parse_ops(p, kernel->blocks[0]);
+}

@@ -1,0 +1,86 @@
+/* Reads TTIR as Triton prints it, and the IR as we print it. An op ends with its line. */
+#ifndef QM_COMPILER_PARSE_PARSER_H
+#define QM_COMPILER_PARSE_PARSER_H
+
+#include "compiler/ir/ir.h"
+
+/* Sets module->kernel. `name` is the source's, for errors. */
+void ir_parse(ir_module *module, const char *source, size_t length, const char *name);
+
+/* The rest is shared by the files of this folder. */
+
+typedef enum ir_token_kind {
+    IR_TOKEN_END,
+    IR_TOKEN_NEWLINE,
+    IR_TOKEN_WORD,   /* also a number, or a name that starts with one of # ! @ ^ */
+    IR_TOKEN_VALUE,  /* %name */
+    IR_TOKEN_STRING, /* with its quotes */
+    IR_TOKEN_MARK,   /* one character, or an arrow */
+} ir_token_kind;
+
+typedef struct ir_token {
+    ir_token_kind kind;
+    const char *text;
+    uint32_t length;
+    uint32_t line;
+} ir_token;
+
+enum { IR_NAME_BUCKETS = 4096 };
+
+/* A value, a location's alias or a block's label. */
+typedef struct ir_name {
+    ir_token token;
+    ir_list values;
+    ir_token start; /* of what an alias or a label stands for */
+    ir_location place; /* of an alias that has been read; then `start` has no text */
+    struct ir_name *next;
+} ir_name;
+
+typedef struct ir_parser {
+    ir_module *module;
+    const char *source_name;
+    const char *end;
+    ir_token token;
+    ir_token op_start; /* of the op that is being read, if any */
+    uint32_t nesting;
+    ir_name *names[IR_NAME_BUCKETS];
+} ir_parser;
+
+/* tokens.c */
+
+void ir_advance(ir_parser *p);
+bool ir_token_is(ir_token token, const char *text);
+bool ir_accept(ir_parser *p, const char *text);
+void ir_expect(ir_parser *p, const char *text);
+bool ir_at_line_end(const ir_parser *p);
+
+/* Consumes a token, or everything up to the match of an opening bracket. */
+void ir_skip(ir_parser *p);
+
+/* Consumes a word or a string, and returns its text without quotes and escapes. */
+const char *ir_take_text(ir_parser *p);
+
+ir_name *ir_define(ir_parser *p, ir_token token);
+ir_name *ir_look_up(const ir_parser *p, ir_token token);
+
+/* Fails at the current line of the source. */
+_Noreturn void ir_syntax_error(const ir_parser *p, const char *expected);
+void ir_nest(ir_parser *p);
+
+/* phrases.c */
+
+ir_type ir_parse_type(ir_parser *p);
+ir_location ir_parse_location(ir_parser *p);
+
+/* Fails at the place in Python that the current op came from. */
+_Noreturn void ir_refuse(ir_parser *p, const char *what, const char *name);
+
+/* Reads what follows a name, and keeps it if the name is one of our attributes. */
+void ir_parse_attribute(ir_parser *p, ir_op *op, ir_token name);
+void ir_parse_dictionary(ir_parser *p, ir_op *op);
+
+/* Sets an attribute if the word is one of its values. */
+bool ir_set_word(ir_op *op, ir_attribute attribute, ir_token word);
+void ir_set_constant(ir_parser *p, ir_op *op, ir_token literal);
+
+#endif

@@ -1,0 +1,140 @@
+#include "compiler/pipeline.h"
+
+#include "base/output_file.h"
+#include "compiler/emit/emit.h"
+#include "compiler/parse/parser.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct pass {
+    const char *name;
+    void (*run)(ir_module *module);
+} pass;
+
+static const pass passes[] = {
+    {"simplify", ir_simplify},    {"pointers", ir_track_pointers}, {"fuse", ir_fuse},
+    {"dot", ir_pack_dots},        {"maths", ir_inline_maths},      {"lower", ir_lower},
+    {"hoist", ir_hoist},          {"tile", ir_cut_strips},         {"thread", ir_thread},
+    {"profile", ir_time_loops},   {"vectorize", ir_vectorize},     {"masks", ir_bound_masks},
+    {"strides", ir_find_strides}, {"dma", ir_stage_copies},        {"allocate", ir_allocate_tiles},
+};
+
+static const char whole_pipeline[] =
+    "pointers,simplify,fuse,dot,maths,lower,simplify,hoist,tile,thread,profile,vectorize,masks,"
+    "strides,simplify,dma,allocate";
+
+typedef struct translation {
+    const ir_job *job;
+    ir_module *module;
+    const char *dump_folder;
+    uint32_t stages;
+    char *text;
+} translation;
+
+/* Reads the next name of a list; NULL at its end. */
+static const pass *next_pass(ir_module *module, const char **list) {
+    *list += strspn(*list, ", ");
+    const size_t length = strcspn(*list, ", ");
+    if (length == 0) {
+        return NULL;
+    }
+    ir_text known = {module};
+    for (const pass *p = passes; p < passes + QM_COUNT(passes); p++) {
+        if (strlen(p->name) == length && strncmp(p->name, *list, length) == 0) {
+            *list += length;
+            return p;
+        }
+        ir_text_printf(&known, "%s%s", p == passes ? "" : ", ", p->name);
+    }
+    ir_fail(module, (ir_location){0}, QM_ERR_ARGUMENT, "there is no pass '%.*s'; there are %s",
+            (int)qm_min(length, 40), *list, known.data);
+}
+
+static void choose_skipped(const translation *t, bool skipped[QM_COUNT(passes)]) {
+    const qm_compile_options *options = &t->job->options;
+    const bool timed = options->time_loops || t->job->only_passes != NULL;
+    for (size_t i = 0; i < QM_COUNT(passes); i++) {
+        skipped[i] = passes[i].run == ir_time_loops && !timed;
+    }
+    const char *list = options->skip_passes ? options->skip_passes : "";
+    for (const pass *p = NULL; (p = next_pass(t->module, &list)) != NULL;) {
+        if (p->run == ir_lower) {
+            ir_fail(t->module, (ir_location){0}, QM_ERR_ARGUMENT, "'lower' cannot be skipped");
+        }
+        skipped[p - passes] = true;
+    }
+}
+
+static qm_status write_dump(const char *folder, const char *path, const char *text) {
+    if (mkdir(folder, 0777) != 0 && errno != EEXIST) {
+        return QM_FAIL(QM_ERR_IO, "cannot make QMILL_DUMP_IR's folder %s: %s", folder,
+                       strerror(errno));
+    }
+    return qm_output_file_save(path, text, strlen(text));
+}
+
+static void dump(translation *t, const char *stage, const char *suffix, const char *text) {
+    const qm_compile_options *options = &t->job->options;
+    if (options->dump != NULL) {
+        options->dump(stage, text, options->dump_user);
+    }
+    if (t->dump_folder == NULL) {
+        return;
+    }
+    char name[128] = "";
+    for (size_t i = 0; i + 1 < sizeof name && t->module->kernel->text[i] != '\0'; i++) {
+        const char c = t->module->kernel->text[i];
+        name[i] = isalnum((unsigned char)c) ? c : '_';
+    }
+    const char *path =
+        ir_format(t->module, "%s/%s.%02u-%s.%s", t->dump_folder, name, t->stages++, stage, suffix);
+    ir_try(t->module, write_dump(t->dump_folder, path, text));
+}
+
+static void finish_stage(translation *t, const char *stage) {
+    ir_verify(t->module);
+    if (t->job->options.dump != NULL || t->dump_folder != NULL) {
+        dump(t, stage, "ir", ir_print(t->module));
+    }
+    ir_settle(t->module);
+}
+
+static void translate(ir_module *module, void *argument) {
+    translation *t = argument;
+    const ir_job *job = t->job;
+    t->module = module;
+    module->options = &job->machine;
+    bool skipped[QM_COUNT(passes)];
+    choose_skipped(t, skipped);
+
+    ir_parse(module, job->source, job->length, job->options.name ? job->options.name : "TTIR");
+    finish_stage(t, "parse");
+    if (job->product == IR_PRODUCT_C) {
+        ir_refuse_lowered(module);
+    }
+    const char *list = job->only_passes ? job->only_passes : whole_pipeline;
+    for (const pass *p = NULL; (p = next_pass(module, &list)) != NULL;) {
+        if (!skipped[p - passes]) {
+            p->run(module);
+            finish_stage(t, p->name);
+        }
+    }
+    const char *text = job->product == IR_PRODUCT_C ? ir_emit(module) : ir_print(module);
+    if (job->product == IR_PRODUCT_C) {
+        dump(t, "emit", "c", text);
+    }
+    t->text = strdup(text);
+    ir_try(module, t->text ? QM_OK : qm_out_of_memory());
+}
+
+qm_status ir_translate(const ir_job *job, char **text) {
+    const char *folder = getenv("QMILL_DUMP_IR");
+    translation t = {job, .dump_folder = folder && folder[0] != '\0' ? folder : NULL};
+    QM_TRY(ir_guard(translate, &t));
+    *text = t.text;
+    return QM_OK;
+}

@@ -1,0 +1,71 @@
+"""What the passes do on Hexagon: by the emulated DSP's counters, and in the devices' assembly."""
+
+import re
+
+import kernels
+import numpy as np
+import pytest
+from qmill.triton import open_device
+from support.layers import check
+
+COUNT = 1 << 18
+
+
+def counters_of(skipped, scratch):
+    """One large instance. Each size of scratch is a device of its own, with fresh counters."""
+    x = np.arange(COUNT - 5, dtype=np.int32)
+    out = np.zeros_like(x)
+    options = {"qmill_device": "hexagon-sim", "qmill_scratch": scratch, "qmill_skip": skipped}
+    device = open_device("hexagon-sim", 0, scratch)
+    kernels.add(x, x[::-1].copy(), out, block=COUNT, **options)
+    assert (out == len(x) - 1).all()
+    return device.counters()
+
+
+def busy_workers(counters):
+    packets = [counters[f"worker_{worker}_packets"] for worker in range(4)]
+    return sum(count > max(packets) / 4 for count in packets)
+
+
+@pytest.fixture(scope="module")
+def counters():
+    passes = ["", "allocate", "dma", "tile", "thread", "vectorize"]
+    return {name: counters_of(name, (1 << 20) + i * 4096) for i, name in enumerate(passes)}
+
+
+def test_tiles_lie_in_vtcm(counters):
+    assert counters[""]["vtcm_bytes_touched"] >= 256 << 10
+    assert counters["allocate"]["vtcm_bytes_touched"] == 0
+
+
+def test_copies_start_ahead_of_the_compute(counters):
+    assert counters[""]["dma_bytes"] > 0.99 * 2 * 4 * COUNT
+    # With two operands, half the copies would overlap even with no second buffer.
+    assert counters[""]["dma_copies_ahead"] > 0.8 * counters[""]["dma_copies"]
+    assert counters["dma"]["dma_copies"] == counters["tile"]["dma_copies"] == 0
+
+
+def test_four_workers_share_one_instance(counters):
+    assert busy_workers(counters[""]) == 4
+    assert busy_workers(counters["thread"]) == 1
+
+
+def test_integer_code_is_vector(counters):
+    assert counters["vectorize"]["packets"] > 8 * counters[""]["packets"]
+
+
+@pytest.mark.parametrize("target", ["hexagon-sim", "hexagon-v73", "hexagon-v75", "hexagon-v79"])
+def test_only_the_devices_get_hvx_float(target, qmill):
+    ttir = check("softmax", (13, 781)).asm["ttir"].encode()
+    assembly = qmill("compile", "-", "--target", target, "--emit", "asm", input=ttir)
+    multiplies = re.search(r"v\d+\.qf32 = vmpy\(", assembly)
+    assert bool(multiplies) == (target != "hexagon-sim")
+
+
+def test_a_matmul_for_a_device_links_and_multiplies_in_hvx(qmill, tmp_path):
+    ttir = check("matmul", (67, 45, 99), tile=(32, 64, 16)).asm["ttir"].encode()
+    arguments = ["compile", "-", "--target", "hexagon-v75"]
+    assembly = qmill(*arguments, "--emit", "asm", input=ttir)
+    assert len(re.findall(r"\.qf32 = vmpy\(", assembly)) >= 16
+    qmill(*arguments, "-o", tmp_path / "matmul.so", input=ttir)
+    assert (tmp_path / "matmul.so").read_bytes()[18] == 164  # ELF's number for Hexagon
