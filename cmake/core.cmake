@@ -53,6 +53,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 qmill_add_kernels(portable portable 16 -DQM_ROLLED_GROUPS)
 
+include(cmake/gpu.cmake)
 include(cmake/hexagon.cmake OPTIONAL)
 
 qmill_add_libraries(qmill ${core_objects})

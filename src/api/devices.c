@@ -1,5 +1,6 @@
 /* The list of back ends. */
 #include "backend/cpu/cpu.h"
+#include "backend/gpu/gpu.h"
 #if defined(QM_HAVE_HEXAGON)
 #include "backend/hexagon/host/hexagon.h"
 #endif
@@ -11,6 +12,7 @@ static const qm_backend *const backends[] = {
 #if defined(QM_HAVE_HEXAGON)
     &qm_hexagon_backend,
 #endif
+    &qm_cuda_backend,    &qm_hip_backend, &qm_level_zero_backend, &qm_opencl_backend,
 };
 
 const char *qm_device_name(size_t index) {

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/kernel_set.h"
+#include "backend/gpu/gpu.h"
 #include "cli/console.h"
 #include "cli/statistics.h"
 
@@ -72,12 +73,32 @@ static qm_status measure_all(qm_device *device, const qm_tensor *memory, cli_cei
                    &ceilings->float_macs);
 }
 
+static qm_status measure_loop(qm_gpu *gpu, qm_gpu_entry loop, qm_buffer *memory, double *rate) {
+    double rates[SAMPLES];
+    for (size_t i = 0; i < SAMPLES; i++) {
+        QM_TRY(qm_gpu_measure_peak(gpu, loop, memory, &rates[i]));
+    }
+    *rate = cli_summarize(rates, SAMPLES).median;
+    return QM_OK;
+}
+
+static qm_status measure_gpu(qm_gpu *gpu, qm_buffer *memory, cli_ceilings *ceilings) {
+    QM_TRY(measure_loop(gpu, QM_GPU_READ_PEAK, memory, &ceilings->read_bytes));
+    QM_TRY(measure_loop(gpu, QM_GPU_INTEGER_PEAK, memory, &ceilings->integer_macs));
+    return measure_loop(gpu, QM_GPU_FLOAT_PEAK, memory, &ceilings->float_macs);
+}
+
 qm_status cli_measure_ceilings(qm_device *device, cli_ceilings *ceilings) {
-    QM_TRY(qm_cpu_check(device));
+    qm_gpu *gpu = qm_gpu_of(device);
+    QM_TRY(gpu ? QM_OK : qm_cpu_check(device));
     qm_buffer *buffer = NULL;
-    QM_TRY(qm_buffer_create(device, MEMORY_BYTES, &buffer));
+    /* A GPU reads 512 MiB too soon for the start of the launch not to count. */
+    const size_t bytes =
+        gpu ? qm_min((size_t)4 * MEMORY_BYTES, device->info.memory_bytes / 16) : MEMORY_BYTES;
+    QM_TRY(qm_buffer_create(device, bytes, &buffer));
     const qm_tensor memory = qm_tensor_view(buffer, 0, QM_TYPE_I32, MEMORY_BYTES / 4, 1, 1);
-    const qm_status status = measure_all(device, &memory, ceilings);
+    const qm_status status =
+        gpu ? measure_gpu(gpu, buffer, ceilings) : measure_all(device, &memory, ceilings);
     qm_buffer_release(buffer);
     return status;
 }

@@ -1,6 +1,6 @@
 #include "cli/compute.h"
 
-#include "base/common.h"
+#include "backend/gpu/gpu.h"
 #include "cli/console.h"
 
 #include <qmill/stream.h>
@@ -14,6 +14,8 @@ const cli_option *cli_compute_options(cli_compute *compute) {
          .integer = &compute->threads, .least = 1, .most = 1024},
         {"-dev, --device", "NAME", "where to compute (default: cpu)",
          .text = &compute->device_name},
+        {"--arch", "NAME", "a GPU's table, such as sm_90 (default: its own)",
+         .text = &compute->arch},
         {"--scratch", "BYTES", "cap the scratchpad, such as 256K; results stay the same",
          .bytes = &compute->scratch_bytes},
         {"--no-repack", NULL, "read the weights in place: starts at once, and runs slower",
@@ -55,8 +57,15 @@ qm_status cli_compute_open(cli_compute *compute) {
         .no_repack = compute->no_repack,
         .strict = compute->strict,
         .log = print_warning,
+        .arch = compute->arch,
     };
-    QM_TRY(qm_device_open(compute->device_name, &options, &compute->device));
+    if (compute->arch != NULL && compute->device_name == NULL) {
+        QM_TRY(compute->only_plans
+                   ? qm_device_create(&qm_absent_gpu_backend, &options, &compute->device)
+                   : QM_FAIL(QM_ERR_ARGUMENT, "--arch needs a GPU, such as --device opencl"));
+    } else {
+        QM_TRY(qm_device_open(compute->device_name, &options, &compute->device));
+    }
     if (compute->profile) {
         QM_TRY(cli_profile_create(&compute->totals));
     }

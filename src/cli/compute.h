@@ -11,13 +11,15 @@
 /* Start from a zeroed struct. */
 typedef struct cli_compute {
     const char *device_name;
+    const char *arch;
+    bool only_plans; /* then an architecture needs no device */
     int64_t threads;
     size_t scratch_bytes;
     bool no_repack;
     bool strict;
     bool profile;
     const char *trace_path;
-    cli_option options[8];
+    cli_option options[9];
 
     qm_device *device;
     qm_gguf *file;

@@ -110,10 +110,11 @@ static void print_text(const qm_device *device, bool every_row) {
     }
 }
 
-/* A device that cannot be opened is listed with the reason. Returns whether it could. */
+/* A device that is missing is listed with the reason. Any other failure to open gives false. */
 static bool list_device(const char *name, cli_json *json, bool every_row) {
     qm_device *device = NULL;
-    const bool opened = qm_device_open(name, NULL, &device) == QM_OK;
+    const qm_status status = qm_device_open(name, NULL, &device);
+    const bool opened = status == QM_OK;
     if (json != NULL) {
         cli_json_object(json, NULL);
         cli_json_string(json, "name", name);
@@ -124,11 +125,13 @@ static bool list_device(const char *name, cli_json *json, bool every_row) {
         cli_json_end(json);
     } else if (opened) {
         print_text(device, every_row);
+    } else if (status == QM_ERR_DEVICE) {
+        printf("%s: not available: %s\n", name, qm_last_error());
     } else {
         cli_error("%s: %s", name, qm_last_error());
     }
     qm_device_close(device);
-    return opened;
+    return opened || status == QM_ERR_DEVICE;
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
@@ -145,14 +148,14 @@ static int run(const cli_command *command, int argc, char **argv) {
     if (json != NULL) {
         cli_json_array(json, NULL);
     }
-    bool any_opened = false;
-    for (size_t i = 0; qm_device_name(i) != NULL; i++) {
-        any_opened |= list_device(qm_device_name(i), json, every_row);
+    bool sound = true;
+    for (size_t i = 0; sound && qm_device_name(i) != NULL; i++) {
+        sound = list_device(qm_device_name(i), json, every_row);
     }
     if (json != NULL) {
         cli_json_end(json);
     }
-    return any_opened ? 0 : CLI_EXIT_FAILURE;
+    return sound ? 0 : CLI_EXIT_FAILURE;
 }
 
 const cli_command cli_devices = {

@@ -183,7 +183,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     const char *format = "text";
     int64_t batch = 1;
     int64_t capacity = 4096;
-    cli_compute compute = {0};
+    cli_compute compute = {.only_plans = true};
     const cli_option options[] = {
         {"-m, --model", "FILE", "the GGUF model", .required = true, .text = &model_path},
         {"-b, --batch-size", "N", "tokens in the pass (default: 1)", .integer = &batch, .least = 1,
@@ -219,6 +219,7 @@ const cli_command cli_explain = {
     .summary = "Show the kernel that each op of a model gets, and why.",
     .usage = "-m MODEL [OPTIONS]",
     .examples = "  qmill explain -m model.gguf\n"
-                "  qmill explain -m model.gguf -b 256 --scratch 1M -o json\n",
+                "  qmill explain -m model.gguf -b 256 --scratch 1M -o json\n"
+                "  qmill explain -m model.gguf --arch gfx1100\n",
     .run = run,
 };

@@ -77,6 +77,10 @@ static bool writes_operand_of(const qm_op_desc *writer, const qm_op_desc *other,
     return overlap;
 }
 
+bool qm_ops_conflict(const qm_op_desc *a, const qm_op_desc *b, const qm_region *regions) {
+    return writes_operand_of(a, b, regions) || writes_operand_of(b, a, regions);
+}
+
 static qm_launch launch_of(const qm_step *step) {
     return (qm_launch){.op.desc = &step->op, .code = step->kernel->code, .tiling = &step->tiling};
 }
@@ -96,8 +100,7 @@ void qm_plan_sharing(qm_step *steps, size_t count, const qm_region *regions) {
         return;
     }
     for (const qm_step *other = before;; other--) {
-        if (writes_operand_of(&other->op, &next->op, regions) ||
-            writes_operand_of(&next->op, &other->op, regions)) {
+        if (qm_ops_conflict(&other->op, &next->op, regions)) {
             return;
         }
         if (!other->tiling.follows) {

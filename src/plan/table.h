@@ -23,7 +23,8 @@ typedef struct qm_kernel {
     uint32_t depth_step;   /* divides the row length; 0 for any */
     uint32_t alignment;    /* of the first input's offset and strides; 0 for any */
 
-    bool slow; /* far slower than the device can be: taking it is worth a warning */
+    bool slow;      /* far slower than the device can be: taking it is worth a warning */
+    bool bits_vary; /* it repeats its result from run to run, but not across layouts or tiles */
     qm_activation_format activations;
     const qm_driver *driver;
     const void *code;

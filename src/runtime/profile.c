@@ -1,8 +1,7 @@
 #include "runtime/profile.h"
 
-static qm_span span_of(const qm_command *command, const qm_step *step, const qm_region *regions) {
-    const qm_bound_op op = qm_op_bind(&step->op, regions);
-    const qm_cost cost = qm_op_cost(&step->op, (const int32_t *)op.in[3]);
+static qm_span span_of(const qm_command *command, const qm_step *step, const int32_t *positions) {
+    const qm_cost cost = qm_op_cost(&step->op, positions);
     return (qm_span){
         .op = (qm_op_kind)step->op.kind,
         .label = step->label,
@@ -19,7 +18,8 @@ void qm_profile_report(const qm_command *command, const qm_sequence *sequence, u
     qm_device *device = command->stream->queue->device;
     pthread_mutex_lock(&device->report_lock);
     for (size_t i = 0; i < sequence->count; i++) {
-        qm_span span = span_of(command, &sequence->steps[i], sequence->regions);
+        const qm_bound_op op = qm_op_bind(&sequence->steps[i].op, sequence->regions);
+        qm_span span = span_of(command, &sequence->steps[i], (const int32_t *)op.in[3]);
         span.workers = workers;
         for (span.worker = 0; span.worker < workers; span.worker++) {
             const qm_timing *timing = &sequence->timings[span.worker * (sequence->count + 1) + i];
@@ -29,5 +29,17 @@ void qm_profile_report(const qm_command *command, const qm_sequence *sequence, u
             command->profiler.report(&span, command->profiler.user);
         }
     }
+    pthread_mutex_unlock(&device->report_lock);
+}
+
+void qm_profile_report_step(const qm_command *command, const qm_step *step,
+                            const int32_t *positions, uint64_t begin, uint64_t end) {
+    qm_device *device = command->stream->queue->device;
+    qm_span span = span_of(command, step, positions);
+    span.workers = 1;
+    span.begin = begin;
+    span.end = end;
+    pthread_mutex_lock(&device->report_lock);
+    command->profiler.report(&span, command->profiler.user);
     pthread_mutex_unlock(&device->report_lock);
 }

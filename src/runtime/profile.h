@@ -7,4 +7,9 @@
  * sequence's regions must be readable from the host. */
 void qm_profile_report(const qm_command *command, const qm_sequence *sequence, uint32_t workers);
 
+/* The same for one step on a device that has no workers to tell apart. `positions` are attention's,
+ * or NULL. */
+void qm_profile_report_step(const qm_command *command, const qm_step *step,
+                            const int32_t *positions, uint64_t begin, uint64_t end);
+
 #endif

@@ -13,6 +13,7 @@
 extern const cli_command cli_bench_ops;
 extern const cli_command cli_bench_launch;
 extern const cli_command cli_bench_team;
+extern const cli_command cli_bench_gpu;
 
 typedef enum axis { THREADS, BATCH, DEPTH, PROMPT, GENERATED, AXES } axis;
 
@@ -160,7 +161,8 @@ static int run_models(const cli_command *command, int argc, char **argv) {
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
-    const cli_command *const parts[] = {&cli_bench_ops, &cli_bench_launch, &cli_bench_team};
+    const cli_command *const parts[] = {&cli_bench_ops, &cli_bench_launch, &cli_bench_team,
+                                        &cli_bench_gpu};
     for (size_t i = 0; argc > 1 && i < QM_COUNT(parts); i++) {
         if (strcmp(argv[1], parts[i]->name + strlen("bench ")) == 0) {
             return parts[i]->run(parts[i], argc - 1, argv + 1);
@@ -171,9 +173,9 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_bench = {
     .name = "bench",
-    .summary = "Time prompts and generation, single products, launches or the team.",
-    .usage =
-        "(-m MODEL | --shape NAME) [OPTIONS]\n       qmill bench (ops | launch | team) [OPTIONS]",
+    .summary = "Time prompts and generation, single products, a GPU, launches or the team.",
+    .usage = "(-m MODEL | --shape NAME) [OPTIONS]\n       qmill bench (ops | gpu | launch | team) "
+             "[OPTIONS]",
     .examples =
         "  qmill bench -m model.gguf -p 16,512 -n 64 -d 0,4096\n"
         "  qmill bench --shape 1b --type q4_0 --vs 'llama.cpp/build/bin/llama-bench -fa 1'\n"

@@ -1,5 +1,6 @@
 /* What a launch costs, and whether that grows with the number of streams. */
-#include "base/common.h"
+#include "backend/gpu/gpu.h"
+#include "cli/bench/raw_opencl.h"
 #include "cli/compute.h"
 #include "cli/console.h"
 #include "cli/json.h"
@@ -18,6 +19,8 @@ typedef struct bench {
     qm_buffer *buffer;
     qm_stream *streams[MOST_STREAMS];
     double microseconds[ROWS][MOST_REPETITIONS]; /* row i has 2^i streams */
+    double raw_microseconds[MOST_REPETITIONS];
+    double raw_median; /* 0 unless the device is OpenCL's */
 } bench;
 
 static qm_status do_nothing(qm_worker *worker, const void *arguments) {
@@ -49,6 +52,7 @@ static qm_status measure(bench *b, cli_compute *compute) {
     const qm_tensor sum = qm_tensor_view(b->buffer, x.stride[1], QM_TYPE_F32, ADDED_FLOATS, 1, 1);
     const qm_op add = {.size = sizeof add, .kind = QM_OP_ADD, .out = &sum, .in = {&sum, &x}};
     const qm_op empty = {.size = sizeof empty, .kind = QM_OP_TASK, .task = do_nothing};
+    b->real |= qm_gpu_of(compute->device) != NULL; /* which runs no tasks */
     const qm_op *op = b->real ? &add : &empty;
 
     double warm_up = 0;
@@ -60,7 +64,12 @@ static qm_status measure(bench *b, cli_compute *compute) {
         for (size_t row = 0; row < ROWS; row++) {
             QM_TRY(time_launches(b, op, (size_t)1 << row, &b->microseconds[row][repetition]));
         }
+        if (cli_is_opencl(compute->device)) {
+            QM_TRY(cli_time_raw_enqueues(compute->device, ADDED_FLOATS, (size_t)b->launches,
+                                         &b->raw_microseconds[repetition]));
+        }
     }
+    b->raw_median = cli_summarize(b->raw_microseconds, (size_t)b->repetitions).median;
     return QM_OK;
 }
 
@@ -75,6 +84,9 @@ static void print_json(const bench *b, const cli_summary *rows, uint32_t threads
         cli_json_real(&json, "us_per_launch", rows[row].median);
         cli_json_real(&json, "least_us", rows[row].least);
         cli_json_real(&json, "most_us", rows[row].most);
+        if (b->raw_median > 0) {
+            cli_json_real(&json, "raw_us_per_launch", b->raw_median);
+        }
         cli_json_end(&json);
     }
     cli_json_end(&json);
@@ -86,6 +98,12 @@ static void print_text(const bench *b, const cli_summary *rows, uint32_t threads
     for (size_t row = 0; row < ROWS; row++) {
         printf("%7u %14.3f %8.3f %8.3f %11.2fx\n", 1U << row, rows[row].median, rows[row].least,
                rows[row].most, rows[row].median / rows[0].median);
+    }
+    if (b->raw_median > 0) {
+        printf(
+            "\nraw enqueues with events: %.3f us; 1 stream takes %.2fx that, and %d take %.2fx\n",
+            b->raw_median, rows[0].median / b->raw_median, MOST_STREAMS,
+            rows[ROWS - 1].median / b->raw_median);
     }
 }
 
@@ -102,7 +120,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     const char *output = "text";
     cli_compute compute = {0};
     const cli_option options[] = {
-        {"--real", NULL, "add 1,024 floats, instead of an empty task on every worker",
+        {"--real", NULL, "add 1,024 floats, as a GPU always does, instead of an empty task",
          .flag = &b.real},
         {"-n, --launches", "N", "launches in one repetition (default: 20000)",
          .integer = &b.launches, .least = MOST_STREAMS, .most = 1e9},
@@ -132,6 +150,7 @@ const cli_command cli_bench_launch = {
     .summary = "Time a launch, from 1 to 64 streams.",
     .usage = "[OPTIONS]",
     .examples = "  qmill bench launch\n"
-                "  qmill bench launch --real -o json\n",
+                "  qmill bench launch --real -o json\n"
+                "  qmill bench launch --device opencl\n",
     .run = run,
 };

@@ -58,7 +58,7 @@ static bool supervise(const check_request *request, check_progress *progress) {
     }
 }
 
-static int sweep_and_sum_up(const cli_command *command, const check_request *request) {
+int check_sweep_and_sum_up(const check_request *request) {
     check_progress *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED) {
@@ -71,10 +71,15 @@ static int sweep_and_sum_up(const cli_command *command, const check_request *req
         return CLI_EXIT_FAILURE;
     }
     if (totals.passed + totals.failed + totals.skipped == 0) {
-        return cli_misuse(command, "no case matches");
+        return CHECK_NO_CASES;
     }
     printf("%zu passed, %zu failed, %zu skipped\n", totals.passed, totals.failed, totals.skipped);
     return totals.failed == 0 ? 0 : CLI_EXIT_FAILURE;
+}
+
+static int sweep_and_sum_up(const cli_command *command, const check_request *request) {
+    const int code = check_sweep_and_sum_up(request);
+    return code == CHECK_NO_CASES ? cli_misuse(command, "no case matches") : code;
 }
 
 static void list_ops(char *text, size_t size) {
@@ -89,25 +94,30 @@ static int run(const cli_command *command, int argc, char **argv) {
     check_request request = {0};
     const char *pattern = NULL;
     int64_t threads = 3;
-    int64_t timeout = 30;
+    int64_t timeout = 0;
     char ops[256];
     list_ops(ops, sizeof ops);
     const cli_option options[] = {
         {"-dev, --device", "NAME", "the device to check (default: cpu)", .text = &request.device},
+        {"--arch", "NAME", "run a GPU with this architecture's table", .text = &request.arch},
         {"-o, --op", "OP", "only this op", .text = &request.op, .choices = ops},
         {"-p, --filter", "REGEX", "only cases whose \"ROW CASE\" matches", .text = &pattern},
+        {"--variant", "NAME", "only this variant, in the ops that have it",
+         .text = &request.variant, .choices = "contiguous|permuted|packed"},
         {"--best", NULL, "skip lower instruction sets and the generic kernels",
          .flag = &request.best_only},
         {"-q, --quiet", NULL, "print only failures and the totals", .flag = &request.quiet},
         {"-t, --threads", "N", "threads (default: 3)", .integer = &threads, .least = 1,
          .most = 1024},
-        {"--timeout", "SECONDS", "a case that takes longer has hung (default: 30)",
+        {"--timeout", "SECONDS", "when a case has hung (default: 30 on the CPU, else 300)",
          .integer = &timeout, .least = 1, .most = 86400},
         {0},
     };
     cli_parse(command, options, argc, argv);
     request.threads = (uint32_t)threads;
-    request.timeout = (unsigned)timeout;
+    const bool on_cpu = request.device == NULL || strcmp(request.device, "cpu") == 0;
+    const unsigned usual_timeout = on_cpu ? CHECK_CPU_SECONDS : CHECK_DEVICE_SECONDS;
+    request.timeout = timeout != 0 ? (unsigned)timeout : usual_timeout;
     if (pattern == NULL) {
         return sweep_and_sum_up(command, &request);
     }
@@ -127,6 +137,7 @@ const cli_command cli_check = {
     .usage = "[OPTIONS]",
     .examples = "  qmill check -q\n"
                 "  qmill check --best -o attention\n"
-                "  qmill check -p 'avx2/matmul/q4_k.*extreme'\n",
+                "  qmill check -p 'avx2/matmul/q4_k.*extreme'\n"
+                "  qmill check -q --device opencl --arch gfx1100\n",
     .run = run,
 };

@@ -1,5 +1,6 @@
 #include "cli/check/sweep.h"
 
+#include "cli/console.h"
 #include "runtime/device.h"
 
 #include <stdarg.h>
@@ -148,6 +149,14 @@ static void find_isa(const qm_device *device, const qm_kernel *row, char *isa) {
     }
 }
 
+/* That a row is slow is no news here, but that a GPU has disabled one is. */
+static void print_warning(const char *message, void *user) {
+    (void)user;
+    if (strstr(message, "is disabled") != NULL) {
+        cli_error("warning: %s", message);
+    }
+}
+
 /* Opens the devices on which the row is the first choice. */
 static qm_status open_rig(const check_request *request, const qm_device *device,
                           const qm_kernel *row, check_rig *rig) {
@@ -162,6 +171,8 @@ static qm_status open_rig(const check_request *request, const qm_device *device,
         .threads = request->threads,
         .isa = isa[0] != '\0' ? isa : NULL,
         .skip_kernels = better_rows,
+        .arch = request->arch,
+        .log = print_warning,
     };
     qm_status status = qm_device_open(request->device, &options, &rig->roomy);
     if (status == QM_OK) {
@@ -174,7 +185,9 @@ static qm_status open_rig(const check_request *request, const qm_device *device,
 
 static void check_row(const check_request *request, const qm_device *device, const qm_kernel *row,
                       check_progress *progress) {
-    check_subject subject = {.request = request, .progress = progress, .rig.row_name = row->name};
+    check_subject subject = {.request = request,
+                             .progress = progress,
+                             .rig = {.row_name = row->name, .only_variant = request->variant}};
     qm_status status = open_rig(request, device, row, &subject.rig);
     if (status == QM_OK) {
         try_cases(&subject, row);
@@ -214,7 +227,8 @@ static void skip_row(const check_request *request, const qm_kernel *row, const c
 
 qm_status check_sweep(const check_request *request, check_progress *progress) {
     qm_device *device = NULL;
-    QM_TRY(qm_device_open(request->device, NULL, &device));
+    const qm_device_options options = {.size = sizeof options, .arch = request->arch};
+    QM_TRY(qm_device_open(request->device, &options, &device));
     while (progress->next_row < device->table.count) {
         const qm_kernel *row = &device->table.rows[progress->next_row++];
         if (request->op != NULL && strcmp(request->op, qm_op_name(row->op)) != 0) {

@@ -6,10 +6,15 @@
 
 #include <regex.h>
 
+/* When a case counts as hung. On other devices than the CPU, it may have to build its kernels. */
+enum { CHECK_CPU_SECONDS = 30, CHECK_DEVICE_SECONDS = 300 };
+
 typedef struct check_request {
     const char *device;
+    const char *arch;      /* a GPU's table; NULL for its own */
     const char *op;        /* NULL for all */
     const regex_t *filter; /* on "ROW CASE"; NULL for all */
+    const char *variant;   /* NULL for all */
     uint32_t threads;
     unsigned timeout; /* seconds for one case, after which SIGALRM ends the process */
     bool best_only;
@@ -29,6 +34,11 @@ typedef struct check_progress {
 /* Checks the rows from progress->next_row on, and prints a line for each case. A failed case is
  * counted; the status tells only whether the device could be opened. */
 qm_status check_sweep(const check_request *request, check_progress *progress);
+
+/* The same in child processes, which it outlives, and then the totals. Returns an exit code, or
+ * CHECK_NO_CASES. The calling process must not have opened a GPU. */
+enum { CHECK_NO_CASES = -1 };
+int check_sweep_and_sum_up(const check_request *request);
 
 /* Counts and prints a failure of the current activity. */
 void check_report_failure(check_progress *progress, const char *reason);

@@ -135,7 +135,9 @@ static qm_status judge(trial *t, const qm_kernel *kernel) {
             return QM_OK;
         }
         QM_TRY(check_each_output(&t->op, &kernel->activations, t->output));
-        return QM_FAIL(QM_ERR_DEVICE, "within the tolerance, but not the same bits as before");
+        return kernel->bits_vary ? QM_OK
+                                 : QM_FAIL(QM_ERR_DEVICE,
+                                           "within the tolerance, but not the same bits as before");
     }
     QM_TRY(check_each_output(&t->op, &kernel->activations, t->output));
     QM_TRY(t->c->pooled ? check_pooled_error(&t->op, t->output) : QM_OK);
@@ -183,12 +185,23 @@ static qm_status run_variant(check_rig *rig, trial *t, const variant *v, check_a
     return judge(t, kernel);
 }
 
+static const variant *variant_named(const char *name) {
+    for (size_t v = 0; name != NULL && v < QM_COUNT(variants); v++) {
+        if (strcmp(variants[v].name, name) == 0) {
+            return &variants[v];
+        }
+    }
+    return NULL;
+}
+
 qm_status check_run_case(check_rig *rig, const check_case *c, uint64_t seed,
                          check_activity *activity) {
+    const variant *only = variant_named(rig->only_variant);
+    only = only && applies(only, c) ? only : NULL;
     trial t = {.c = c};
     qm_status status = make_operands(&t, seed);
     for (size_t v = 0; status == QM_OK && v < QM_COUNT(variants); v++) {
-        if (applies(&variants[v], c)) {
+        if (only ? only == &variants[v] : applies(&variants[v], c)) {
             snprintf(activity->variant, sizeof activity->variant, "%s", variants[v].name);
             status = run_variant(rig, &t, &variants[v], activity);
         }

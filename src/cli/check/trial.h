@@ -1,5 +1,5 @@
 /* Running one case in every variant: of layout, scratch and tiles. The first variant must agree
- * with the reference, and the others must have its bits. */
+ * with the reference, and the others must have its bits, unless the row says that they vary. */
 #ifndef QM_CLI_CHECK_TRIAL_H
 #define QM_CLI_CHECK_TRIAL_H
 
@@ -19,6 +19,7 @@ typedef struct check_rig {
     check_slot out;
     check_slot in[QM_OP_INPUTS];
 
+    const char *only_variant; /* for the ops that it applies to; NULL for all */
     const char *row_name;
     bool row_entered; /* its launch counter has moved for an op with work in it */
 } check_rig;

@@ -1,0 +1,48 @@
+/* What the host passes to every kernel, by value. The host and the kernels both compile this. */
+#ifndef QM_BACKEND_GPU_KERNELS_ARGUMENTS_H
+#define QM_BACKEND_GPU_KERNELS_ARGUMENTS_H
+
+enum {
+    QM_GPU_INPUTS = 4,
+    QM_GPU_PIECE = 32, /* elements that are quantized, unpacked and multiplied together */
+    QM_GPU_PADDING = 8 /* quantized rows are filled up with zeros to a multiple of these pieces */
+};
+
+/* In packed weights, stride[1] leads from one bundle of rows to the next. */
+typedef struct qm_gpu_operand {
+    uint64_t offset;
+    uint64_t stride[4];
+    uint32_t shape[4];
+} qm_gpu_operand;
+
+typedef struct qm_gpu_arguments {
+    qm_gpu_operand out;
+    qm_gpu_operand in[QM_GPU_INPUTS];
+    uint64_t scales_at;  /* in the workspace, which starts with the activations' codes */
+    uint64_t batches_at; /* likewise: the batches of a grouped matmul_id */
+    uint64_t records_at; /* likewise: what the splits of attention leave */
+    float scale;
+    float epsilon;
+    uint32_t step;         /* names the op in a fault; from 1 */
+    uint32_t lanes;        /* rows in a bundle of the weights; 1 for plain rows */
+    uint32_t pieces;       /* in a padded row of quantized activations */
+    uint32_t batches;      /* of tokens that share a matrix, or of queries that share keys */
+    uint32_t batch_tokens; /* the most in one */
+    uint32_t splits;       /* work-groups that share the positions of one query */
+    uint32_t slot;         /* where a fault is filed */
+    uint32_t has_experts;
+    uint32_t rope_halves;
+    uint32_t aligned;    /* the rows that are read start at multiples of 16 bytes */
+    uint32_t own_pieces; /* of the output, that each work-group quantizes; may be 0 */
+    uint32_t adds;       /* a product also writes in[3] = in[2] + out */
+    uint32_t overlaps;   /* needs nothing from the launch before it */
+    uint32_t holds_next; /* see entry.cl */
+} qm_gpu_arguments;
+
+/* The first index out of range. Kernels write record 0, and the others keep it for a command. */
+typedef struct qm_gpu_fault {
+    uint32_t step; /* 0: there was none */
+    uint32_t index;
+} qm_gpu_fault;
+
+#endif

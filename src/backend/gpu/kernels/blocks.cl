@@ -1,0 +1,251 @@
+/* Reading weights. The settings describe the format as format/layouts.h does, so this one reader
+ * compiles to the code for each. Fetching and unpacking are apart so that a kernel can have the
+ * next loads in flight while it computes. */
+
+/* A row, or one of its blocks, in a bundle of `lanes` rows (see op/packing.h). */
+typedef struct weights {
+    GLOBAL const uchar *bytes;
+    uint lanes;
+    uint lane;
+} weights;
+
+FUNCTION weights find_row(const operation *op, ulong matrix, uint row) {
+    const uint lanes = LANES != 0 ? LANES : op->args->lanes;
+    const weights found = {op->in[0] + matrix + row / lanes * op->args->in[0].stride[1], lanes,
+                           row % lanes};
+    return found;
+}
+
+FUNCTION uint load_short(GLOBAL const uchar *at) {
+    return ALIGNMENT >= 2 ? *(GLOBAL const ushort *)at : at[0] | (uint)at[1] << 8;
+}
+
+FUNCTION uint load_word(GLOBAL const uchar *at) {
+    return ALIGNMENT >= 4 ? *(GLOBAL const uint *)at : load_short(at) | load_short(at + 2) << 16;
+}
+
+#if BLOCK_SIZE == 1
+#define DECODED 1
+
+FUNCTION void decode(weights row, uint index, float *values) {
+    GLOBAL const uchar *at = row.bytes + (ulong)index * BLOCK_BYTES;
+    if (BLOCK_BYTES == 4) {
+        values[0] = as_float(load_word(at));
+    } else {
+        values[0] = IS_BFLOAT ? as_float(load_short(at) << 16) : half_to_float(load_short(at));
+    }
+}
+#else
+#define DECODED PIECE
+#define BLOCK_PIECES (BLOCK_SIZE / PIECE)
+#define GROUP_WORDS (8 / GROUPS)
+
+/* Element i of a piece is scales[g] * its signed byte + offsets[g], where g = i * GROUPS / 32. */
+typedef struct piece {
+    quad codes[2];
+    float scales[GROUPS];
+    float offsets[GROUPS];
+} piece;
+
+/* The words of a block that a piece comes from. */
+typedef struct stored_piece {
+    uint header;
+    uint multipliers[3];
+    uint low[8];
+    uint high[8];
+} stored_piece;
+
+/* A bit plane, as in format/fields.h. */
+typedef struct plane {
+    uint at;
+    uint width;
+    uint run;
+} plane;
+
+FUNCTION plane make_plane(uint at, uint width, uint run) {
+    const plane made = {at, width, run};
+    return made;
+}
+
+FUNCTION uint plane_byte(plane p, uint number) {
+    return number / (p.run * 8 / p.width) * p.run + number % p.run;
+}
+
+FUNCTION uint plane_shift(plane p, uint number) {
+    return number / p.run % (8 / p.width) * p.width;
+}
+
+FUNCTION weights advance(weights w, ulong bytes) {
+    w.bytes += bytes * w.lanes;
+    return w;
+}
+
+FUNCTION uint word_at(weights block, uint offset) {
+    return load_word(advance(block, offset).bytes + 4 * block.lane);
+}
+
+/* The scale, and above it the offset or the second scale. */
+FUNCTION uint fetch_header(weights block) {
+    GLOBAL const uchar *field = advance(block, SCALE_AT).bytes;
+    if (BLOCK_BYTES % 4 == 0) {
+        return word_at(block, SCALE_AT);
+    }
+    return BLOCK_BYTES % 4 == 2 ? load_short(field + 2 * block.lane) : field[block.lane];
+}
+
+/* Word j gets the bits of elements 4j to 4j + 3; in a plain bit stream, just word j of it. */
+FUNCTION void fetch_codes(weights block, plane p, uint index, uint *words) {
+    const weights first = advance(block, p.at + plane_byte(p, PIECE * index));
+    UNROLLED
+    for (uint j = 0; j < 8; j++) {
+        words[j] = word_at(first, p.run == 1 ? 4 * lesser(j, p.width - 1) : plane_byte(p, 4 * j));
+    }
+}
+
+/* Those four codes, in a byte each. */
+FUNCTION uint extract_codes(plane p, uint index, const uint *words, uint j) {
+    const uint mask = ((1U << p.width) - 1) * EACH_BYTE;
+    if (p.run > 1) {
+        return (words[j] >> (plane_shift(p, PIECE * index) + plane_shift(p, 4 * j))) & mask;
+    }
+    const uint bit = 4 * j * p.width;
+    const ulong window = words[bit / 32] | (ulong)words[bit / 32 + 1] << 32;
+    const uint four = (uint)(window >> bit % 32) & ((1U << 4 * p.width) - 1);
+    if (p.width == 1) {
+        return four * 0x00204081U & mask;
+    }
+    const uint pairs = (four | four << (16 - 2 * p.width)) & ((1U << 2 * p.width) - 1) * 0x10001U;
+    return (pairs | pairs << (8 - p.width)) & mask;
+}
+
+FUNCTION uint fetch_multiplier(weights block, plane p, uint number) {
+    return word_at(block, (p.at + plane_byte(p, number)) / 4 * 4);
+}
+
+FUNCTION uint extract_multiplier(plane p, uint word, uint number) {
+    const uint shift = (p.at + plane_byte(p, number)) % 4 * 8 + plane_shift(p, number);
+    return (word >> shift) & ((1U << p.width) - 1);
+}
+
+/* The scale (kind 0) or the offset (kind 1) of a group, as an integer. */
+FUNCTION int multiplier(const stored_piece *stored, uint group, uint kind) {
+    const plane low = make_plane(MULTIPLIERS_LOW);
+    const plane high = make_plane(MULTIPLIERS_HIGH);
+    if (low.width == 6) { /* four at a time: see qm_six_bit_read() */
+        const uint shared = stored->multipliers[kind];
+        const uint later = ((stored->multipliers[2] >> 4 * kind) & 15 * EACH_BYTE) |
+                           ((shared >> 2) & 48 * EACH_BYTE);
+        return ((group < 4 ? shared : later) >> group % 4 * 8) & 63;
+    }
+    const uint number = kind * BLOCK_PIECES * GROUPS + group;
+    uint bits = extract_multiplier(low, stored->multipliers[0], number);
+    if (high.width != 0) {
+        bits |= extract_multiplier(high, stored->multipliers[1], number) << low.width;
+    }
+    return low.width == 8 ? (signed char)bits : (int)bits - MULTIPLIERS_BIAS;
+}
+
+/* `number` counts the pieces of the row. */
+FUNCTION stored_piece fetch_piece(weights row, uint number) {
+    const weights block = advance(row, (ulong)(number / BLOCK_PIECES) * BLOCK_BYTES);
+    const uint index = number % BLOCK_PIECES;
+    const plane low = make_plane(MULTIPLIERS_LOW);
+    const plane high = make_plane(MULTIPLIERS_HIGH);
+    stored_piece stored; /* a format uses only some of it */
+    stored.header = fetch_header(block);
+    if (low.width == 6) {
+        UNROLLED
+        for (uint i = 0; i < 3; i++) {
+            stored.multipliers[i] = word_at(block, low.at + 4 * i);
+        }
+    } else if (low.width != 0) {
+        stored.multipliers[0] = fetch_multiplier(block, low, index * GROUPS);
+        stored.multipliers[1] = high.width != 0 ? fetch_multiplier(block, high, index * GROUPS) : 0;
+    }
+    fetch_codes(block, make_plane(CODES_LOW), index, stored.low);
+    if (make_plane(CODES_HIGH).width != 0) {
+        fetch_codes(block, make_plane(CODES_HIGH), index, stored.high);
+    }
+    return stored;
+}
+
+FUNCTION uint stored_codes(const stored_piece *stored, uint index, uint j) {
+    const plane low = make_plane(CODES_LOW);
+    const plane high = make_plane(CODES_HIGH);
+    const uint codes = extract_codes(low, index, stored->low, j);
+    return high.width == 0 ? codes
+                           : codes | extract_codes(high, index, stored->high, j) << low.width;
+}
+
+/* From four codes to their levels, as signed bytes. */
+FUNCTION uint levels_of(uint codes) {
+#if defined(CODEBOOK)
+    const quad codebook = {{CODEBOOK}};
+    const uint lower = pick_bytes(codebook.words[0], codebook.words[1], codes & 7 * EACH_BYTE);
+    const uint upper = pick_bytes(codebook.words[2], codebook.words[3], codes & 7 * EACH_BYTE);
+    const uint is_upper = ((codes >> 3) & EACH_BYTE) * 255;
+    return make_plane(CODES_LOW).width == 3 ? lower : (lower & ~is_upper) | (upper & is_upper);
+#else
+    /* With 128 added, no byte borrows from its neighbour. */
+    return CODES_BIAS == 0 ? codes : (codes + (128 - CODES_BIAS) * EACH_BYTE) ^ 128 * EACH_BYTE;
+#endif
+}
+
+FUNCTION float block_scale(uint header) {
+    if (EXPONENT_SCALE) { /* 2^(header - 128), of which the two least are subnormal */
+        return as_float(header < 2 ? 0x00200000U << header : (header - 1) << 23);
+    }
+    return half_to_float(header);
+}
+
+FUNCTION piece unpack_piece(const stored_piece *stored, uint number) {
+    const uint index = number % BLOCK_PIECES;
+    const float first = block_scale(stored->header);
+    const float second = half_to_float(stored->header >> 16);
+    piece unpacked;
+    UNROLLED
+    for (uint j = 0; j < 8; j++) {
+        unpacked.codes[j / 4].words[j % 4] = levels_of(stored_codes(stored, index, j));
+    }
+    UNROLLED
+    for (uint g = 0; g < GROUPS; g++) {
+        const uint group = index * GROUPS + g;
+        if (BLOCK_PIECES == 1) {
+            unpacked.scales[g] = g == 0 ? first : second;
+            unpacked.offsets[g] = HAS_OFFSET ? second : 0;
+        } else {
+            unpacked.scales[g] = first * (float)multiplier(stored, group, 0);
+            unpacked.offsets[g] = HAS_OFFSET ? -second * (float)multiplier(stored, group, 1) : 0;
+        }
+    }
+    return unpacked;
+}
+
+#if defined(TURBO_LEVELS)
+CONSTANT float turbo_levels[] = {TURBO_LEVELS};
+#endif
+
+/* A piece as floats, with the bits of the host's decoder. */
+FUNCTION void decode(weights row, uint number, float *values) {
+    const stored_piece stored = fetch_piece(row, number);
+    const piece unpacked = unpack_piece(&stored, number);
+    UNROLLED
+    for (uint i = 0; i < PIECE; i++) {
+        const uint g = i * GROUPS / PIECE;
+#if defined(TURBO_LEVELS)
+        const float level = turbo_levels[(stored_codes(&stored, 0, i / 4) >> i % 4 * 8) & 255];
+#else
+        const float level = (signed char)(unpacked.codes[i / 16].words[i / 4 % 4] >> i % 4 * 8);
+#endif
+        values[i] = unpacked.scales[g] * level;
+        values[i] = HAS_OFFSET ? values[i] + unpacked.offsets[g] : values[i];
+    }
+#if defined(TURBO_LEVELS)
+    hadamard(values);
+    UNROLLED
+    for (uint i = 0; i < PIECE; i++) {
+        values[i] *= TURBO_NORM * turbo_sign(i);
+    }
+#endif
+}
+#endif

@@ -1,0 +1,89 @@
+/* What every kernel starts from. */
+typedef struct operation {
+    GLOBAL uchar *out;
+    GLOBAL const uchar *in[QM_GPU_INPUTS];
+    GLOBAL uchar *workspace;
+    GLOBAL qm_gpu_fault *faults;
+    const qm_gpu_arguments *args;
+} operation;
+
+FUNCTION uint lesser(uint a, uint b) {
+    return a < b ? a : b;
+}
+
+FUNCTION uint div_up(uint value, uint step) {
+    return (value + step - 1) / step;
+}
+
+FUNCTION uint row_count(const qm_gpu_operand *operand) {
+    return operand->shape[1] * operand->shape[2] * operand->shape[3];
+}
+
+/* The offset of a row, counting through dimensions 1 to 3. */
+FUNCTION ulong row_offset(const qm_gpu_operand *operand, uint row) {
+    if (row < operand->shape[1]) {
+        return row * operand->stride[1];
+    }
+    const uint slice = row / operand->shape[1];
+    return row % operand->shape[1] * operand->stride[1] +
+           slice % operand->shape[2] * operand->stride[2] +
+           slice / operand->shape[2] * operand->stride[3];
+}
+
+FUNCTION GLOBAL const float *input_row(const operation *op, uint input, uint row) {
+    return (GLOBAL const float *)(op->in[input] + row_offset(&op->args->in[input], row));
+}
+
+FUNCTION GLOBAL const int *index_row(const operation *op, uint input, uint row) {
+    return (GLOBAL const int *)input_row(op, input, row);
+}
+
+FUNCTION GLOBAL float *output_row(const operation *op, uint row) {
+    return (GLOBAL float *)(op->out + row_offset(&op->args->out, row));
+}
+
+/* This thread's share, when each takes one item of a row. */
+typedef struct place {
+    bool exists;
+    uint row;
+    uint item;
+} place;
+
+FUNCTION place find_place(uint items_per_row, uint rows) {
+    const uint index = group_index() * THREADS + thread_index();
+    const place at = {index / items_per_row < rows, index / items_per_row, index % items_per_row};
+    return at;
+}
+
+/* Whether an index is below `count`. If not, the op fails. */
+FUNCTION bool check_index(const operation *op, int index, uint count) {
+    if ((uint)index < count) {
+        return true;
+    }
+    if (set_if_zero(&op->faults->step, op->args->step) == 0) {
+        op->faults->index = (uint)index;
+    }
+    return false;
+}
+
+#if defined(TURBO_SIGNS)
+FUNCTION float turbo_sign(uint i) {
+    return (TURBO_SIGNS >> i) & 1 ? -1.0F : 1.0F;
+}
+
+/* The Hadamard transform of a piece, with the roundings that the format prescribes. */
+FUNCTION void hadamard(float *values) {
+    UNROLLED
+    for (uint stage = 0; stage < 5; stage++) {
+        UNROLLED
+        for (uint i = 0; i < PIECE; i++) {
+            const uint partner = i ^ (1U << stage);
+            if (i < partner) {
+                const float lower = values[i];
+                values[i] = lower + values[partner];
+                values[partner] = lower - values[partner];
+            }
+        }
+    }
+}
+#endif

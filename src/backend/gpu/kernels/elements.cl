@@ -1,0 +1,138 @@
+/* The ops in which each thread works alone. */
+
+FUNCTION place output_place(const operation *op) {
+    return find_place(op->args->out.shape[0], row_count(&op->args->out));
+}
+
+FUNCTION void add(const operation *op) {
+    const place at = output_place(op);
+    if (at.exists) {
+        const uint b_row = row_count(&op->args->in[1]) == 1 ? 0 : at.row;
+        output_row(op, at.row)[at.item] =
+            input_row(op, 0, at.row)[at.item] + input_row(op, 1, b_row)[at.item];
+    }
+}
+
+FUNCTION void swiglu(const operation *op) {
+    const place at = output_place(op);
+    if (at.exists) {
+        const float gate = input_row(op, 0, at.row)[at.item];
+        const float up = input_row(op, 1, at.row)[at.item];
+        output_row(op, at.row)[at.item] = gate / (1 + exp(-gate)) * up;
+    }
+}
+
+/* The rows' length is in quads if they are aligned, and otherwise in bytes. */
+FUNCTION void copy(const operation *op) {
+    const place at = output_place(op);
+    if (!at.exists) {
+        return;
+    }
+    GLOBAL const uchar *from = op->in[0] + row_offset(&op->args->in[0], at.row);
+    GLOBAL uchar *to = op->out + row_offset(&op->args->out, at.row);
+    if (op->args->aligned) {
+        ((GLOBAL quad *)to)[at.item] = ((GLOBAL const quad *)from)[at.item];
+    } else {
+        to[at.item] = from[at.item];
+    }
+}
+
+FUNCTION void set_rows(const operation *op) {
+    const qm_gpu_operand *x = &op->args->in[0];
+    const qm_gpu_operand *cache = &op->args->out;
+    const place at = find_place(x->shape[0], row_count(x));
+    if (!at.exists) {
+        return;
+    }
+    const float value = input_row(op, 0, at.row)[at.item];
+    const int position = index_row(op, 1, 0)[at.row / x->shape[1]];
+    if (check_index(op, position, cache->shape[1])) {
+        const ulong row = position * cache->stride[1] + at.row % x->shape[1] * cache->stride[2];
+        ((GLOBAL ushort *)(op->out + row))[at.item] = float_to_half(value);
+    }
+}
+
+/* An angle as a fraction of a turn. 1 / 2pi is in two parts, since angles reach millions. */
+FUNCTION float to_turns(float angle) {
+    const float high = 0x1.45F306p-3F;
+    const float low = 0x1.B9391p-28F;
+    const float turns = angle * high;
+    return (turns - rint(turns)) + fma(angle, low, fma(angle, high, -turns));
+}
+
+/* A thread turns a pair, or copies an element past the pairs. */
+FUNCTION void rope(const operation *op) {
+    const qm_gpu_operand *shape = &op->args->out;
+    const uint pairs = op->args->in[2].shape[0];
+    const place at = find_place(shape->shape[0] - pairs, row_count(shape));
+    if (!at.exists) {
+        return;
+    }
+    GLOBAL const float *x = input_row(op, 0, at.row);
+    GLOBAL float *out = output_row(op, at.row);
+    if (at.item >= pairs) {
+        out[pairs + at.item] = x[pairs + at.item];
+        return;
+    }
+    const int position = index_row(op, 1, 0)[at.row / shape->shape[1]];
+    const float turns = to_turns((float)position * input_row(op, 2, 0)[at.item]);
+    const float cosine = op->args->scale * cos_of_turns(turns);
+    const float sine = op->args->scale * sin_of_turns(turns);
+    const uint first = op->args->rope_halves ? at.item : 2 * at.item;
+    const uint second = first + (op->args->rope_halves ? pairs : 1);
+    const float a = x[first];
+    const float b = x[second];
+    out[first] = a * cosine - b * sine;
+    out[second] = a * sine + b * cosine;
+}
+
+/* An expert's slot is the number of experts that beat it. A NaN counts as the lowest number, so
+ * that every slot is filled. */
+FUNCTION void route(const operation *op) {
+    const uint experts = op->args->in[0].shape[0];
+    const place at = find_place(experts, op->args->out.shape[1]);
+    if (!at.exists) {
+        return;
+    }
+    GLOBAL const float *logits = input_row(op, 0, at.row);
+    const float own = fmax(logits[at.item], LOWEST);
+    uint slot = 0;
+    for (uint other = 0; other < experts; other++) {
+        const float rival = fmax(logits[other], LOWEST);
+        slot += rival > own || (rival == own && other < at.item);
+    }
+    if (slot < op->args->out.shape[0]) {
+        ((GLOBAL uint *)output_row(op, at.row))[slot] = at.item;
+    }
+}
+
+FUNCTION void mix_experts(const operation *op) {
+    const place at = output_place(op);
+    if (!at.exists) {
+        return;
+    }
+    const uint used = op->args->in[2].shape[0];
+    GLOBAL const float *logits = input_row(op, 1, at.row);
+    GLOBAL const int *ids = index_row(op, 2, at.row);
+    float peak = LOWEST;
+    for (uint slot = 0; slot < used; slot++) {
+        if (!check_index(op, ids[slot], op->args->in[1].shape[0])) {
+            return;
+        }
+        peak = fmax(peak, logits[ids[slot]]);
+    }
+    float sum = 0;
+    float total = 0;
+    for (uint slot = 0; slot < used; slot++) {
+        const float weight = exp(logits[ids[slot]] - peak);
+        sum = fma(weight, input_row(op, 0, at.row * used + slot)[at.item], sum);
+        total += weight;
+    }
+    output_row(op, at.row)[at.item] = used > 0 ? sum / total : 0;
+}
+
+/* Ends a command that can fail: keeps its fault for the host, and clears the way for the next. */
+FUNCTION void file_fault(const operation *op) {
+    op->faults[op->args->slot] = op->faults[0];
+    op->faults->step = 0;
+}

@@ -1,0 +1,61 @@
+/* The one entry point of every program. It calls the function ENTRY. */
+
+#if defined(HAS_EARLY_LAUNCH)
+/* Launches start early and wait here, so that their start-up, and the first of their weights, hide
+ * behind earlier work. One that `holds_next` does so until its own wait is over: if the next
+ * `overlaps`, it then has its inputs too, and runs alongside. */
+FUNCTION void begin_launch(const operation *op) {
+    if (!op->args->holds_next) {
+        let_next_launch_start();
+    }
+#if defined(IS_INTEGER_PRODUCT)
+    prefetch_weights(op);
+#endif
+    if (op->args->overlaps) {
+        forget_cached_memory();
+    } else {
+        wait_for_previous_launch();
+    }
+    if (op->args->holds_next) {
+        let_next_launch_start();
+    }
+}
+
+/* Whoever waits for this launch counts on all before it having ended too. */
+FUNCTION void end_launch(const operation *op) {
+    if (op->args->overlaps && group_index() == 0) {
+        wait_for_previous_launch();
+    }
+}
+#else
+FUNCTION void begin_launch(const operation *op) {
+}
+
+FUNCTION void end_launch(const operation *op) {
+}
+#endif
+
+KERNEL void KERNEL_NAME(GLOBAL uchar *out, GLOBAL const uchar *in0, GLOBAL const uchar *in1,
+                        GLOBAL const uchar *in2, GLOBAL const uchar *in3, GLOBAL uchar *workspace,
+                        GLOBAL qm_gpu_fault *faults, const qm_gpu_arguments args) {
+    const operation op = {
+        out + args.out.offset,
+        {in0 + args.in[0].offset, in1 + args.in[1].offset, in2 + args.in[2].offset,
+         in3 + args.in[3].offset},
+        workspace,
+        faults,
+        &args,
+    };
+    begin_launch(&op);
+#if LOCAL_BYTES > 0
+    /* The planner's figure must be the true one, or this array has a negative size. */
+    LOCAL_VARIABLE local_memory shared[sizeof(local_memory) == LOCAL_BYTES ? 1 : -1];
+    ENTRY(&op, shared);
+#else
+    ENTRY(&op);
+#endif
+#if defined(CAN_QUANTIZE_OUTPUT)
+    quantize_output(&op);
+#endif
+    end_launch(&op);
+}

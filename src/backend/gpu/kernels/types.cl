@@ -1,0 +1,29 @@
+/* A program is its settings as macros, a prelude, this file, arguments.h, common.cl, the files that
+ * its kernel needs, and entry.cl. See sources.c. */
+#define uint32_t uint
+#define uint64_t ulong
+
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define UNROLLED _Pragma("unroll")
+#define UNROLLED_BY_4 _Pragma("unroll 4")
+#define ROLLED _Pragma("unroll 1")
+
+#define PIECE QM_GPU_PIECE
+#define EACH_BYTE 0x01010101U
+#define LOWEST (-0x1.FFFFFEp127F)
+
+/* What one 16-byte load brings. */
+typedef struct ALIGNED(16) quad {
+    uint words[4];
+} quad;
+
+typedef struct ALIGNED(16) float_quad {
+    float values[4];
+} float_quad;
+
+/* A quantized piece of activations is scale * codes. The sums are of those products. */
+typedef struct ALIGNED(16) piece_scale {
+    float scale;
+    float sum;
+    float half_sums[2];
+} piece_scale;

@@ -1,0 +1,293 @@
+#include "backend/gpu/launches.h"
+
+#include "op/packing.h"
+
+enum { MOST_STAGES = 3, PIECE_SCALE_BYTES = 16, ATTENTION_GROUPS_PER_UNIT = 4, MOST_SPLITS = 64 };
+
+typedef struct stage {
+    qm_gpu_recipe recipe;
+    size_t groups;
+} stage;
+
+/* The launches of one op. They all get the same arguments. */
+typedef struct job {
+    const qm_gpu *gpu;
+    const qm_op_desc *op;
+    const qm_gpu_links *links;
+    qm_gpu_launch launch;
+    size_t workspace_bytes;
+    size_t stage_count;
+    stage stages[MOST_STAGES];
+} job;
+
+static bool rows_start_at_multiples(const qm_operand *operand, size_t alignment) {
+    uint64_t places = operand->offset;
+    for (size_t d = 1; d < QM_MAX_DIMS; d++) {
+        places |= operand->shape[d] > 1 ? operand->stride[d] : 0;
+    }
+    return places % alignment == 0;
+}
+
+static bool is_whole_quads(const qm_operand *operand) {
+    return rows_start_at_multiples(operand, 16) && qm_operand_row_bytes(operand) % 16 == 0;
+}
+
+size_t qm_gpu_layout_of(const qm_step *step) {
+    const qm_op_desc *op = &step->op;
+    bool best = false;
+    if (op->kind == QM_OP_ATTENTION) {
+        best = is_whole_quads(&op->in[1]) && is_whole_quads(&op->in[2]);
+    } else if (step->kernel->activations.block_size != 0) {
+        best = op->in[0].lanes != 0;
+    } else if (qm_op_is_matmul(op->kind) && !step->kernel->slow) {
+        best = rows_start_at_multiples(&op->in[0], qm_format_of(op->in[0].type)->block_bytes);
+    }
+    return best ? QM_GPU_BEST_LAYOUT : QM_GPU_ANY_LAYOUT;
+}
+
+qm_gpu_indices qm_gpu_indices_of(const qm_op_desc *op) {
+    switch (op->kind) {
+    case QM_OP_MATMUL_ID:
+        return (qm_gpu_indices){"expert id", op->in[0].shape[2]};
+    case QM_OP_MIX_EXPERTS:
+        return (qm_gpu_indices){"expert id", op->in[1].shape[0]};
+    case QM_OP_GET_ROWS:
+        return (qm_gpu_indices){"row", op->in[0].shape[1]};
+    case QM_OP_SET_ROWS:
+        return (qm_gpu_indices){"position", op->out.shape[1]};
+    case QM_OP_ATTENTION:
+        return (qm_gpu_indices){"position", op->in[1].shape[1]};
+    default:
+        return (qm_gpu_indices){0};
+    }
+}
+
+static void add_stage(job *j, const qm_gpu_recipe *recipe, size_t groups) {
+    if (groups > 0) {
+        j->stages[j->stage_count++] = (stage){*recipe, groups};
+    }
+}
+
+/* A launch with a thread for each item. */
+static void add_helper(job *j, qm_gpu_entry entry, size_t items) {
+    const qm_gpu_recipe recipe = qm_gpu_recipe_for(entry, j->gpu->arch->subgroup);
+    add_stage(j, &recipe, qm_div_up(items, recipe.shape.threads));
+}
+
+/* Puts the quantized activations at the start of the workspace, and returns their pieces. */
+static size_t place_activations(job *j, const qm_operand *x) {
+    qm_gpu_arguments *arguments = &j->launch.arguments;
+    arguments->pieces = (uint32_t)qm_round_up(x->shape[0] / QM_GPU_PIECE, QM_GPU_PADDING);
+    arguments->aligned = rows_start_at_multiples(x, 16);
+    const size_t pieces = arguments->pieces * qm_operand_rows(x);
+    arguments->scales_at = pieces * QM_GPU_PIECE;
+    j->workspace_bytes = pieces * (QM_GPU_PIECE + PIECE_SCALE_BYTES);
+    return pieces;
+}
+
+static void plan_quantizing(job *j, const qm_gpu_recipe *recipe, bool already_done) {
+    const size_t pieces = place_activations(j, &j->op->in[1]);
+    if (!already_done) {
+        add_helper(j, qm_gpu_is_turbo(recipe->type) ? QM_GPU_ROTATE_AND_QUANTIZE : QM_GPU_QUANTIZE,
+                   pieces);
+    }
+}
+
+/* Each expert that is used may leave one batch partly empty. */
+static size_t plan_grouping(job *j, size_t batch_tokens, bool already_done) {
+    const size_t tokens = qm_operand_rows(&j->op->out);
+    const size_t experts = j->op->in[0].shape[2];
+    const size_t batches =
+        qm_max(1, (tokens + qm_min(experts, tokens) * (batch_tokens - 1)) / batch_tokens);
+    j->launch.arguments.batches_at = j->workspace_bytes;
+    j->workspace_bytes += sizeof(uint32_t) * (batches * (2 + batch_tokens) + experts + 1);
+    if (!already_done) {
+        add_helper(j, QM_GPU_GROUP_BY_EXPERT, 1);
+    }
+    return batches;
+}
+
+static void plan_product(job *j, const qm_gpu_recipe *recipe, bool follows) {
+    const qm_operand *out = &j->op->out;
+    const qm_gpu_shape *shape = &recipe->shape;
+    qm_gpu_arguments *arguments = &j->launch.arguments;
+    if (qm_gpu_is_integer_product(recipe)) {
+        plan_quantizing(j, recipe, follows || j->links->is_quantized);
+    }
+    arguments->has_experts = j->op->kind == QM_OP_MATMUL_ID;
+    const size_t batches =
+        arguments->has_experts && shape->tokens > 1
+            ? plan_grouping(j, shape->tokens, follows)
+            : qm_div_up(out->shape[1], shape->tokens) * out->shape[2] * out->shape[3];
+    arguments->batches = (uint32_t)batches;
+    arguments->batch_tokens = shape->tokens;
+    arguments->overlaps = follows;
+    arguments->holds_next = true; /* which may follow */
+    add_stage(j, recipe, batches * qm_div_up(out->shape[0], shape->rows));
+}
+
+static size_t attention_batches(const qm_op_desc *op, const qm_gpu_recipe *recipe) {
+    return qm_div_up(qm_operand_rows(&op->out) / op->in[1].shape[2], recipe->shape.tokens);
+}
+
+/* Only the device knows the positions, so the splits are chosen for a full cache. */
+size_t qm_gpu_attention_splits(const qm_gpu *gpu, const qm_op_desc *op,
+                               const qm_gpu_recipe *recipe) {
+    const qm_operand *keys = &op->in[1];
+    const size_t groups = attention_batches(op, recipe) * keys->shape[2];
+    const size_t chunks = qm_div_up(keys->shape[1], recipe->shape.threads);
+    const size_t wanted = ATTENTION_GROUPS_PER_UNIT * gpu->properties.units / groups;
+    return qm_clamp(wanted, 1, qm_min(chunks, MOST_SPLITS));
+}
+
+static void plan_attention(job *j, const qm_gpu_recipe *recipe) {
+    const qm_operand *out = &j->op->out;
+    const size_t batches = attention_batches(j->op, recipe);
+    const size_t splits = qm_gpu_attention_splits(j->gpu, j->op, recipe);
+    j->launch.arguments.batches = (uint32_t)batches;
+    j->launch.arguments.splits = (uint32_t)splits;
+    add_stage(j, recipe, batches * j->op->in[1].shape[2] * splits);
+    if (splits > 1) {
+        j->launch.arguments.records_at = j->workspace_bytes;
+        j->workspace_bytes += sizeof(float) * qm_operand_rows(out) * splits * (out->shape[0] + 2);
+        add_helper(j, QM_GPU_MERGE_ATTENTION, qm_operand_elements(out));
+    }
+}
+
+static size_t plan_copy(job *j) {
+    qm_gpu_arguments *arguments = &j->launch.arguments;
+    arguments->aligned = is_whole_quads(&j->op->out) && is_whole_quads(&j->op->in[0]);
+    const size_t length = qm_operand_row_bytes(&j->op->out) / (arguments->aligned ? 16 : 1);
+    arguments->out.shape[0] = (uint32_t)length;
+    return length <= UINT32_MAX ? length * qm_operand_rows(&j->op->out) : SIZE_MAX;
+}
+
+/* The threads of an op that takes one launch. */
+static size_t count_threads(job *j, const qm_gpu_recipe *recipe) {
+    const qm_op_desc *op = j->op;
+    const size_t elements = qm_operand_elements(&op->out);
+    switch (op->kind) {
+    case QM_OP_GET_ROWS:
+        return qm_type_block_size(op->in[0].type) > 1 ? elements / QM_GPU_PIECE : elements;
+    case QM_OP_SET_ROWS:
+    case QM_OP_ROUTE:
+        return qm_operand_elements(&op->in[0]);
+    case QM_OP_RMS_NORM:
+        return qm_operand_rows(&op->out) * recipe->shape.threads;
+    case QM_OP_ROPE:
+        return elements - op->in[2].shape[0] * qm_operand_rows(&op->out);
+    case QM_OP_COPY:
+        return plan_copy(j);
+    default:
+        return elements;
+    }
+}
+
+static qm_gpu_operand describe(const qm_operand *operand) {
+    qm_gpu_operand described = {.offset = operand->offset};
+    for (size_t d = 0; d < QM_MAX_DIMS; d++) {
+        described.shape[d] = (uint32_t)operand->shape[d];
+        described.stride[d] = operand->stride[d];
+    }
+    if (operand->lanes != 0) {
+        const qm_packing layout = qm_packing_of(operand);
+        described.stride[1] = layout.bundle_bytes;
+        described.stride[2] = layout.matrix_bytes;
+        described.stride[3] = layout.matrix_bytes * operand->shape[2];
+    }
+    return described;
+}
+
+static void bind_input(job *j, size_t i, const qm_operand *operand, qm_buffer *const *buffers) {
+    j->launch.memory[QM_GPU_IN + i] = buffers[operand->buffer]->owner;
+    j->launch.arguments.in[i] = describe(operand);
+}
+
+static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
+    const qm_op_desc *op = j->op;
+    j->launch.memory[QM_GPU_OUT] = buffers[op->out.buffer]->owner;
+    j->launch.arguments = (qm_gpu_arguments){
+        .out = describe(&op->out),
+        .scale = op->scale,
+        .epsilon = op->epsilon,
+        .step = number,
+        .lanes = (uint32_t)qm_max(1, op->in[0].lanes),
+        .rope_halves = op->rope_style == QM_ROPE_HALVES,
+        .adds = j->links->addition != NULL,
+        .overlaps = j->links->overlapped > 0,
+        .holds_next = j->links->next_overlaps,
+    };
+    for (size_t i = 0; i < QM_GPU_INPUTS && op->in[i].present; i++) {
+        bind_input(j, i, &op->in[i], buffers);
+    }
+    const qm_op_desc *add = j->links->addition;
+    if (add != NULL) {
+        bind_input(j, 2, &add->in[qm_operands_equal(&op->out, &add->in[0])], buffers);
+        bind_input(j, 3, &add->out, buffers);
+    }
+}
+
+static void plan(job *j, const qm_step *step) {
+    const qm_gpu_kernel *kernel = step->kernel->code;
+    const qm_gpu_recipe *recipe = &kernel->recipes[qm_gpu_layout_of(step)];
+    const qm_op_desc *product = j->links->product;
+    const size_t pieces = product ? place_activations(j, &product->in[1]) : 0;
+    if (qm_op_is_matmul(j->op->kind)) {
+        plan_product(j, recipe, step->tiling.follows);
+    } else if (j->op->kind == QM_OP_ATTENTION) {
+        plan_attention(j, recipe);
+    } else {
+        add_stage(j, recipe, qm_div_up(count_threads(j, recipe), recipe->shape.threads));
+    }
+    if (pieces > 0) {
+        j->launch.arguments.own_pieces = (uint32_t)(pieces / j->stages[j->stage_count - 1].groups);
+    }
+}
+
+/* Some drivers count a launch's threads in 32 bits, and the kernels count rows so. */
+static qm_status check_size(const job *j) {
+    bool fits = qm_operand_rows(&j->op->out) <= INT32_MAX;
+    for (size_t i = 0; i < j->stage_count; i++) {
+        fits &= j->stages[i].groups <= UINT32_MAX / qm_max(2, j->stages[i].recipe.shape.threads);
+    }
+    return fits ? QM_OK : QM_FAIL(QM_ERR_LIMIT, "it needs over 2^32 threads: cut it into parts");
+}
+
+static qm_status launch_stage(const qm_gpu_target *target, const stage *s, qm_gpu_launch *launch,
+                              void *done) {
+    qm_gpu *gpu = target->gpu;
+    const qm_gpu_channel *channel = target->channel;
+    QM_TRY(qm_gpu_function(gpu, &s->recipe, &launch->function));
+    launch->groups = (uint32_t)s->groups;
+    launch->threads = s->recipe.shape.threads;
+    launch->memory[QM_GPU_FAULTS] = channel->faults;
+    return gpu->driver->launch(gpu->context, target->queue, launch, done);
+}
+
+qm_status qm_gpu_launch_step(const qm_gpu_target *target, const qm_step *step,
+                             const qm_gpu_links *links, qm_buffer *const *buffers, uint32_t number,
+                             void *done) {
+    qm_gpu *gpu = target->gpu;
+    qm_gpu_channel *channel = target->channel;
+    job j = {.gpu = gpu, .op = &step->op, .links = links};
+    if (!links->is_done && qm_operand_elements(&step->op.out) > 0) {
+        bind(&j, buffers, number);
+        plan(&j, step);
+        QM_TRY(check_size(&j));
+    }
+    if (j.workspace_bytes > 0) {
+        QM_TRY(qm_gpu_channel_reserve(gpu, channel, j.workspace_bytes));
+        j.launch.memory[QM_GPU_WORKSPACE] = channel->workspaces[channel->workspace_count - 1];
+    }
+    for (size_t i = 0; i < j.stage_count; i++) {
+        QM_TRY(launch_stage(target, &j.stages[i], &j.launch, i + 1 == j.stage_count ? done : NULL));
+    }
+    return j.stage_count == 0 && done != NULL
+               ? gpu->driver->mark(gpu->context, target->queue, NULL, done)
+               : QM_OK;
+}
+
+qm_status qm_gpu_file_fault(const qm_gpu_target *target, uint32_t slot, void *done) {
+    const stage filing = {qm_gpu_recipe_for(QM_GPU_FILE_FAULT, 0), 1};
+    return launch_stage(target, &filing, &(qm_gpu_launch){.arguments.slot = slot}, done);
+}

@@ -1,0 +1,37 @@
+/* From a planned op to the launches that do it. */
+#ifndef QM_BACKEND_GPU_LAUNCHES_H
+#define QM_BACKEND_GPU_LAUNCHES_H
+
+#include "backend/gpu/links.h"
+
+/* Which of its row's programs a step takes. */
+size_t qm_gpu_layout_of(const qm_step *step);
+
+/* The input whose indices the op checks, with their name and their bound; or a NULL name. */
+typedef struct qm_gpu_indices {
+    const char *name;
+    size_t count;
+} qm_gpu_indices;
+
+qm_gpu_indices qm_gpu_indices_of(const qm_op_desc *op);
+
+/* The work-groups that share the positions of one query. */
+size_t qm_gpu_attention_splits(const qm_gpu *gpu, const qm_op_desc *op,
+                               const qm_gpu_recipe *recipe);
+
+/* Where launches go. */
+typedef struct qm_gpu_target {
+    qm_gpu *gpu;
+    qm_gpu_channel *channel;
+    void *queue; /* the channel's, or one that is recording a graph */
+} qm_gpu_target;
+
+/* `number` names the step in a fault, from 1. `done`, if given, is signalled at the step's end. */
+qm_status qm_gpu_launch_step(const qm_gpu_target *target, const qm_step *step,
+                             const qm_gpu_links *links, qm_buffer *const *buffers, uint32_t number,
+                             void *done);
+
+/* Moves the channel's fault, if there was one, to its record `slot`. */
+qm_status qm_gpu_file_fault(const qm_gpu_target *target, uint32_t slot, void *done);
+
+#endif

@@ -1,0 +1,232 @@
+#include "backend/gpu/list.h"
+
+#include "base/platform.h"
+#include "runtime/event.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static qm_status start(qm_gpu_list *list) {
+    qm_gpu *gpu = list->gpu;
+    QM_TRY(qm_gpu_channel_open(gpu, list->queue->index, &list->channel));
+    QM_TRY(qm_gpu_event_take(gpu, true, &list->clock));
+    QM_TRY(qm_gpu_finish(gpu, list->channel.queue, list->clock));
+    list->clock_nanoseconds = qm_platform_nanoseconds();
+    return QM_OK;
+}
+
+qm_status qm_gpu_list_create(qm_queue *queue, void **list) {
+    qm_gpu_list *made = calloc(1, sizeof *made);
+    if (made == NULL) {
+        return qm_out_of_memory();
+    }
+    made->gpu = queue->device->state;
+    made->queue = queue;
+    const qm_status status = start(made);
+    if (status != QM_OK) {
+        qm_gpu_list_destroy(made);
+        return status;
+    }
+    *list = made;
+    return QM_OK;
+}
+
+static void forget_graph(qm_gpu *gpu, qm_gpu_graph *graph) {
+    if (graph->handle != NULL) {
+        gpu->driver->graph_destroy(gpu->context, graph->handle);
+    }
+    *graph = (qm_gpu_graph){0};
+}
+
+void qm_gpu_list_destroy(void *list) {
+    qm_gpu_list *ours = list;
+    qm_gpu *gpu = ours->gpu;
+    for (size_t i = 0; i < QM_GPU_GRAPHS; i++) {
+        forget_graph(gpu, &ours->graphs[i]);
+    }
+    if (ours->recording_queue != NULL) {
+        gpu->driver->queue_destroy(gpu->context, ours->recording_queue);
+    }
+    qm_gpu_event_drop(gpu, ours->clock);
+    qm_gpu_channel_close(gpu, &ours->channel);
+    free(ours);
+}
+
+static qm_status mark(qm_gpu_list *list, const qm_gpu_event *after, const qm_gpu_event *done) {
+    return list->gpu->driver->mark(list->gpu->context, list->channel.queue,
+                                   after ? after->handle : NULL, done->handle);
+}
+
+static void count_launch(const qm_step *step) {
+    atomic_fetch_add_explicit(&step->kernel->launches, 1, memory_order_relaxed);
+    if (step->fallback != NULL) {
+        atomic_fetch_add_explicit(&step->kernel->fallbacks, 1, memory_order_relaxed);
+    }
+}
+
+static bool is_trusted(const qm_step *step) {
+    const qm_gpu_kernel *kernel = step->kernel->code;
+    return atomic_load_explicit(&kernel->trusted[qm_gpu_layout_of(step)], memory_order_acquire);
+}
+
+static bool is_all_trusted(const qm_sequence *sequence) {
+    for (size_t i = 0; i < sequence->count; i++) {
+        if (!is_trusted(&sequence->steps[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Launches step i as it was planned or, if it or the step before has to be planned again, with no
+ * help from that one. */
+static qm_status launch_step(const qm_gpu_target *target, const qm_command *command, size_t i,
+                             const qm_gpu_links *links, void *done) {
+    const qm_step *step = &qm_command_sequence(command).steps[i];
+    qm_step revised;
+    if (!is_trusted(step) || (step->tiling.follows && !is_trusted(step - 1))) {
+        revised = *step;
+        revised.tiling.follows = false;
+        QM_TRY(qm_gpu_ensure_trust(target->gpu, &revised));
+        step = &revised;
+    }
+    count_launch(step);
+    return qm_gpu_launch_step(target, step, links, qm_gpu_buffers_of(command), (uint32_t)i + 1,
+                              done);
+}
+
+static qm_status tick(qm_gpu_list *list, qm_gpu_event **event) {
+    QM_TRY(qm_gpu_event_take(list->gpu, true, event));
+    return mark(list, NULL, *event);
+}
+
+/* `ticks`, if given, gets a timed event before the first step and after each. Steps are linked only
+ * if they need not be timed apart, and none may have to be planned again. */
+static qm_status launch_steps(qm_gpu_list *list, void *queue, const qm_command *command,
+                              qm_gpu_event **ticks, void *done) {
+    const qm_gpu_target target = {list->gpu, &list->channel, queue};
+    const qm_sequence sequence = qm_command_sequence(command);
+    const bool linked = ticks == NULL && is_all_trusted(&sequence);
+    qm_gpu_links links = {0};
+    for (size_t i = 0; i < sequence.count; i++) {
+        if (ticks != NULL) {
+            QM_TRY(tick(list, ticks));
+            ticks = &(*ticks)->next;
+        }
+        links = linked ? qm_gpu_link(list->gpu, &sequence, i, &links) : links;
+        const qm_status status =
+            launch_step(&target, command, i, &links, i + 1 == sequence.count ? done : NULL);
+        if (status != QM_OK) {
+            return qm_step_fail(&sequence.steps[i], status);
+        }
+    }
+    return ticks ? tick(list, ticks) : QM_OK;
+}
+
+/* The program's entry, if it has run here before with the kernels that it was planned with. A
+ * first run builds them and grows the workspace, neither of which can be recorded. */
+static qm_gpu_graph *find_graph(qm_gpu_list *list, const qm_program *program, uint64_t number) {
+    qm_gpu_graph *oldest = list->graphs;
+    for (qm_gpu_graph *graph = list->graphs; graph < list->graphs + QM_GPU_GRAPHS; graph++) {
+        if (graph->serial == program->serial) {
+            graph->last_use = number;
+            return graph;
+        }
+        oldest = graph->last_use < oldest->last_use ? graph : oldest;
+    }
+    if (!is_all_trusted(&(qm_sequence){program->steps, program->step_count})) {
+        return NULL;
+    }
+    forget_graph(list->gpu, oldest);
+    *oldest = (qm_gpu_graph){.serial = program->serial, .last_use = number};
+    return NULL;
+}
+
+static qm_status record_graph(qm_gpu_list *list, const qm_command *command, qm_gpu_graph *graph) {
+    const qm_gpu_driver *driver = list->gpu->driver;
+    void *context = list->gpu->context;
+    if (list->recording_queue == NULL) {
+        QM_TRY(driver->queue_create(context, list->queue->index, &list->recording_queue));
+    }
+    QM_TRY(driver->graph_begin(context, list->recording_queue));
+    const qm_status status = launch_steps(list, list->recording_queue, command, NULL, NULL);
+    const qm_status ending = driver->graph_end(context, list->recording_queue, &graph->handle);
+    if (status != QM_OK) {
+        forget_graph(list->gpu, graph);
+        return status;
+    }
+    return ending;
+}
+
+static qm_status replay(qm_gpu_list *list, const qm_command *command, qm_gpu_graph *graph) {
+    if (graph->handle == NULL) {
+        QM_TRY(record_graph(list, command, graph)); /* which counts this run's launches */
+    } else {
+        for (size_t i = 0; i < command->program->step_count; i++) {
+            count_launch(&command->program->steps[i]);
+        }
+    }
+    return list->gpu->driver->graph_launch(list->gpu->context, list->channel.queue, graph->handle);
+}
+
+static qm_status submit_work(qm_gpu_list *list, uint64_t number, qm_gpu_flight *flight) {
+    const qm_command *command = qm_queue_command(list->queue, number);
+    const qm_sequence sequence = qm_command_sequence(command);
+    for (size_t i = 0; i < sequence.count && !flight->can_fault; i++) {
+        flight->can_fault = qm_gpu_indices_of(&sequence.steps[i].op).name != NULL;
+    }
+    const bool profiled = command->profiler.report != NULL;
+    void *queue = list->channel.queue;
+    qm_gpu_graph *graph = list->gpu->properties.has_graphs && sequence.count > 1 && !profiled
+                              ? find_graph(list, command->program, number)
+                              : NULL;
+    if (graph == NULL && !profiled && !flight->can_fault && sequence.count > 0) {
+        return launch_steps(list, queue, command, NULL, flight->done->handle);
+    }
+    QM_TRY(graph ? replay(list, command, graph)
+                 : launch_steps(list, queue, command, profiled ? &flight->ticks : NULL, NULL));
+    if (!flight->can_fault) {
+        return mark(list, NULL, flight->done);
+    }
+    const qm_gpu_target target = {list->gpu, &list->channel, queue};
+    return qm_gpu_file_fault(&target, qm_gpu_fault_slot(number), flight->done->handle);
+}
+
+static qm_status submit(qm_gpu_list *list, uint64_t number, qm_gpu_flight *flight) {
+    const qm_command *command = qm_queue_command(list->queue, number);
+    QM_TRY(qm_gpu_event_take(list->gpu, command->kind == QM_COMMAND_RECORD, &flight->done));
+    if (command->kind == QM_COMMAND_OP || command->kind == QM_COMMAND_PROGRAM) {
+        return submit_work(list, number, flight);
+    }
+    if (command->kind == QM_COMMAND_WAIT && command->mark->queue != list->queue) {
+        flight->awaited = qm_gpu_event_after(command->mark->queue->list, command->mark->number);
+    }
+    return mark(list, flight->awaited, flight->done);
+}
+
+/* Some of the command's launches may be running, so it still needs an end. A fault of theirs must
+ * not be left for the next command. */
+static void abandon(qm_gpu_list *list, uint64_t number, qm_gpu_flight *flight) {
+    snprintf(flight->text, sizeof flight->text, "%s", qm_last_error());
+    if (flight->can_fault) {
+        const qm_gpu_target target = {list->gpu, &list->channel, list->channel.queue};
+        qm_gpu_file_fault(&target, qm_gpu_fault_slot(number), NULL);
+    }
+    if (flight->done != NULL && mark(list, NULL, flight->done) != QM_OK) {
+        qm_gpu_event_drop(list->gpu, flight->done);
+        flight->done = NULL;
+    }
+}
+
+void qm_gpu_list_append(void *list, uint64_t number, bool awaited) {
+    (void)awaited;
+    qm_gpu_list *ours = list;
+    qm_gpu_flight *flight = qm_gpu_flight_of(ours, number);
+    flight->done = flight->awaited = flight->ticks = NULL;
+    flight->can_fault = false;
+    flight->status = submit(ours, number, flight);
+    if (flight->status != QM_OK) {
+        abandon(ours, number, flight);
+    }
+    atomic_store(&ours->appended, number);
+}

@@ -1,0 +1,175 @@
+/* Buffers, and weights packed as rows in lanes, so that neighbouring threads load adjacent words.
+ */
+#include "backend/gpu/gpu.h"
+#include "op/packing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ADDRESS_STEP = 256, STAGING_BYTES = 4 << 20 };
+
+static qm_gpu *gpu_of(const qm_buffer *buffer) {
+    return buffer->device->state;
+}
+
+/* OpenCL does not tell addresses, and the runtime needs them only to find overlaps and misaligned
+ * views. So each buffer gets a range of made-up ones. */
+static qm_status reserve(qm_buffer *buffer, size_t bytes) {
+    qm_gpu *gpu = gpu_of(buffer);
+    const qm_gpu_properties *properties = &gpu->properties;
+    if (bytes > properties->memory_bytes) {
+        return QM_FAIL(
+            QM_ERR_MEMORY, "out of device memory: %zu MiB are wanted, and %s has %zu MiB",
+            qm_div_up(bytes, 1 << 20), properties->description, properties->memory_bytes >> 20);
+    }
+    const qm_status status = gpu->driver->allocate(gpu->context, qm_max(1, bytes), &buffer->owner);
+    if (status != QM_OK) {
+        return qm_fail(status, "cannot allocate %zu bytes on %s: %s", bytes,
+                       properties->description, qm_last_error());
+    }
+    const uintptr_t address =
+        atomic_fetch_add(&gpu->next_address, qm_round_up(bytes, ADDRESS_STEP));
+    buffer->region.address = (uint8_t *)address; /* NOLINT(performance-no-int-to-ptr) */
+    buffer->region.bytes = bytes;
+    return QM_OK;
+}
+
+void qm_gpu_release(qm_buffer *buffer) {
+    gpu_of(buffer)->driver->release(gpu_of(buffer)->context, buffer->owner);
+}
+
+static qm_status keep_if_filled(qm_buffer *buffer, qm_status status) {
+    if (status != QM_OK) {
+        qm_gpu_release(buffer);
+    }
+    return status;
+}
+
+static qm_status clear(qm_buffer *buffer) {
+    qm_gpu *gpu = gpu_of(buffer);
+    QM_TRY(qm_gpu_lock_side(gpu));
+    const qm_status status =
+        gpu->driver->clear(gpu->context, gpu->side.queue, buffer->owner, buffer->region.bytes);
+    qm_gpu_unlock_side(gpu);
+    return status;
+}
+
+qm_status qm_gpu_allocate(qm_buffer *buffer, size_t bytes) {
+    QM_TRY(reserve(buffer, bytes));
+    return keep_if_filled(buffer, bytes > 0 ? clear(buffer) : QM_OK);
+}
+
+qm_status qm_gpu_write(qm_buffer *buffer, size_t offset, const void *data, size_t bytes) {
+    qm_gpu *gpu = gpu_of(buffer);
+    QM_TRY(qm_gpu_lock_side(gpu));
+    const qm_status status =
+        gpu->driver->write(gpu->context, gpu->side.queue, buffer->owner, offset, data, bytes);
+    qm_gpu_unlock_side(gpu);
+    return status;
+}
+
+static qm_status read_as_stored(qm_buffer *buffer, size_t offset, void *data, size_t bytes) {
+    qm_gpu *gpu = gpu_of(buffer);
+    QM_TRY(qm_gpu_lock_side(gpu));
+    const qm_status status =
+        gpu->driver->read(gpu->context, gpu->side.queue, buffer->owner, offset, data, bytes);
+    qm_gpu_unlock_side(gpu);
+    return status;
+}
+
+static qm_status read_packed(qm_buffer *buffer, size_t offset, uint8_t *data, size_t bytes,
+                             uint8_t *bundle) {
+    const qm_operand *weights = &buffer->packed;
+    const qm_packing layout = qm_packing_of(weights);
+    const size_t row_bytes = qm_operand_row_bytes(weights);
+    size_t held = SIZE_MAX;
+    for (size_t done = 0; done < bytes;) {
+        const size_t matrix = (offset + done) / row_bytes / weights->shape[1];
+        const size_t row = (offset + done) / row_bytes % weights->shape[1];
+        const size_t at = matrix * layout.matrix_bytes + row / layout.lanes * layout.bundle_bytes;
+        QM_TRY(at == held ? QM_OK : read_as_stored(buffer, at, bundle, layout.bundle_bytes));
+        held = at;
+        const size_t first = (offset + done) % row_bytes;
+        const size_t count = qm_min(bytes - done, row_bytes - first);
+        qm_packed_read(&layout, bundle, row % layout.lanes, first, count, data + done);
+        done += count;
+    }
+    return QM_OK;
+}
+
+qm_status qm_gpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes) {
+    if (buffer->packed.lanes == 0) {
+        return read_as_stored(buffer, offset, data, bytes);
+    }
+    uint8_t *bundle = malloc(qm_packing_of(&buffer->packed).bundle_bytes);
+    const qm_status status =
+        bundle ? read_packed(buffer, offset, data, bytes, bundle) : qm_out_of_memory();
+    free(bundle);
+    return status;
+}
+
+static void pack_row(const qm_packing *layout, const uint8_t *row, size_t lane, uint8_t *bundle) {
+    const size_t lanes = layout->lanes;
+    const size_t block_bytes = layout->block_bytes;
+    const size_t short_bytes = block_bytes % 4;
+    const size_t short_at = qm_block_short_field_at(layout->block_size, block_bytes);
+    const size_t words_at = qm_block_words_at(layout->block_size, block_bytes);
+    for (size_t block = 0; block * lanes < layout->bundle_bytes; block += block_bytes) {
+        for (size_t i = 0; i < short_bytes; i++) {
+            bundle[(block + short_at) * lanes + lane * short_bytes + i] = row[block + short_at + i];
+        }
+        for (size_t at = block + words_at; at + 4 <= block + block_bytes; at += 4) {
+            memcpy(bundle + at * lanes + lane * 4, row + at, 4);
+        }
+    }
+}
+
+/* `staging` has room for `step` rows. Lanes past the last row are never read. */
+static qm_status pack_and_upload(qm_buffer *buffer, const uint8_t *data, uint8_t *staging,
+                                 size_t step) {
+    const qm_operand *weights = &buffer->packed;
+    const qm_packing layout = qm_packing_of(weights);
+    const size_t row_bytes = qm_operand_row_bytes(weights);
+    const size_t rows = weights->shape[1];
+    for (size_t matrix = 0; matrix < weights->shape[2] * weights->shape[3]; matrix++) {
+        for (size_t first = 0; first < rows; first += step) {
+            const size_t count = qm_min(step, rows - first);
+            for (size_t i = 0; i < count; i++) {
+                pack_row(&layout, data + (matrix * rows + first + i) * row_bytes, i % layout.lanes,
+                         staging + i / layout.lanes * layout.bundle_bytes);
+            }
+            QM_TRY(qm_gpu_write(buffer, matrix * layout.matrix_bytes + first * row_bytes, staging,
+                                qm_round_up(count, layout.lanes) * row_bytes));
+        }
+    }
+    return QM_OK;
+}
+
+static qm_status upload(qm_buffer *buffer, const qm_operand *shape, const void *data) {
+    if (buffer->region.bytes == 0 || gpu_of(buffer)->driver == &qm_absent_driver) {
+        return QM_OK;
+    }
+    const size_t lanes = buffer->packed.lanes;
+    if (lanes == 0) {
+        return qm_gpu_write(buffer, 0, data, buffer->region.bytes);
+    }
+    const size_t row_bytes = qm_operand_row_bytes(shape);
+    const size_t step = qm_round_up(qm_clamp(STAGING_BYTES / row_bytes, 1, shape->shape[1]), lanes);
+    uint8_t *staging = calloc(step, row_bytes);
+    const qm_status status =
+        staging ? pack_and_upload(buffer, data, staging, step) : qm_out_of_memory();
+    free(staging);
+    return status;
+}
+
+qm_status qm_gpu_load_weights(qm_buffer *buffer, const qm_operand *shape, const void *data,
+                              uint32_t flags) {
+    qm_operand stored = *shape;
+    if (qm_type_block_size(shape->type) > 1 && !(flags & QM_WEIGHTS_IN_PLACE) &&
+        !buffer->device->options.no_repack) {
+        stored.lanes = gpu_of(buffer)->arch->lanes;
+        buffer->packed = stored;
+    }
+    QM_TRY(reserve(buffer, qm_operand_span(&stored)));
+    return keep_if_filled(buffer, upload(buffer, shape, data));
+}

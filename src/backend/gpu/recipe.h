@@ -1,0 +1,77 @@
+/* A recipe says how to specialise the kernels' source into one program. */
+#ifndef QM_BACKEND_GPU_RECIPE_H
+#define QM_BACKEND_GPU_RECIPE_H
+
+#include "backend/gpu/driver.h"
+
+#include <qmill/format.h>
+
+/* Each is a function of that name in kernels/. */
+typedef enum qm_gpu_entry {
+    QM_GPU_VECTOR_PRODUCT,
+    QM_GPU_TILE_PRODUCT,
+    QM_GPU_FLOAT_PRODUCT,
+    QM_GPU_GET_ROWS,
+    QM_GPU_ATTENTION,
+
+    /* From here on, qm_gpu_recipe_for() gives the whole recipe. */
+    QM_GPU_QUANTIZE,
+    QM_GPU_ROTATE_AND_QUANTIZE,
+    QM_GPU_GROUP_BY_EXPERT,
+    QM_GPU_MERGE_ATTENTION,
+    QM_GPU_SET_ROWS,
+    QM_GPU_RMS_NORM,
+    QM_GPU_ROPE,
+    QM_GPU_SWIGLU,
+    QM_GPU_ADD,
+    QM_GPU_ROUTE,
+    QM_GPU_MIX_EXPERTS,
+    QM_GPU_COPY,
+    QM_GPU_FILE_FAULT,
+    QM_GPU_READ_PEAK,
+    QM_GPU_FLOAT_PEAK,
+    QM_GPU_INTEGER_PEAK,
+    QM_GPU_ENTRIES,
+} qm_gpu_entry;
+
+enum { QM_GPU_READ_ROUNDS = 8, QM_GPU_ARITHMETIC_ROUNDS = 4096 };
+
+/* What one work-group takes on. */
+typedef struct qm_gpu_shape {
+    uint32_t threads;
+    uint32_t rows;
+    uint32_t tokens; /* for attention, queries */
+    uint32_t step_pieces;
+    uint32_t crew_rows;
+    uint32_t crew_tokens;
+    uint32_t resident_groups; /* that registers must be left for on one unit; 0 for any */
+} qm_gpu_shape;
+
+/* It has no padding, so that recipes can be compared as bytes. */
+typedef struct qm_gpu_recipe {
+    uint32_t entry;
+    qm_type type;
+    uint32_t lanes;     /* of an integer product's weights: 1 for plain rows */
+    uint32_t alignment; /* that an integer product's weights, or attention's cache, can count on */
+    uint32_t subgroup;  /* 0 for a kernel that uses none */
+    qm_gpu_shape shape;
+} qm_gpu_recipe;
+
+static inline bool qm_gpu_is_integer_product(const qm_gpu_recipe *recipe) {
+    return recipe->entry == QM_GPU_VECTOR_PRODUCT || recipe->entry == QM_GPU_TILE_PRODUCT;
+}
+
+static inline bool qm_gpu_is_turbo(qm_type type) {
+    return type == QM_TYPE_TQ3_1S || type == QM_TYPE_TQ4_1S;
+}
+
+qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_entry entry, uint32_t subgroup);
+size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe);
+
+/* The name of the program's kernel, which is what a vendor's profiler shows. */
+const char *qm_gpu_kernel_name(const qm_gpu_recipe *recipe);
+
+/* The program's whole text. The caller frees it. */
+qm_status qm_gpu_source(const qm_gpu_recipe *recipe, qm_gpu_dialect dialect, char **source);
+
+#endif
