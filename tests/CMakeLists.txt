@@ -17,3 +17,4 @@ foreach(source ${unit_sources})
 endforeach()
 
 add_subdirectory(hexagon)
+add_subdirectory(gpu)

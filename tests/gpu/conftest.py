@@ -1,0 +1,20 @@
+"""The GPU tests need what scripts/gpu-packages installs, and no GPU.
+
+They take samples, which still enter every row of a table. With QMILL_GPU_TESTS=all they take
+everything, in about an hour of one core.
+"""
+
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def everything():
+    return os.environ.get("QMILL_GPU_TESTS") == "all"
+
+
+@pytest.fixture(scope="session")
+def programs(qmill):
+    """The folder of this suite's C programs and stand-in libraries."""
+    return qmill.build / "tests/gpu"

@@ -1,0 +1,27 @@
+/* The calls of CUDA that have the arguments and the rules of another. */
+cuDeviceGetCount = hipGetDeviceCount;
+cuMemAlloc_v2 = hipMalloc;
+cuMemFree_v2 = hipFree;
+cuMemsetD8Async = hipMemsetD8Async;
+cuMemcpyHtoDAsync_v2 = hipMemcpyHtoDAsync;
+cuMemcpyDtoHAsync_v2 = hipMemcpyDtoHAsync;
+cuStreamCreate = hipStreamCreateWithFlags;
+cuStreamDestroy_v2 = hipStreamDestroy;
+cuStreamSynchronize = hipStreamSynchronize;
+cuStreamWaitEvent = hipStreamWaitEvent;
+cuModuleLoadData = hipModuleLoadData;
+cuModuleGetFunction = hipModuleGetFunction;
+cuModuleUnload = hipModuleUnload;
+cuEventCreate = hipEventCreateWithFlags;
+cuEventDestroy_v2 = hipEventDestroy;
+cuEventRecord = hipEventRecord;
+cuEventQuery = hipEventQuery;
+cuEventSynchronize = hipEventSynchronize;
+cuEventElapsedTime = hipEventElapsedTime;
+cuGraphExecDestroy = cuGraphDestroy;
+nvrtcCreateProgram = hiprtcCreateProgram;
+nvrtcGetProgramLogSize = hiprtcGetProgramLogSize;
+nvrtcGetProgramLog = hiprtcGetProgramLog;
+nvrtcGetCUBINSize = hiprtcGetCodeSize;
+nvrtcGetCUBIN = hiprtcGetCode;
+nvrtcDestroyProgram = hiprtcDestroyProgram;

@@ -1,0 +1,333 @@
+/* The CUDA, HIP and Level Zero drivers, against the library in stand_in/. */
+#include "gpu/stand_in/stand_in.h"
+#include "support/sandbox.h"
+
+#include <qmill/plan.h>
+#include <qmill/stream.h>
+
+#include <glob.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { LENGTH = 8, STREAMS = 32, THREADS = 4, QUEUE_DEPTH = 1024 };
+
+static const char *driver_name;
+static qm_device *device;
+static char last_warning[1024];
+static size_t warnings;
+
+static void note_warning(const char *text, void *user) {
+    (void)user;
+    snprintf(last_warning, sizeof last_warning, "%s", text);
+    warnings++;
+}
+
+static void open_device(uint32_t queues) {
+    const qm_device_options options = {
+        .size = sizeof options, .queues = queues, .log = note_warning};
+    stand_in.hardware_queues = queues;
+    assert_ok(qm_device_open(driver_name, &options, &device));
+}
+
+static void close_device(void) {
+    qm_device_close(device);
+    device = NULL;
+}
+
+/* The second device, so that a driver must make it current. */
+static int set_up(void **state) {
+    stand_in_reset();
+    warnings = 0;
+    setenv("QMILL_GPU", "1", 1);
+    setenv("QMILL_CACHE_DIR", ".", 1);
+    return sandbox_enter(state);
+}
+
+static int tear_down(void **state) {
+    close_device();
+    sandbox_leave(state);
+    assert_string_equal(stand_in.breach ? stand_in.breach : "", "");
+    assert_int_equal(stand_in.live_objects, 0);
+    assert_true(stand_in_thread_is_untouched());
+    return 0;
+}
+
+/* A sum, and the op that adds ones to it. */
+typedef struct counter {
+    qm_tensor sum;
+    qm_tensor step;
+    qm_op add;
+} counter;
+
+static void make_counter(counter *c) {
+    static const float ones[LENGTH] = {1, 1, 1, 1, 1, 1, 1, 1};
+    qm_buffer *buffer = NULL;
+    assert_ok(qm_buffer_create(device, 2 * sizeof ones, &buffer));
+    assert_ok(qm_buffer_write(buffer, sizeof ones, ones, sizeof ones));
+    c->sum = qm_tensor_view(buffer, 0, QM_TYPE_F32, LENGTH, 1, 1);
+    c->step = qm_tensor_view(buffer, sizeof ones, QM_TYPE_F32, LENGTH, 1, 1);
+    c->add = (qm_op){sizeof c->add, QM_OP_ADD, &c->sum, {&c->sum, &c->step}};
+}
+
+static int release_counter(const counter *c) {
+    float sums[LENGTH];
+    assert_ok(qm_buffer_read(c->sum.buffer, 0, sums, sizeof sums));
+    qm_buffer_release(c->sum.buffer);
+    return (int)sums[LENGTH - 1];
+}
+
+static void count_once(void) {
+    counter c;
+    make_counter(&c);
+    assert_ok(qm_op_run(device, &c.add));
+    assert_int_equal(release_counter(&c), 1);
+}
+
+static void count_on_streams(uint32_t queues) {
+    open_device(queues);
+    qm_stream *streams[STREAMS];
+    counter counters[STREAMS];
+    for (size_t i = 0; i < STREAMS; i++) {
+        assert_ok(qm_stream_create(device, &streams[i]));
+        make_counter(&counters[i]);
+        assert_ok(qm_stream_submit(streams[i], &counters[i].add));
+    }
+    for (size_t i = 0; i < STREAMS; i++) {
+        assert_ok(qm_stream_synchronize(streams[i]));
+        qm_stream_release(streams[i]);
+        assert_int_equal(release_counter(&counters[i]), 1);
+    }
+    /* The others have a stream more, for copies. */
+    assert_int_equal(stand_in.queues_made, queues + (strcmp(driver_name, "level-zero") != 0));
+}
+
+static void streams_share_the_list_of_a_single_queue(void **state) {
+    (void)state;
+    count_on_streams(1);
+}
+
+static void streams_share_the_lists_of_four_queues(void **state) {
+    (void)state;
+    count_on_streams(4);
+}
+
+static void events_are_pooled(void **state) {
+    (void)state;
+    open_device(1);
+    qm_stream *stream = NULL;
+    counter c;
+    make_counter(&c);
+    assert_ok(qm_stream_create(device, &stream));
+    for (size_t i = 0; i < 5 * QUEUE_DEPTH; i++) {
+        assert_ok(qm_stream_submit(stream, &c.add));
+    }
+    assert_ok(qm_stream_synchronize(stream));
+    qm_stream_release(stream);
+    assert_int_equal(release_counter(&c), 5 * QUEUE_DEPTH);
+    assert_in_range(stand_in.events_made, 1, QUEUE_DEPTH + 8);
+}
+
+static void a_wait_orders_two_queues_and_events_tell_the_time(void **state) {
+    (void)state;
+    open_device(2);
+    qm_stream *streams[2];
+    qm_event *events[2];
+    counter produced;
+    counter consumed;
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(qm_stream_create(device, &streams[i]));
+        assert_ok(qm_event_create(device, &events[i]));
+    }
+    count_once();
+    make_counter(&produced);
+    make_counter(&consumed);
+    consumed.add.in[1] = &produced.sum;
+
+    assert_ok(qm_event_record(events[0], streams[0]));
+    for (size_t i = 0; i < 5; i++) {
+        assert_ok(qm_stream_submit(streams[0], &produced.add));
+    }
+    assert_ok(qm_event_record(events[1], streams[0]));
+    assert_ok(qm_stream_wait(streams[1], events[1]));
+    assert_ok(qm_stream_submit(streams[1], &consumed.add));
+    assert_ok(qm_stream_synchronize(streams[1]));
+
+    double seconds = 0;
+    assert_ok(qm_event_elapsed(events[0], events[1], &seconds));
+    assert_float_equal(seconds, 5e-9 * STAND_IN_LAUNCH_NANOSECONDS, 1e-6);
+    assert_int_equal(release_counter(&consumed), 5);
+    assert_int_equal(release_counter(&produced), 5);
+    for (size_t i = 0; i < 2; i++) {
+        qm_stream_release(streams[i]);
+        qm_event_release(events[i]);
+    }
+}
+
+static void a_program_runs_again_and_cuda_replays_it_as_a_graph(void **state) {
+    (void)state;
+    open_device(1);
+    count_once();
+    qm_program *program = NULL;
+    counter c;
+    make_counter(&c);
+    assert_ok(qm_program_create(device, &program));
+    for (size_t i = 0; i < 3; i++) {
+        assert_ok(qm_program_add(program, &c.add));
+    }
+    const size_t launches = stand_in.launches;
+    for (size_t i = 0; i < 10; i++) {
+        assert_ok(qm_program_run(program));
+    }
+    qm_program_release(program);
+    assert_int_equal(release_counter(&c), 30);
+    const bool has_graphs = strcmp(driver_name, "cuda") == 0;
+    assert_int_equal(stand_in.graph_launches, has_graphs ? 9 : 0);
+    assert_int_equal(stand_in.launches - launches, has_graphs ? 6 : 30);
+}
+
+/* Reads go through the side queue while other threads launch. */
+static void *count_often(void *argument) {
+    const counter *c = argument;
+    qm_stream *stream = NULL;
+    qm_status status = qm_stream_create(device, &stream);
+    for (size_t i = 0; status == QM_OK && i < 100; i++) {
+        float sum = 0;
+        status = qm_stream_submit(stream, &c->add);
+        if (status == QM_OK && i % 10 == 9) {
+            status = qm_stream_synchronize(stream);
+            qm_buffer_read(c->sum.buffer, 0, &sum, sizeof sum);
+        }
+    }
+    qm_stream_release(stream);
+    return NULL;
+}
+
+static void threads_take_turns_at_lists_and_kernels(void **state) {
+    (void)state;
+    open_device(2);
+    pthread_t threads[THREADS];
+    counter counters[THREADS];
+    for (size_t i = 0; i < THREADS; i++) {
+        make_counter(&counters[i]);
+        assert_int_equal(pthread_create(&threads[i], NULL, count_often, &counters[i]), 0);
+    }
+    for (size_t i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+        assert_int_equal(release_counter(&counters[i]), 100);
+    }
+}
+
+static void a_built_program_is_cached_and_a_damaged_one_rebuilt(void **state) {
+    (void)state;
+    for (size_t round = 0; round < 2; round++) {
+        open_device(1);
+        count_once();
+        close_device();
+        assert_int_equal(stand_in.compilations, 1);
+    }
+    glob_t entries;
+    assert_int_equal(glob("*.gpu", 0, NULL, &entries), 0);
+    assert_int_equal(truncate(entries.gl_pathv[0], 1000), 0);
+    globfree(&entries);
+    open_device(1);
+    count_once();
+    assert_int_equal(stand_in.compilations, 2);
+}
+
+static void a_wrong_kernel_is_disabled_with_one_warning(void **state) {
+    (void)state;
+    open_device(1);
+    counter c;
+    make_counter(&c);
+    c.add.kind = QM_OP_SWIGLU;
+    assert_fails(qm_op_run(device, &c.add), QM_ERR_UNSUPPORTED, "failed its check");
+    assert_fails(qm_op_run(device, &c.add), QM_ERR_UNSUPPORTED, "failed its check");
+    assert_int_equal(warnings, 1);
+    assert_non_null(strstr(last_warning, "swiglu is disabled"));
+    assert_int_equal(release_counter(&c), 0);
+    count_once();
+}
+
+static void a_compilers_complaint_is_passed_on(void **state) {
+    (void)state;
+    open_device(1);
+    counter c;
+    make_counter(&c);
+    stand_in.compiler_fails = true;
+    assert_fails(qm_op_run(device, &c.add), QM_ERR_UNSUPPORTED, "failed its check");
+    assert_non_null(strstr(last_warning, "says: error: the stand-in refuses"));
+    release_counter(&c);
+}
+
+static void running_out_of_memory_is_an_error(void **state) {
+    (void)state;
+    open_device(1);
+    qm_buffer *first = NULL;
+    qm_buffer *second = NULL;
+    assert_fails(qm_buffer_create(device, 2 * STAND_IN_MEMORY, &first), QM_ERR_MEMORY, "128 MiB");
+    assert_ok(qm_buffer_create(device, STAND_IN_MEMORY / 2, &first));
+    assert_fails(qm_buffer_create(device, STAND_IN_MEMORY / 2, &second), QM_ERR_MEMORY,
+                 "out of device memory");
+    assert_fails(qm_buffer_create(device, STAND_IN_MEMORY - 1, &second), QM_ERR_MEMORY,
+                 "out of device memory");
+    qm_buffer_release(first);
+    count_once();
+}
+
+static void losing_the_device_is_an_error(void **state) {
+    (void)state;
+    open_device(1);
+    qm_stream *stream = NULL;
+    qm_buffer *another = NULL;
+    counter c;
+    make_counter(&c);
+    assert_ok(qm_stream_create(device, &stream));
+    assert_ok(qm_stream_submit(stream, &c.add));
+    stand_in.lost = true;
+    assert_fails(qm_stream_synchronize(stream), QM_ERR_DEVICE, "the stand-in failed or was lost");
+    assert_fails(qm_op_run(device, &c.add), QM_ERR_DEVICE, "launching a kernel");
+    assert_fails(qm_buffer_create(device, 4, &another), QM_ERR_DEVICE, "cannot allocate");
+    qm_stream_release(stream);
+    qm_buffer_release(c.sum.buffer);
+}
+
+static void a_device_or_a_table_that_does_not_fit_is_named(void **state) {
+    (void)state;
+    qm_device_options options = {.size = sizeof options, .arch = "voodoo"};
+    assert_fails(qm_device_open(driver_name, &options, &device), QM_ERR_ARGUMENT,
+                 "no table for 'voodoo'");
+    options = (qm_device_options){.size = sizeof options, .queues = 17};
+    assert_fails(qm_device_open(driver_name, &options, &device), QM_ERR_ARGUMENT, "queues, not 17");
+    setenv("QMILL_GPU", "2", 1);
+    assert_fails(qm_device_open(driver_name, NULL, &device), QM_ERR_DEVICE, "only devices 0 to 1");
+}
+
+#define driver_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        driver_test(streams_share_the_list_of_a_single_queue),
+        driver_test(streams_share_the_lists_of_four_queues),
+        driver_test(events_are_pooled),
+        driver_test(a_wait_orders_two_queues_and_events_tell_the_time),
+        driver_test(a_program_runs_again_and_cuda_replays_it_as_a_graph),
+        driver_test(threads_take_turns_at_lists_and_kernels),
+        driver_test(a_built_program_is_cached_and_a_damaged_one_rebuilt),
+        driver_test(a_wrong_kernel_is_disabled_with_one_warning),
+        driver_test(a_compilers_complaint_is_passed_on),
+        driver_test(running_out_of_memory_is_an_error),
+        driver_test(losing_the_device_is_an_error),
+        driver_test(a_device_or_a_table_that_does_not_fit_is_named),
+    };
+    const char *const names[] = {"cuda", "hip", "level-zero"};
+    int failures = 0;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        driver_name = names[i];
+        failures += cmocka_run_group_tests_name(driver_name, tests, NULL, NULL);
+    }
+    stand_in_reset();
+    return failures;
+}

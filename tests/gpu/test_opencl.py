@@ -1,0 +1,157 @@
+"""The kernels, executed: on PoCL, and under Oclgrind's checks."""
+
+import json
+import os
+import re
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support.logits import qmill_logits, run_tool
+from support.models import Model, nmse, read_tensors
+from support.numpy_decoder import Decoder, softmax
+
+ARCHITECTURES = ["sm_80", "sm_90", "gfx90a", "gfx1030", "gfx1100", "gfx1201", "xe"]
+ROW_OPS = "/(add|copy|mix_experts|rms_norm|rope|route|set_rows|swiglu) "
+
+
+@pytest.fixture(scope="module", autouse=True)
+def pocl(everything, tmp_path_factory):
+    """No other platform, and for samples the builds that take PoCL the least time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
+        patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")
+        if not everything:
+            patch.setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+            patch.setenv("POCL_WORK_GROUP_METHOD", "loops")
+            patch.setenv("QMILL_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
+@pytest.fixture
+def check(qmill, everything):
+    """Runs a sweep for each filter, side by side. Returns the kernels that passed a case."""
+
+    def sweep(options):
+        variant = [] if everything else ["--variant", "packed"]
+        result = qmill.attempt("check", "--device", "opencl", *variant, *options)
+        lines = result.stdout.decode().splitlines()
+        assert [line for line in lines if line.startswith("FAIL")] == []
+        assert (result.returncode, result.stderr) == (0, b"")
+        return {line.split()[1] for line in lines if line.startswith("ok")}
+
+    def run(filters, *options):
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return set().union(*pool.map(sweep, [[*options, "-p", text] for text in filters]))
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def rows(qmill):
+    devices = {device["name"]: device for device in json.loads(qmill("devices", "-o", "json"))}
+    return {row["name"] for row in devices["opencl"]["kernels"] if not row.get("unusable")}
+
+
+def types_in(rows):
+    return sorted({row.split("/")[2] for row in rows if "/get_rows/" in row})
+
+
+def test_every_row_passes_the_sweep(check, rows, everything):
+    products, attention = ("", "") if everything else ("ragged", "size=(17|64) .*full")
+    filters = [f"/{name}/.*{products}|get_rows/{name} " for name in types_in(rows)]
+    assert check([f"/attention/.*{attention}", ROW_OPS, *filters]) == rows
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_an_architectures_tiles_and_subgroups_pass(check, rows, arch, everything):
+    filters = ["/q8_0/[tv].*(ragged|skewed)", "/f16/.*ragged|/rms_norm "]
+    if everything:
+        filters = [f"/{name}[/ ]" for name in types_in(rows)] + ["/attention/", ROW_OPS]
+    passed = check(filters, "--arch", arch)
+    assert f"{arch}/rms_norm" in passed
+    assert any(name.startswith(f"{arch}/matmul_id/q8_0/tile") for name in passed)
+
+
+OCLGRIND_SAMPLES = [
+    "matmul/q6_k/tile.*one block",
+    "matmul_id/q4_1/vector4.*skewed",
+    "matmul/(tq3_1s/vector1|f16/float).*one block",
+    "attention/queries4.*size=7 ",
+    "/(rms_norm|rope|swiglu|set_rows|copy) 17x",
+]
+
+
+def test_oclgrind_sees_no_race_and_no_stray_access(qmill, check, monkeypatch, tmp_path):
+    """It complains on the standard error, which `check` wants empty."""
+    monkeypatch.setenv("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+    monkeypatch.setenv("OCLGRIND_DATA_RACES", "1")
+    monkeypatch.setenv("OCLGRIND_CHECK_API", "1")
+    monkeypatch.setenv("QMILL_CACHE_DIR", str(tmp_path))
+    assert "opencl: Oclgrind" in qmill("devices")
+    assert len(check(OCLGRIND_SAMPLES)) >= 10
+
+
+def test_a_wrong_product_is_disabled(programs):
+    assert "[  PASSED  ] 1 test" in run_tool(programs / "test_gpu_trust")
+
+
+MODELS = {"dense": Model(qkv_biases=True), "experts": Model("qwen3moe", experts=4, ffn_width=32)}
+IDS = np.random.default_rng(1).integers(0, Model.vocab_size, 40).tolist()
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_float_logits_agree_with_numpy(qmill, tmp_path, model):
+    path = model.write(tmp_path / "model.gguf")
+    logits = qmill_logits(qmill, path, IDS, "--device", "opencl", "-b", 13, "--strict")
+    assert nmse(logits, Decoder(model, model.tensors()).logits(IDS)) < 1e-7
+
+
+def divergence(logits, reference):
+    wanted, got = softmax(reference), softmax(logits.astype(np.float64))
+    return (wanted * np.log(wanted / got)).sum(-1).mean()
+
+
+def test_quantized_logits_are_as_near_to_float_activations_as_the_cpus(qmill, tmp_path):
+    model = Model(matrix_type="q8_0")
+    path = model.write(tmp_path / "model.gguf")
+    reference = Decoder(model, read_tensors(path)).logits(IDS)
+    cpu = divergence(qmill_logits(qmill, path, IDS), reference)
+    for batch in (1, 13):
+        logits = qmill_logits(qmill, path, IDS, "--device", "opencl", "-b", batch, "--strict")
+        assert 0 < divergence(logits, reference) <= 1.5 * cpu
+
+
+@pytest.mark.parametrize("experts", [0, 4])
+def test_steps_that_share_launches_give_the_same_bits(qmill, tmp_path, experts):
+    """A trace keeps steps apart. PoCL logs the launches of each kernel."""
+    model = Model(layers=1, width=256, ffn_width=256, experts=experts, matrix_type="q8_0")
+    path, out = model.write(tmp_path / "model.gguf"), tmp_path / "logits"
+    command = ["logits", "-m", path, "--ids", ",".join(map(str, IDS * 4)), "--out", out, "-b", 1]
+
+    def run(*options):
+        log = tmp_path / "launches.log"
+        tracing = {"POCL_TRACING": "text", "POCL_TRACING_OPT": str(log)}
+        qmill(*command, "--device", "opencl", *options, env=tracing)
+        launches = Counter(re.findall(r"queued.*name=qmill_(\w+)", log.read_text()))
+        return out.read_bytes(), launches["quantize"], launches["add"]
+
+    linked, apart = run(), run("--trace", tmp_path / "trace.json")
+    assert linked[0] == apart[0]
+    assert linked[1] < apart[1] / 2 and linked[2] < apart[2] * 0.6
+
+
+def test_explain_plans_for_a_gpu_that_is_not_present(qmill, tmp_path):
+    path = Model(matrix_type="q8_0").write(tmp_path / "model.gguf")
+    assert "gfx1100/matmul/q8_0/vector1" in qmill("explain", "-m", path, "--arch", "gfx1100")
+    assert "xe/matmul/q8_0/tile" in qmill("explain", "-m", path, "--arch", "xe", "-b", 64)
+    assert "only for opencl, sm_80" in qmill.fails("explain", "-m", path, "--arch", "voodoo")
+    assert "needs a GPU" in qmill.fails("bench", "launch", "--arch", "xe")
+
+
+def test_the_launch_benchmark_has_raw_enqueues_beside_it(qmill):
+    printed = qmill("bench", "launch", "--device", "opencl", "-n", 64, "-r", 1, "-o", "json")
+    results = json.loads(printed)
+    assert [row["streams"] for row in results] == [1, 2, 4, 8, 16, 32, 64]
+    assert all(row["us_per_launch"] > 0 and row["raw_us_per_launch"] > 0 for row in results)
