@@ -44,7 +44,7 @@ typedef struct qm_gpu_shape {
     uint32_t step_pieces;
     uint32_t crew_rows;
     uint32_t crew_tokens;
-    uint32_t resident_groups; /* that registers must be left for on one unit; 0 for any */
+    uint32_t resident_groups; /* on one unit, to leave registers for; 0 lets CUDA guess, or spill */
 } qm_gpu_shape;
 
 /* It has no padding, so that recipes can be compared as bytes. */
@@ -65,7 +65,7 @@ static inline bool qm_gpu_is_turbo(qm_type type) {
     return type == QM_TYPE_TQ3_1S || type == QM_TYPE_TQ4_1S;
 }
 
-qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_entry entry, uint32_t subgroup);
+qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_entry which, uint32_t subgroup);
 size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe);
 
 /* The name of the program's kernel, which is what a vendor's profiler shows. */

@@ -89,6 +89,7 @@ static qm_layout layout_of(qm_type type) {
         [QM_TYPE_MXFP4] = &qm_layout_mxfp4,
     };
     if (!qm_gpu_is_turbo(type)) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only block types come here */
         return *layouts[type];
     }
     return (qm_layout){

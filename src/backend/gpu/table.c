@@ -79,11 +79,11 @@ static qm_status add_integer_product(qm_gpu *gpu, qm_op_kind op, const qm_format
     };
     snprintf(row.name, sizeof row.name, "%s/%s/%s/%s", gpu->arch->name, qm_op_name(op),
              format->name, product->name);
-    qm_gpu_recipe plain = {product->entry, format->type, 1, row.alignment, 0, product->shape};
+    const qm_gpu_recipe plain = {product->entry, format->type, 1, row.alignment, 0, product->shape};
     qm_gpu_recipe packed = plain;
     packed.lanes = gpu->arch->lanes;
     packed.alignment = 4;
-    plain.shape.resident_groups = 0; /* narrower loads take more registers, and would spill */
+
     return add_row(gpu, &row, plain, packed);
 }
 

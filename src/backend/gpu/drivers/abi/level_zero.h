@@ -88,6 +88,7 @@ typedef struct ze_device_memory_properties_t {
     char name[256];
 } ze_device_memory_properties_t;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 typedef struct ze_command_queue_group_properties_t {
     unsigned stype;
     void *pNext;
