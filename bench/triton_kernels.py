@@ -76,7 +76,8 @@ BY_PASS = {
     "rope": CASES["rope"],
     "matmul 512³": CASES["matmul"]._replace(shapes=[(512, 512)] * 2),
 }
-PASSES = "simplify pointers fuse dot maths hoist tile thread vectorize masks strides allocate"
+PASSES = ["simplify", "pointers", "fuse", "dot", "maths", "hoist", "tile", "thread", "vectorize"]
+PASSES += ["prefetch", "masks", "strides", "allocate"]
 
 
 def median_seconds(calls: list[Callable[[], Any]], rounds: int) -> list[float]:
@@ -128,11 +129,11 @@ def print_passes() -> None:
     columns = []
     for case in BY_PASS.values():
         inputs = [torch.randn(shape) for shape in case.shapes]
-        calls = [checked_call(case, inputs, qmill_skip=name) for name in ["", *PASSES.split()]]
+        calls = [checked_call(case, inputs, qmill_skip=name) for name in ["", *PASSES]]
         usual, *others = median_seconds(calls, 3)
         columns.append([f"{seconds / usual:.1f}×" for seconds in others])
     print(f"\n| Time without | {' | '.join(BY_PASS)} |\n|---|{'--:|' * len(BY_PASS)}")
-    for row in zip(PASSES.split(), *columns, strict=True):
+    for row in zip(PASSES, *columns, strict=True):
         print(f"| {' | '.join(row)} |")
 
 

@@ -7,8 +7,8 @@ import mmap
 import kernels
 import numpy as np
 
-PASSES = "simplify pointers fuse dot maths hoist tile thread vectorize masks strides dma allocate"
-PASSES = PASSES.split()
+PASSES = ["simplify", "pointers", "fuse", "dot", "maths", "hoist", "tile", "thread", "vectorize"]
+PASSES += ["prefetch", "masks", "strides", "dma", "allocate"]
 
 
 def guarded(array):

@@ -102,6 +102,7 @@ static void emit_op(ir_emitter *e, const ir_op *op) {
     case IR_STORE:
     case IR_READ:
     case IR_WRITE:
+    case IR_PREFETCH:
     case IR_ATOMIC_RMW:
     case IR_ATOMIC_CAS:
         ir_emit_memory(e, op);

@@ -20,7 +20,7 @@ static access access_of(ir_emitter *e, const ir_op *op) {
     ir_value **operands = op->operands.at;
     access a = {ir_scalar(operands[0]->type.element), ir_element_bytes(operands[0]->type.element)};
     a.shape = ir_c_shape(e, a.type);
-    a.strided = op->code == IR_READ || op->code == IR_WRITE;
+    a.strided = op->code == IR_READ || op->code == IR_WRITE || op->code == IR_PREFETCH;
     a.rest = ir_from(op->operands, a.strided ? 3 : 1);
     if (!a.strided) {
         a.where = ir_format(e->module, "%s, %u", ir_c_value(e, operands[0]), a.bytes);
@@ -107,6 +107,10 @@ void ir_emit_memory(ir_emitter *e, const ir_op *op) {
         emit_load(e, op);
     } else if (op->code == IR_STORE || op->code == IR_WRITE) {
         emit_store(e, op);
+    } else if (op->code == IR_PREFETCH) {
+        if (op->operands.count > 1) {
+            ir_line(e, "prefetch(%s);", access_of(e, op).where);
+        }
     } else if (op->code == IR_ATOMIC_RMW) {
         emit_update(e, op);
     } else {

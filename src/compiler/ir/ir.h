@@ -209,6 +209,7 @@ void ir_walk(ir_block *block, ir_visitor visit, void *user);
 
 /* A list without its first values. */
 ir_list ir_from(ir_list list, uint32_t first);
+bool ir_is_listed(ir_list list, const ir_value *value);
 
 /* Follows replacements. */
 ir_value *ir_resolve(ir_value *value);

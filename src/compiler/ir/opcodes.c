@@ -106,6 +106,8 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     /* (base, a loop's index, stride, ...): a load or a store at base + index * stride. */
     [IR_READ] = {"qm.read", "Pwl|bE:E", IR_READS},
     [IR_WRITE] = {"qm.write", "PwlE|b:", IR_WRITES},
+    /* (address), which only has an effect once it is (base, index, stride). */
+    [IR_PREFETCH] = {"qm.prefetch", "p|wl:", IR_WRITES},
     /* (a, its step, b, its step): for how many steps a < b, or a <= b, goes on holding. */
     [IR_RUN] = {"qm.run", "IIII:w", IR_PURE},
     /* This member's part of `extent` iterations, in whole strips. */
@@ -162,28 +164,28 @@ const ir_attribute_info ir_attributes[IR_ATTRIBUTES] = {
 };
 
 const ir_function ir_functions[] = {
-    {"fabs", "F:F", IR_EXACT},   {"sqrt", "F:F", IR_EXACT},     {"rsqrt", "F:F", IR_EXACT},
-    {"floor", "F:F", IR_EXACT},  {"ceil", "F:F", IR_EXACT},     {"trunc", "F:F", IR_EXACT},
-    {"rint", "F:F", IR_EXACT},   {"round", "F:F", IR_EXACT},    {"copysign", "FF:F", IR_EXACT},
-    {"fma", "FFF:F", IR_EXACT},  {"isnan", "F:w", IR_EXACT},    {"isinf", "F:w", IR_EXACT},
-    {"finite", "F:w", IR_EXACT}, {"signbit", "F:w", IR_EXACT},  {"divide", "FF:F", IR_EXACT},
-    {"exp", "F:F", IR_EITHER},   {"exp2", "F:F", IR_EITHER},    {"expm1", "F:F", IR_EITHER},
-    {"log", "F:F", IR_EITHER},   {"log2", "F:F", IR_EITHER},    {"log10", "F:F", IR_EITHER},
-    {"log1p", "F:F", IR_EITHER}, {"sin", "F:F", IR_EITHER},     {"cos", "F:F", IR_EITHER},
-    {"tan", "F:F", IR_EITHER},   {"tanh", "F:F", IR_EITHER},    {"erf", "F:F", IR_EITHER},
-    {"pow", "FF:F", IR_LIBM},    {"fmod", "FF:F", IR_LIBM},     {"remainder", "FF:F", IR_LIBM},
-    {"asin", "F:F", IR_LIBM},    {"acos", "F:F", IR_LIBM},      {"atan", "F:F", IR_LIBM},
-    {"atan2", "FF:F", IR_LIBM},  {"sinh", "F:F", IR_LIBM},      {"cosh", "F:F", IR_LIBM},
-    {"asinh", "F:F", IR_LIBM},   {"acosh", "F:F", IR_LIBM},     {"atanh", "F:F", IR_LIBM},
-    {"erfc", "F:F", IR_LIBM},    {"cbrt", "F:F", IR_LIBM},      {"hypot", "FF:F", IR_LIBM},
-    {"lgamma", "F:F", IR_LIBM},  {"tgamma", "F:F", IR_LIBM},    {"nextafter", "FF:F", IR_LIBM},
+    {"fabs", "F:F", IR_EXACT},   {"sqrt", "F:F", IR_EXACT},    {"rsqrt", "F:F", IR_EXACT},
+    {"floor", "F:F", IR_EXACT},  {"ceil", "F:F", IR_EXACT},    {"trunc", "F:F", IR_EXACT},
+    {"rint", "F:F", IR_EXACT},   {"round", "F:F", IR_EXACT},   {"copysign", "FF:F", IR_EXACT},
+    {"fma", "FFF:F", IR_EXACT},  {"isnan", "F:w", IR_EXACT},   {"isinf", "F:w", IR_EXACT},
+    {"finite", "F:w", IR_EXACT}, {"signbit", "F:w", IR_EXACT}, {"divide", "FF:F", IR_EXACT},
+    {"exp", "F:F", IR_EITHER},   {"exp2", "F:F", IR_EITHER},   {"expm1", "F:F", IR_EITHER},
+    {"log", "F:F", IR_EITHER},   {"log2", "F:F", IR_EITHER},   {"log10", "F:F", IR_EITHER},
+    {"log1p", "F:F", IR_EITHER}, {"sin", "F:F", IR_EITHER},    {"cos", "F:F", IR_EITHER},
+    {"tan", "F:F", IR_EITHER},   {"tanh", "F:F", IR_EITHER},   {"erf", "F:F", IR_EITHER},
+    {"pow", "FF:F", IR_LIBM},    {"fmod", "FF:F", IR_LIBM},    {"remainder", "FF:F", IR_LIBM},
+    {"asin", "F:F", IR_LIBM},    {"acos", "F:F", IR_LIBM},     {"atan", "F:F", IR_LIBM},
+    {"atan2", "FF:F", IR_LIBM},  {"sinh", "F:F", IR_LIBM},     {"cosh", "F:F", IR_LIBM},
+    {"asinh", "F:F", IR_LIBM},   {"acosh", "F:F", IR_LIBM},    {"atanh", "F:F", IR_LIBM},
+    {"erfc", "F:F", IR_LIBM},    {"cbrt", "F:F", IR_LIBM},     {"hypot", "FF:F", IR_LIBM},
+    {"lgamma", "F:F", IR_LIBM},  {"tgamma", "F:F", IR_LIBM},   {"nextafter", "FF:F", IR_LIBM},
 };
 
 static const char *const other_names[][2] = {
-    {"absf", "fabs"},       {"nearbyint", "rint"},    {"roundeven", "rint"},
-    {"powf", "pow"},        {"isfinited", "finite"},  {"isnand", "isnan"},
-    {"isinfd", "isinf"},    {"signbitd", "signbit"},  {"fdivide", "divide"},
-    {"fdiv_rn", "divide"},  {"fsqrt_rn", "sqrt"},     {"fmaf_rn", "fma"},
+    {"absf", "fabs"},       {"nearbyint", "rint"},       {"roundeven", "rint"},
+    {"powf", "pow"},        {"isfinited", "finite"},     {"isnand", "isnan"},
+    {"isinfd", "isinf"},    {"signbitd", "signbit"},     {"fdivide", "divide"},
+    {"fdiv_rn", "divide"},  {"fsqrt_rn", "sqrt"},        {"fmaf_rn", "fma"},
     {"arith.remf", "fmod"}, {"tt.precise_sqrt", "sqrt"}, {"tt.precise_divf", "divide"},
 };
 

@@ -97,6 +97,7 @@ typedef enum ir_opcode {
     IR_DISJOINT,
     IR_READ,
     IR_WRITE,
+    IR_PREFETCH,
     IR_RUN,
     IR_SHARE,
     IR_LEADER,

@@ -16,6 +16,15 @@ ir_list ir_from(ir_list list, uint32_t first) {
     return list.count > first ? (ir_list){list.at + first, list.count - first} : IR_NONE;
 }
 
+bool ir_is_listed(ir_list list, const ir_value *value) {
+    for (uint32_t i = 0; i < list.count; i++) {
+        if (list.at[i] == value) {
+            return true;
+        }
+    }
+    return false;
+}
+
 ir_value *ir_resolve(ir_value *value) {
     while (value->replacement != NULL) {
         value = value->replacement;

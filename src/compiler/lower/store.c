@@ -5,19 +5,10 @@
 
 typedef struct search {
     ir_lowering *l;
-    ir_list loads;       /* their results, each after those that it depends on */
-    ir_list rearranged;  /* those of them that reach the store at another index */
-    uint32_t visits[2];  /* the marks of values reached in place, and through a view */
+    ir_list loads;      /* their results, each after those that it depends on */
+    ir_list rearranged; /* those of them that reach the store at another index */
+    uint32_t visits[2]; /* the marks of values reached in place, and through a view */
 } search;
-
-static bool is_listed(ir_list list, const ir_value *value) {
-    for (uint32_t i = 0; i < list.count; i++) {
-        if (list.at[i] == value) {
-            return true;
-        }
-    }
-    return false;
-}
 
 static void find_loads(search *s, ir_value *value, bool rearranged, uint32_t depth) {
     ir_tensor *tensor = value->type.rank > 0 ? ir_tensor_of(s->l, value) : NULL;
@@ -30,7 +21,7 @@ static void find_loads(search *s, ir_value *value, bool rearranged, uint32_t dep
     for (uint32_t i = 0; i < op->operands.count; i++) {
         find_loads(s, op->operands.at[i], rearranged || ir_has(op, IR_VIEW), depth + 1);
     }
-    if (op->code == IR_LOAD && !is_listed(s->loads, value)) {
+    if (op->code == IR_LOAD && !ir_is_listed(s->loads, value)) {
         ir_append(s->l->module, &s->loads, value);
     }
     if (op->code == IR_LOAD && rearranged) {
@@ -59,10 +50,12 @@ static ir_value *base_of_ramp(const ir_value *pointers) {
     return splat && is_ramp(sum->operands.at[1]) ? splat->operands.at[0] : NULL;
 }
 
-/* A condition under which each element is stored just where it was loaded; NULL if none is known. */
+/* A condition under which each element is stored just where it was loaded; NULL if none is known.
+ */
 static ir_value *in_place(ir_builder *b, const ir_value *from, const ir_value *to) {
     ir_value *bases[] = {base_of_ramp(from), base_of_ramp(to)};
-    if (bases[0] == NULL || bases[1] == NULL || from->op->operands.at[1] != to->op->operands.at[1] ||
+    if (bases[0] == NULL || bases[1] == NULL ||
+        from->op->operands.at[1] != to->op->operands.at[1] ||
         ir_element_bytes(from->type.element) != ir_element_bytes(to->type.element)) {
         return NULL;
     }
@@ -79,7 +72,7 @@ static ir_value *safe_to_fuse(const search *s, ir_builder *b, ir_value *to) {
     for (uint32_t i = 0; i < s->loads.count; i++) {
         ir_value *from = s->loads.at[i]->op->operands.at[0];
         ir_value *read = ir_origin(from);
-        ir_value *safe = is_listed(s->rearranged, s->loads.at[i]) ? NULL : in_place(b, from, to);
+        ir_value *safe = ir_is_listed(s->rearranged, s->loads.at[i]) ? NULL : in_place(b, from, to);
         if (read != NULL && written != NULL && read != written) {
             ir_value *apart = ir_compute(b, IR_DISJOINT, ir_scalar(IR_I1), IR_LIST(read, written));
             safe = safe ? ir_binary(b, IR_ORI, apart, safe) : apart;

@@ -23,7 +23,8 @@ static bool is_index_type(ir_type type) {
 static bool makes_long_pieces(const ir_affine *a, const ir_value *divisor) {
     const ir_op *constant = ir_made_by(divisor, IR_CONSTANT);
     return ir_motion_of(a, divisor) == IR_FIXED &&
-           (constant == NULL || constant->integer >= (int64_t)qm_max(4, a->loop->attribute[IR_LANES]));
+           (constant == NULL ||
+            constant->integer >= (int64_t)qm_max(4, a->loop->attribute[IR_LANES]));
 }
 
 static ir_motion classify(const ir_affine *a, const ir_op *op) {
@@ -80,7 +81,8 @@ ir_affine ir_analyse(ir_module *module, ir_op *loop) {
     index->stride = ir_i32(&a.before, 1);
     for (const ir_op *op = loop->blocks[0]->first; op != NULL; op = op->next) {
         for (uint32_t i = 0; i < op->results.count; i++) {
-            note(module, op->results.at[i], op->results.count == 1 ? classify(&a, op) : IR_IRREGULAR);
+            note(module, op->results.at[i],
+                 op->results.count == 1 ? classify(&a, op) : IR_IRREGULAR);
         }
     }
     return a;
@@ -174,7 +176,9 @@ static void use_stride(ir_affine *a, ir_op *access) {
     ir_value *back = ir_binary(b, IR_SUBI, ir_integer(b, IR_I64, 0), passed);
 
     const ir_list rest = access->operands;
-    access->code = access->code == IR_LOAD ? IR_READ : IR_WRITE;
+    if (access->code != IR_PREFETCH) {
+        access->code = access->code == IR_LOAD ? IR_READ : IR_WRITE;
+    }
     access->operands = IR_NONE;
     ir_append(b->module, &access->operands, ir_binary(b, IR_ADDPTR, ir_first(a, address), back));
     ir_append(b->module, &access->operands, a->loop->blocks[0]->arguments.at[0]);
@@ -186,7 +190,8 @@ static void use_stride(ir_affine *a, ir_op *access) {
 
 void ir_use_strides(ir_affine *a, ir_motion most) {
     for (ir_op *op = a->loop->blocks[0]->first; op != NULL; op = op->next) {
-        if ((op->code == IR_LOAD && !ir_has(op, IR_WRITES)) || op->code == IR_STORE) {
+        if ((op->code == IR_LOAD && !ir_has(op, IR_WRITES)) || op->code == IR_STORE ||
+            (op->code == IR_PREFETCH && op->operands.count == 1)) {
             const ir_motion motion = ir_motion_of(a, op->operands.at[0]);
             if (motion != IR_FIXED && motion <= most) {
                 use_stride(a, op);

@@ -21,6 +21,7 @@ void ir_cut_strips(ir_module *module);
 void ir_thread(ir_module *module);
 void ir_time_loops(ir_module *module);
 void ir_vectorize(ir_module *module);
+void ir_prefetch(ir_module *module);
 void ir_bound_masks(ir_module *module);
 void ir_find_strides(ir_module *module);
 void ir_stage_copies(ir_module *module);

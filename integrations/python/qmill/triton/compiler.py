@@ -78,7 +78,7 @@ def _make_ttir(module: Any, metadata: dict[str, Any]) -> Any:
 def _make_parcel(module: Any, metadata: dict[str, Any]) -> bytes:
     """All that loading needs. Triton caches this, and libqmill the native code."""
     metadata["name"] = module.get_entry_func_name()
-    metadata["shared"] = 0
+    metadata["shared"] = 1  # see Driver.utils.get_device_properties
     options = {name: value for name, value in metadata.items() if name.startswith("qmill_")}
     return json.dumps({"ttir": str(module), **options}).encode()
 

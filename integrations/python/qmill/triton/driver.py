@@ -23,8 +23,9 @@ class _Loader:
         """A kernel is released with its last reference."""
 
     def get_device_properties(self, device: object) -> dict[str, int]:
+        """A worker counts as a multiprocessor, whose "shared memory" holds one instance."""
         threads = open_device().threads
-        limits = {"max_shared_mem": _UNLIMITED, "max_num_regs": _UNLIMITED}
+        limits = {"max_shared_mem": 1, "max_num_regs": _UNLIMITED}
         return {**limits, "multiprocessor_count": threads, "warpSize": 1}
 
 
