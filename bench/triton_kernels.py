@@ -55,12 +55,12 @@ def eager_layer_norm(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) ->
     return functional.layer_norm(x, gain.shape, gain, bias)
 
 
-ROWS, ROW = (1024, 2048), (2048,)
+ROWS, ROW = (2048, 2048), (2048,)
 MEMORY_BOUND = {
     "add": Case(kernels.add, torch.add, [ROWS, ROWS]),
     "gelu": Case(kernels.gelu, functional.gelu, [ROWS]),
     "silu": Case(kernels.silu, functional.silu, [ROWS]),
-    "rope": Case(kernels.rope, eager_rope, [(1024, 16, 128), (1024, 64), (1024, 64)]),
+    "rope": Case(kernels.rope, eager_rope, [(2048, 16, 128), (2048, 64), (2048, 64)]),
     "rms_norm": Case(kernels.rms_norm, eager_rms_norm, [ROWS, ROW]),
     "layer_norm": Case(kernels.layer_norm, eager_layer_norm, [ROWS, ROW, ROW]),
     "softmax": Case(kernels.softmax, lambda x: x.softmax(-1), [ROWS]),
@@ -69,6 +69,8 @@ MEMORY_BOUND = {
 CASES = MEMORY_BOUND | {
     "matmul": Case(kernels.matmul, torch.matmul, [(1024, 1024)] * 2),
     "attention": Case(kernels.attention, eager_attention, [(8, 1024, 64)] * 3),
+    "add, in cache": Case(kernels.add, torch.add, [(512, 2048)] * 2),
+    "add, the call alone": Case(kernels.add, torch.add, [(16,)] * 2),
 }
 BY_PASS = {
     "softmax": CASES["softmax"],

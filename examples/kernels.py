@@ -1,6 +1,7 @@
 """Triton kernels for the usual layers of a model, each with a function that launches it on NumPy
 arrays or torch tensors. `options` go to the launch. The tests and the benchmark use them."""
 
+import math
 from typing import Any
 
 import triton
@@ -9,7 +10,7 @@ from triton.language.extra import libdevice
 
 
 def count(array: Any) -> int:
-    return int(array.reshape(-1).shape[0])
+    return math.prod(array.shape)
 
 
 @triton.jit
