@@ -5,6 +5,8 @@ import re
 import kernels
 import numpy as np
 import pytest
+import triton
+import triton.language as tl
 from qmill.triton import open_device
 from support.layers import check
 
@@ -60,6 +62,29 @@ def test_only_the_devices_get_hvx_float(target, qmill):
     assembly = qmill("compile", "-", "--target", target, "--emit", "asm", input=ttir)
     multiplies = re.search(r"v\d+\.qf32 = vmpy\(", assembly)
     assert bool(multiplies) == (target != "hexagon-sim")
+
+
+@triton.jit
+def divide(x, y, out):
+    at = tl.arange(0, 4096)
+    tl.store(out + at, tl.load(x + at) / tl.load(y + at))
+
+
+def test_the_devices_division_is_right_on_a_cpu(tmp_path, monkeypatch):
+    compiler = tmp_path / "cc"
+    compiler.write_text('#!/bin/sh\nexec cc -D__HVX_ARCH__=73 "$@"\n')
+    compiler.chmod(0o700)
+    monkeypatch.setenv("QMILL_CC", str(compiler))
+    random = np.random.default_rng(0)
+    x, y = (random.standard_normal((2, 4096)) * 10 ** random.uniform(-15, 15, (2, 4096))).astype(
+        "f"
+    )
+    y[:6] = [0, -0.0, np.inf, -np.inf, np.nan, 1]
+    out = np.zeros_like(x)
+    divide[(1,)](x, y, out)
+    with np.errstate(divide="ignore"):
+        np.testing.assert_allclose(out, x / y, rtol=2 * 2**-23)
+        assert (out[6:] != (x / y)[6:]).any(), "it is not the CPU's own division"
 
 
 def test_a_matmul_for_a_device_links_and_multiplies_in_hvx(qmill, tmp_path):
