@@ -139,8 +139,8 @@ void qm_function_release(qm_function *function) {
         qm_buffer_release(function->workspace);
         qm_buffer_release(function->journal);
         qm_device_drop(function->device);
-        free(function);
     }
+    free(function);
 }
 
 bool qm_function_writes(const qm_function *function, size_t parameter) {

@@ -63,7 +63,7 @@ static int run(const cli_command *command, request *r, const cli_option *own, in
         {NULL, "KERNEL", "TTIR; - is standard input", .required = true,
          .text = &r->job.options.name},
         {.more = own},
-        {"--target", "NAME", "host, hexagon-sim, hexagon-v73, hexagon-v75 or hexagon-v79",
+        {"--target", "NAME", "host (the default), portable, hexagon-sim, hexagon-v73, -v75 or -v79",
          .text = &r->target},
         {"-o, --output", "FILE", "instead of standard output", .text = &r->output},
         {"--skip", "A,B", "passes to turn off", .text = &r->job.options.skip_passes},

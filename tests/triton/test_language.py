@@ -74,6 +74,22 @@ def test_maths_from_libm():
 
 
 @triton.jit
+def in_double(arrays, power, large, negate):
+    at = tl.arange(0, 32)
+    x = tl.load(arrays[0] + at)
+    y = libdevice.pow(tl.abs(x), power) + x % 0.25 + tl.exp(x) + (large >> 40)
+    both = tl.cat(tl.where(negate, -y, y), tl.flip(x, 0))
+    tl.store(arrays[1] + tl.arange(0, 64), both)
+
+
+def test_doubles_and_every_kind_of_argument():
+    x, out = np.random.default_rng(0).standard_normal(32), np.zeros(64)
+    in_double[(1,)]((x, out), 1.5, -3 << 40, True)
+    y = np.abs(x) ** 1.5 + np.fmod(x, 0.25) + np.exp(x) - 3
+    np.testing.assert_allclose(np.sort(out), np.sort([*-y, *x]), rtol=1e-13)
+
+
+@triton.jit
 def narrow(x, nearest, chopped, back):
     at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
     value = tl.load(x + at)

@@ -6,6 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from qmill import Buffer, Device, Error, Function
 from support.build import ROOT
 from support.layers import check
 
@@ -26,6 +27,21 @@ def test_c_launches_a_compiled_kernel(qmill, tmp_path, target, device):
     assert launch(qmill, path, device) == "5000 of 5000 values are right\n"
     assert "was compiled for" in launch(qmill, path, "cpu" if device != "cpu" else "hexagon-sim")
     assert "not a kernel" in launch(qmill, SCALE, device)
+
+
+def test_a_launch_s_arguments_are_checked():
+    device = Device()
+    scale, buffer = Function(device, SOURCE), Buffer(device, 64)
+    mistakes = {
+        "scale takes 3 arguments, not 1": [(buffer, 0)],
+        "argument 0 of scale is a pointer": [0, 2.0, 16],
+        "argument 2 of scale is a number": [(buffer, 0), 2.0, (buffer, 0)],
+        "argument 0 points outside its buffer": [(buffer, 68), 2.0, 0],
+        "another device's": [(Buffer(Device(), 64), 0), 2.0, 16],
+    }
+    for complaint, arguments in mistakes.items():
+        with pytest.raises(Error, match=complaint):
+            scale.run((1, 1, 1), arguments)
 
 
 @pytest.mark.parametrize("variables", [{"QMILL_ISA": "portable"}, {"QMILL_CC": "clang-19"}])

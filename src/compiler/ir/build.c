@@ -166,7 +166,7 @@ static ir_op *clone_op(ir_builder *b, const ir_op *op, ir_list operands, const i
     for (uint32_t i = 0; i < op->results.count; i++) {
         op->results.at[i]->copy = ir_add_result(b->module, clone, op->results.at[i]->type);
     }
-    for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+    for (size_t i = 0; i < ir_block_count(op); i++) {
         clone_block(b->module, op->blocks[i], clone, root);
     }
     return clone;

@@ -202,6 +202,8 @@ ir_list ir_inline(ir_builder *b, ir_block *block, ir_list arguments);
 
 /* query.c */
 
+size_t ir_block_count(const ir_op *op);
+
 typedef void (*ir_visitor)(ir_op *op, void *user);
 
 /* Visits every op in the block, inner ones first. The visitor may remove or move its op. */

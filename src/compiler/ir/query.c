@@ -1,11 +1,15 @@
 /* Walking the IR, and asking questions of it. */
 #include "compiler/ir/ir.h"
 
+size_t ir_block_count(const ir_op *op) {
+    return (op->blocks[0] != NULL) + (op->blocks[1] != NULL);
+}
+
 void ir_walk(ir_block *block, ir_visitor visit, void *user) {
     ir_op *next = NULL;
     for (ir_op *op = block->first; op != NULL; op = next) {
         next = op->next;
-        for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+        for (size_t i = 0; i < ir_block_count(op); i++) {
             ir_walk(op->blocks[i], visit, user);
         }
         visit(op, user);
@@ -46,7 +50,7 @@ static void each_value(const ir_op *op, value_visitor visit, uint32_t *count) {
     for (uint32_t i = 0; i < op->results.count; i++) {
         visit(op->results.at[i], count);
     }
-    for (size_t b = 0; b < QM_COUNT(op->blocks) && op->blocks[b] != NULL; b++) {
+    for (size_t b = 0; b < ir_block_count(op); b++) {
         for (uint32_t i = 0; i < op->blocks[b]->arguments.count; i++) {
             visit(op->blocks[b]->arguments.at[i], count);
         }
@@ -90,7 +94,7 @@ bool ir_has(const ir_op *op, ir_trait trait) {
 }
 
 bool ir_contains(const ir_op *op, ir_trait trait) {
-    for (size_t b = 0; b < QM_COUNT(op->blocks) && op->blocks[b] != NULL; b++) {
+    for (size_t b = 0; b < ir_block_count(op); b++) {
         for (const ir_op *inner = op->blocks[b]->first; inner != NULL; inner = inner->next) {
             if (ir_contains(inner, trait)) {
                 return true;

@@ -276,8 +276,7 @@ static void check_op(ir_module *module, const ir_op *op) {
     require(&c,
             op->code != IR_BITCAST || is_bitcast(op->operands.at[0]->type, op->results.at[0]->type),
             "changes the size of its operand");
-    require(&c, (op->blocks[0] != NULL) + (op->blocks[1] != NULL) == info->blocks,
-            "has the wrong number of regions");
+    require(&c, ir_block_count(op) == info->blocks, "has the wrong number of regions");
     require(&c, (op->code == IR_FUNC) == (op->parent == NULL), "cannot be nested");
     for (size_t i = 0; i < info->blocks; i++) {
         check_block(&c, op->blocks[i]);

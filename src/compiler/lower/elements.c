@@ -98,8 +98,9 @@ static ir_index reshaped(ir_lowering *l, ir_builder *b, ir_type in, ir_type out,
 
 static ir_value *either_operand(ir_lowering *l, ir_builder *b, const ir_op *op, ir_value *first,
                                 const ir_index *index) {
-    const ir_list both = ir_elements_of(l, b, op->operands, index);
-    return ir_select(b, first, both.at[0], both.at[1]);
+    ir_value *left = ir_element_of(l, b, op->operands.at[0], index);
+    ir_value *right = ir_element_of(l, b, op->operands.at[1], index);
+    return ir_select(b, first, left, right);
 }
 
 static ir_value *evaluate_view(ir_lowering *l, ir_builder *b, ir_value *value,
@@ -173,10 +174,12 @@ ir_value *ir_element_of(ir_lowering *l, ir_builder *b, ir_value *value, const ir
         return tensor->element;
     }
     if (++l->depth > IR_DEEPEST_EXPRESSION) {
-        ir_fail(l->module, b->location, QM_ERR_LIMIT, "an expression is over %d deep", IR_DEEPEST_EXPRESSION);
+        ir_fail(l->module, b->location, QM_ERR_LIMIT, "an expression is over %d deep",
+                IR_DEEPEST_EXPRESSION);
     }
     if (tensor->tile != NULL) {
-        tensor->element = ir_get(b, tensor->tile, ir_flatten(l, b, value->type, index), value->type);
+        tensor->element =
+            ir_get(b, tensor->tile, ir_flatten(l, b, value->type, index), value->type);
     } else {
         tensor->element = ir_evaluate(l, b, value, index);
     }

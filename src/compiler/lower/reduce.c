@@ -69,14 +69,14 @@ static void combine_slices(ir_lowering *l, ir_op *op) {
 
     const ir_list elements = ir_elements_of(l, &b, op->operands, &index);
     ir_list arguments = IR_NONE;
-    for (uint32_t i = 0; i < elements.count; i++) {
+    for (uint32_t i = 0; i < tiles.count; i++) {
         ir_append(l->module, &arguments, ir_get(&b, tiles.at[i], earlier, elements.at[i]->type));
     }
-    for (uint32_t i = 0; i < elements.count; i++) {
+    for (uint32_t i = 0; i < tiles.count; i++) {
         ir_append(l->module, &arguments, elements.at[i]);
     }
     const ir_list combined = ir_inline(&b, op->blocks[0], arguments);
-    for (uint32_t i = 0; i < elements.count; i++) {
+    for (uint32_t i = 0; i < tiles.count; i++) {
         ir_put(&b, tiles.at[i], place, ir_select(&b, is_first, elements.at[i], combined.at[i]));
     }
 }

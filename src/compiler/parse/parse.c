@@ -11,8 +11,8 @@ static const struct {
     const char *name;
     ir_opcode code;
 } other_names[] = {
-    {"tt.return", IR_YIELD},  {"tt.reduce.return", IR_YIELD}, {"tt.scan.return", IR_YIELD},
-    {"ttg.barrier", IR_HINT}, {"gpu.barrier", IR_HINT},       {"ttg.local_barrier", IR_HINT},
+    {"tt.return", IR_YIELD},       {"tt.reduce.return", IR_YIELD}, {"tt.scan.return", IR_YIELD},
+    {"ttg.barrier", IR_HINT},      {"gpu.barrier", IR_HINT},       {"ttg.local_barrier", IR_HINT},
     {"arith.bitcast", IR_BITCAST}, {"ub.poison", IR_CONSTANT},
 };
 
@@ -385,16 +385,17 @@ static void parse_ops(ir_parser *p, ir_block *block) {
             parse_op(p, block);
         }
     }
-    if (block->last == NULL || (block->last->code != IR_YIELD && block->last->code != IR_CONDITION)) {
+    if (block->last == NULL ||
+        (block->last->code != IR_YIELD && block->last->code != IR_CONDITION)) {
         ir_make(&(ir_builder){p->module, block}, IR_YIELD, IR_NONE);
     }
     p->nesting--;
 }
 
 /* Aliases and labels are used before they are defined. Returns what follows the kernel's
- * "tt.func", or a token with no text. */
+ * "tt.func", or the end. */
 static ir_token survey(ir_parser *p) {
-    ir_token kernel = {0};
+    ir_token kernel = {IR_TOKEN_END};
     uint32_t functions = 0; /* since the kernel began */
     for (skip_newlines(p); p->token.kind != IR_TOKEN_END; skip_newlines(p)) {
         const ir_token first = p->token;
@@ -405,8 +406,8 @@ static ir_token survey(ir_parser *p) {
         if (first.text[0] == '#' && ir_accept(p, "=")) {
             ir_define(p, first)->start = p->token;
         } else if (ir_token_is(first, "tt.func")) {
-            kernel = kernel.text || ir_token_is(p->token, "private") ? kernel : p->token;
-            functions += kernel.text != NULL;
+            kernel = functions > 0 || ir_token_is(p->token, "private") ? kernel : p->token;
+            functions += kernel.kind != IR_TOKEN_END;
         }
         while (!ir_at_line_end(p)) {
             ir_advance(p);
@@ -426,7 +427,7 @@ void ir_parse(ir_module *module, const char *source, size_t length, const char *
     ir_parser *p = ir_allocate(module, sizeof *p);
     *p = (ir_parser){module, name, source + length, {IR_TOKEN_NEWLINE, source, marked ? 3 : 0}};
     p->token = survey(p);
-    if (p->token.text == NULL) {
+    if (p->token.kind == IR_TOKEN_END) {
         ir_fail(module, (ir_location){0}, QM_ERR_DATA, "%s is not TTIR: it has no public tt.func",
                 name);
     }

@@ -35,7 +35,7 @@ static bool uses(const ir_op *op, ir_op *tile) {
     for (uint32_t i = 0; i < op->operands.count; i++) {
         used |= op->operands.at[i]->note == tile;
     }
-    for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+    for (size_t i = 0; i < ir_block_count(op); i++) {
         for (const ir_op *inner = op->blocks[i]->first; inner != NULL; inner = inner->next) {
             used |= uses(inner, tile);
         }

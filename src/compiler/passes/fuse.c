@@ -9,7 +9,7 @@ enum { WORTH_STORING = 8, DEEPEST_EXPRESSION = 100 };
 typedef struct demand {
     const ir_op *root; /* whose loops ask for them */
     uint32_t epoch;
-    bool repeated; /* by several roots, or many times by one */
+    bool repeated;  /* by several roots, or many times by one */
     bool scattered; /* in several epochs */
 } demand;
 
@@ -69,7 +69,8 @@ static bool should_fuse(const fuser *f, const ir_op *op, const facts *result, de
     if (op->code == IR_LOAD && (wanted.scattered || wanted.epoch != f->epoch)) {
         return false;
     }
-    return result->depth < DEEPEST_EXPRESSION && !(wanted.repeated && result->cost >= WORTH_STORING);
+    return result->depth < DEEPEST_EXPRESSION &&
+           !(wanted.repeated && result->cost >= WORTH_STORING);
 }
 
 /* Decides on an op, all of whose users have been decided. Returns its demand on its operands. */
@@ -96,7 +97,7 @@ static void fuse_backwards(fuser *f, ir_block *block) {
     f->epoch = ++f->epochs;
     for (ir_op *op = block->last; op != NULL; op = op->previous) {
         const uint32_t after = f->epoch;
-        for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+        for (size_t i = 0; i < ir_block_count(op); i++) {
             fuse_backwards(f, op->blocks[i]);
         }
         f->epoch = ir_contains(op, IR_WRITES) ? ++f->epochs : after;

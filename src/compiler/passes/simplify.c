@@ -131,6 +131,7 @@ static bool encloses(const ir_block *outer, const ir_block *block) {
 static ir_value *earlier_result(simplifier *s, ir_op *op) {
     uint64_t hash = op->code + (uint64_t)op->integer * 31 + bits_of(op->real) % 8191;
     for (uint32_t i = 0; i < op->operands.count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no operand is null */
         hash = hash * 131 + op->operands.at[i]->number;
     }
     known **link = &s->buckets[hash % BUCKETS];
@@ -175,7 +176,7 @@ static bool is_dead(const ir_op *op) {
 static void remove_dead(ir_block *block) {
     for (ir_op *op = block->last; op != NULL; op = op->previous) {
         const bool dead = is_dead(op);
-        for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+        for (size_t i = 0; i < ir_block_count(op); i++) {
             if (dead) {
                 ir_walk(op->blocks[i], release_operands, NULL);
             } else {

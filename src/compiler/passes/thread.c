@@ -18,7 +18,7 @@ static uint64_t work_of(const ir_op *op) {
                MULTIPLY_ADDS_PER_ELEMENT;
     }
     uint64_t most = 1;
-    for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+    for (size_t i = 0; i < ir_block_count(op); i++) {
         for (const ir_op *inner = op->blocks[i]->first; inner != NULL; inner = inner->next) {
             const uint64_t work = work_of(inner);
             most = work > most ? work : most;
@@ -32,7 +32,7 @@ static bool members_agree(const ir_op *op) {
     if (op->code != IR_FUNC && !ir_has(op, IR_CONTROL)) {
         return !ir_has(op, IR_READS) || !ir_has(op, IR_WRITES);
     }
-    for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+    for (size_t i = 0; i < ir_block_count(op); i++) {
         for (const ir_op *inner = op->blocks[i]->first; inner != NULL; inner = inner->next) {
             if (!members_agree(inner)) {
                 return false;
@@ -70,7 +70,7 @@ static void thread_block(ir_module *module, ir_block *block) {
     for (ir_op *op = block->first; op != NULL; op = next) {
         next = op->next;
         if (ir_has(op, IR_CONTROL)) {
-            for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+            for (size_t i = 0; i < ir_block_count(op); i++) {
                 thread_block(module, op->blocks[i]);
             }
         } else if (op->code != IR_FOLD && op->results.count == 0 && ir_contains(op, IR_WRITES)) {
