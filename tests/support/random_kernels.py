@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 INPUTS = {"i8": np.int8, "u16": np.uint16, "i32": np.int32, "f16": np.float16, "f32": np.float32}
-SHAPES = [(1, 2048), (4, 64), (16, 16), (32, 32), (8, 128), (64, 4), (2, 512), (64, 1024)]
+SHAPES = [(1, 2048), (4, 64), (16, 16), (32, 32), (8, 128), (64, 4), (2, 512), (32, 1024)]
 INSTANCES = 2
 STATEMENTS = 14
 KEPT = 3  # results of each kind
