@@ -1,9 +1,9 @@
 /* As much of ggml's binary interface as the plugin uses.
  *
  * Binary packages of llama.cpp ship without the header for back ends, so by default the layouts are
- * declared here, as they are in the ggml versions from QM_GGML_OLDEST to QM_GGML_NEWEST. Slots that
- * the plugin leaves empty are only padding. A build with QMILL_GGML_SOURCE takes the real headers
- * instead, and serves that one version. */
+ * declared here, for the versions that host.c lists. Slots that the plugin leaves empty are only
+ * padding. A build with QMILL_GGML_SOURCE takes the real headers instead, and serves that one
+ * version. */
 #ifndef QM_GGML_ABI_H
 #define QM_GGML_ABI_H
 
@@ -18,10 +18,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Minor versions of ggml 0.x. The structs grew in the middle during 0.9.11. */
-enum { QM_GGML_OLDEST = 10, QM_GGML_NEWEST = 21 };
-
-enum { GGML_BACKEND_API_VERSION = 2, GGML_MAX_SRC = 10, GGML_N_TASKS_MAX = -1 };
+enum { GGML_MAX_SRC = 10, GGML_N_TASKS_MAX = -1 };
 
 /* Types and ops are numbered differently from one host to the next, and are known by name. */
 enum ggml_type { GGML_TYPE_F32 };
@@ -81,9 +78,20 @@ struct ggml_backend_buffer_type {
     struct {
         const char *(*get_name)(struct ggml_backend_buffer_type *);
         struct ggml_backend_buffer *(*alloc_buffer)(struct ggml_backend_buffer_type *, size_t);
+        void *allocating_a_list;
         size_t (*get_alignment)(struct ggml_backend_buffer_type *);
-        void *size_queries_and_is_host[3];
+        void *size_queries_and_is_host[4];
     } iface;
+    struct ggml_backend_device *device;
+    void *context;
+};
+
+/* The same in version 2 of the interface. */
+struct older_buffer_type {
+    const char *(*get_name)(struct ggml_backend_buffer_type *);
+    struct ggml_backend_buffer *(*alloc_buffer)(struct ggml_backend_buffer_type *, size_t);
+    size_t (*get_alignment)(struct ggml_backend_buffer_type *);
+    void *size_queries_and_is_host[3];
     struct ggml_backend_device *device;
     void *context;
 };
@@ -101,14 +109,7 @@ struct ggml_backend_buffer_i {
     void *copies[3];
     void (*clear)(struct ggml_backend_buffer *, uint8_t);
     void *resetting;
-};
-
-struct ggml_backend_buffer {
-    struct ggml_backend_buffer_i iface;
-    struct ggml_backend_buffer_type *buft;
-    void *context;
-    size_t size;
-    enum ggml_backend_buffer_usage usage;
+    void *batched_copies[3]; /* not in version 2, which does not see them */
 };
 
 struct ggml_backend {

@@ -14,6 +14,9 @@
 host_functions ggml;
 host_cpu_functions ggml_cpu;
 host_device *host_cpu_device;
+int host_api_version;
+
+static size_t buffer_state_offset;
 
 typedef struct symbol {
     const char *name;
@@ -69,7 +72,7 @@ static const symbol cpu_symbols[] = {
 
 /* The library that the host has loaded already, or else the program itself. */
 static void *find_library(void) {
-    static const char *const names[] = {"libggml.so.0", "libggml.so"};
+    static const char *const names[] = {"libggml.so.0", "libggml.so.1", "libggml.so"};
     for (size_t i = 0; i < QM_COUNT(names); i++) {
         void *library = dlopen(names[i], RTLD_LAZY | RTLD_NOLOAD);
         if (library != NULL) {
@@ -94,9 +97,9 @@ static qm_status find_functions(void) {
     return QM_OK;
 }
 
-static qm_status check_version(void) {
-    const char *version = ggml.version();
 #if defined(QM_GGML_SOURCE_VERSION)
+
+static qm_status check_version(const char *version) {
     const size_t length = strlen(QM_GGML_SOURCE_VERSION);
     if (strncmp(version, QM_GGML_SOURCE_VERSION, length) != 0 ||
         (version[length] != '\0' && version[length] != '-')) {
@@ -105,15 +108,51 @@ static qm_status check_version(void) {
                        ", and the host has %s. " HOW_TO_REBUILD,
                        version);
     }
-#else
-    const long minor = strncmp(version, "0.", 2) == 0 ? strtol(version + 2, NULL, 10) : -1;
-    if (minor < QM_GGML_OLDEST || minor > QM_GGML_NEWEST) {
-        return QM_FAIL(QM_ERR_UNSUPPORTED,
-                       "the plugin knows ggml 0.%d to 0.%d, and the host has %s. " HOW_TO_REBUILD,
-                       QM_GGML_OLDEST, QM_GGML_NEWEST, version);
-    }
-#endif
+    host_api_version = GGML_BACKEND_API_VERSION;
+    buffer_state_offset = offsetof(host_buffer, buft);
     return QM_OK;
+}
+
+void host_lay_out(host_buffer_type *type) {
+    (void)type;
+}
+
+#else
+
+/* The structs grew in the middle during 0.9.11, with no change of the interface's version. */
+static qm_status check_version(const char *version) {
+    const long minor = strncmp(version, "0.", 2) == 0 ? strtol(version + 2, NULL, 10) : -1;
+    if (minor >= 10 && minor <= 21) {
+        host_api_version = 2;
+        buffer_state_offset = offsetof(struct ggml_backend_buffer_i, batched_copies);
+    } else if (strncmp(version, "1.0.", 4) == 0) {
+        host_api_version = 3;
+        buffer_state_offset = sizeof(struct ggml_backend_buffer_i);
+    } else {
+        return QM_FAIL(
+            QM_ERR_UNSUPPORTED,
+            "the plugin knows ggml 0.10 to 0.21 and 1.0, and the host has %s. " HOW_TO_REBUILD,
+            version);
+    }
+    return QM_OK;
+}
+
+void host_lay_out(host_buffer_type *type) {
+    if (host_api_version == 2) {
+        const struct older_buffer_type older = {
+            .get_name = type->iface.get_name,
+            .alloc_buffer = type->iface.alloc_buffer,
+            .get_alignment = type->iface.get_alignment,
+            .device = type->device,
+        };
+        memcpy(type, &older, sizeof older);
+    }
+}
+
+#endif
+
+const host_buffer_state *host_state_of(const host_buffer *buffer) {
+    return (const host_buffer_state *)((const char *)buffer + buffer_state_offset);
 }
 
 static qm_status find_cpu(void) {
@@ -147,9 +186,9 @@ static qm_status check_layouts(void) {
     host_backend *backend = ggml.backend_dev_init(host_cpu_device, NULL);
     struct ggml_backend_reg *registry = ggml.backend_dev_backend_reg(host_cpu_device);
     const bool as_declared =
-        buffer != NULL && backend != NULL && registry->api_version == GGML_BACKEND_API_VERSION &&
+        buffer != NULL && backend != NULL && registry->api_version == host_api_version &&
         host_cpu_device->reg == registry && backend->device == host_cpu_device &&
-        buffer->buft == type && buffer->size == PROBE_BYTES &&
+        host_state_of(buffer)->type == type && host_state_of(buffer)->size == PROBE_BYTES &&
         ggml.tensor_overhead() >= sizeof(host_tensor) &&
         ggml.tensor_overhead() <= sizeof(host_tensor) + 40;
     ggml.backend_buffer_free(buffer);
@@ -162,7 +201,7 @@ static qm_status check_layouts(void) {
 
 qm_status host_connect(void) {
     QM_TRY(find_functions());
-    QM_TRY(check_version());
+    QM_TRY(check_version(ggml.version()));
     QM_TRY(find_cpu());
     return check_layouts();
 }

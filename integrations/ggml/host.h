@@ -14,6 +14,14 @@ typedef struct ggml_backend_device host_device;
 typedef struct ggml_backend_buffer host_buffer;
 typedef struct ggml_backend_buffer_type host_buffer_type;
 
+/* What follows a buffer's functions, whose number depends on the host. */
+typedef struct host_buffer_state {
+    host_buffer_type *type;
+    void *context;
+    size_t size;
+    enum ggml_backend_buffer_usage usage;
+} host_buffer_state;
+
 typedef void (*host_node_fn)(host_tensor *node, int thread, int threads, void *user);
 
 /* Each is named as in ggml, less the "ggml_". */
@@ -71,9 +79,15 @@ typedef struct host_cpu_functions {
 extern host_functions ggml;
 extern host_cpu_functions ggml_cpu;
 extern host_device *host_cpu_device;
+extern int host_api_version;
 
 /* Fails, saying why, for a host that the plugin cannot be sure of or should stay out of. */
 qm_status host_connect(void);
+
+const host_buffer_state *host_state_of(const host_buffer *buffer);
+
+/* Rewrites a buffer type, which is as abi.h declares it, as the host lays one out. */
+void host_lay_out(host_buffer_type *type);
 
 /* Our id for the tensor's type, if its name and block size are those of a type that we know. */
 bool host_type_of(const host_tensor *tensor, qm_type *type);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { QUERIES, KEYS, VALUES, MASK, SINKS, OUT = QM_OP_INPUTS, OPERANDS };
+enum { QUERIES, KEYS, VALUES, MASK, OUT = QM_OP_INPUTS, OPERANDS };
 
 /* A node as an op whose tensors have no buffers yet. */
 typedef struct translation {
@@ -47,8 +47,8 @@ static const char *finish_attention(const host_tensor *node, translation *t) {
     enum { SCALE, SLOPE, SOFT_CAP };
     const host_tensor *mask = node->src[MASK];
     if (option_of(node, SCALE) == 0 || option_of(node, SLOPE) != 0 ||
-        option_of(node, SOFT_CAP) != 0 || node->src[SINKS] != NULL) {
-        return "it has ALiBi, a soft cap or sinks";
+        option_of(node, SOFT_CAP) != 0) {
+        return "it has ALiBi or a soft cap";
     }
     if (node->ne[3] != 1 || (mask != NULL && mask->ne[2] * mask->ne[3] != 1)) {
         return "it has several sequences, or a mask for each head";
@@ -70,8 +70,14 @@ static const char *translate(const host_tensor *node, translation *t) {
     if (!host_op_is(node, "MUL_MAT")) {
         t->op.kind = node_is_attention(node) ? QM_OP_ATTENTION : QM_OP_MATMUL_ID;
     }
+    const size_t inputs = t->op.kind == QM_OP_MATMUL ? 2 : 3;
+    for (size_t i = t->op.kind == QM_OP_ATTENTION ? MASK + 1 : inputs; i < GGML_MAX_SRC; i++) {
+        if (node->src[i] != NULL) {
+            return "it has a further input, such as sinks";
+        }
+    }
     const char *refusal = add_operand(t, OUT, node);
-    for (size_t i = 0; refusal == NULL && i < (t->op.kind == QM_OP_MATMUL ? 2U : 3U); i++) {
+    for (size_t i = 0; refusal == NULL && i < inputs; i++) {
         refusal = add_operand(t, i, node->src[i]);
     }
     return refusal == NULL && t->op.kind == QM_OP_ATTENTION ? finish_attention(node, t) : refusal;

@@ -110,8 +110,9 @@ static bool supports_op(host_device *device, const host_tensor *node) {
     if (!is_our_product) {
         return ggml.backend_dev_supports_op(host_cpu_device, node);
     }
-    const bool placing = first->buffer != NULL && first->buffer->size == 0 &&
-                         first->buffer->usage == GGML_BACKEND_BUFFER_USAGE_ANY;
+    const host_buffer_state *buffer = first->buffer ? host_state_of(first->buffer) : NULL;
+    const bool placing =
+        buffer != NULL && buffer->size == 0 && buffer->usage == GGML_BACKEND_BUFFER_USAGE_ANY;
     return !(placing && first->op == GGML_OP_NONE && should_be_packed(first));
 }
 
@@ -154,7 +155,6 @@ static void *find_function(struct ggml_backend_reg *registry, const char *name) 
 }
 
 static struct ggml_backend_reg plugin_registry = {
-    .api_version = GGML_BACKEND_API_VERSION,
     .iface =
         {
             .get_name = registry_name,
@@ -193,6 +193,8 @@ static void print_warning(const char *message, void *user) {
 
 static qm_status start(void) {
     QM_TRY(host_connect());
+    plugin_registry.api_version = host_api_version;
+    host_lay_out(&packing_type);
     const qm_device_options options = {
         .size = sizeof options, .no_repack = is_set("QMILL_NO_REPACK"), .log = print_warning};
     QM_TRY(qm_device_open(NULL, &options, &plugin_cpu));

@@ -25,7 +25,12 @@ typedef struct storage {
 bool is_in_packing_buffer(const host_tensor *tensor) {
     const host_tensor *owner =
         tensor != NULL && tensor->view_src != NULL ? tensor->view_src : tensor;
-    return owner != NULL && owner->buffer != NULL && owner->buffer->buft == &packing_type;
+    return owner != NULL && owner->buffer != NULL &&
+           host_state_of(owner->buffer)->type == &packing_type;
+}
+
+static storage *storage_of(const host_buffer *buffer) {
+    return host_state_of(buffer)->context;
 }
 
 const qm_tensor *packed_weights_of(const host_tensor *tensor) {
@@ -72,7 +77,7 @@ static bool pack(storage *s, host_tensor *tensor, const void *data, size_t bytes
 static void set_tensor(host_buffer *buffer, host_tensor *tensor, const void *data, size_t offset,
                        size_t bytes) {
     const bool whole = tensor->view_src == NULL && bytes == ggml.nbytes(tensor);
-    if (!whole || !pack(buffer->context, tensor, data, bytes)) {
+    if (!whole || !pack(storage_of(buffer), tensor, data, bytes)) {
         make_plain(tensor);
         memcpy((uint8_t *)tensor->data + offset, data, bytes);
     }
@@ -97,7 +102,7 @@ static void get_tensor(host_buffer *buffer, const host_tensor *tensor, void *dat
 }
 
 static void clear(host_buffer *buffer, uint8_t value) {
-    const storage *s = buffer->context;
+    const storage *s = storage_of(buffer);
     for (packed *entry = s->tensors; entry != NULL; entry = entry->next) {
         forget(entry);
     }
@@ -105,11 +110,11 @@ static void clear(host_buffer *buffer, uint8_t value) {
 }
 
 static void *base_of(host_buffer *buffer) {
-    return ((const storage *)buffer->context)->memory;
+    return storage_of(buffer)->memory;
 }
 
 static void free_buffer(host_buffer *buffer) {
-    storage *s = buffer->context;
+    storage *s = storage_of(buffer);
     while (s->tensors != NULL) {
         packed *entry = s->tensors;
         s->tensors = entry->next;

@@ -198,6 +198,26 @@ def test_a_host_with_another_abi_is_declined_and_carries_on(
         assert not SUMMARY.search(printed)
 
 
+IN_PYTHON = """
+import sys, llama_cpp, numpy
+llama_cpp.llama_cpp._lib.ggml_backend_load_all()
+model = llama_cpp.Llama(sys.argv[1], n_gpu_layers=-1, flash_attn=True, logits_all=True, n_ctx=256)
+model.eval(list(range(1, 40)))
+numpy.save(sys.argv[2], model.scores[:39])
+"""
+
+
+def test_llama_cpp_python_agrees_with_stock(with_qmill, tmp_path):
+    python = os.environ.get("QMILL_LLAMA_CPP_PYTHON")
+    if not python:
+        pytest.skip("QMILL_LLAMA_CPP_PYTHON is not set")
+    model = replace(DENSE, matrix_type="q4_0").write(tmp_path / "model.gguf")
+    run_tool(python, "-c", IN_PYTHON, model, tmp_path / "stock.npy")
+    printed = run_tool(*with_qmill, python, "-c", IN_PYTHON, model, tmp_path / "ours.npy")
+    assert SUMMARY.search(printed).groups() == ("15", "15", "100", "2")
+    assert nmse(np.load(tmp_path / "ours.npy"), np.load(tmp_path / "stock.npy")) < 2e-3
+
+
 def built_tool(folder, name):
     if not (folder / name).exists():
         pytest.skip(f"{folder} has no {name}")
