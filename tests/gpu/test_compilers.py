@@ -45,7 +45,8 @@ def compile_each(programs, everything, tmp_path):
             sources = sorted({*sources[start::share], *products})
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             complaints = dict(zip(sources, pool.map(function, sources), strict=True))
-        assert {source.stem: text for source, text in complaints.items() if text} == {}
+        report = [f"{source.stem}: {text}" for source, text in complaints.items() if text]
+        assert not report, "\n".join(report)
 
     return run
 

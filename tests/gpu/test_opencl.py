@@ -59,7 +59,7 @@ def types_in(rows):
 
 
 def test_every_row_passes_the_sweep(check, rows, everything):
-    products, attention = ("", "") if everything else ("ragged", "size=(17|64) .*full")
+    products, attention = ("", "") if everything else ("ragged", "(size=(17|64) .*full|prompt)")
     filters = [f"/{name}/.*{products}|get_rows/{name} " for name in types_in(rows)]
     assert check([f"/attention/.*{attention}", ROW_OPS, *filters]) == rows
 

@@ -109,8 +109,8 @@ FUNCTION uint extract_codes(plane p, uint index, const uint *words, uint j) {
         return (words[j] >> (plane_shift(p, PIECE * index) + plane_shift(p, 4 * j))) & mask;
     }
     const uint bit = 4 * j * p.width;
-    const ulong window = words[bit / 32] | (ulong)words[bit / 32 + 1] << 32;
-    const uint four = (uint)(window >> bit % 32) & ((1U << 4 * p.width) - 1);
+    const uint rest = bit % 32 + 4 * p.width > 32 ? words[bit / 32 + 1] << (32 - bit % 32) : 0;
+    const uint four = (words[bit / 32] >> bit % 32 | rest) & ((1U << 4 * p.width) - 1);
     if (p.width == 1) {
         return four * 0x00204081U & mask;
     }
