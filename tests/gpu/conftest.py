@@ -1,7 +1,7 @@
 """The GPU tests need what scripts/gpu-packages installs, and no GPU.
 
 They take samples, which still enter every row of a table. With QMILL_GPU_TESTS=all they take
-everything, in about an hour of one core.
+everything, which is far slower.
 """
 
 import os

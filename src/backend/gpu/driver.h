@@ -20,7 +20,6 @@ typedef struct qm_gpu_properties {
     uint32_t most_queues;
     uint32_t widest_subgroup; /* 0 if any width can be emulated */
     bool has_graphs;
-    bool has_been_run; /* we have run the whole sweep on such hardware, with this driver */
 } qm_gpu_properties;
 
 /* A kernel's pointers, in the order of its parameters. */

@@ -81,7 +81,7 @@ void qm_gpu_release(qm_buffer *buffer);
 qm_status qm_gpu_write(qm_buffer *buffer, size_t offset, const void *data, size_t bytes);
 qm_status qm_gpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes);
 
-/* trust.c: where the step's kernel is new to this hardware, tries it on a small case. If it is
+/* trust.c: where the step's kernel is new to this device, tries it on a small case. If it is
  * wrong or does not build, the row is disabled and the step is planned again. */
 qm_status qm_gpu_ensure_trust(qm_gpu *gpu, qm_step *step);
 

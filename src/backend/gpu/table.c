@@ -58,7 +58,7 @@ static qm_status add_row(qm_gpu *gpu, qm_kernel *row, qm_gpu_recipe any, qm_gpu_
     kernel->recipes[QM_GPU_ANY_LAYOUT] = any;
     kernel->recipes[QM_GPU_BEST_LAYOUT] = best;
     for (size_t i = 0; i < QM_GPU_LAYOUTS; i++) {
-        atomic_init(&kernel->trusted[i], gpu->properties.has_been_run);
+        atomic_init(&kernel->trusted[i], false);
     }
     row->code = kernel;
     row->driver = qm_gpu_is_integer_product(&any) ? &integer_driver : &float_driver;

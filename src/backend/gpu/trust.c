@@ -1,5 +1,4 @@
-/* On hardware that we have not run, a kernel must first agree with the reference on a small case.
- */
+/* Before its first use on a device, a kernel must agree with the reference on a small case. */
 #include "backend/gpu/list.h"
 #include "base/random.h"
 #include "op/reference.h"
