@@ -208,6 +208,7 @@ static void *count_often(void *argument) {
 static void threads_take_turns_at_lists_and_kernels(void **state) {
     (void)state;
     open_device(2);
+    stand_in.yields = true;
     pthread_t threads[THREADS];
     counter counters[THREADS];
     for (size_t i = 0; i < THREADS; i++) {

@@ -142,12 +142,13 @@ ze_result_t zeCommandListDestroy(ze_command_list_handle_t list) {
     return discard(list, QUEUE);
 }
 
-/* Yields, to give another thread the chance to break the rule. */
 static void begin_append(void *list, bool is_barrier, uint32_t wait_count,
                          ze_event_handle_t *waits) {
     object *queue = live(list, QUEUE);
     require(!atomic_exchange(&queue->entered, true), "one thread at a time appends to a list");
-    sched_yield();
+    if (stand_in.yields) {
+        sched_yield();
+    }
     require(is_barrier || !queue->needs_barrier,
             "commands with no barrier between them may overlap");
     require(!is_barrier || wait_count == 0 || !queue->needs_barrier,

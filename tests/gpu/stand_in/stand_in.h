@@ -17,6 +17,7 @@ typedef struct stand_in_state {
     uint32_t hardware_queues;
     bool lost;
     bool compiler_fails;
+    bool yields; /* within calls, to give other threads the chance to break a rule */
 
     /* For a test to read. */
     size_t queues_made; /* streams, or command lists */

@@ -230,7 +230,8 @@ FUNCTION void attention(const operation *op, LOCAL local_memory *shared) {
         UNROLLED
         for (uint n = 0; n < QUERIES * (TOTAL + 1); n++) { /* registers take no variable index */
             if (n / (TOTAL + 1) == turn) {
-                shared->sums[n % (TOTAL + 1)][thread_index()] = sums[n / (TOTAL + 1)][n % (TOTAL + 1)];
+                shared->sums[n % (TOTAL + 1)][thread_index()] =
+                    sums[n / (TOTAL + 1)][n % (TOTAL + 1)];
                 peak = peaks.of[n / (TOTAL + 1)];
             }
         }

@@ -8,7 +8,8 @@ FUNCTION void keep(const operation *op, uint result) {
 }
 
 FUNCTION void read_peak(const operation *op) {
-    GLOBAL const quad *part = (GLOBAL const quad *)op->out + (ulong)group_index() * ROUNDS * THREADS;
+    GLOBAL const quad *part =
+        (GLOBAL const quad *)op->out + (ulong)group_index() * ROUNDS * THREADS;
     uint seen = 0;
     UNROLLED
     for (uint i = 0; i < ROUNDS; i++) {
@@ -27,7 +28,8 @@ FUNCTION void float_peak(const operation *op) {
             sums[i] = fma(sums[i], op->args->scale, (float)thread_index());
         }
     }
-    keep(op, as_uint(sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]));
+    const float total = sums[0] + sums[1] + sums[2] + sums[3];
+    keep(op, as_uint(total + sums[4] + sums[5] + sums[6] + sums[7]));
 }
 
 typedef struct local_memory {

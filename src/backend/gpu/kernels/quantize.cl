@@ -59,7 +59,10 @@ FUNCTION void round_piece(const operation *op, float *values, ulong index) {
     }
     const float scale = greatest / 127;
     const piece_scale scales = {
-        scale, scale * (float)(sums[0] + sums[1]), {scale * (float)sums[0], scale * (float)sums[1]}};
+        scale,
+        scale * (float)(sums[0] + sums[1]),
+        {scale * (float)sums[0], scale * (float)sums[1]},
+    };
     ((GLOBAL quad *)op->workspace)[2 * index] = codes[0];
     ((GLOBAL quad *)op->workspace)[2 * index + 1] = codes[1];
     ((GLOBAL piece_scale *)(op->workspace + op->args->scales_at))[index] = scales;
