@@ -110,11 +110,10 @@ static void print_text(const qm_device *device, bool every_row) {
     }
 }
 
-/* A device that is missing is listed with the reason. Any other failure to open gives false. */
-static bool list_device(const char *name, cli_json *json, bool every_row) {
+/* A device that cannot be opened is listed with the reason. That is a failure if it is `needed`. */
+static bool list_device(const char *name, bool needed, cli_json *json, bool every_row) {
     qm_device *device = NULL;
-    const qm_status status = qm_device_open(name, NULL, &device);
-    const bool opened = status == QM_OK;
+    const bool opened = qm_device_open(name, NULL, &device) == QM_OK;
     if (json != NULL) {
         cli_json_object(json, NULL);
         cli_json_string(json, "name", name);
@@ -125,19 +124,21 @@ static bool list_device(const char *name, cli_json *json, bool every_row) {
         cli_json_end(json);
     } else if (opened) {
         print_text(device, every_row);
-    } else if (status == QM_ERR_DEVICE) {
+    } else if (!needed) {
         printf("%s: not available: %s\n", name, qm_last_error());
     } else {
         cli_error("%s: %s", name, qm_last_error());
     }
     qm_device_close(device);
-    return opened || status == QM_ERR_DEVICE;
+    return opened || !needed;
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
     const char *format = "text";
+    const char *only = NULL;
     bool every_row = false;
     const cli_option options[] = {
+        {"-dev, --device", "NAME", "only this one, which loads no other driver", .text = &only},
         {"-k, --kernels", NULL, "list every row of the kernel tables", .flag = &every_row},
         {"-o, --output", "FORMAT", "text or json (default: text)", .text = &format,
          .choices = "text|json"},
@@ -148,9 +149,9 @@ static int run(const cli_command *command, int argc, char **argv) {
     if (json != NULL) {
         cli_json_array(json, NULL);
     }
-    bool sound = true;
-    for (size_t i = 0; sound && qm_device_name(i) != NULL; i++) {
-        sound = list_device(qm_device_name(i), json, every_row);
+    const bool sound = list_device(only ? only : qm_device_name(0), true, json, every_row);
+    for (size_t i = 1; sound && only == NULL && qm_device_name(i) != NULL; i++) {
+        list_device(qm_device_name(i), false, json, every_row);
     }
     if (json != NULL) {
         cli_json_end(json);

@@ -23,7 +23,7 @@ def kernels(output, verdict):
 
 
 def test_every_usable_row_is_entered_and_passes(qmill):
-    table = json.loads(qmill("devices", "-o", "json"))[0]["kernels"]
+    table = json.loads(qmill("devices", "-dev", "cpu", "-o", "json"))[0]["kernels"]
     result = qmill.attempt("check")
     output = result.stdout.decode()
     assert [line for line in output.splitlines() if line.startswith("FAIL")] == []

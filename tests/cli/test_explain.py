@@ -15,7 +15,7 @@ def model(tmp_path_factory):
 
 
 def cpu(qmill, **options):
-    devices = json.loads(qmill("devices", "-o", "json", **options))
+    devices = json.loads(qmill("devices", "-dev", "cpu", "-o", "json", **options))
     return next(device for device in devices if device["name"] == "cpu")
 
 
@@ -28,8 +28,8 @@ def test_devices_lists_features_caches_and_the_table(qmill):
     device = cpu(qmill)
     assert device["isa"] in device["features"].split()
     assert 0 < device["l1_bytes"] <= device["l2_bytes"]
-    assert f"L2 {device['l2_bytes'] >> 10} KiB" in qmill("devices")
-    listed = qmill("devices", "--kernels").split()
+    assert f"L2 {device['l2_bytes'] >> 10} KiB" in qmill("devices", "-dev", "cpu")
+    listed = qmill("devices", "-dev", "cpu", "--kernels").split()
     assert "generic/matmul" in listed
     assert all(row["name"] in listed for row in device["kernels"])
 
