@@ -73,13 +73,14 @@ CASES = MEMORY_BOUND | {
     "add, the call alone": Case(kernels.add, torch.add, [(16,)] * 2),
 }
 BY_PASS = {
+    "add": CASES["add"],
     "softmax": CASES["softmax"],
     "softmax, one tile": CASES["softmax"]._replace(shapes=[(1, 1 << 20)]),
     "rope": CASES["rope"],
     "matmul 512³": CASES["matmul"]._replace(shapes=[(512, 512)] * 2),
 }
 PASSES = ["simplify", "pointers", "fuse", "dot", "maths", "hoist", "tile", "thread", "vectorize"]
-PASSES += ["prefetch", "masks", "strides", "allocate"]
+PASSES += ["prefetch", "masks", "strides", "stream", "allocate"]
 
 
 def median_seconds(calls: list[Callable[[], Any]], rounds: int) -> list[float]:

@@ -16,19 +16,17 @@ typedef struct pass {
 } pass;
 
 static const pass passes[] = {
-    {"simplify", ir_simplify},   {"pointers", ir_track_pointers},
-    {"fuse", ir_fuse},           {"dot", ir_pack_dots},
-    {"maths", ir_inline_maths},  {"lower", ir_lower},
-    {"hoist", ir_hoist},         {"tile", ir_cut_strips},
-    {"thread", ir_thread},       {"profile", ir_time_loops},
-    {"vectorize", ir_vectorize}, {"prefetch", ir_prefetch},
-    {"masks", ir_bound_masks},   {"strides", ir_find_strides},
-    {"dma", ir_stage_copies},    {"allocate", ir_allocate_tiles},
+    {"simplify", ir_simplify},  {"pointers", ir_track_pointers}, {"fuse", ir_fuse},
+    {"dot", ir_pack_dots},      {"maths", ir_inline_maths},      {"lower", ir_lower},
+    {"hoist", ir_hoist},        {"tile", ir_cut_strips},         {"thread", ir_thread},
+    {"profile", ir_time_loops}, {"vectorize", ir_vectorize},     {"prefetch", ir_prefetch},
+    {"masks", ir_bound_masks},  {"strides", ir_find_strides},    {"stream", ir_stream_writes},
+    {"dma", ir_stage_copies},   {"allocate", ir_allocate_tiles},
 };
 
 static const char whole_pipeline[] =
     "pointers,simplify,fuse,dot,maths,lower,simplify,hoist,tile,thread,profile,vectorize,"
-    "prefetch,masks,strides,simplify,dma,allocate";
+    "prefetch,masks,strides,simplify,stream,dma,allocate";
 
 typedef struct translation {
     const ir_job *job;

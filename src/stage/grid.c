@@ -8,6 +8,9 @@
 /* Enough claims to even out slow workers, and few enough that each is a long run of memory. */
 enum { CLAIMS_PER_WORKER = 16 };
 
+/* A usual last level of cache. */
+enum { CACHED_BYTES = 32 << 20 };
+
 static bool meet(const qm_instance *k) {
     return qm_worker_barrier(k->worker) == QM_OK;
 }
@@ -51,6 +54,22 @@ static qm_parameter bind(const qm_grid *grid, const qm_region *regions, uint32_t
     const qm_region *region = &regions[grid->buffers[index]];
     const uintptr_t begin = (uintptr_t)region->address;
     return (qm_parameter){begin + grid->values[index], begin, begin + region->bytes};
+}
+
+/* A buffer that another parameter shares may well have just been read into the caches. */
+static void choose_streams(qm_parameter *parameters, uint32_t count) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        bytes += parameters[i].end - parameters[i].begin;
+    }
+    for (uint32_t i = 0; i < count && bytes > CACHED_BYTES; i++) {
+        uint32_t users = 0;
+        for (uint32_t j = 0; j < count; j++) {
+            users +=
+                parameters[i].begin < parameters[j].end && parameters[j].begin < parameters[i].end;
+        }
+        parameters[i].streams = users == 1;
+    }
 }
 
 /* Alone, a worker keeps both arenas in its private scratch. A team has its common tiles in the
@@ -120,6 +139,7 @@ qm_status qm_grid_run(qm_worker *worker, qm_task_fn kernel, const qm_grid *grid,
     for (uint32_t i = 0; i < grid->parameters; i++) {
         k.parameters[i] = bind(grid, regions, i);
     }
+    choose_streams(k.parameters, grid->parameters);
     const qm_parameter workspace = bind(grid, regions, grid->parameters + QM_GRID_WORKSPACE);
     place_arenas(&k, &grid->needs, (uintptr_t)workspace.value);
     if (together && count > 0) {

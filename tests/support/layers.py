@@ -8,7 +8,7 @@ import kernels
 import numpy as np
 
 PASSES = ["simplify", "pointers", "fuse", "dot", "maths", "hoist", "tile", "thread", "vectorize"]
-PASSES += ["prefetch", "masks", "strides", "dma", "allocate"]
+PASSES += ["prefetch", "masks", "strides", "stream", "dma", "allocate"]
 
 
 def guarded(array):

@@ -76,6 +76,11 @@ def test_the_least_scratch_changes_nothing(on):
     check("attention", (2, 140, 64), tile=(128, 128), **options)
 
 
+@pytest.mark.parametrize("count", [3 << 20, (3 << 20) - 3])  # the output is aligned, or is not
+def test_output_too_large_for_the_caches(count):
+    check("add", (count,))
+
+
 def test_threads_do_not_change_the_bits():
     x = np.random.default_rng(0).standard_normal((1, 100_000), np.float32)
     results = [np.empty_like(x) for _ in range(3)]

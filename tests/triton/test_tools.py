@@ -70,6 +70,16 @@ def test_opt_runs_only_the_passes_named(qmill):
     assert "compile the TTIR" in qmill.fails("compile", "-", "--emit", "c", input=lowered.encode())
 
 
+def test_only_output_that_is_not_read_is_streamed(qmill):
+    assert "streams" in qmill("opt", "-", input=check("add", (10007,)).asm["ttir"].encode())
+    assert "streams" not in qmill("opt", SCALE)
+
+
+def test_a_softmax_prefetches_its_output_and_the_next_row(qmill):
+    ttir = check("softmax", (13, 781)).asm["ttir"].encode()
+    assert qmill("opt", "-", "--skip", "masks", input=ttir).count("qm.prefetch") == 2
+
+
 def test_processes_share_a_private_cache(qmill, tmp_path):
     cache = {"QMILL_CACHE_DIR": str(tmp_path / "cache")}
 

@@ -155,6 +155,7 @@ const ir_attribute_info ir_attributes[IR_ATTRIBUTES] = {
     [IR_ORDERED] = {"ordered", truths},
     [IR_STRIP] = {"strip"},
     [IR_LANES] = {"lanes"},
+    [IR_STREAMS] = {"streams", truths},
     [IR_COLUMNS] = {"columns"},
     [IR_DEPTH] = {"depth"},
     [IR_OWN] = {"own", truths},

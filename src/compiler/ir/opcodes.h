@@ -159,6 +159,7 @@ typedef enum ir_attribute {
     IR_ORDERED, /* a loop's iterations depend on each other */
     IR_STRIP,   /* the iterations of a loop whose data fit in scratch twice over */
     IR_LANES,   /* a loop, fold or matmul works on vectors */
+    IR_STREAMS, /* a write may pass the caches by */
     IR_COLUMNS,
     IR_DEPTH,
     IR_OWN,    /* each member of a team has its own copy of a tile */
