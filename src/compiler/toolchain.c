@@ -17,7 +17,8 @@ typedef const char *const word_list[];
 static word_list common_flags = {
     "-std=gnu11",
     "-O2",
-    "-w", "-Wfatal-errors",
+    "-w",
+    "-Wfatal-errors",
     "-fPIC",
     "-fwrapv",
     "-fno-strict-aliasing",
@@ -30,13 +31,15 @@ static word_list common_flags = {
     NULL,
 };
 
-/* lld 19 corrupts some relocations within duplex instructions, hence -mno-pairing. */
+/* lld 19 corrupts some relocations within duplex instructions, hence -mno-pairing. Loops over
+ * lanes that clang chose to unroll have lost every eighth lane under QEMU. */
 static word_list dsp_flags = {
     "--target=hexagon-unknown-linux-musl",
     "-G0",
     "-ffreestanding",
     "-nostdlibinc",
     "-fno-short-enums",
+    "-fno-unroll-loops",
     "-mhvx-length=128b",
     "-mllvm",
     "-mno-pairing",

@@ -126,6 +126,21 @@ def test_masked_lanes_are_never_touched(kind, on):
 
 
 @triton.jit
+def keep_odd(source, target):
+    at = tl.arange(0, 128)
+    value = tl.load(source + at).to(tl.int32)
+    tl.store(target + at, value, mask=value % 2 != 0)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint16])
+def test_narrow_rows_end_where_they_end_and_masks_may_be_ragged(kind, on):
+    source = guarded(np.random.default_rng(0).integers(0, 1 << 16, 128).astype(kind))
+    target = guarded(np.zeros(128, np.int32))
+    keep_odd[(1,)](source, target, **on)
+    np.testing.assert_array_equal(target, source * (source % 2))
+
+
+@triton.jit
 def number_cells(out):
     x, y, z = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     if x == y:
