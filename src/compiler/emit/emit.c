@@ -15,7 +15,8 @@ static void add_part(ir_text *file, const unsigned char *part) {
 
 static void choose_shape(ir_text *file, bool wide, uint32_t bits) {
     ir_text_printf(file, "#undef SHAPE\n#undef WIDE\n#undef BITS\n");
-ir_text_printf(file, "#define SHAPE %s%u\n#define WIDE %d\n#define BITS %u\n", wide ? "v" : "", bits, wide, bits);
+    ir_text_printf(file, "#define SHAPE %s%u\n#define WIDE %d\n#define BITS %u\n", wide ? "v" : "",
+                   bits, wide, bits);
 }
 
 static void add_matmuls(const ir_emitter *e, ir_text *file, bool wide, uint32_t bits) {

@@ -40,7 +40,8 @@ static void multiply_plainly(ir_builder b, const product *p) {
 }
 
 static void multiply_packed(ir_lowering *l, ir_builder b, const product *p) {
-    const uint32_t width = (uint32_t)qm_min(p->columns, PANEL_VECTORS * l->module->options->target->lanes);
+    const uint32_t width =
+        (uint32_t)qm_min(p->columns, PANEL_VECTORS * l->module->options->target->lanes);
     ir_value *panel = ir_tile(&b, p->out->type.element, p->depth * width);
     panel->op->attribute[IR_OWN] = true;
     ir_op *matmul = ir_make(&b, IR_MATMUL,

@@ -24,7 +24,8 @@ static void lower_print(ir_lowering *l, ir_op *op) {
         ir_builder b = ir_before(l->module, op);
         ir_value *value = op->operands.at[i];
         const ir_index index = ir_open_nest(l, &b, value->type, 0, IR_NO_AXIS);
-        ir_value *place = value->type.rank ? ir_flatten(l, &b, value->type, &index) : ir_i32(&b, -1);
+        ir_value *place =
+            value->type.rank ? ir_flatten(l, &b, value->type, &index) : ir_i32(&b, -1);
         ir_op *report = ir_make(&b, IR_REPORT, IR_LIST(place, ir_element_of(l, &b, value, &index)));
         report->text =
             op->operands.count > 1 ? ir_format(l->module, "%s(operand %u) ", prefix, i) : prefix;

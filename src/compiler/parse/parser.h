@@ -31,7 +31,7 @@ enum { IR_NAME_BUCKETS = 4096 };
 typedef struct ir_name {
     ir_token token;
     ir_list values;
-    ir_token start; /* of what an alias or a label stands for */
+    ir_token start;    /* of what an alias or a label stands for */
     ir_location place; /* of an alias that has been read; then `start` has no text */
     struct ir_name *next;
 } ir_name;

@@ -179,7 +179,8 @@ void ir_parse_attribute(ir_parser *p, ir_op *op, ir_token name) {
         }
     } else if (ir_attributes[attribute].words != NULL) {
         if (!ir_set_word(op, attribute, p->token)) {
-            ir_syntax_error(p, ir_format(p->module, "a value of %s", ir_attributes[attribute].name));
+            ir_syntax_error(p,
+                            ir_format(p->module, "a value of %s", ir_attributes[attribute].name));
         }
         ir_advance(p);
     } else if (ir_accept(p, "array")) {
