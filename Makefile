@@ -2,8 +2,9 @@
 #
 #   make             build/qmill, the libraries and the llama.cpp plugin
 #   make demo        download a small model, quantize it and ask it a question
+#   make hexagon     also the DSP's images, and the emulator that runs them
 #   make test        the quick tests
-#   make test-full   also other implementations, sanitizers, clang and emulators
+#   make test-full   also other implementations, sanitizers, clang, emulators, GPUs and Triton
 #   make lint        check format and style; 'make format' fixes the format
 #
 # QMILL_VENV names a Python environment that has every package already. QMILL_LLAMA_CPP and
@@ -28,12 +29,20 @@ python_source = $(shell find $(wildcard src integrations) -name '*.py')
 # Sanitizers older than the kernel can crash at start-up when addresses are randomised.
 fixed_addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all demo test test-full test-oracle test-sanitizers test-clang test-emulated lint format clean
-.NOTPARALLEL:
+# The parts of test-full that do not depend on each other, the longest first.
+full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon test-triton test-clang
+
+.PHONY: all demo hexagon test test-full $(full_tests) lint format clean
+.PHONY: test-build test-environment oracle-environment gpu-environment
 
 all:
 	@scripts/system-packages build
 	cmake --preset default
+	cmake --build --preset default
+
+hexagon:
+	@scripts/system-packages build hexagon
+	cmake --preset default -DQMILL_HEXAGON_DEVICES=ON
 	cmake --build --preset default
 
 demo: all $(demo)-q8_0.gguf
@@ -45,26 +54,44 @@ $(demo)-q8_0.gguf: | all
 	    config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json
 	build/qmill quantize $(demo) $@ q8_0 >$(demo)-q8_0.txt
 
-test:
+test-build:
 	@scripts/system-packages build test
-	@scripts/python-env "$(venv)" test
 	cmake --preset test
 	cmake --build --preset test
+
+test-environment:
+	@scripts/python-env "$(venv)" test
+
+oracle-environment:
+	@scripts/python-env "$(oracle_venv)" oracle
+
+gpu-environment: oracle-environment
+	@scripts/gpu-packages "$(oracle_venv)/bin/python"
+
+test: test-build test-environment
 	ctest --preset test
 	"$(venv)/bin/python" -m pytest tests/cli
 
-test-full: test test-oracle test-sanitizers test-clang test-emulated
+# The parts run side by side, once all that they share is installed and built.
+test-full: test
+	@scripts/system-packages build test python clang emulate
+	@scripts/system-packages hexagon
+	$(MAKE) --jobs $(JOBS) --output-sync hexagon gpu-environment
+	$(MAKE) --jobs $(JOBS) --output-sync $(full_tests)
 
-test-oracle: all
+test-oracle: test-build oracle-environment
 	@scripts/llama-cpp 9222 "$(llama_cpp)"
 	@scripts/llama-cpp 8646 "$(old_llama_cpp)"
-	@scripts/python-env "$(oracle_venv)" oracle
 	QMILL_LLAMA_CPP="$(llama_cpp)" QMILL_LLAMA_CPP_OLD="$(old_llama_cpp)" \
 	    "$(oracle_venv)/bin/python" -m pytest tests/oracle
 
-test-sanitizers:
+test-hexagon test-triton test-gpu: test-build oracle-environment
+	"$(oracle_venv)/bin/python" -m pytest tests/$(@:test-%=%)
+
+test-gpu: gpu-environment
+
+test-sanitizers: test-environment
 	@scripts/system-packages build test
-	@scripts/python-env "$(venv)" test
 	cmake --preset address
 	cmake --build --preset address
 	$(fixed_addresses) ctest --preset address
@@ -80,9 +107,8 @@ test-clang:
 	ctest --preset clang
 	build-clang/qmill check --quiet
 
-test-emulated: all
+test-emulated: test-build test-environment
 	@scripts/system-packages emulate
-	@scripts/python-env "$(venv)" test
 	"$(venv)/bin/python" -m pytest tests/emulated
 
 lint:
@@ -91,7 +117,7 @@ lint:
 	@clang-format --dry-run --Werror $(c_files)
 	"$(venv)/bin/ruff" check
 	"$(venv)/bin/ruff" format --check
-	$(if $(python_source),"$(venv)/bin/mypy" --strict $(python_source))
+	"$(venv)/bin/mypy" --strict $(python_source)
 	cmake --preset test
 	scripts/tidy build $(JOBS)
 

@@ -7,6 +7,7 @@ option(VNNI_MODEL "Model AVX-VNNI and AVX-512" OFF)
 set(QMILL_HEXAGON OFF)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 add_subdirectory(${root} qmill EXCLUDE_FROM_ALL)
+target_compile_options(qmill-core PRIVATE -Og) # only the kernels are under test
 
 file(GLOB sweep_sources ${root}/src/cli/check/*.c)
 add_executable(check check_main.c ${sweep_sources} ${root}/src/cli/args.c ${root}/src/cli/console.c)
@@ -24,5 +25,4 @@ if(VNNI_MODEL)
     list(APPEND options -O1 -Wno-psabi -DQM_ROLLED_LOOPS -include${CMAKE_CURRENT_SOURCE_DIR}/vnni_model.h)
     set_target_properties(qmill-${isa} PROPERTIES COMPILE_OPTIONS "${options}")
   endforeach()
-  target_compile_definitions(qmill-avx2 PRIVATE QM_ROLLED_LOOPS)
 endif()

@@ -1,5 +1,6 @@
 """`qmill check` on CPUs that this machine is not: under QEMU, and over a model of VNNI."""
 
+import functools
 import os
 import platform
 import re
@@ -14,6 +15,14 @@ HERE = Path(__file__).parent
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
+# Every format's kernels for one, two and many tokens, and the other ops. `-m slow` takes all.
+SAMPLE = "matmul/.*(ragged|extreme|n=[12] small)|q4_0.*skewed|get_rows| 17x|size=(17|64) "
+
+
+@pytest.fixture(params=[SAMPLE, pytest.param(".", marks=pytest.mark.slow)], ids=["sample", "all"])
+def sweep_passes(request):
+    return functools.partial(assert_sweep_passes, request.param)
+
 
 def tool(name):
     return shutil.which(name) or missing(f"{name} is not installed; 'make test-full' does it")
@@ -26,10 +35,10 @@ def build_sweep(folder, *definitions):
     return folder / "check"
 
 
-def assert_sweep_passes(command, isa, cap=""):
+def assert_sweep_passes(cases, command, isa, cap=""):
     """The device's own kernels must all pass, and be those of `isa`."""
     result = subprocess.run(
-        [*command, "--best", "--threads", "2", "--timeout", "300"],
+        [*command, "--best", "--threads", "2", "--timeout", "300", "--filter", cases],
         capture_output=True,
         text=True,
         env={**os.environ, "QMILL_ISA": cap},
@@ -38,7 +47,7 @@ def assert_sweep_passes(command, isa, cap=""):
     passed = [line for line in result.stdout.splitlines() if line.startswith("ok")]
     levels = {re.search(r"([\w-]+)/", line)[1] for line in passed} - {"user"}
     assert levels == {isa}
-    assert len(passed) > 1000
+    assert len(passed) > 200
 
 
 @pytest.fixture(scope="module")
@@ -53,24 +62,24 @@ def arm_sweep(qmill):
 
 @pytest.fixture(scope="module")
 def vnni_sweep(qmill):
-    return build_sweep(qmill.build / "vnni-model", "-DVNNI_MODEL=ON")
+    return build_sweep(qmill.build / "vnni-model", "-DVNNI_MODEL=ON", "-DQMILL_CAN_BUILD_AVX2=OFF")
 
 
 @on_x86
 @pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "portable"), ("max", "avx2")])
-def test_the_x86_binary_picks_kernels_that_the_cpu_has(qmill, cpu, isa):
-    assert_sweep_passes([tool("qemu-x86_64"), "-cpu", cpu, qmill.path, "check"], isa)
+def test_the_x86_binary_picks_kernels_that_the_cpu_has(sweep_passes, qmill, cpu, isa):
+    sweep_passes([tool("qemu-x86_64"), "-cpu", cpu, qmill.path, "check"], isa)
 
 
 @pytest.mark.parametrize(
     ("cpu", "isa"),
     [("cortex-a53", "portable"), ("neoverse-n1", "neon-dotprod"), ("max", "neon-i8mm")],
 )
-def test_the_arm_binary_picks_kernels_that_the_cpu_has(arm_sweep, cpu, isa):
-    assert_sweep_passes([tool("qemu-aarch64"), "-cpu", cpu, arm_sweep], isa)
+def test_the_arm_binary_picks_kernels_that_the_cpu_has(sweep_passes, arm_sweep, cpu, isa):
+    sweep_passes([tool("qemu-aarch64"), "-cpu", cpu, arm_sweep], isa)
 
 
 @on_x86
 @pytest.mark.parametrize("isa", ["avx-vnni", "avx512-vnni"])
-def test_the_vnni_kernels_pass_over_a_model_of_their_instructions(vnni_sweep, isa):
-    assert_sweep_passes([vnni_sweep], isa, cap=isa)
+def test_the_vnni_kernels_pass_over_a_model_of_their_instructions(sweep_passes, vnni_sweep, isa):
+    sweep_passes([vnni_sweep], isa, cap=isa)

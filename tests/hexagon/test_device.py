@@ -18,8 +18,7 @@ SMALL = Model(width=256, ffn_width=256, matrix_type="q8_0")
 
 
 def describe(qmill, **options):
-    devices = json.loads(qmill("devices", "-o", "json", **options))
-    return next(device for device in devices if device["name"] == "hexagon-sim")
+    return json.loads(qmill.attempt("devices", *DSP, "-o", "json", **options).stdout)[0]
 
 
 @pytest.fixture(scope="module", autouse=True)
