@@ -16,7 +16,7 @@ const cli_option *cli_compute_options(cli_compute *compute) {
          .text = &compute->device_name},
         {"--arch", "NAME", "a GPU's table, such as sm_90 (default: its own)",
          .text = &compute->arch},
-        {"--scratch", "BYTES", "cap the scratchpad, such as 256K; results stay the same",
+        {"--scratch", "BYTES", "cap the scratchpad, such as 256K",
          .bytes = &compute->scratch_bytes},
         {"--no-repack", NULL, "read the weights in place: starts at once, and runs slower",
          .flag = &compute->no_repack},

@@ -49,8 +49,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"-m, --model", "FILE", "the GGUF model", .required = true, .text = &r.model_path},
         {"--ids", "LIST", "token ids, separated by commas", .required = true, .text = &ids},
         {"--out", "FILE", "where the logits go", .required = true, .text = &r.out_path},
-        {"-b, --batch-size", "N", "tokens in one pass (default: 512); the result is the same",
-         .integer = &r.batch, .least = 1, .most = 1 << 24},
+        {"-b, --batch-size", "N", "tokens in one pass (default: 512)", .integer = &r.batch,
+         .least = 1, .most = 1 << 24},
         {.more = cli_compute_options(&compute)},
         {0},
     };
