@@ -19,7 +19,7 @@ if(QMILL_WERROR)
   add_compile_options(-Werror)
 endif()
 if(QMILL_SANITIZE)
-  add_compile_options(-fsanitize=${QMILL_SANITIZE} -fno-sanitize-recover=all -O1 -g1
+  add_compile_options(-fsanitize=${QMILL_SANITIZE} -fno-sanitize-recover=all -g1
                       -fno-omit-frame-pointer)
   add_compile_definitions(QM_SANITIZED)
   add_link_options(-fsanitize=${QMILL_SANITIZE})
