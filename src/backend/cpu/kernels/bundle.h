@@ -33,7 +33,8 @@ INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block
         UNROLLED
         for (int line = part * lines / parts; line < (part + 1) * lines / parts; line++) {
             /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            __builtin_prefetch((const void *)(blocks->ahead[b] + line * QM_CACHE_LINE));
+            __builtin_prefetch((const void *)(blocks->ahead[b] + line * QM_CACHE_LINE), 0,
+                               STREAM_LOCALITY);
         }
     }
 }

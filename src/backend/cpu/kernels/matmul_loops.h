@@ -150,9 +150,9 @@ INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_pla
 }
 
 /* A block of 256 is a long stretch of code even for one bundle, and more would overflow the CPU's
- * cache of decoded instructions. So there the bundles take turns, block by block. */
+ * cache of decoded instructions. So there the bundles usually take turns, block by block. */
 INLINE void stream_tokens(int tokens, const qm_kernel_call *call) {
-    const bool large = BLOCK_SIZE == 256;
+    const bool large = BLOCK_SIZE == 256 && !(STREAMS_INTERLEAVE && tokens <= 2);
     const tile_shape shape = {large ? 1 : tokens <= 2 ? QM_STREAM_BUNDLES : 2, tokens, false};
     const size_t turn = large && tokens <= 2 ? 1 : call->blocks;
     for (size_t block = 0; block < call->blocks; block += turn) {
@@ -230,7 +230,7 @@ const qm_matmul_code FOR_THIS_ISA(KERNEL_NAME) = {
     .stream_plain = stream_plain,
     .panel_bundles = PANEL_BUNDLES,
     .panel_tokens = PANEL_TOKENS,
-    .panel_least_tokens = PANEL_LEAST_TOKENS,
+    .panel_least_tokens = PANEL_LEAST_TOKENS > PANEL_FLOOR ? PANEL_LEAST_TOKENS : PANEL_FLOOR,
     .panel_block_bytes = PANEL_BUNDLES * sizeof(unpacked_block),
     .unpack = unpack,
     .multiply = multiply,

@@ -54,7 +54,8 @@ static uint32_t read_peak(const uint8_t *memory, size_t bytes) {
         for (size_t stream = 0; stream < STREAMS; stream++) {
             const uint8_t *line = memory + stream * stream_bytes + at;
             __builtin_prefetch(at + PREFETCH_DISTANCE < stream_bytes ? line + PREFETCH_DISTANCE
-                                                                     : line);
+                                                                     : line,
+                               0, STREAM_LOCALITY);
             UNROLLED
             for (size_t i = 0; i < QM_CACHE_LINE; i += VECTOR_BYTES) {
                 sum ^= load_words(line + i);

@@ -149,6 +149,13 @@ INLINE vu32 dot_signed(vu32 partial, vu32 codes, vu32 x) {
 }
 #endif
 
+/* The header may also tune the stream kernel. */
+#if !defined(STREAM_LOCALITY)
+#define STREAM_LOCALITY 3        /* of its prefetches, as __builtin_prefetch() takes it */
+#define STREAMS_INTERLEAVE false /* even within a block of 256 */
+#define PANEL_FLOOR 0            /* no format takes the panel kernel for fewer tokens */
+#endif
+
 /* ---- Built on the primitives ---- */
 
 /* Every lane gets the result. The order of the additions is fixed. */
