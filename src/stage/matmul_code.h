@@ -75,6 +75,7 @@ typedef struct qm_matmul_code {
     /* QM_STREAM_BUNDLES bundles by at most QM_STREAM_TOKENS tokens. Under the DMA driver, which
      * needs only this and `quantize`: one bundle by any number, laid out as below. */
     void (*stream)(const qm_kernel_call *call);
+    uint32_t stream_lead_blocks; /* how far ahead it should prefetch */
 
     /* One token by `lanes` plain rows of whole blocks, which are `bundle_stride` apart. */
     void (*stream_plain)(const qm_kernel_call *call);

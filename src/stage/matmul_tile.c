@@ -2,9 +2,6 @@
  * spot, and say what to prefetch. */
 #include "stage/matmul.h"
 
-/* Covers the latency of memory at one core's share of the bandwidth, over four streams. */
-enum { PREFETCH_DISTANCE = 1024 };
-
 /* A stretch of the depth, counted from the start of the stage. */
 typedef struct pass {
     size_t first_block;
@@ -111,7 +108,7 @@ static void stream_blocks(const walk *w, qm_kernel_call *call, size_t blocks, ui
 static void stream_packed(const walk *w) {
     const size_t lanes = w->code->lanes;
     const size_t bundles_per_stream = qm_div_up(w->tile->rows, lanes * QM_STREAM_BUNDLES);
-    const size_t lead_blocks = qm_div_up(PREFETCH_DISTANCE, lanes * w->code->block_bytes);
+    const size_t lead_blocks = w->code->stream_lead_blocks;
     const size_t lead_bytes = lead_blocks * lanes * w->code->block_bytes;
     for (size_t bundle = 0; bundle < bundles_per_stream; bundle++) {
         for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {

@@ -13,6 +13,13 @@
 
 enum { PACKED_BYTES = LANES * BLOCK_BYTES, WORDS = BLOCK_BYTES / 4, SHORT_BYTES = BLOCK_BYTES % 4 };
 
+/* A kilobyte covers the latency of memory at one core's share of the bandwidth, over four streams.
+ * Interleaved streams need a block to spare, since some formats' first read is of its last line. */
+enum {
+    LEAD_BLOCKS =
+        (1024 + PACKED_BYTES - 1) / PACKED_BYTES + (STREAMS_INTERLEAVE && BLOCK_SIZE == 256)
+};
+
 _Static_assert(SHORT_BYTES < 2 ? SHORT_BYTES == 0 || BLOCK_SIZE == 32 : SHORT_BYTES == 2,
                "two bytes can be read from the short field");
 _Static_assert(WORDS >= 4, "a block is transposed four words at a time");
@@ -227,6 +234,7 @@ const qm_matmul_code FOR_THIS_ISA(KERNEL_NAME) = {
     .quantize = quantize,
     .pack = pack,
     .stream = stream,
+    .stream_lead_blocks = LEAD_BLOCKS,
     .stream_plain = stream_plain,
     .panel_bundles = PANEL_BUNDLES,
     .panel_tokens = PANEL_TOKENS,
