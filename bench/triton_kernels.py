@@ -20,7 +20,7 @@ import torch
 import torch.nn.functional as functional
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path += [str(ROOT / "examples"), str(ROOT / "integrations/python")]
+sys.path[:0] = [str(ROOT / "examples"), str(ROOT / "integrations/python")]
 if (ROOT / "build/libqmill.so").exists():
     os.environ.setdefault("QMILL_LIBRARY", str(ROOT / "build/libqmill.so"))
 

@@ -4,10 +4,10 @@
 enum { NARROW_SUMS = false, PANEL_BUNDLES = 2, PANEL_TOKENS = 6 };
 
 /* On Zen 4, one token runs 1.7 times as fast when its streams advance a few lines at a time and are
- * prefetched only as far as L2. That is about as fast as a panel up to 12 tokens. */
+ * prefetched only as far as L2. It also keeps up with a panel for longer. */
 #define STREAM_LOCALITY 2
 #define STREAMS_INTERLEAVE true
-#define PANEL_FLOOR 12
+#define PANEL_FLOOR (BLOCK_SIZE == 256 ? 17 : 12)
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c) {
     return (vf32)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)c);
