@@ -9,8 +9,11 @@
 #ifndef QM_FORMAT_LAYOUTS_H
 #define QM_FORMAT_LAYOUTS_H
 
+#include "base/common.h"
 #include "format/codebooks.h"
 #include "format/fields.h"
+
+#include <qmill/format.h>
 
 #include <stdbool.h>
 
@@ -146,5 +149,19 @@ static const qm_layout qm_layout_mxfp4 = {
     .codes = {.low = {1, 4, 16}},
     .codebook = qm_mxfp4_values,
 };
+
+/* NULL for a type that has none. */
+static inline const qm_layout *qm_layout_of(qm_type type) {
+    static const qm_layout *const layouts[] = {
+        [QM_TYPE_Q4_0] = &qm_layout_q4_0,     [QM_TYPE_Q4_1] = &qm_layout_q4_1,
+        [QM_TYPE_Q5_0] = &qm_layout_q5_0,     [QM_TYPE_Q5_1] = &qm_layout_q5_1,
+        [QM_TYPE_Q8_0] = &qm_layout_q8_0,     [QM_TYPE_Q2_K] = &qm_layout_q2_k,
+        [QM_TYPE_Q3_K] = &qm_layout_q3_k,     [QM_TYPE_Q4_K] = &qm_layout_q4_k,
+        [QM_TYPE_Q5_K] = &qm_layout_q5_k,     [QM_TYPE_Q6_K] = &qm_layout_q6_k,
+        [QM_TYPE_IQ4_NL] = &qm_layout_iq4_nl, [QM_TYPE_IQ4_XS] = &qm_layout_iq4_xs,
+        [QM_TYPE_MXFP4] = &qm_layout_mxfp4,
+    };
+    return type < QM_COUNT(layouts) ? layouts[type] : NULL;
+}
 
 #endif

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.logits import qmill_logits, run_tool
+from support.logits import mean_kl_divergence, qmill_logits, run_tool
 from support.models import Model, nmse, read_tensors
-from support.numpy_decoder import Decoder, softmax
+from support.numpy_decoder import Decoder
 
 ARCHITECTURES = ["sm_80", "sm_90", "gfx90a", "gfx1030", "gfx1100", "gfx1201", "xe"]
 ROW_OPS = "/(add|copy|mix_experts|rms_norm|rope|route|set_rows|swiglu) "
@@ -108,19 +108,14 @@ def test_float_logits_agree_with_numpy(qmill, tmp_path, model):
     assert nmse(logits, Decoder(model, model.tensors()).logits(IDS)) < 1e-7
 
 
-def divergence(logits, reference):
-    wanted, got = softmax(reference), softmax(logits.astype(np.float64))
-    return (wanted * np.log(wanted / got)).sum(-1).mean()
-
-
 def test_quantized_logits_are_as_near_to_float_activations_as_the_cpus(qmill, tmp_path):
     model = Model(matrix_type="q8_0")
     path = model.write(tmp_path / "model.gguf")
     reference = Decoder(model, read_tensors(path)).logits(IDS)
-    cpu = divergence(qmill_logits(qmill, path, IDS), reference)
+    cpu = mean_kl_divergence(reference, qmill_logits(qmill, path, IDS))
     for batch in (1, 13):
         logits = qmill_logits(qmill, path, IDS, "--device", "opencl", "-b", batch, "--strict")
-        assert 0 < divergence(logits, reference) <= 1.5 * cpu
+        assert 0 < mean_kl_divergence(reference, logits) <= 1.5 * cpu
 
 
 @pytest.mark.parametrize("experts", [0, 4])

@@ -79,18 +79,9 @@ const char *qm_gpu_kernel_name(const qm_gpu_recipe *recipe) {
 
 /* TurboQuant as a layout: its second scale stands where an offset would. */
 static qm_layout layout_of(qm_type type) {
-    static const qm_layout *const layouts[] = {
-        [QM_TYPE_Q4_0] = &qm_layout_q4_0,     [QM_TYPE_Q4_1] = &qm_layout_q4_1,
-        [QM_TYPE_Q5_0] = &qm_layout_q5_0,     [QM_TYPE_Q5_1] = &qm_layout_q5_1,
-        [QM_TYPE_Q8_0] = &qm_layout_q8_0,     [QM_TYPE_Q2_K] = &qm_layout_q2_k,
-        [QM_TYPE_Q3_K] = &qm_layout_q3_k,     [QM_TYPE_Q4_K] = &qm_layout_q4_k,
-        [QM_TYPE_Q5_K] = &qm_layout_q5_k,     [QM_TYPE_Q6_K] = &qm_layout_q6_k,
-        [QM_TYPE_IQ4_NL] = &qm_layout_iq4_nl, [QM_TYPE_IQ4_XS] = &qm_layout_iq4_xs,
-        [QM_TYPE_MXFP4] = &qm_layout_mxfp4,
-    };
     if (!qm_gpu_is_turbo(type)) {
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only block types come here */
-        return *layouts[type];
+        return *qm_layout_of(type);
     }
     return (qm_layout){
         .size = QM_TURBO_SIZE,

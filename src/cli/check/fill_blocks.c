@@ -15,19 +15,6 @@ enum {
     ALTERNATING_CODES = 16,
 };
 
-static const qm_layout *layout_of(qm_type type) {
-    static const qm_layout *const layouts[] = {
-        [QM_TYPE_Q4_0] = &qm_layout_q4_0,     [QM_TYPE_Q4_1] = &qm_layout_q4_1,
-        [QM_TYPE_Q5_0] = &qm_layout_q5_0,     [QM_TYPE_Q5_1] = &qm_layout_q5_1,
-        [QM_TYPE_Q8_0] = &qm_layout_q8_0,     [QM_TYPE_Q2_K] = &qm_layout_q2_k,
-        [QM_TYPE_Q3_K] = &qm_layout_q3_k,     [QM_TYPE_Q4_K] = &qm_layout_q4_k,
-        [QM_TYPE_Q5_K] = &qm_layout_q5_k,     [QM_TYPE_Q6_K] = &qm_layout_q6_k,
-        [QM_TYPE_IQ4_NL] = &qm_layout_iq4_nl, [QM_TYPE_IQ4_XS] = &qm_layout_iq4_xs,
-        [QM_TYPE_MXFP4] = &qm_layout_mxfp4,
-    };
-    return type < QM_COUNT(layouts) ? layouts[type] : NULL;
-}
-
 static int8_t extreme_of(const qm_field *field, bool high) {
     if (field->low.width == 8) {
         return high ? INT8_MAX : INT8_MIN;
@@ -116,7 +103,7 @@ qm_status check_fill_block(const check_operand *weights, size_t row, uint64_t *r
         write_half_scale(weights, row, NEGATIVE_OFFSET, random, block + sizeof(uint16_t));
         return QM_OK;
     }
-    const qm_layout *layout = layout_of(weights->type);
+    const qm_layout *layout = qm_layout_of(weights->type);
     if (layout == NULL) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "the sweep cannot make blocks of %s", format->name);
     }
