@@ -5,6 +5,7 @@
 #   make hexagon     also the DSP's images, and the emulator that runs them
 #   make test        the quick tests
 #   make test-full   also other implementations, sanitizers, clang, emulators, GPUs and Triton
+#   make fuzz        libFuzzer on each parser, or on those in TARGETS, for SECONDS (600) each
 #   make lint        check format and style; 'make format' fixes the format
 #
 # QMILL_VENV names a Python environment that has every package already. QMILL_LLAMA_CPP and
@@ -32,7 +33,7 @@ fixed_addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 # The parts of test-full that do not depend on each other, the longest first.
 full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon test-triton test-clang
 
-.PHONY: all demo hexagon test test-full $(full_tests) lint format clean
+.PHONY: all demo hexagon test test-full $(full_tests) fuzz lint format clean
 .PHONY: test-build test-environment oracle-environment gpu-environment
 
 all:
@@ -111,6 +112,12 @@ test-emulated: test-build test-environment
 	@scripts/system-packages emulate
 	"$(venv)/bin/python" -m pytest tests/emulated
 
+fuzz: test-environment
+	@scripts/system-packages build test clang fuzz
+	cmake --preset fuzz
+	cmake --build --preset fuzz
+	$(fixed_addresses) scripts/fuzz "$(venv)/bin/python" $(or $(SECONDS),600) $(TARGETS)
+
 lint:
 	@scripts/system-packages build test lint
 	@scripts/python-env "$(venv)" lint
@@ -129,4 +136,4 @@ format:
 	"$(venv)/bin/ruff" format
 
 clean:
-	rm -rf build build-address build-thread build-clang
+	rm -rf build build-address build-thread build-clang build-fuzz

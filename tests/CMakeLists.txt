@@ -18,3 +18,4 @@ endforeach()
 
 add_subdirectory(hexagon)
 add_subdirectory(gpu)
+add_subdirectory(fuzz)

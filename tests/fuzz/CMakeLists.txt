@@ -1,0 +1,16 @@
+# One program for each fuzz_*.c. The preset "fuzz" links them to libFuzzer. In any other build they
+# only replay the files that they are given.
+
+add_custom_target(fuzz-targets)
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${fuzz_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  add_dependencies(fuzz-targets ${name})
+  target_link_libraries(${name} PRIVATE qmill-test-support)
+  if(QMILL_SANITIZE MATCHES "fuzzer")
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${name} PRIVATE replay.c)
+  endif()
+endforeach()
