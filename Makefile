@@ -71,7 +71,7 @@ gpu-environment: oracle-environment
 
 test: test-build test-environment
 	ctest --preset test
-	"$(venv)/bin/python" -m pytest tests/cli
+	"$(venv)/bin/python" -m pytest tests/cli tests/python
 
 # The parts run side by side, once all that they share is installed and built.
 test-full: test

@@ -1,22 +1,7 @@
-"""Points the Python package at the build, and both compilers at caches of their own."""
-
-import os
-import sys
-import tempfile
-from pathlib import Path
-
 import pytest
-from support.build import ROOT
+from support.package import use_checkout
 
-BUILD = Path(os.environ.get("QMILL_BUILD", ROOT / "build")).resolve()
-CACHES = tempfile.TemporaryDirectory(prefix="qmill-triton-")
-PATHS = [str(ROOT / folder) for folder in ("integrations/python", "examples", "tests")]
-
-sys.path[:0] = PATHS
-os.environ["PYTHONPATH"] = os.pathsep.join(PATHS)
-os.environ["QMILL_LIBRARY"] = str(BUILD / "libqmill.so")
-os.environ["QMILL_CACHE_DIR"] = f"{CACHES.name}/qmill"
-os.environ["TRITON_CACHE_DIR"] = f"{CACHES.name}/triton"
+use_checkout()
 
 
 @pytest.fixture(scope="session", autouse=True)

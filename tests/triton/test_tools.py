@@ -6,7 +6,9 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from qmill import Buffer, Device, Error, Function
+from qmill import Device, Error
+from qmill._device import Buffer
+from qmill._function import Function
 from support.build import ROOT
 from support.layers import check
 

@@ -1,7 +1,33 @@
-"""qmill from Python. `import qmill.triton` runs Triton kernels on it."""
+"""Quantized language models from Python, on NumPy alone.
 
-from qmill._library import Error, version
-from qmill.device import Buffer, Device
-from qmill.function import Function, LoopTime
+`qmill.triton` runs Triton kernels, and `qmill.torch` PyTorch models. They need those packages.
+"""
 
-__all__ = ["Buffer", "Device", "Error", "Function", "LoopTime", "version"]
+from qmill._device import Device, device_names
+from qmill._gguf import GGUF
+from qmill._library import Error, Status, version
+from qmill._model import Model
+from qmill._stream import Event, Result, Stream
+from qmill._tensor import Tensor, block_size, quantize
+from qmill._text import Sampling, Tokenizer
+from qmill._weights import Weights
+
+__version__ = version()
+
+__all__ = [
+    "GGUF",
+    "Device",
+    "Error",
+    "Event",
+    "Model",
+    "Result",
+    "Sampling",
+    "Status",
+    "Stream",
+    "Tensor",
+    "Tokenizer",
+    "Weights",
+    "block_size",
+    "device_names",
+    "quantize",
+]

@@ -11,17 +11,15 @@ from typing import Any
 from triton import knobs
 from triton.backends.driver import decompose_descriptor, expand_signature
 
-from qmill.device import Buffer, Device
-from qmill.function import Argument, Function
+from qmill._device import Buffer, Device, read_buffer, shared_device, write_buffer
+from qmill._function import Argument, Function
 from qmill.triton import profile
 from qmill.triton.arrays import Memory, memory_of
-
-_shared_device = functools.cache(Device)
 
 
 def open_device(name: str = "cpu", threads: int = 0, scratch_bytes: int = 0) -> Device:
     """The device that launches with these options run on. It stays open."""
-    return _shared_device(name, threads=threads, scratch_bytes=scratch_bytes)
+    return shared_device(name, threads, scratch_bytes)
 
 
 def _print_stage(stage: str, text: str) -> None:
@@ -92,13 +90,13 @@ def _run_on_copies(kernel: Kernel, grid: tuple[int, int, int], values: list[Any]
     homes = {}
     for begin, end in _merged_ranges(memories):
         buffer = Buffer(kernel.function.device, end - begin)
-        buffer.copy_from(begin, end - begin)
+        write_buffer(buffer, 0, begin, end - begin)
         homes.update({m: (buffer, begin) for m in memories if begin <= m.begin and m.end <= end})
     arguments = [(homes[v][0], v.address - homes[v][1]) if type(v) is Memory else v for v in values]
     kernel.run(grid, arguments)
     for memory, (buffer, begin) in homes.items():
         if memory.writable:
-            buffer.copy_to(memory.begin, memory.end - memory.begin, memory.begin - begin)
+            read_buffer(buffer, memory.begin - begin, memory.begin, memory.end - memory.begin)
 
 
 def _flatten(kinds: Iterable[Any], values: Iterable[Any]) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from qmill.function import Function, LoopTime
+from qmill._function import Function, LoopTime
 
 
 @dataclasses.dataclass

@@ -1,44 +1,37 @@
 """Compiled kernels: qmill/compiler.h."""
 
-import ctypes
 import itertools
 import struct
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_size_t, c_uint64, c_void_p
 from typing import NamedTuple
 
-from qmill._library import Handle, declare, declare_checked, decode
-from qmill.device import Buffer, Device
+from qmill import _abi
+from qmill._device import Buffer, Device
+from qmill._library import (
+    Handle,
+    address_of,
+    c_string,
+    declare,
+    declare_checked,
+    decode,
+    result_in,
+)
 
 Argument = tuple[Buffer, int] | int | float
 """A pointer, as a buffer and an offset in bytes; or a number of the parameter's kind."""
 
-_DumpFunction = ctypes.CFUNCTYPE(None, c_char_p, c_char_p, c_void_p)
-_LogFunction = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
 _GRID = struct.Struct("3I")
 _INTEGER = struct.Struct("PQ")  # a qm_argument
 _REAL = struct.Struct("Pd")
 
-
-class _Options(ctypes.Structure):
-    _fields_ = [
-        ("size", c_size_t),
-        ("name", c_char_p),
-        ("skip_passes", c_char_p),
-        ("time_loops", c_bool),
-        ("always_compile", c_bool),
-        ("dump", _DumpFunction),
-        ("dump_user", c_void_p),
-    ]
-
-
 _compile = declare_checked(
-    "qm_function_compile", c_void_p, c_char_p, c_size_t, POINTER(_Options), POINTER(c_void_p)
+    "qm_function_compile", c_void_p, c_char_p, c_size_t, POINTER(_abi.qm_compile_options), c_void_p
 )
 _release = declare("qm_function_release", None, c_void_p)
 _writes = declare("qm_function_writes", c_bool, c_void_p, c_size_t)
 _launch = declare_checked("qm_function_launch", c_void_p, c_void_p, c_char_p, c_char_p, c_size_t)
-_take_output = declare_checked("qm_function_take_output", c_void_p, _LogFunction, c_void_p)
+_take_output = declare_checked("qm_function_take_output", c_void_p, _abi.qm_log_fn, c_void_p)
 _loop = declare(
     "qm_function_loop", c_char_p, c_void_p, c_size_t, POINTER(c_uint64), POINTER(c_double)
 )
@@ -52,7 +45,7 @@ class LoopTime(NamedTuple):
 
 def _pack(argument: Argument) -> bytes:
     if isinstance(argument, tuple):
-        return _INTEGER.pack(argument[0].pointer.value, argument[1])
+        return _INTEGER.pack(address_of(argument[0]), argument[1])
     if isinstance(argument, float):
         return _REAL.pack(0, argument)
     return _INTEGER.pack(0, argument & 0xFFFF_FFFF_FFFF_FFFF)
@@ -74,17 +67,20 @@ class Function(Handle):
     ) -> None:
         super().__init__(_release)
         self.device = device
-        options = _Options(
-            ctypes.sizeof(_Options), name.encode(), skip_passes.encode(), time_loops, always_compile
+        options = _abi.qm_compile_options(
+            name=c_string(name),
+            skip_passes=c_string(skip_passes),
+            time_loops=time_loops,
+            always_compile=always_compile,
         )
         if dump is not None:
-            options.dump = _DumpFunction(lambda stage, text, _: dump(decode(stage), decode(text)))
+            options.dump = _abi.qm_dump_fn(lambda stage, text, _: dump(decode(stage), decode(text)))
         source = ttir.encode()
-        _compile(device.pointer, source, len(source), options, byref(self.pointer))
+        _compile(device, source, len(source), options, result_in(self))
 
     def writes(self, parameter: int) -> bool:
         """Whether the kernel is seen to store through a parameter."""
-        return bool(_writes(self.pointer, parameter))
+        return bool(_writes(self, parameter))
 
     def run(self, grid: tuple[int, int, int], arguments: Sequence[Argument]) -> None:
         """Runs every instance of the grid, and waits for them."""
@@ -92,12 +88,12 @@ class Function(Handle):
             sizes = _GRID.pack(*grid)
         except struct.error:
             raise ValueError(f"a grid's sizes must be from 0 to 2**31 - 1, not {grid}") from None
-        _launch(self.pointer, None, sizes, b"".join(map(_pack, arguments)), len(arguments))
+        _launch(self, None, sizes, b"".join(map(_pack, arguments)), len(arguments))
 
     def take_output(self) -> list[str]:
         """The lines that tl.device_print has made since the last call."""
         lines: list[str] = []
-        _take_output(self.pointer, _LogFunction(lambda line, _: lines.append(decode(line))), None)
+        _take_output(self, _abi.qm_log_fn(lambda line, _: lines.append(decode(line))), None)
         return lines
 
     def loop_times(self) -> list[LoopTime]:
@@ -105,7 +101,7 @@ class Function(Handle):
         times = []
         runs, seconds = c_uint64(), c_double()
         for index in itertools.count():
-            if (place := _loop(self.pointer, index, byref(runs), byref(seconds))) is None:
+            if (place := _loop(self, index, byref(runs), byref(seconds))) is None:
                 break
             times.append(LoopTime(decode(place), runs.value, seconds.value))
         return times

@@ -1,0 +1,169 @@
+"""The structs and constants of include/qmill, under their C names. A test compares the two."""
+
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_bool,
+    c_char_p,
+    c_float,
+    c_int,
+    c_int32,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    sizeof,
+)
+from typing import Any
+
+QM_TYPE_F32 = 0
+QM_MAX_DIMS = 4
+QM_OP_MATMUL = 0
+QM_OP_INPUTS = 6
+QM_GGUF_STRING = 8
+QM_WEIGHTS_IN_PLACE = 1
+QM_WEIGHTS_MAPPED = 2
+QM_WEIGHTS_MUST_PACK = 4
+QM_ENCODE_ADD_SPECIAL = 1
+QM_ENCODE_PARSE_SPECIAL = 2
+QM_DECODE_NEW_TEXT = 1
+QM_DECODE_SHOW_SPECIAL = 2
+QM_ROLE_SYSTEM = 0
+QM_ROLE_USER = 1
+QM_ROLE_ASSISTANT = 2
+
+Dims = c_uint64 * QM_MAX_DIMS
+qm_log_fn = CFUNCTYPE(None, c_char_p, c_void_p)
+qm_dump_fn = CFUNCTYPE(None, c_char_p, c_char_p, c_void_p)
+
+
+class Sized(Structure):
+    """A struct that starts with its size. Only the fields that the package uses are listed."""
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(sizeof(self), **fields)
+
+
+class qm_device_options(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("threads", c_uint32),
+        ("queues", c_uint32),
+        ("scratch_bytes", c_size_t),
+        ("l2_bytes", c_size_t),
+        ("isa", c_char_p),
+        ("skip_kernels", c_char_p),
+        ("no_repack", c_bool),
+        ("strict", c_bool),
+        ("log", qm_log_fn),
+    ]
+
+
+class qm_device_info(Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("description", c_char_p),
+        ("isa", c_char_p),
+        ("features", c_char_p),
+        ("threads", c_uint32),
+        ("queues", c_uint32),
+        ("packing_bytes", c_size_t),
+        ("l1_bytes", c_size_t),
+        ("l2_bytes", c_size_t),
+        ("scratch_bytes", c_size_t),
+        ("least_scratch_bytes", c_size_t),
+        ("memory_bytes", c_size_t),
+    ]
+
+
+class qm_tensor(Structure):
+    _fields_ = [
+        ("buffer", c_void_p),
+        ("offset", c_uint64),
+        ("type", c_uint32),
+        ("shape", Dims),
+        ("stride", Dims),
+    ]
+
+
+class qm_op(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("kind", c_int),
+        ("out", POINTER(qm_tensor)),
+        ("in", POINTER(qm_tensor) * QM_OP_INPUTS),
+    ]
+
+
+class qm_compile_options(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("skip_passes", c_char_p),
+        ("time_loops", c_bool),
+        ("always_compile", c_bool),
+        ("dump", qm_dump_fn),
+    ]
+
+
+class qm_string(Structure):
+    _fields_ = [("data", c_void_p), ("length", c_size_t)]
+
+
+class qm_gguf_tensor(Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("type", c_uint32),
+        ("dims", c_uint32),
+        ("shape", Dims),
+        ("data", c_void_p),
+        ("bytes", c_size_t),
+    ]
+
+
+class qm_gguf_entry(Structure):
+    _fields_ = [
+        ("key", c_char_p),
+        ("type", c_int),
+        ("is_array", c_bool),
+        ("count", c_size_t),
+        ("values", c_void_p),
+    ]
+
+
+class qm_model_info(Structure):
+    _fields_ = [
+        ("architecture", c_char_p),
+        ("vocab_size", c_uint32),
+        ("layers", c_uint32),
+        ("width", c_uint32),
+        ("trained_context", c_uint32),
+        ("parameters", c_uint64),
+        ("weight_bytes", c_uint64),
+    ]
+
+
+class qm_context_options(Sized):
+    _fields_ = [("size", c_size_t), ("capacity", c_uint32), ("batch", c_uint32)]
+
+
+class qm_tokens(Structure):
+    _fields_ = [("ids", POINTER(c_int32)), ("count", c_size_t), ("capacity", c_size_t)]
+
+
+class qm_message(Structure):
+    _fields_ = [("role", c_int), ("text", qm_string)]
+
+
+class qm_sampler_options(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("repeat_penalty", c_float),
+        ("repeat_last_n", c_uint32),
+        ("top_k", c_uint32),
+        ("top_p", c_float),
+        ("min_p", c_float),
+        ("temperature", c_float),
+        ("seed", c_uint64),
+    ]
