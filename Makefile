@@ -2,9 +2,11 @@
 #
 #   make             build/qmill, the libraries and the llama.cpp plugin
 #   make demo        download a small model, quantize it and ask it a question
+#   make install     the command, the libraries, the headers and the man page, in PREFIX
+#   make wheel       the Python package, in dist/
 #   make hexagon     also the DSP's images, and the emulator that runs them
 #   make test        the quick tests
-#   make test-full   also other implementations, sanitizers, clang, emulators, GPUs and Triton
+#   make test-full   also other implementations, sanitizers, emulators, GPUs, PyTorch and installing
 #   make fuzz        libFuzzer on each parser, or on those in TARGETS, for SECONDS (600) each
 #   make lint        check format and style; 'make format' fixes the format
 #
@@ -12,11 +14,14 @@
 # QMILL_LLAMA_CPP_OLD name the folders of the programs of llama.cpp b9222 and b8646. Without them,
 # what is big is installed once in QMILL_CACHE.
 
+PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 QMILL_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/qmill
 export CMAKE_GENERATOR ?= Ninja
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 export CTEST_PARALLEL_LEVEL ?= $(JOBS)
+export CMAKE_C_COMPILER_LAUNCHER ?= $(shell command -v ccache)
+export CCACHE_BASEDIR ?= $(CURDIR)
 export QMILL_VENV
 
 venv := $(or $(QMILL_VENV),.venv)
@@ -31,15 +36,24 @@ python_source = $(shell find $(wildcard src integrations) -name '*.py')
 fixed_addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 # The parts of test-full that do not depend on each other, the longest first.
-full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon test-triton test-clang
+full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon
+full_tests += test-triton test-clang test-install
 
-.PHONY: all demo hexagon test test-full $(full_tests) fuzz lint format clean
-.PHONY: test-build test-environment oracle-environment gpu-environment
+.PHONY: all install wheel demo hexagon test test-full $(full_tests) fuzz lint format clean
+.PHONY: test-build test-environment oracle-environment gpu-environment llama-cpp
 
 all:
 	@scripts/system-packages build
 	cmake --preset default
 	cmake --build --preset default
+
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+wheel:
+	@scripts/system-packages build hexagon
+	@scripts/python-env "$(venv)" wheel
+	scripts/wheel "$(venv)/bin/python" dist
 
 hexagon:
 	@scripts/system-packages build hexagon
@@ -69,27 +83,28 @@ oracle-environment:
 gpu-environment: oracle-environment
 	@scripts/gpu-packages "$(oracle_venv)/bin/python"
 
+llama-cpp:
+	@scripts/llama-cpp 9222 "$(llama_cpp)"
+	@scripts/llama-cpp 8646 "$(old_llama_cpp)"
+
 test: test-build test-environment
 	ctest --preset test
 	"$(venv)/bin/python" -m pytest tests/cli tests/python
 
 # The parts run side by side, once all that they share is installed and built.
 test-full: test
-	@scripts/system-packages build test python clang emulate
+	@scripts/system-packages build test python clang emulate install
 	@scripts/system-packages hexagon
 	$(MAKE) --jobs $(JOBS) --output-sync hexagon gpu-environment
 	$(MAKE) --jobs $(JOBS) --output-sync $(full_tests)
 
-test-oracle: test-build oracle-environment
-	@scripts/llama-cpp 9222 "$(llama_cpp)"
-	@scripts/llama-cpp 8646 "$(old_llama_cpp)"
+test-oracle test-hexagon test-triton test-torch test-gpu test-install test-docs: test-build \
+    oracle-environment
 	QMILL_LLAMA_CPP="$(llama_cpp)" QMILL_LLAMA_CPP_OLD="$(old_llama_cpp)" \
-	    "$(oracle_venv)/bin/python" -m pytest tests/oracle
+	    "$(oracle_venv)/bin/python" -m pytest tests/$(@:test-%=%)
 
-test-hexagon test-triton test-gpu: test-build oracle-environment
-	"$(oracle_venv)/bin/python" -m pytest tests/$(@:test-%=%)
-
-test-gpu: gpu-environment
+test-gpu test-install test-docs: gpu-environment
+test-oracle test-install test-docs: llama-cpp
 
 test-sanitizers: test-environment
 	@scripts/system-packages build test
@@ -136,4 +151,4 @@ format:
 	"$(venv)/bin/ruff" format
 
 clean:
-	rm -rf build build-address build-thread build-clang build-fuzz
+	rm -rf build build-address build-thread build-clang build-fuzz dist

@@ -7,10 +7,3 @@ qmill_embed(qmill-core ir_prelude_abi ${PROJECT_SOURCE_DIR}/src/op/kernel_abi.h)
 foreach(part base x86 scalar vector arithmetic maths matmul)
   qmill_embed(qmill-core ir_prelude_${part} ${PROJECT_SOURCE_DIR}/src/compiler/prelude/${part}.c.in)
 endforeach()
-
-# The Python package opens the copy of the library that lies beside it.
-if(SKBUILD)
-  set_property(TARGET qmill PROPERTY VERSION)
-  set_property(TARGET qmill PROPERTY SOVERSION)
-  install(TARGETS qmill LIBRARY DESTINATION qmill COMPONENT python)
-endif()

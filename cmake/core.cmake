@@ -54,7 +54,8 @@ endif()
 qmill_add_kernels(portable portable 16 -DQM_ROLLED_GROUPS)
 
 include(cmake/gpu.cmake)
-include(cmake/hexagon.cmake OPTIONAL)
+include(cmake/hexagon.cmake)
+include(cmake/compiler.cmake)
 
 qmill_add_libraries(qmill ${core_objects})
 target_link_libraries(qmill PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})

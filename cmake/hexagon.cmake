@@ -9,7 +9,6 @@ find_program(QMILL_HEXAGON_LD NAMES ld.lld-22 ld.lld-21 ld.lld-20 ld.lld-19)
 file(GLOB hexagon_host_sources CONFIGURE_DEPENDS src/backend/hexagon/*.c
      src/backend/hexagon/host/*.c)
 target_sources(qmill-core PRIVATE ${hexagon_host_sources})
-target_compile_definitions(qmill-core PRIVATE QM_HAVE_HEXAGON)
 
 # lld 19 corrupts some relocations within duplex instructions, hence -mno-pairing.
 set(hexagon_flags

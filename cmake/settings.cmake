@@ -7,6 +7,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2")
+add_compile_options($<$<CONFIG:>:-O2>) # for a parent project that names no build type
 
 include_directories(include src)
 add_compile_definitions(_GNU_SOURCE)
@@ -27,7 +28,8 @@ endif()
 
 find_package(Threads REQUIRED)
 
-# Makes lib<name>.so as the target <name>, and lib<name>.a as <name>-static.
+# Makes lib<name>.so as the target <name>, and lib<name>.a as <name>-static. Other projects put
+# qmill:: before each.
 function(qmill_add_libraries name)
   add_library(${name} SHARED ${ARGN})
   add_library(${name}-static STATIC ${ARGN})
@@ -35,7 +37,8 @@ function(qmill_add_libraries name)
                                            SOVERSION ${PROJECT_VERSION_MAJOR})
   set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name})
   foreach(target ${name} ${name}-static)
-    target_include_directories(${target} INTERFACE ${PROJECT_SOURCE_DIR}/include)
+    target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    add_library(qmill::${target} ALIAS ${target})
   endforeach()
 endfunction()
 

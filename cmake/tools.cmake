@@ -10,12 +10,16 @@ target_link_libraries(qmill-model-objects PRIVATE PkgConfig::PCRE2 PkgConfig::JA
 
 qmill_add_libraries(qmill-model $<TARGET_OBJECTS:qmill-model-objects>)
 target_link_libraries(qmill-model PUBLIC qmill PRIVATE PkgConfig::PCRE2 PkgConfig::JANSSON m)
-target_link_libraries(qmill-model-static PUBLIC qmill-static PkgConfig::PCRE2 PkgConfig::JANSSON)
+target_link_libraries(qmill-model-static PUBLIC qmill-static ${PCRE2_LDFLAGS} ${JANSSON_LDFLAGS})
+string(JOIN " " model_link_flags ${PCRE2_LDFLAGS} ${JANSSON_LDFLAGS})
+set_target_properties(qmill-model PROPERTIES INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(qmill-cli ${cli_sources})
 set_target_properties(qmill-cli PROPERTIES OUTPUT_NAME qmill)
 target_link_libraries(qmill-cli PRIVATE qmill-model-static ${CMAKE_DL_LIBS})
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(src/cli/exec.c PROPERTIES COMPILE_DEFINITIONS QM_BIN_TO_LIB="${bin_to_lib}")
 
 # The examples link to the shared libraries, so they can use nothing but the public API.
 if(QMILL_TESTS)

@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parent.parent
+from support.build import BUILD
+from support.tools import missing
 
 
 class Qmill:
@@ -39,7 +39,7 @@ class Qmill:
 
 @pytest.fixture(scope="session")
 def qmill():
-    return Qmill(Path(os.environ.get("QMILL_BUILD", ROOT / "build")).resolve())
+    return Qmill(BUILD)
 
 
 @pytest.fixture(scope="session")
@@ -48,4 +48,13 @@ def golden():
     folder = os.environ.get("QMILL_TEST_DATA")
     if not folder:
         pytest.skip("QMILL_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """The folder of llama.cpp's programs."""
+    folder = os.environ.get("QMILL_LLAMA_CPP")
+    if not folder or not (Path(folder) / "llama-perplexity").exists():
+        missing("QMILL_LLAMA_CPP does not name the folder of llama.cpp's programs")
     return Path(folder)

@@ -1,18 +1,13 @@
 /* The list of back ends. */
 #include "backend/cpu/cpu.h"
 #include "backend/gpu/gpu.h"
-#if defined(QM_HAVE_HEXAGON)
 #include "backend/hexagon/host/hexagon.h"
-#endif
 
 #include <string.h>
 
 static const qm_backend *const backends[] = {
-    &qm_cpu_backend,
-#if defined(QM_HAVE_HEXAGON)
-    &qm_hexagon_backend,
-#endif
-    &qm_cuda_backend,    &qm_hip_backend, &qm_level_zero_backend, &qm_opencl_backend,
+    &qm_cpu_backend, &qm_hexagon_backend,    &qm_cuda_backend,
+    &qm_hip_backend, &qm_level_zero_backend, &qm_opencl_backend,
 };
 
 const char *qm_device_name(size_t index) {

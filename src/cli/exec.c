@@ -22,7 +22,7 @@ static qm_status find_plugin(const char *given, char path[PATH_MAX]) {
                    ? QM_OK
                    : QM_FAIL(QM_ERR_IO, "cannot find the plugin %s: %s", given, strerror(errno));
     }
-    static const char *const places[] = {"", "/../lib"};
+    static const char *const places[] = {"", "/" QM_BIN_TO_LIB};
     char folder[PATH_MAX];
     const char *program = qm_system_own_program();
     char *name = program != NULL && realpath(program, folder) ? strrchr(folder, '/') : NULL;
@@ -113,7 +113,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_exec = {
     .name = "exec",
-    .summary = "Run a llama.cpp tool with qmill's kernels.",
+    .summary = "Run a llama.cpp tool with qmill's kernels",
     .usage = "[OPTIONS] -- COMMAND...",
     .examples = "  qmill exec -- llama-server -m model.gguf\n"
                 "  qmill exec -v -- llama-bench -m model.gguf\n",

@@ -6,21 +6,11 @@ from pathlib import Path
 import pytest
 from support.logits import perplexity_in, run_tool
 from support.text import english
-from support.tools import missing
-
-
-@pytest.fixture(scope="session")
-def llama_cpp():
-    """The folder of llama.cpp's programs."""
-    folder = os.environ.get("QMILL_LLAMA_CPP")
-    if not folder or not (Path(folder) / "llama-perplexity").exists():
-        missing("QMILL_LLAMA_CPP does not name the folder of llama.cpp's programs")
-    return Path(folder)
 
 
 @pytest.fixture(scope="session")
 def llama_cpp_tq():
-    """The same for the TurboQuant fork, which has no package and so is optional even in CI."""
+    """The TurboQuant fork's programs, which have no package and so are optional even in CI."""
     folder = os.environ.get("QMILL_LLAMA_CPP_TQ")
     if not folder:
         pytest.skip("QMILL_LLAMA_CPP_TQ is not set")

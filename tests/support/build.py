@@ -1,9 +1,11 @@
 """What the tests need to know about the sources and the build."""
 
+import os
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("QMILL_BUILD", ROOT / "build")).resolve()
 
 
 def cmake_setting(build, name):

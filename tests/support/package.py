@@ -5,11 +5,8 @@ import os
 import shutil
 import sys
 import tempfile
-from pathlib import Path
 
-from support.build import ROOT
-
-BUILD = Path(os.environ.get("QMILL_BUILD", ROOT / "build")).resolve()
+from support.build import BUILD, ROOT
 
 
 def use_checkout():

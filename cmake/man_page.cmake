@@ -1,0 +1,25 @@
+# Run as a script: fills in the man page INPUT, with the help of each command of PROGRAM.
+
+function(read_help variable)
+  execute_process(COMMAND ${PROGRAM} ${ARGN} --help OUTPUT_VARIABLE text
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${variable} "${text}" PARENT_SCOPE)
+endfunction()
+
+if(NOT PROGRAM)
+  set(COMMANDS "Run\n.B qmill \\-\\-help\nfor the list.")
+else()
+  read_help(overview)
+  string(REGEX MATCHALL "\n  [a-z]+  " names "${overview}")
+  list(TRANSFORM names STRIP)
+  foreach(name ${names})
+    read_help(help ${name})
+    string(REPLACE "\\" "\\e" help "${help}")
+    string(REPLACE "-" "\\-" help "${help}")
+    string(REPLACE "'" "\\(aq" help "${help}")
+    string(APPEND COMMANDS ".SS ${name}\n.nf\n${help}\n.fi\n")
+  endforeach()
+  string(STRIP "${COMMANDS}" COMMANDS)
+endif()
+configure_file(${INPUT} ${OUTPUT} @ONLY)
+file(TOUCH ${OUTPUT})
