@@ -3,10 +3,11 @@
 #include "base/output_file.h"
 #include "cli/args.h"
 #include "cli/console.h"
-#include "cli/text_input.h"
+#include "compiler/ir/ir.h"
 #include "compiler/pipeline.h"
 #include "compiler/toolchain.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,26 @@ static void print_stage(const char *stage, const char *text, void *unused) {
     fprintf(stderr, "// after %s\n%s", stage, text);
 }
 
+/* Of a longer file it reads just enough for the compiler to refuse it. */
+static qm_status read_source(request *r) {
+    const char *path = r->job.options.name;
+    r->job.source = r->source = malloc(IR_MAX_SOURCE_BYTES + 1);
+    if (r->source == NULL) {
+        return qm_out_of_memory();
+    }
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    if (file == NULL) {
+        return QM_FAIL(QM_ERR_IO, "cannot open %s: %s", path, strerror(errno));
+    }
+    r->job.length = fread(r->source, 1, IR_MAX_SOURCE_BYTES + 1, file);
+    const qm_status status =
+        ferror(file) ? QM_FAIL(QM_ERR_IO, "cannot read %s: %s", path, strerror(errno)) : QM_OK;
+    if (file != stdin) {
+        fclose(file);
+    }
+    return status;
+}
+
 static qm_status deliver(const request *r, const void *data, size_t bytes) {
     if (r->output != NULL && strcmp(r->output, "-") != 0) {
         return qm_output_file_save(r->output, data, bytes);
@@ -41,8 +62,7 @@ static qm_status carry_out(request *r) {
     if (job->machine.scratch_bytes == 0) {
         job->machine.scratch_bytes = job->machine.target->scratch_bytes;
     }
-    QM_TRY(cli_read_text(job->options.name, &r->source, &job->length));
-    job->source = r->source;
+    QM_TRY(read_source(r));
     job->product = strcmp(r->emit, "ir") == 0 ? IR_PRODUCT_IR : IR_PRODUCT_C;
     job->options.dump = r->print_after_all ? print_stage : NULL;
     QM_TRY(ir_translate(job, &r->text));

@@ -101,7 +101,6 @@ static void finish_stage(translation *t, const char *stage) {
     if (t->job->options.dump != NULL || t->dump_folder != NULL) {
         dump(t, stage, "ir", ir_print(t->module));
     }
-    ir_settle(t->module);
 }
 
 static void translate(ir_module *module, void *argument) {

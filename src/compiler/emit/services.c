@@ -13,10 +13,7 @@ static const char *tile_address(ir_emitter *e, const ir_op *tile) {
     uint32_t *end = &e->manifest.needs.tile_bytes[tile->attribute[IR_OWN]];
     const size_t bytes = ir_tile_bytes(tile);
     const size_t offset = tile->attribute[IR_PLACED] ? (uint32_t)tile->attribute[IR_OFFSET] : *end;
-    if (offset + bytes > IR_MAX_TILE_BYTES) {
-        ir_fail(e->module, tile->location, QM_ERR_LIMIT, "the kernel's tiles need over %d MiB",
-                IR_MAX_TILE_BYTES >> 20);
-    }
+    ir_check_tile_end(e->module, tile, offset + bytes);
     *end = (uint32_t)qm_max(*end, offset + bytes);
     e->manifest.needs.uses_scratch |= tile->attribute[IR_PLACED];
     return ir_format(e->module, "tile(&k->arenas[%s], %zu, %zu)",

@@ -76,6 +76,7 @@ ir_value *ir_add_argument(ir_module *module, ir_block *block, ir_type type) {
 
 ir_block *ir_add_block(ir_module *module, ir_op *op) {
     ir_block *block = ir_allocate(module, sizeof *block);
+    block->module = module;
     block->owner = op;
     op->blocks[op->blocks[0] != NULL] = block;
     return block;

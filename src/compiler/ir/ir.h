@@ -13,12 +13,16 @@
 #include <stdarg.h>
 
 enum {
+    IR_MAX_SOURCE_BYTES = 8 << 20,
+    IR_MAX_STRING_BYTES = 4096,
     IR_MAX_RANK = 8,
-    IR_MAX_ELEMENTS = 1 << 20, /* Triton's own limit */
-    IR_MAX_NESTING = 64,       /* of regions in TTIR; lowering adds a few levels */
-    IR_MAX_LIST = 256,         /* operands, results or arguments of one op */
-    IR_MAX_OPS = 200000,
+    IR_MAX_ELEMENTS = 1 << 20,     /* Triton's own limit */
+    IR_MAX_NESTING = 64,           /* of regions in TTIR; lowering adds a few levels */
+    IR_MAX_LIST = 256,             /* operands, results or arguments of one op */
+    IR_MAX_OPS = 100000,           /* made in all, by the parser and the passes */
     IR_MAX_TILE_BYTES = 256 << 20, /* of one instance */
+    IR_MAX_ARENA_BYTES = 64 << 20,
+    IR_MAX_STEPS = 50000000, /* see ir_spend() */
 };
 
 typedef enum ir_element {
@@ -49,7 +53,7 @@ typedef struct ir_value {
     ir_op *op;       /* that it is a result of, or NULL */
     ir_block *block; /* that it is an argument of, or NULL */
     uint32_t index;  /* among those results or arguments */
-    uint32_t number; /* its name in print; see ir_number() */
+    uint32_t number; /* its name in print; see ir_settle() */
     uint32_t uses;   /* as of ir_count_uses() */
     struct ir_value *replacement;
     struct ir_value *copy; /* in the latest clone */
@@ -63,6 +67,7 @@ typedef struct ir_list {
 
 /* Its last op is a yield or a condition. */
 struct ir_block {
+    struct ir_module *module;
     ir_op *owner;
     ir_list arguments;
     ir_op *first;
@@ -95,6 +100,7 @@ typedef struct ir_module {
     struct ir_chunk *arena;
     size_t arena_bytes;
     size_t ops_made;
+    size_t steps;
     qm_status status;
     jmp_buf escape;
 } ir_module;
@@ -109,6 +115,22 @@ _Noreturn void ir_fail(ir_module *module, ir_location where, qm_status status, c
 
 /* Leaves with a library call's failure. */
 void ir_try(ir_module *module, qm_status status);
+
+_Noreturn void ir_give_up(ir_module *module);
+
+/* Counts work, so that no input takes long. A step is about 10 ns. Any loop that the input could
+ * send many times over the same ops or text must count its steps. */
+static inline void ir_spend(ir_module *module, size_t steps) {
+    module->steps += steps;
+    if (module->steps > IR_MAX_STEPS) {
+        ir_give_up(module);
+    }
+}
+
+/* Counts a visit to an op in a block. In a large kernel that is a miss of the caches. */
+static inline void ir_spend_on(const ir_op *op) {
+    ir_spend(op->parent->module, 8 + op->operands.count + 2 * op->results.count);
+}
 
 /* Zeroed memory. */
 void *ir_allocate(ir_module *module, size_t bytes) __attribute__((returns_nonnull));
@@ -217,10 +239,9 @@ bool ir_is_listed(ir_list list, const ir_value *value);
 ir_value *ir_resolve(ir_value *value);
 void ir_resolve_operands(ir_op *op, void *unused);
 
-/* Applies replacements and clears notes, as is done between passes. */
+/* Applies replacements, clears notes and numbers the values, as is done between passes. */
 void ir_settle(ir_module *module);
 void ir_count_uses(ir_module *module);
-void ir_number(ir_module *module);
 
 bool ir_has(const ir_op *op, ir_trait trait);
 
@@ -241,10 +262,11 @@ ir_value *ir_origin(ir_value *pointer);
 void ir_print_type(ir_text *text, ir_type type);
 const char *ir_op_name(ir_module *module, const ir_op *op);
 const char *ir_print(ir_module *module);
+
+/* Leaves the module settled. */
 void ir_verify(ir_module *module);
 
-/* Fails on ops and attributes that only passes may make. The emitter relies on how they made them.
- */
+/* Fails on ops and attributes that only passes may make, since the emitter trusts those. */
 void ir_refuse_lowered(ir_module *module);
 
 #endif

@@ -7,7 +7,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 64 << 10, MOST_ARENA_BYTES = 96 << 20 };
+/* The address sanitizer is told where each object in the arena ends. */
+#ifdef QM_SANITIZED
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
+enum { GAP_BYTES = 0 };
+#endif
+
+enum { CHUNK_BYTES = 64 << 10, STEPS_TO_FORMAT = 16, BYTES_PER_STEP = 8 };
 
 typedef struct ir_chunk {
     struct ir_chunk *older;
@@ -62,24 +72,36 @@ void ir_fail(ir_module *module, ir_location where, qm_status status, const char 
     leave(module, qm_fail(status, "%.256s:%u: %s", where.file, where.line, text));
 }
 
-void *ir_allocate(ir_module *module, size_t bytes) {
-    bytes = qm_round_up(bytes, 16);
-    if (module->arena == NULL || module->arena->room < bytes) {
-        const size_t room = qm_max(bytes, CHUNK_BYTES);
-        if (room > MOST_ARENA_BYTES - module->arena_bytes) {
-            leave(module, qm_fail(QM_ERR_LIMIT, "the kernel is too large to compile"));
-        }
-        ir_chunk *chunk = calloc(1, sizeof *chunk + room);
-        if (chunk == NULL) {
-            leave(module, qm_out_of_memory());
-        }
-        chunk->older = module->arena;
-        chunk->room = room;
-        module->arena = chunk;
-        module->arena_bytes += room;
+void ir_give_up(ir_module *module) {
+    leave(module, qm_fail(QM_ERR_LIMIT, "the kernel needs over %d steps to compile", IR_MAX_STEPS));
+}
+
+static void add_chunk(ir_module *module, size_t room) {
+    if (room > IR_MAX_ARENA_BYTES - module->arena_bytes) {
+        leave(module, qm_fail(QM_ERR_LIMIT, "the kernel needs over %d MiB to compile",
+                              IR_MAX_ARENA_BYTES >> 20));
     }
-    module->arena->room -= bytes;
-    return module->arena->memory + module->arena->room;
+    ir_chunk *chunk = calloc(1, sizeof *chunk + room);
+    if (chunk == NULL) {
+        leave(module, qm_out_of_memory());
+    }
+    ASAN_POISON_MEMORY_REGION(chunk->memory, room);
+    chunk->older = module->arena;
+    chunk->room = room;
+    module->arena = chunk;
+    module->arena_bytes += room;
+}
+
+void *ir_allocate(ir_module *module, size_t bytes) {
+    ir_spend(module, 1 + bytes / BYTES_PER_STEP);
+    const size_t taken = qm_round_up(bytes, 16) + GAP_BYTES;
+    if (module->arena == NULL || module->arena->room < taken) {
+        add_chunk(module, qm_max(taken, CHUNK_BYTES));
+    }
+    module->arena->room -= taken;
+    char *memory = module->arena->memory + module->arena->room;
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+    return memory;
 }
 
 /* Returns where `length` more characters go. */
@@ -98,6 +120,7 @@ void ir_text_add(ir_text *text, const char *data, size_t length) {
 }
 
 void ir_text_vprintf(ir_text *text, const char *format, va_list arguments) {
+    ir_spend(text->module, STEPS_TO_FORMAT);
     va_list again;
     va_copy(again, arguments);
     const size_t length = (size_t)vsnprintf(NULL, 0, format, again);

@@ -8,6 +8,7 @@ size_t ir_block_count(const ir_op *op) {
 void ir_walk(ir_block *block, ir_visitor visit, void *user) {
     ir_op *next = NULL;
     for (ir_op *op = block->first; op != NULL; op = next) {
+        ir_spend_on(op);
         next = op->next;
         for (size_t i = 0; i < ir_block_count(op); i++) {
             ir_walk(op->blocks[i], visit, user);
@@ -43,37 +44,31 @@ void ir_resolve_operands(ir_op *op, void *unused) {
     }
 }
 
-typedef void (*value_visitor)(ir_value *value, uint32_t *count);
-
-/* Visits values in the order in which they are printed. */
-static void each_value(const ir_op *op, value_visitor visit, uint32_t *count) {
-    for (uint32_t i = 0; i < op->results.count; i++) {
-        visit(op->results.at[i], count);
+static void renew(ir_list values, uint32_t *count) {
+    for (uint32_t i = 0; i < values.count; i++) {
+        values.at[i]->note = NULL;
+        values.at[i]->uses = 0;
+        values.at[i]->number = (*count)++;
     }
+}
+
+/* Values are numbered in the order in which they are printed. */
+static void settle(ir_op *op, uint32_t *count) {
+    ir_resolve_operands(op, NULL);
+    renew(op->results, count);
     for (size_t b = 0; b < ir_block_count(op); b++) {
-        for (uint32_t i = 0; i < op->blocks[b]->arguments.count; i++) {
-            visit(op->blocks[b]->arguments.at[i], count);
-        }
-        for (const ir_op *inner = op->blocks[b]->first; inner != NULL; inner = inner->next) {
-            each_value(inner, visit, count);
+        ir_spend(op->blocks[b]->module, 2 * op->blocks[b]->arguments.count);
+        renew(op->blocks[b]->arguments, count);
+        for (ir_op *inner = op->blocks[b]->first; inner != NULL; inner = inner->next) {
+            ir_spend_on(inner);
+            settle(inner, count);
         }
     }
-}
-
-static void renew(ir_value *value, uint32_t *count) {
-    value->note = NULL;
-    value->uses = 0;
-    value->number = (*count)++;
-}
-
-void ir_number(ir_module *module) {
-    uint32_t count = 0;
-    each_value(module->kernel, renew, &count);
 }
 
 void ir_settle(ir_module *module) {
-    ir_walk(module->kernel->blocks[0], ir_resolve_operands, NULL);
-    ir_number(module);
+    uint32_t count = 0;
+    settle(module->kernel, &count);
 }
 
 static void count_operands(ir_op *op, void *unused) {
@@ -96,6 +91,7 @@ bool ir_has(const ir_op *op, ir_trait trait) {
 bool ir_contains(const ir_op *op, ir_trait trait) {
     for (size_t b = 0; b < ir_block_count(op); b++) {
         for (const ir_op *inner = op->blocks[b]->first; inner != NULL; inner = inner->next) {
+            ir_spend_on(inner);
             if (ir_contains(inner, trait)) {
                 return true;
             }
@@ -107,6 +103,7 @@ bool ir_contains(const ir_op *op, ir_trait trait) {
 bool ir_is_inside(const ir_value *value, const ir_op *op) {
     const ir_block *block = value->op ? value->op->parent : value->block;
     while (block != NULL && block->owner != op) {
+        ir_spend(block->module, 1);
         block = block->owner->parent;
     }
     return block != NULL;
@@ -137,6 +134,7 @@ bool ir_is_constant(const ir_value *value, int64_t integer) {
 static ir_value *strip_offsets(ir_value *pointer) {
     pointer = ir_resolve(pointer);
     for (const ir_op *op = pointer->op; op != NULL; op = pointer->op) {
+        ir_spend_on(op);
         const bool rearranges = ir_has(op, IR_VIEW) && op->operands.count == 1;
         if (op->code != IR_ADDPTR && op->code != IR_BITCAST && !rearranges) {
             break;
@@ -158,6 +156,7 @@ ir_value *ir_origin(ir_value *pointer) {
         }
         /* A loop keeps the origin of a pointer that it only moves along. */
         const ir_block *body = owner->blocks[0];
+        ir_spend_on(owner);
         const uint32_t slot = pointer->op ? pointer->index : pointer->index - 1;
         if (slot >= body->last->operands.count ||
             strip_offsets(body->last->operands.at[slot]) != body->arguments.at[slot + 1]) {

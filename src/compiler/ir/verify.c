@@ -237,11 +237,15 @@ static bool is_bitcast(ir_type in, ir_type out) {
            (in.pointer || ir_element_bits(in.element) == ir_element_bits(out.element));
 }
 
-/* A value's note is set while it is in scope. */
+/* A value's note is itself while it is in scope. That of a removed op may still be a pass's. */
 static void set_scope(ir_list values, bool visible) {
     for (uint32_t i = 0; i < values.count; i++) {
         values.at[i]->note = visible ? values.at[i] : NULL;
     }
+}
+
+static bool is_in_scope(const ir_value *value) {
+    return value->note == value;
 }
 
 static void check_op(ir_module *module, const ir_op *op);
@@ -254,10 +258,12 @@ static void check_block(const checker *c, const ir_block *block) {
     for (const ir_op *op = block->first; op != NULL; op = op->next) {
         const bool ends = op->code == IR_YIELD || op->code == IR_CONDITION;
         require(c, ends == (op == block->last), "has ops after the end of a region");
+        ir_spend_on(op);
         check_op(c->module, op);
     }
     set_scope(block->arguments, false);
     for (const ir_op *op = block->first; op != NULL; op = op->next) {
+        ir_spend_on(op);
         set_scope(op->results, false);
     }
 }
@@ -268,7 +274,7 @@ static void check_op(ir_module *module, const ir_op *op) {
     const char *signature =
         op->code == IR_MATH ? ir_functions[op->attribute[IR_FUNCTION]].signature : info->signature;
     for (uint32_t i = 0; i < op->operands.count; i++) {
-        require(&c, op->operands.at[i]->note != NULL, "uses a value that is out of scope");
+        require(&c, is_in_scope(op->operands.at[i]), "uses a value that is out of scope");
     }
     require(&c, matches(&c, signature, op->operands), "has the wrong operands");
     require(&c, matches(&c, strchr(signature, ':') + 1, op->results), "has the wrong results");
@@ -276,6 +282,8 @@ static void check_op(ir_module *module, const ir_op *op) {
     require(&c,
             op->code != IR_BITCAST || is_bitcast(op->operands.at[0]->type, op->results.at[0]->type),
             "changes the size of its operand");
+    require(&c, !op->attribute[IR_VOLATILE] || op->code == IR_LOAD, "cannot be volatile");
+    require(&c, !op->attribute[IR_FUSED] || ir_has(op, IR_ELEMENTWISE), "cannot be fused");
     require(&c, ir_block_count(op) == info->blocks, "has the wrong number of regions");
     require(&c, (op->code == IR_FUNC) == (op->parent == NULL), "cannot be nested");
     for (size_t i = 0; i < info->blocks; i++) {
@@ -294,6 +302,8 @@ void ir_verify(ir_module *module) {
             all_have_shape(kernel->blocks[0]->arguments, ir_scalar(IR_I1)),
             "takes only scalars and pointers");
     check_op(module, kernel);
+    require(&(checker){module, kernel}, kernel->blocks[0]->last->operands.count == 0,
+            "cannot return a value");
 }
 
 static void refuse_lowered(ir_op *op, void *module) {

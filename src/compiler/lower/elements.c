@@ -173,6 +173,7 @@ ir_value *ir_element_of(ir_lowering *l, ir_builder *b, ir_value *value, const ir
         memcmp(tensor->index.at, index->at, value->type.rank * sizeof(void *)) == 0) {
         return tensor->element;
     }
+    ir_spend(l->module, 8);
     if (++l->depth > IR_DEEPEST_EXPRESSION) {
         ir_fail(l->module, b->location, QM_ERR_LIMIT, "an expression is over %d deep",
                 IR_DEEPEST_EXPRESSION);

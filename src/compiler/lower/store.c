@@ -3,6 +3,8 @@
  * overwrite what it has yet to load, and otherwise the loads first. */
 #include "compiler/lower/lower.h"
 
+enum { VALUES_PER_STEP = 8 }; /* of a list that is searched */
+
 typedef struct search {
     ir_lowering *l;
     ir_list loads;      /* their results, each after those that it depends on */
@@ -11,6 +13,7 @@ typedef struct search {
 } search;
 
 static void find_loads(search *s, ir_value *value, bool rearranged, uint32_t depth) {
+    ir_spend(s->l->module, 8 + s->loads.count / VALUES_PER_STEP);
     ir_tensor *tensor = value->type.rank > 0 ? ir_tensor_of(s->l, value) : NULL;
     if (tensor == NULL || tensor->tile != NULL || tensor->visit == s->visits[true] ||
         tensor->visit == s->visits[rearranged] || depth > IR_DEEPEST_EXPRESSION) {
@@ -32,6 +35,7 @@ static void find_loads(search *s, ir_value *value, bool rearranged, uint32_t dep
 /* Whether offsets are tl.arange plus scalars, so that no two are equal. */
 static bool is_ramp(const ir_value *offsets) {
     while (ir_made_by(offsets, IR_ADDI) || ir_made_by(offsets, IR_EXTSI)) {
+        ir_spend_on(offsets->op);
         const ir_list terms = offsets->op->operands;
         const ir_value *last = terms.at[terms.count - 1];
         const bool last_is_uniform = ir_made_by(last, IR_SPLAT) || ir_made_by(last, IR_CONSTANT);
@@ -50,8 +54,7 @@ static ir_value *base_of_ramp(const ir_value *pointers) {
     return splat && is_ramp(sum->operands.at[1]) ? splat->operands.at[0] : NULL;
 }
 
-/* A condition under which each element is stored just where it was loaded; NULL if none is known.
- */
+/* A condition under which each element is stored just where it was loaded, or NULL. */
 static ir_value *in_place(ir_builder *b, const ir_value *from, const ir_value *to) {
     ir_value *bases[] = {base_of_ramp(from), base_of_ramp(to)};
     if (bases[0] == NULL || bases[1] == NULL ||
@@ -70,6 +73,7 @@ static ir_value *safe_to_fuse(const search *s, ir_builder *b, ir_value *to) {
     ir_value *all = ir_integer(b, IR_I1, -1);
     ir_value *written = ir_origin(to);
     for (uint32_t i = 0; i < s->loads.count; i++) {
+        ir_spend(b->module, s->rearranged.count / VALUES_PER_STEP);
         ir_value *from = s->loads.at[i]->op->operands.at[0];
         ir_value *read = ir_origin(from);
         ir_value *safe = ir_is_listed(s->rearranged, s->loads.at[i]) ? NULL : in_place(b, from, to);

@@ -25,7 +25,7 @@ typedef struct ir_token {
     uint32_t line;
 } ir_token;
 
-enum { IR_NAME_BUCKETS = 4096 };
+enum { IR_NAME_BUCKETS = 16381 };
 
 /* A value, a location's alias or a block's label. */
 typedef struct ir_name {
@@ -53,17 +53,20 @@ bool ir_token_is(ir_token token, const char *text);
 bool ir_accept(ir_parser *p, const char *text);
 void ir_expect(ir_parser *p, const char *text);
 bool ir_at_line_end(const ir_parser *p);
+bool ir_at_label(const ir_parser *p);
+void ir_skip_newlines(ir_parser *p);
 
 /* Consumes a token, or everything up to the match of an opening bracket. */
 void ir_skip(ir_parser *p);
 
-/* Consumes a word or a string, and returns its text without quotes and escapes. */
+/* Consumes a word or a string, and returns its text without quotes, fit for a terminal. */
 const char *ir_take_text(ir_parser *p);
 
 ir_name *ir_define(ir_parser *p, ir_token token);
 ir_name *ir_look_up(const ir_parser *p, ir_token token);
 
-/* Fails at the current line of the source. */
+/* The current line of the source, and a failure there. */
+ir_location ir_here(const ir_parser *p);
 _Noreturn void ir_syntax_error(const ir_parser *p, const char *expected);
 void ir_nest(ir_parser *p);
 
@@ -82,5 +85,13 @@ void ir_parse_dictionary(ir_parser *p, ir_op *op);
 /* Sets an attribute if the word is one of its values. */
 bool ir_set_word(ir_op *op, ir_attribute attribute, ir_token word);
 void ir_set_constant(ir_parser *p, ir_op *op, ir_token literal);
+
+/* ops.c */
+
+/* Gives a block its arguments. With no block, their names stand for the `given` values. */
+void ir_parse_arguments(ir_parser *p, ir_block *block, ir_list given);
+
+/* Reads up to a closing brace or a label, and ends the block with a yield if it has no ending. */
+void ir_parse_ops(ir_parser *p, ir_block *block);
 
 #endif

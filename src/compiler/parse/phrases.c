@@ -8,7 +8,7 @@
 #include <string.h>
 
 void ir_refuse(ir_parser *p, const char *what, const char *name) {
-    ir_location where = {p->source_name, p->token.line};
+    ir_location where = ir_here(p);
     if (p->op_start.text != NULL) {
         p->token = p->op_start;
         while (!ir_at_line_end(p) && !ir_token_is(p->token, "loc")) {
@@ -63,7 +63,7 @@ ir_type ir_parse_type(ir_parser *p) {
         }
         count *= size;
         if (count == 0 || count > IR_MAX_ELEMENTS || shape.rank == IR_MAX_RANK) {
-            ir_fail(p->module, (ir_location){p->source_name, p->token.line}, QM_ERR_LIMIT,
+            ir_fail(p->module, ir_here(p), QM_ERR_LIMIT,
                     "a tensor must have 1 to %d elements, in at most %d dimensions",
                     IR_MAX_ELEMENTS, IR_MAX_RANK);
         }
@@ -87,7 +87,8 @@ static int64_t parse_integer(ir_parser *p) {
     return value;
 }
 
-static bool is_users(ir_location location) {
+static bool is_users(ir_parser *p, ir_location location) {
+    ir_spend(p->module, location.file ? strlen(location.file) / 16 : 0);
     return location.file != NULL && strstr(location.file, "/triton/language/") == NULL;
 }
 
@@ -112,7 +113,7 @@ static ir_location parse_place(ir_parser *p) {
         const ir_location callee = parse_place(p);
         ir_expect(p, "at");
         const ir_location caller = parse_place(p);
-        place = is_users(callee) || caller.file == NULL ? callee : caller;
+        place = is_users(p, callee) || caller.file == NULL ? callee : caller;
         ir_expect(p, ")");
     } else if (p->token.kind == IR_TOKEN_STRING) {
         const char *text = ir_take_text(p);
@@ -166,6 +167,7 @@ static int32_t parse_array(ir_parser *p, uint32_t bits) {
 
 void ir_parse_attribute(ir_parser *p, ir_op *op, ir_token name) {
     ir_attribute attribute = 0;
+    ir_spend(p->module, IR_ATTRIBUTES);
     while (attribute < IR_ATTRIBUTES && !ir_token_is(name, ir_attributes[attribute].name)) {
         attribute++;
     }
@@ -173,6 +175,7 @@ void ir_parse_attribute(ir_parser *p, ir_op *op, ir_token name) {
         ir_skip(p);
     } else if (attribute == IR_FUNCTION) {
         const char *symbol = ir_take_text(p);
+        ir_spend(p->module, (size_t)ir_function_count());
         op->attribute[attribute] = ir_find_function(symbol);
         if (op->attribute[attribute] < 0) {
             ir_refuse(p, "the function", symbol);

@@ -1,7 +1,11 @@
 #include "compiler/passes/affine.h"
 
+/* ir_first() and ir_stride() recurse through an expression. */
+enum { DEEPEST_EXPRESSION = 256 };
+
 typedef struct facts {
     ir_motion motion;
+    uint32_t depth; /* of the expression within the loop */
     ir_value *first;
     ir_value *stride;
 } facts;
@@ -66,6 +70,15 @@ static ir_motion classify(const ir_affine *a, const ir_op *op) {
     }
 }
 
+static uint32_t depth_of(const ir_affine *a, const ir_op *op) {
+    uint32_t depth = 0;
+    for (uint32_t i = 0; i < op->operands.count; i++) {
+        const facts *known = facts_of(a, op->operands.at[i]);
+        depth = (uint32_t)qm_max(depth, known ? known->depth : 0);
+    }
+    return depth + 1;
+}
+
 static facts *note(ir_module *module, ir_value *value, ir_motion motion) {
     facts *known = ir_allocate(module, sizeof *known);
     known->motion = motion;
@@ -80,9 +93,11 @@ ir_affine ir_analyse(ir_module *module, ir_op *loop) {
     index->first = loop->operands.at[0];
     index->stride = ir_i32(&a.before, 1);
     for (const ir_op *op = loop->blocks[0]->first; op != NULL; op = op->next) {
+        const uint32_t depth = depth_of(&a, op);
+        const bool plain = op->results.count == 1 && depth <= DEEPEST_EXPRESSION;
+        const ir_motion motion = plain ? classify(&a, op) : IR_IRREGULAR;
         for (uint32_t i = 0; i < op->results.count; i++) {
-            note(module, op->results.at[i],
-                 op->results.count == 1 ? classify(&a, op) : IR_IRREGULAR);
+            note(module, op->results.at[i], motion)->depth = depth;
         }
     }
     return a;

@@ -23,34 +23,54 @@ size_t ir_tile_bytes(const ir_op *tile) {
     return qm_round_up(bytes, TILE_ALIGNMENT) + TILE_GAP;
 }
 
-static void mark_pointers(ir_list values, ir_op *tile) {
+void ir_check_tile_end(ir_module *module, const ir_op *tile, size_t end) {
+    if (end > IR_MAX_TILE_BYTES) {
+        ir_fail(module, tile->location, QM_ERR_LIMIT, "the kernel's tiles need over %d MiB",
+                IR_MAX_TILE_BYTES >> 20);
+    }
+}
+
+typedef struct search {
+    ir_op *tile;
+    size_t uses_left; /* of the pointers that have been found to lead into it */
+} search;
+
+static void mark_pointers(search *s, ir_list values) {
     for (uint32_t i = 0; i < values.count; i++) {
-        values.at[i]->note = values.at[i]->type.pointer ? tile : NULL;
+        if (values.at[i]->type.pointer) {
+            values.at[i]->note = s->tile;
+            s->uses_left += values.at[i]->uses;
+        }
     }
 }
 
 /* Whether the op may use the tile. Notes the tile on every pointer that may lead into it. */
-static bool uses(const ir_op *op, ir_op *tile) {
+static bool uses(search *s, const ir_op *op) {
+    ir_spend_on(op);
     bool used = false;
     for (uint32_t i = 0; i < op->operands.count; i++) {
-        used |= op->operands.at[i]->note == tile;
+        if (op->operands.at[i]->note == s->tile) {
+            s->uses_left--;
+            used = true;
+        }
     }
     for (size_t i = 0; i < ir_block_count(op); i++) {
         for (const ir_op *inner = op->blocks[i]->first; inner != NULL; inner = inner->next) {
-            used |= uses(inner, tile);
+            used |= uses(s, inner);
         }
     }
     if (used) {
-        mark_pointers(op->results, tile);
+        mark_pointers(s, op->results);
     }
     return used;
 }
 
 static const ir_op *last_user(ir_op *tile) {
+    search s = {tile};
     const ir_op *last = tile;
-    mark_pointers(tile->results, tile);
-    for (const ir_op *op = tile->next; op != NULL; op = op->next) {
-        last = uses(op, tile) ? op : last;
+    mark_pointers(&s, tile->results);
+    for (const ir_op *op = tile->next; op != NULL && s.uses_left > 0; op = op->next) {
+        last = uses(&s, op) ? op : last;
     }
     return last;
 }
@@ -61,16 +81,14 @@ static void place(allocator *a, ir_op *tile) {
     size_t offset = bytes > budget ? budget : 0;
     live_tile **link = &a->live[tile->attribute[IR_OWN]];
     for (; *link != NULL; link = &(*link)->next) {
+        ir_spend_on((*link)->tile);
         const size_t taken = (size_t)(*link)->tile->attribute[IR_OFFSET];
         if (offset + bytes <= taken) {
             break;
         }
         offset = qm_max(offset, taken + ir_tile_bytes((*link)->tile));
     }
-    if (offset + bytes > IR_MAX_TILE_BYTES) {
-        ir_fail(a->module, tile->location, QM_ERR_LIMIT, "the kernel's tiles need over %d MiB",
-                IR_MAX_TILE_BYTES >> 20);
-    }
+    ir_check_tile_end(a->module, tile, offset + bytes);
     tile->attribute[IR_PLACED] = true;
     tile->attribute[IR_OFFSET] = (int32_t)offset;
     live_tile *entry = ir_allocate(a->module, sizeof *entry);
@@ -80,6 +98,7 @@ static void place(allocator *a, ir_op *tile) {
 
 static void release_after(live_tile **link, const ir_op *op) {
     while (*link != NULL) {
+        ir_spend(op->parent->module, 1);
         if ((*link)->last_user == op) {
             *link = (*link)->next;
         } else {
@@ -99,5 +118,6 @@ static void visit(ir_op *op, void *user) {
 }
 
 void ir_allocate_tiles(ir_module *module) {
+    ir_count_uses(module);
     ir_walk(module->kernel->blocks[0], visit, &(allocator){module});
 }

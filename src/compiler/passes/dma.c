@@ -19,8 +19,7 @@ static bool can_stage(const ir_op *op, const ir_op *loop) {
     return origin != NULL && origin->op == NULL;
 }
 
-/* Starts the copies of the strip at `first` into one half of the buffers. Returns the last ticket.
- */
+/* Starts copying the strip at `first` into one half of the buffers. Returns the last ticket. */
 static ir_value *start_copies(ir_builder *b, const stager *s, ir_value *first, ir_value *half) {
     ir_value *left = ir_binary(b, IR_SUBI, s->loop->operands.at[1], first);
     ir_value *count = ir_binary(b, IR_MINSI, left, s->strip);

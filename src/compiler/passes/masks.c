@@ -69,6 +69,7 @@ static void assume(ir_affine *a, ir_value *term) {
 
 static void replace_in(const ir_op *loop, const ir_value *old, ir_value *fresh) {
     for (const ir_op *op = loop->blocks[0]->first; op != NULL; op = op->next) {
+        ir_spend_on(op);
         for (uint32_t i = 0; i < op->operands.count; i++) {
             op->operands.at[i] = op->operands.at[i] == old ? fresh : op->operands.at[i];
         }

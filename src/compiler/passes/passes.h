@@ -31,4 +31,7 @@ void ir_allocate_tiles(ir_module *module);
 /* The bytes that a qm.tile takes up, with the gap after it. */
 size_t ir_tile_bytes(const ir_op *tile);
 
+/* Fails if a tile ends beyond what an instance may have. */
+void ir_check_tile_end(ir_module *module, const ir_op *tile, size_t end);
+
 #endif

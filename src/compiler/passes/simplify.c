@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { BUCKETS = 1 << 12 };
+enum { BUCKETS = 16381 };
 
 typedef struct known {
     ir_op *op;
@@ -122,6 +122,7 @@ static bool is_equal(const ir_op *a, const ir_op *b) {
 
 static bool encloses(const ir_block *outer, const ir_block *block) {
     while (block != NULL && block != outer) {
+        ir_spend(block->module, 1);
         block = block->owner->parent;
     }
     return block != NULL;
@@ -136,6 +137,7 @@ static ir_value *earlier_result(simplifier *s, ir_op *op) {
     }
     known **link = &s->buckets[hash % BUCKETS];
     while (*link != NULL && !is_equal((*link)->op, op)) {
+        ir_spend_on(op);
         link = &(*link)->next;
     }
     if (*link == NULL) {

@@ -1,11 +1,9 @@
-/* Functions, regions and ops. Most ops share one loose grammar, since TTIR's many forms differ only
+/* Regions and ops. Most ops share one loose grammar, since TTIR's many forms differ only
  * in punctuation. The three of scf have their own, and branches become scf.if. */
 #include "compiler/parse/parser.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { MOST_SOURCE_BYTES = 16 << 20 };
 
 static const struct {
     const char *name;
@@ -16,17 +14,9 @@ static const struct {
     {"arith.bitcast", IR_BITCAST}, {"ub.poison", IR_CONSTANT},
 };
 
-static void parse_ops(ir_parser *p, ir_block *block);
-
-static void skip_newlines(ir_parser *p) {
-    while (p->token.kind == IR_TOKEN_NEWLINE) {
-        ir_advance(p);
-    }
-}
-
 static void check_length(const ir_parser *p, size_t count) {
     if (count >= IR_MAX_LIST) {
-        ir_syntax_error(p, "a shorter list");
+        ir_fail(p->module, ir_here(p), QM_ERR_LIMIT, "a list has over %d items", IR_MAX_LIST);
     }
 }
 
@@ -57,9 +47,8 @@ static void parse_use(ir_parser *p, ir_list *list) {
     ir_append(p->module, list, name->values.at[index]);
 }
 
-/* arguments = "(" (name ":" type dictionary? location? ","?)* ")"
- * With no block, the names stand for the `given` values. */
-static void parse_arguments(ir_parser *p, ir_block *block, ir_list given) {
+/* arguments = "(" (name ":" type dictionary? location? ","?)* ")" */
+void ir_parse_arguments(ir_parser *p, ir_block *block, ir_list given) {
     ir_expect(p, "(");
     for (uint32_t i = 0; !ir_accept(p, ")"); i++) {
         check_length(p, i);
@@ -78,14 +67,10 @@ static void parse_arguments(ir_parser *p, ir_block *block, ir_list given) {
     }
 }
 
-static bool at_label(const ir_parser *p) {
-    return p->token.kind == IR_TOKEN_WORD && p->token.text[0] == '^';
-}
-
 static void parse_label(ir_parser *p, ir_block *block, ir_list given) {
     ir_advance(p);
     if (ir_token_is(p->token, "(")) {
-        parse_arguments(p, block, given);
+        ir_parse_arguments(p, block, given);
     }
     ir_expect(p, ":");
 }
@@ -93,11 +78,11 @@ static void parse_label(ir_parser *p, ir_block *block, ir_list given) {
 /* region = "{" label? op* "}" */
 static void parse_region(ir_parser *p, ir_block *block) {
     ir_expect(p, "{");
-    skip_newlines(p);
-    if (at_label(p)) {
+    ir_skip_newlines(p);
+    if (ir_at_label(p)) {
         parse_label(p, block, IR_NONE);
     }
-    parse_ops(p, block);
+    ir_parse_ops(p, block);
     ir_expect(p, "}");
 }
 
@@ -182,7 +167,7 @@ static void parse_if(ir_parser *p, ir_op *op) {
 /* target = label ("(" uses ":" types ")")?
  * An early return makes branches. Their target is read again for each, into `block`. */
 static void parse_target(ir_parser *p, ir_block *block) {
-    const ir_name *label = at_label(p) ? ir_look_up(p, p->token) : NULL;
+    const ir_name *label = ir_at_label(p) ? ir_look_up(p, p->token) : NULL;
     if (label == NULL) {
         ir_syntax_error(p, "the label of a block");
     }
@@ -199,7 +184,7 @@ static void parse_target(ir_parser *p, ir_block *block) {
     const ir_token rest = p->token;
     p->token = label->start;
     parse_label(p, NULL, given);
-    parse_ops(p, block);
+    ir_parse_ops(p, block);
     p->token = rest;
 }
 
@@ -286,6 +271,7 @@ static void parse_plain(ir_parser *p, ir_op *op, uint32_t result_count) {
 }
 
 static ir_op *make_named(ir_parser *p, ir_builder *b, const char *name) {
+    ir_spend(p->module, IR_OPCODES);
     for (ir_opcode code = 0; code < IR_OPCODES; code++) {
         if (strcmp(name, ir_opcodes[code].name) == 0) {
             return ir_make(b, code, IR_NONE);
@@ -335,48 +321,51 @@ static void skip_to_op_end(ir_parser *p) {
     }
 }
 
-typedef struct result_name {
-    ir_token name;
-    uint32_t end; /* one past the last result that it names */
-} result_name;
-
-/* op = (name (":" count)? ","? ... "=")? operation location? */
-static void parse_op(ir_parser *p, ir_block *block) {
-    ir_builder b = {p->module, block, NULL, {p->source_name, p->token.line}};
-    result_name names[IR_MAX_LIST];
-    uint32_t name_count = 0;
-    uint32_t result_count = 0;
-    p->op_start = p->token;
+/* names = (name (":" count)? ","? ... "=")?
+ * Returns how many results they name, and binds those of the op if there is one. */
+static uint32_t parse_result_names(ir_parser *p, const ir_op *op) {
+    uint32_t total = 0;
     while (p->token.kind == IR_TOKEN_VALUE) {
-        const ir_token name = take_value_name(p);
+        ir_name *name = op ? ir_define(p, p->token) : NULL;
+        ir_advance(p);
         const size_t count = ir_accept(p, ":") ? strtoul(ir_take_text(p), NULL, 10) : 1;
-        result_count += (uint32_t)qm_clamp(count, 1, IR_MAX_LIST);
-        check_length(p, result_count);
-        names[name_count++] = (result_name){name, result_count};
+        for (size_t i = 0; i < qm_max(count, 1); i++, total++) {
+            check_length(p, total);
+            if (name != NULL) {
+                ir_append(p->module, &name->values, op->results.at[total]);
+            }
+        }
         if (!ir_accept(p, ",")) {
             ir_expect(p, "=");
         }
     }
+    return total;
+}
+
+/* op = names operation location?
+ * The names are read twice, since the op's regions may use them for other values. */
+static void parse_op(ir_parser *p, ir_block *block) {
+    ir_builder b = {p->module, block, NULL, ir_here(p)};
+    const ir_token start = p->token;
+    p->op_start = start;
+    const uint32_t result_count = parse_result_names(p, NULL);
     ir_op *op = parse_operation(p, &b, result_count);
     if (op->results.count != result_count) {
         ir_syntax_error(p, "a name for each result");
     }
-    for (uint32_t n = 0, i = 0; n < name_count; n++) {
-        ir_name *name = ir_define(p, names[n].name);
-        for (; i < names[n].end; i++) {
-            ir_append(p->module, &name->values, op->results.at[i]);
-        }
-    }
+    const ir_token rest = p->token;
+    p->token = start;
+    parse_result_names(p, op);
+    p->token = rest;
     skip_to_op_end(p);
     if (ir_token_is(p->token, "loc")) {
         op->location = ir_parse_location(p);
     }
 }
 
-/* Reads up to a closing brace or a label, and ends the block with a yield if it has no ending. */
-static void parse_ops(ir_parser *p, ir_block *block) {
+void ir_parse_ops(ir_parser *p, ir_block *block) {
     ir_nest(p);
-    for (skip_newlines(p); !ir_token_is(p->token, "}") && !at_label(p); skip_newlines(p)) {
+    for (ir_skip_newlines(p); !ir_token_is(p->token, "}") && !ir_at_label(p); ir_skip_newlines(p)) {
         if (ir_accept(p, "cf.br")) {
             parse_target(p, block);
             skip_to_op_end(p);
@@ -390,55 +379,4 @@ static void parse_ops(ir_parser *p, ir_block *block) {
         ir_make(&(ir_builder){p->module, block}, IR_YIELD, IR_NONE);
     }
     p->nesting--;
-}
-
-/* Aliases and labels are used before they are defined. Returns what follows the kernel's
- * "tt.func", or the end. */
-static ir_token survey(ir_parser *p) {
-    ir_token kernel = {IR_TOKEN_END};
-    uint32_t functions = 0; /* since the kernel began */
-    for (skip_newlines(p); p->token.kind != IR_TOKEN_END; skip_newlines(p)) {
-        const ir_token first = p->token;
-        if (at_label(p) && functions == 1) {
-            ir_define(p, first)->start = first;
-        }
-        ir_advance(p);
-        if (first.text[0] == '#' && ir_accept(p, "=")) {
-            ir_define(p, first)->start = p->token;
-        } else if (ir_token_is(first, "tt.func")) {
-            kernel = functions > 0 || ir_token_is(p->token, "private") ? kernel : p->token;
-            functions += kernel.kind != IR_TOKEN_END;
-        }
-        while (!ir_at_line_end(p)) {
-            ir_advance(p);
-        }
-    }
-    return kernel;
-}
-
-/* kernel = "tt.func" "public"? "@" name arguments ("attributes" dictionary)? "{" op* "}" */
-void ir_parse(ir_module *module, const char *source, size_t length, const char *name) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    if (length > MOST_SOURCE_BYTES) {
-        ir_fail(module, (ir_location){0}, QM_ERR_LIMIT, "%s is over %d MiB", name,
-                MOST_SOURCE_BYTES >> 20);
-    }
-    const bool marked = length >= 3 && memcmp(source, byte_order_mark, 3) == 0;
-    ir_parser *p = ir_allocate(module, sizeof *p);
-    *p = (ir_parser){module, name, source + length, {IR_TOKEN_NEWLINE, source, marked ? 3 : 0}};
-    p->token = survey(p);
-    if (p->token.kind == IR_TOKEN_END) {
-        ir_fail(module, (ir_location){0}, QM_ERR_DATA, "%s is not TTIR: it has no public tt.func",
-                name);
-    }
-    ir_builder b = {module, .location = {name, p->token.line}};
-    ir_op *kernel = module->kernel = ir_make(&b, IR_FUNC, IR_NONE);
-    ir_accept(p, "public");
-    kernel->text = ir_accept(p, "@") ? ir_take_text(p) : ir_take_text(p) + 1;
-    parse_arguments(p, ir_add_block(module, kernel), IR_NONE);
-    if (ir_accept(p, "attributes")) {
-        ir_parse_dictionary(p, kernel);
-    }
-    ir_expect(p, "{");
-    parse_ops(p, kernel->blocks[0]);
 }
