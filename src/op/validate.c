@@ -148,6 +148,11 @@ static bool same_rows(const qm_operand *a, const qm_operand *b) {
     return a->shape[1] == b->shape[1] && a->shape[2] == b->shape[2] && a->shape[3] == b->shape[3];
 }
 
+/* Otherwise a few bytes could stand for billions of positions, and keep a worker for minutes. */
+static bool positions_are_apart(const qm_operand *cache) {
+    return cache->shape[1] <= 1 || cache->stride[1] >= qm_operand_row_bytes(cache);
+}
+
 /* What the letters of a signature cannot say. */
 static qm_status check_rules(const qm_op_desc *op) {
     const qm_operand *in = op->in;
@@ -167,6 +172,7 @@ static qm_status check_rules(const qm_op_desc *op) {
                        "more frequencies than pairs in a row");
     case QM_OP_ATTENTION:
         QM_TRY(require(in[0].shape[0] <= QM_MAX_HEAD_SIZE, "the head size must be at most 512"));
+        QM_TRY(require(positions_are_apart(&in[1]), "the positions of keys overlap each other"));
         return require(divides(in[1].shape[2], in[0].shape[1]),
                        "the query heads must be a multiple of the key heads");
     case QM_OP_ADD:

@@ -5,8 +5,9 @@
 #include "base/platform.h"
 #include "team/team.h"
 
-/* Enough claims to even out slow workers, and few enough that each is a long run of memory. */
-enum { CLAIMS_PER_WORKER = 16 };
+/* Enough claims to even out slow workers, and few enough that each is a long run of memory.
+ * Only between claims does a worker notice a failure or a cancellation, and show progress. */
+enum { CLAIMS_PER_WORKER = 16, LONGEST_CLAIM = 4096 };
 
 /* A usual last level of cache. */
 enum { CACHED_BYTES = 32 << 20 };
@@ -146,7 +147,8 @@ qm_status qm_grid_run(qm_worker *worker, qm_task_fn kernel, const qm_grid *grid,
         run_instances(&k, kernel, 0, count);
         return QM_OK;
     }
-    const uint32_t claim = (uint32_t)qm_max(1, count / worker->count / CLAIMS_PER_WORKER);
+    const uint32_t claim =
+        (uint32_t)qm_clamp(count / worker->count / CLAIMS_PER_WORKER, 1, LONGEST_CLAIM);
     for (uint32_t first = 0; (first = qm_worker_count_up(worker, 0, claim)) < count;) {
         if (!should_go_on(worker->team)) {
             return qm_worker_barrier(worker); /* which fails, and says why */

@@ -21,6 +21,7 @@ typedef struct qm_dsp {
     qm_dsp_table table;
     qm_dsp_control *control; /* NULL until the DSP has started */
     uint32_t control_handle;
+    qm_thread *heart;
 
     qm_region buffers[QM_DSP_BUFFERS];
     qm_task_fn modules[QM_DSP_MODULES];

@@ -10,8 +10,8 @@
 bool qm_port_receive(qm_dsp_request *request, int *memory);
 void qm_port_send(const qm_dsp_reply *reply);
 
-/* Sleeps. If the host has gone, it ends the DSP instead of returning. */
-void qm_port_rest(uint32_t milliseconds);
+/* Sleeps. If the host has gone, it returns false, or ends the DSP in the midst of its work. */
+bool qm_port_rest(uint32_t milliseconds);
 
 /* The host's memory. Each returns NULL on failure. */
 uint8_t *qm_port_map(int memory, size_t bytes);
@@ -21,6 +21,7 @@ void qm_port_unmap(uint8_t *address, size_t bytes);
 void *qm_port_allocate(size_t bytes);
 void qm_port_free(void *memory, size_t bytes);
 uint8_t *qm_port_acquire_vtcm(size_t bytes);
+void qm_port_release_vtcm(void);
 
 /* Before the DSP reads what the host may have written, and after it has written for the host. */
 void qm_port_invalidate(const void *memory, size_t bytes);
@@ -35,7 +36,8 @@ uint64_t qm_port_packets(void);
 /* Fills in the counters of DMA, VTCM and the caches. */
 void qm_port_count(uint64_t counters[QM_DSP_COUNTERS]);
 
-/* The port calls this on a thread with a stack of 256 KiB. It returns once the host has gone. */
+/* The port calls this on a thread with a stack of 256 KiB. It returns once the host has gone, with
+ * all but the modules given back, and may then be called again. */
 void qm_dsp_serve(void);
 
 #endif

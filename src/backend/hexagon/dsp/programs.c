@@ -92,11 +92,18 @@ qm_status qm_dsp_define(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot 
     return QM_OK;
 }
 
+static bool uses_buffer(const qm_dsp_slot *slot, const qm_region *buffer) {
+    for (size_t i = 0; i < slot->region_count; i++) {
+        if (slot->sequence.regions[i].address == buffer->address) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void qm_dsp_forget_users(qm_dsp *dsp, const qm_region *buffer) {
     for (qm_dsp_slot *slot = dsp->slots; slot < dsp->slots + QM_DSP_PROGRAMS; slot++) {
-        for (size_t i = 0; slot->defined && i < slot->region_count; i++) {
-            slot->defined = slot->sequence.regions[i].address != buffer->address;
-        }
+        slot->defined = slot->defined && !uses_buffer(slot, buffer);
     }
 }
 
@@ -162,6 +169,9 @@ qm_status qm_dsp_run(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *sl
     if (request->timed) {
         qm_region parcel;
         QM_TRY(qm_dsp_find_buffer(dsp, request->buffer, timing_bytes, &parcel));
+        if (uses_buffer(slot, &parcel)) { /* they could change an index after it was checked */
+            return QM_FAIL(QM_ERR_ARGUMENT, "timings cannot go to a buffer that the program uses");
+        }
         r.sequence.timings = (qm_timing *)parcel.address;
     }
     const qm_dispatch dispatch = {

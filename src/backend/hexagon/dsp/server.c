@@ -51,8 +51,7 @@ static uint32_t progress_of(qm_dsp *dsp) {
 
 static void beat(void *argument) {
     qm_dsp *dsp = argument;
-    for (;;) {
-        qm_port_rest(HEARTBEAT_MILLISECONDS);
+    while (qm_port_rest(HEARTBEAT_MILLISECONDS)) {
         atomic_store(&dsp->control->heartbeat, progress_of(dsp));
     }
 }
@@ -74,11 +73,31 @@ static qm_status start(qm_dsp *dsp, uint32_t handle) {
         qm_hvx_add_functions(&dsp->table.matmuls[i]);
     }
     /* A waiting worker sleeps at once: spinning would take issue slots from the others. */
-    QM_TRY(qm_pool_start(&dsp->pool, limits->threads, vtcm, (qm_patience){0}));
+    const qm_status status = qm_pool_start(&dsp->pool, limits->threads, vtcm, (qm_patience){0});
+    if (status != QM_OK) {
+        qm_port_release_vtcm();
+        return status;
+    }
     dsp->control = control;
     dsp->control_handle = handle;
-    qm_thread *heart = NULL;
-    return qm_platform_spawn(beat, dsp, &heart);
+    return qm_platform_spawn(beat, dsp, &dsp->heart);
+}
+
+static void finish(qm_dsp *dsp) {
+    if (dsp->heart != NULL) {
+        qm_platform_join(dsp->heart);
+    }
+    if (dsp->control != NULL) {
+        qm_pool_stop(&dsp->pool);
+        qm_port_release_vtcm();
+    }
+    for (uint32_t handle = 0; handle < QM_DSP_BUFFERS; handle++) {
+        unmap(dsp, handle);
+    }
+    for (size_t i = 0; i < QM_DSP_PROGRAMS; i++) {
+        qm_port_free(dsp->slots[i].memory, dsp->slots[i].capacity);
+    }
+    __builtin_memset(dsp, 0, sizeof *dsp);
 }
 
 static qm_status load(qm_dsp *dsp, const qm_dsp_request *request, uint32_t *module) {
@@ -147,4 +166,5 @@ void qm_dsp_serve(void) {
         count(&dsp, packets, reply.counters);
         qm_port_send(&reply);
     }
+    finish(&dsp);
 }

@@ -61,6 +61,11 @@ uint8_t *qm_port_acquire_vtcm(size_t bytes) {
     return vtcm ? vtcm + qm_sim_buffer_at(bytes) : NULL;
 }
 
+void qm_port_release_vtcm(void) {
+    qm_port_free(vtcm, vtcm_bytes);
+    vtcm = NULL;
+}
+
 /* A page of VTCM is resident once it has been used. The host's pages are 4 KiB or larger. */
 static uint64_t touched_vtcm(void) {
     enum { HOST_PAGE = 4096, BATCH = 512 };

@@ -58,10 +58,11 @@ void qm_port_send(const qm_dsp_reply *reply) {
 }
 
 /* A poll for nothing still reports that the other end has closed. */
-void qm_port_rest(uint32_t milliseconds) {
+bool qm_port_rest(uint32_t milliseconds) {
     poll_request request = {.descriptor = QM_SIM_SOCKET};
     uint64_t timeout[2] = {milliseconds / 1000, milliseconds % 1000 * UINT64_C(1000000)};
     if (LINUX(LINUX_PPOLL64, (uintptr_t)&request, 1, (uintptr_t)timeout) > 0) {
         linux_exit(0);
     }
+    return true;
 }
