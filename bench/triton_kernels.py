@@ -20,12 +20,13 @@ import torch
 import torch.nn.functional as functional
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path[:0] = [str(ROOT / "examples"), str(ROOT / "integrations/python")]
+sys.path[:0] = [str(ROOT / folder) for folder in ("examples", "integrations/python", "tests")]
 if (ROOT / "build/libqmill.so").exists():
     os.environ.setdefault("QMILL_LIBRARY", str(ROOT / "build/libqmill.so"))
 
 import kernels  # noqa: E402
 import qmill.triton  # noqa: E402
+from support import layers  # noqa: E402
 
 ROUNDS = 7
 ROUND_SECONDS = 0.04
@@ -79,8 +80,7 @@ BY_PASS = {
     "rope": CASES["rope"],
     "matmul 512³": CASES["matmul"]._replace(shapes=[(512, 512)] * 2),
 }
-PASSES = ["simplify", "pointers", "fuse", "dot", "maths", "hoist", "tile", "thread", "vectorize"]
-PASSES += ["prefetch", "masks", "strides", "stream", "allocate"]
+PASSES = [name for name in layers.PASSES if name != "dma"]  # which a CPU does not have
 
 
 def median_seconds(calls: list[Callable[[], Any]], rounds: int) -> list[float]:

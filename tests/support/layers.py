@@ -7,6 +7,9 @@ import mmap
 import kernels
 import numpy as np
 
+from support.numpy_decoder import rms_norm, silu, softmax
+
+# Those that can be turned off.
 PASSES = ["simplify", "pointers", "fuse", "dot", "maths", "hoist", "tile", "thread", "vectorize"]
 PASSES += ["prefetch", "masks", "strides", "stream", "dma", "allocate"]
 
@@ -26,18 +29,9 @@ def normal(*shape, seed=0):
     return guarded(np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32))
 
 
-def softmax(x):
-    weights = np.exp(x - x.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
-
-
-def rms(x):
-    return np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5)
-
-
 def layer_norm(x, gain, bias):
     centred = x - x.mean(-1, keepdims=True)
-    return centred / rms(centred) * gain + bias
+    return rms_norm(centred, gain) + bias
 
 
 def rope(x, cos, sin):
@@ -59,10 +53,10 @@ REFERENCES = {
     "add": np.add,
     "sum_into": lambda x: x.sum(keepdims=True),
     "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2))),
-    "silu": lambda x: x / (1 + np.exp(-x)),
+    "silu": silu,
     "softmax": softmax,
     "online_softmax": softmax,
-    "rms_norm": lambda x, gain: x / rms(x) * gain,
+    "rms_norm": rms_norm,
     "layer_norm": layer_norm,
     "rope": rope,
     "matmul": np.matmul,
