@@ -14,3 +14,14 @@ foreach(source ${fuzz_sources})
     target_sources(${name} PRIVATE replay.c)
   endif()
 endforeach()
+
+# The DSP's own code, compiled for the host.
+set(dsp ${PROJECT_SOURCE_DIR}/src/backend/hexagon/dsp)
+target_sources(fuzz_dsp_queue PRIVATE ${dsp}/server.c ${dsp}/programs.c ${dsp}/sim/elf.c
+                                      dsp_kernels.c)
+
+if(QMILL_SANITIZE MATCHES "fuzzer")
+  target_sources(fuzz_ttir PRIVATE mutate_kernels.c)
+  target_sources(fuzz_dsp_queue PRIVATE mutate_kernels.c)
+  set_source_files_properties(mutate_kernels.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()

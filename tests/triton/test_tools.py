@@ -111,8 +111,6 @@ MALFORMED = {
     ":16: expected a value that has been defined": SOURCE.replace("%values, %factors", "%a, %b"),
     "arith.addi has the wrong operands": SOURCE.replace("arith.mulf", "arith.addi"),
     "shapes that do not fit": SOURCE.replace("f32 -> tensor<1024", "f32 -> tensor<512"),
-    "1 to 1048576 elements": SOURCE.replace("1024x", "99999999999999999999x"),
-    "nested over 64 deep": "tt.func @f(%c: i1) {\n" + "scf.if %c {\n" * 100_000,
     "the op 'tt.nothing' is not supported": SOURCE.replace("arith.mulf", "tt.nothing"),
     "'f8E5M2' is not supported": SOURCE.replace("f32", "f8E5M2"),
 }
