@@ -1,11 +1,10 @@
 """qmill quantize on Hugging Face folders: vocabularies, special tokens and chat templates."""
 
 import json
-import struct
 
 import pytest
 from gguf import TokenType
-from support.checkpoints import edit_json, pre_tokenizer, write_json
+from support.checkpoints import edit_json, pre_tokenizer, sentencepiece_model, write_json
 from support.models import MERGES, bpe_tokens, read_metadata
 
 END_OF_TEXT, IM_START, IM_END = range(len(bpe_tokens()), len(bpe_tokens()) + 3)
@@ -31,27 +30,6 @@ def imported(quantize, folder):
 def edit_model(folder, **changes):
     path = folder / "tokenizer.json"
     edit_json(path, model=json.loads(path.read_text(encoding="utf-8"))["model"] | changes)
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number // 128)
-
-
-def field(number, value):
-    """One field of a protocol buffer."""
-    if isinstance(value, bytes):
-        return varint(number * 8 + 2) + varint(len(value)) + value
-    if isinstance(value, float):
-        return varint(number * 8 + 5) + struct.pack("<f", value)
-    return varint(number * 8) + varint(value)
-
-
-def sentencepiece_model(algorithm=2):
-    pieces = [
-        field(1, field(1, text.encode()) + field(2, -float(i)) + field(3, kind))
-        for i, (text, kind) in enumerate(zip(PIECES, PIECE_KINDS, strict=True))
-    ]
-    return b"".join(pieces) + field(2, field(3, algorithm) + field(35, 1)) + field(3, field(4, 0))
 
 
 @pytest.mark.parametrize("name", ["gpt-2", "smollm", "llama-bpe", "qwen2"])
@@ -143,7 +121,7 @@ def test_sentencepiece_comes_from_tokenizer_json(imported, folder, normalizer, s
 
 def test_sentencepiece_comes_from_tokenizer_model(imported, folder):
     (folder / "tokenizer.json").unlink()
-    (folder / "tokenizer.model").write_bytes(sentencepiece_model())
+    (folder / "tokenizer.model").write_bytes(sentencepiece_model(PIECES, PIECE_KINDS))
     write_json(folder / "added_tokens.json", {"<|im_end|>": len(PIECES)})
     found = imported()
     assert found["tokens"][: len(PIECES) + 1] == [*PIECES, "<|im_end|>"]
@@ -155,7 +133,10 @@ def test_sentencepiece_comes_from_tokenizer_model(imported, folder):
 
 @pytest.mark.parametrize(
     ("contents", "words"),
-    [(sentencepiece_model(algorithm=1), "unigram"), (sentencepiece_model()[:500], "truncated")],
+    [
+        (sentencepiece_model(PIECES, PIECE_KINDS, algorithm=1), "unigram"),
+        (sentencepiece_model(PIECES, PIECE_KINDS)[:500], "truncated"),
+    ],
     ids=["unigram", "truncated"],
 )
 def test_an_unusable_tokenizer_model_is_refused(refusal, folder, contents, words):

@@ -140,6 +140,27 @@ def pre_tokenizer(name):
     return {"type": "Sequence", "pretokenizers": [first, last]}
 
 
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number // 128)
+
+
+def field(number, value):
+    """One field of a protocol buffer."""
+    if isinstance(value, bytes):
+        return varint(number * 8 + 2) + varint(len(value)) + value
+    if isinstance(value, float):
+        return varint(number * 8 + 5) + struct.pack("<f", value)
+    return varint(number * 8) + varint(value)
+
+
+def sentencepiece_model(texts, kinds, algorithm=2):
+    pieces = [
+        field(1, field(1, text.encode()) + field(2, -float(i)) + field(3, kind))
+        for i, (text, kind) in enumerate(zip(texts, kinds, strict=True))
+    ]
+    return b"".join(pieces) + field(2, field(3, algorithm) + field(35, 1)) + field(3, field(4, 0))
+
+
 def write_tokenizer(folder):
     words = bpe_tokens()
     added = [

@@ -45,6 +45,24 @@ def build(tensors=(), entries=(), version=3, alignment=32):
     return head + bytes(-len(head) % alignment) + data
 
 
+def unaligned_model(model):
+    """A Model of F32 tensors with general.alignment 1, whose data starts at an odd offset."""
+    entries = [u32_entry("general.alignment", 1)]
+    for key, value in ({"general.architecture": model.architecture} | model.metadata()).items():
+        if isinstance(value, str):
+            entries.append(entry(key, STRING, string(value)))
+        elif isinstance(value, float):
+            entries.append(entry(key, F32, struct.pack("<f", value)))
+        elif value is not None:
+            entries.append(u32_entry(key, value))
+    tensors = [
+        Tensor(name, 0, values.shape[::-1], values.tobytes())
+        for name, values in model.tensors().items()
+    ]
+    files = (build(tensors, [*entries, u32_entry(key, 0)], alignment=1) for key in ("x", "xx"))
+    return next(file for file in files if len(file) % 2 == 1)
+
+
 def write(folder, contents):
     path = folder / "file.gguf"
     path.write_bytes(contents)
