@@ -13,7 +13,6 @@ typedef struct qm_encoder {
     qm_effort effort;
     bool (*encode)(const struct qm_encoder *encoder, const float *values, size_t count,
                    uint8_t *row);
-    const qm_layout *layout; /* of a scaled format */
 } qm_encoder;
 
 /* encode_scaled.c: blocks of one group with a binary16 scale, or with an exponent; and blocks of

@@ -22,7 +22,7 @@ static range range_of(qm_field field) {
 
 /* Returns the greatest magnitude that the format is sure to reach. */
 static float prepare_search(const qm_encoder *encoder, qm_search *search) {
-    const qm_layout *layout = encoder->layout;
+    const qm_layout *layout = qm_layout_of(encoder->type);
     if (layout->codebook != NULL) {
         float levels[CODEBOOK_SIZE];
         for (size_t i = 0; i < CODEBOOK_SIZE; i++) {
@@ -65,7 +65,7 @@ static void write_scales(const qm_layout *layout, float scale, float offset, uin
 }
 
 bool qm_encode_single(const qm_encoder *encoder, const float *values, size_t count, uint8_t *row) {
-    const qm_layout *layout = encoder->layout;
+    const qm_layout *layout = qm_layout_of(encoder->type);
     qm_search search;
     const float reach = prepare_search(encoder, &search);
     for (size_t done = 0; done < count; done += QM_LANES * layout->size) {
@@ -99,7 +99,7 @@ static qm_int_lanes normalise(qm_groups *groups) {
 bool qm_encode_exponent(const qm_encoder *encoder, const float *values, size_t count,
                         uint8_t *row) {
     enum { MOST_EXPONENT = 252 }; /* beyond it, the largest level overflows */
-    const qm_layout *layout = encoder->layout;
+    const qm_layout *layout = qm_layout_of(encoder->type);
     const qm_lanes zero = {0};
     qm_search search;
     prepare_search(encoder, &search);
@@ -244,7 +244,7 @@ static bool encode_grouped_block(const qm_layout *layout, const qm_search *searc
 }
 
 bool qm_encode_grouped(const qm_encoder *encoder, const float *values, size_t count, uint8_t *row) {
-    const qm_layout *layout = encoder->layout;
+    const qm_layout *layout = qm_layout_of(encoder->type);
     qm_search search;
     const float reach = prepare_search(encoder, &search);
     for (size_t done = 0; done < count; done += layout->size, row += layout->bytes) {
