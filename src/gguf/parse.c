@@ -11,7 +11,7 @@
 enum { STRING_BYTES = 8, ENTRY_BYTES = STRING_BYTES + 5, TENSOR_BYTES = STRING_BYTES + 16 };
 
 typedef struct cursor {
-    const uint8_t *next;
+    const char *next;
     size_t left;
     size_t strings; /* string values so far */
 } cursor;
@@ -161,8 +161,9 @@ static qm_status read_tensor(cursor *in, qm_gguf_tensor *tensor, uint64_t *offse
  */
 static qm_status place_tensors(const qm_gguf_shard *shard, size_t header_bytes,
                                const uint64_t *offsets, qm_gguf_tensor *tensors) {
-    const size_t data_start = qm_min(qm_round_up(header_bytes, shard->alignment), shard->bytes);
-    const size_t data_bytes = shard->bytes - data_start;
+    const size_t data_start =
+        qm_min(qm_round_up(header_bytes, shard->alignment), shard->contents.length);
+    const size_t data_bytes = shard->contents.length - data_start;
     for (size_t i = 0; i < shard->tensor_count; i++) {
         const bool in_order = i == 0 ? offsets[i] == 0 : offsets[i] >= offsets[i - 1];
         if (!in_order || offsets[i] % shard->alignment != 0) {
@@ -174,7 +175,7 @@ static qm_status place_tensors(const qm_gguf_shard *shard, size_t header_bytes,
                            tensors[i].name);
         }
         const uint64_t end = i + 1 < shard->tensor_count ? offsets[i + 1] : data_bytes;
-        tensors[i].data = shard->mapping + data_start + offsets[i];
+        tensors[i].data = shard->contents.data + data_start + offsets[i];
         tensors[i].bytes = (size_t)(end - offsets[i]);
     }
     return QM_OK;
@@ -193,11 +194,25 @@ static qm_status read_tensors(cursor *in, qm_gguf *file, const qm_gguf_shard *sh
         status = read_tensor(in, &tensors[file->tensor_count++], &offsets[i]);
     }
     if (status == QM_OK) {
-        status =
-            place_tensors(shard, shard->bytes - in->left, offsets, tensors + shard->first_tensor);
+        status = place_tensors(shard, shard->contents.length - in->left, offsets,
+                               tensors + shard->first_tensor);
     }
     free(offsets);
     return status;
+}
+
+/* A file that ends within the magic passes, and is then found to be truncated. */
+static qm_status check_magic(qm_string contents) {
+    if (memcmp(contents.data, QM_GGUF_MAGIC, qm_min(contents.length, strlen(QM_GGUF_MAGIC))) == 0) {
+        return QM_OK;
+    }
+    /* A 64-bit length, then JSON. */
+    if (contents.length > 8 && memcmp(contents.data + 4, "\0\0\0\0{", 5) == 0) {
+        return QM_FAIL(
+            QM_ERR_DATA,
+            "this is a safetensors file, not a GGUF; convert its folder with 'qmill quantize'");
+    }
+    return QM_FAIL(QM_ERR_DATA, "this is not a GGUF file");
 }
 
 static qm_status check_version(uint32_t version) {
@@ -217,10 +232,11 @@ static qm_status check_version(uint32_t version) {
 
 /* header = magic, u32 version, u64 tensor count, u64 entry count, entry..., tensor... */
 qm_status qm_gguf_parse(qm_gguf *file, qm_gguf_shard *shard, qm_gguf_metadata *metadata) {
-    cursor in = {.next = shard->mapping, .left = shard->bytes};
+    cursor in = {.next = shard->contents.data, .left = shard->contents.length};
     const void *magic = NULL;
     uint64_t tensor_count = 0;
     uint64_t entry_count = 0;
+    QM_TRY(check_magic(shard->contents));
     QM_TRY(take(&in, strlen(QM_GGUF_MAGIC), 1, &magic));
     QM_TRY(read_number(&in, &shard->version, sizeof shard->version));
     QM_TRY(check_version(shard->version));

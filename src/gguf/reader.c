@@ -2,11 +2,11 @@
 #include "gguf/reader.h"
 
 #include "base/common.h"
+#include "base/mapped_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 /* What a shard says of its place in a set. */
 typedef struct split {
@@ -64,7 +64,7 @@ static qm_status add_shard(qm_gguf *file, const char *path, qm_gguf_metadata *me
     if (shard->path == NULL) {
         return qm_out_of_memory();
     }
-    QM_TRY(qm_gguf_map(shard));
+    QM_TRY(qm_map_file(path, &shard->contents));
     QM_TRY(qm_gguf_parse(file, shard, metadata));
     return read_split(metadata, place);
 }
@@ -154,9 +154,7 @@ void qm_gguf_close(qm_gguf *file) {
         free((void *)file->tensors[i].name);
     }
     for (size_t i = 0; i < file->shard_count; i++) {
-        if (file->shards[i].mapping != NULL) {
-            munmap((void *)file->shards[i].mapping, file->shards[i].bytes);
-        }
+        qm_unmap_file(file->shards[i].contents);
         free(file->shards[i].path);
     }
     qm_name_index_free(&file->tensor_index);

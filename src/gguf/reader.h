@@ -14,8 +14,7 @@ typedef struct qm_gguf_metadata {
 
 typedef struct qm_gguf_shard {
     char *path;
-    const uint8_t *mapping;
-    size_t bytes;
+    qm_string contents;
     uint32_t version;
     size_t alignment;
     size_t first_tensor;
@@ -30,9 +29,6 @@ struct qm_gguf {
     size_t tensor_count;
     qm_name_index tensor_index;
 };
-
-/* Maps shard->path and checks the magic. If it is some other kind of file, says which. */
-qm_status qm_gguf_map(qm_gguf_shard *shard);
 
 /* Reads a mapped shard's header, and appends its tensors to the file's. Each tensor has the type id
  * that is stored, and as its bytes the distance to the next tensor or to the end of the shard. */

@@ -31,57 +31,13 @@ static bool starts_with(qm_string text, const char *start) {
     return text.length >= strlen(start) && strncasecmp(text.data, start, strlen(start)) == 0;
 }
 
-static qm_status refuse_impostor(qm_string contents, const char *path) {
-    if (starts_with(contents, "version https://git-lfs")) {
-        return QM_FAIL(QM_ERR_DATA, "'%s' is a Git LFS pointer: run 'git lfs pull' to get the file",
-                       path);
-    }
-    if (starts_with(contents, "<!doctype") || starts_with(contents, "<html")) {
-        return QM_FAIL(QM_ERR_DATA, "'%s' is an HTML page: download the file again", path);
-    }
-    return QM_OK;
-}
-
-static qm_status map_descriptor(int descriptor, const char *path, qm_string *contents) {
-    struct stat info;
-    if (fstat(descriptor, &info) != 0 || !S_ISREG(info.st_mode)) {
-        return QM_FAIL(QM_ERR_IO, "'%s' is not a regular file", path);
-    }
-    if (info.st_size == 0) {
-        return QM_FAIL(QM_ERR_DATA, "'%s' is empty: download the file again", path);
-    }
-    const char *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED) {
-        return QM_FAIL(QM_ERR_IO, "cannot map '%s': %s", path, strerror(errno));
-    }
-    const qm_string mapped = {data, (size_t)info.st_size};
-    const qm_status status = refuse_impostor(mapped, path);
-    if (status == QM_OK) {
-        *contents = mapped;
-    } else {
-        qm_file_unmap(mapped);
-    }
-    return status;
-}
-
 qm_status qm_file_map(const char *folder, const char *name, qm_string *contents) {
     char path[PATH_MAX];
     if (!join(path, folder, name)) {
         return QM_FAIL(QM_ERR_IO, "the path of '%s' is too long", name);
     }
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO would block */
-    if (descriptor < 0) {
-        return QM_FAIL(QM_ERR_IO, "cannot open '%s': %s", path, strerror(errno));
-    }
-    const qm_status status = map_descriptor(descriptor, path, contents);
-    close(descriptor);
-    return status;
-}
-
-void qm_file_unmap(qm_string contents) {
-    if (contents.data != NULL) {
-        munmap((void *)contents.data, contents.length);
-    }
+    const qm_status status = qm_map_file(path, contents);
+    return status == QM_OK ? QM_OK : QM_FAIL(status, "%s: %s", path, qm_last_error());
 }
 
 qm_string qm_without_bom(qm_string text) {
@@ -139,7 +95,7 @@ qm_status qm_json_load(const char *folder, const char *name, qm_presence presenc
     qm_string text = {0};
     QM_TRY(qm_file_map(folder, name, &text));
     const qm_status status = qm_json_parse(text, name, object);
-    qm_file_unmap(text);
+    qm_unmap_file(text);
     return status;
 }
 

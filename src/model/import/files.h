@@ -2,6 +2,7 @@
 #ifndef QM_MODEL_IMPORT_FILES_H
 #define QM_MODEL_IMPORT_FILES_H
 
+#include "base/mapped_file.h"
 #include "model/metadata.h"
 
 #include <jansson.h>
@@ -12,9 +13,8 @@
 
 bool qm_file_exists(const char *folder, const char *name);
 
-/* Maps a whole file. Refuses an empty one, a Git LFS pointer and a web page, each by name. */
+/* qm_map_file(), with the path in its messages. */
 qm_status qm_file_map(const char *folder, const char *name, qm_string *contents);
-void qm_file_unmap(qm_string contents);
 
 qm_string qm_without_bom(qm_string text);
 

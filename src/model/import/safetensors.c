@@ -182,7 +182,7 @@ qm_status qm_checkpoint_open(qm_checkpoint *checkpoint, const char *folder) {
 void qm_checkpoint_close(qm_checkpoint *checkpoint) {
     for (size_t i = 0; i < checkpoint->shard_count; i++) {
         json_decref(checkpoint->shards[i].header);
-        qm_file_unmap(checkpoint->shards[i].contents);
+        qm_unmap_file(checkpoint->shards[i].contents);
     }
     free(checkpoint->shards);
     free(checkpoint->tensors);

@@ -37,7 +37,7 @@ static qm_status read_vocabulary(importer *im) {
         qm_string contents = {0};
         QM_TRY(qm_file_map(im->folder, SENTENCEPIECE_FILE, &contents));
         const qm_status status = qm_sentencepiece_read(contents, &im->list);
-        qm_file_unmap(contents);
+        qm_unmap_file(contents);
         const json_t *prefix = json_object_get(im->files[SETTINGS], "add_prefix_space");
         if (json_is_boolean(prefix)) {
             im->list.space_prefix = json_is_true(prefix);
@@ -195,7 +195,7 @@ static qm_status write_template_file(const char *folder, qm_entries *entries) {
     }
     const qm_status status = plain ? entries->status : qm_out_of_memory();
     free(plain);
-    qm_file_unmap(contents);
+    qm_unmap_file(contents);
     return status;
 }
 
