@@ -21,7 +21,8 @@ struct qm_output_file {
 
 static qm_status fail(qm_output_file *file, int error) {
     file->error = error != 0 ? error : EIO;
-    return QM_FAIL(QM_ERR_IO, "cannot write %s: %s", file->path, strerror(file->error));
+    const qm_status status = file->error == ENOMEM ? QM_ERR_MEMORY : QM_ERR_IO;
+    return QM_FAIL(status, "cannot write %s: %s", file->path, strerror(file->error));
 }
 
 /* Such a path may lead to a regular file, but the process that opened it expects the bytes there.

@@ -4,12 +4,16 @@
 
 #include <stdint.h>
 
+/* Makes every bit depend on every other, so it also serves as a hash. */
+static inline uint64_t qm_random_mix(uint64_t value) {
+    value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9U;
+    value = (value ^ (value >> 27)) * 0x94D049BB133111EBU;
+    return value ^ (value >> 31);
+}
+
 static inline uint64_t qm_random_next(uint64_t *state) {
     *state += 0x9E3779B97F4A7C15U;
-    uint64_t mixed = *state;
-    mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9U;
-    mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EBU;
-    return mixed ^ (mixed >> 31);
+    return qm_random_mix(*state);
 }
 
 /* Uniform in [0, 1). */

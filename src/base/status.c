@@ -1,5 +1,6 @@
 /* Freestanding, given a vsnprintf(). */
 #include "base/common.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 
@@ -19,6 +20,6 @@ qm_status qm_fail(qm_status status, const char *format, ...) {
     va_start(arguments, format);
     __builtin_vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    __builtin_memcpy(last_error, text, sizeof text);
+    qm_escape(text, last_error, sizeof last_error); /* it may quote a file */
     return status;
 }

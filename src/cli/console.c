@@ -1,6 +1,6 @@
 #include "cli/console.h"
 
-#include "base/utf8.h"
+#include "base/text.h"
 #include "cli/args.h"
 
 #include <signal.h>
@@ -17,7 +17,7 @@ void cli_print_escaped(FILE *stream, const char *text, size_t length) {
     for (size_t at = 0; at < length;) {
         uint32_t code = 0;
         const size_t bytes = qm_utf8_decode(text + at, length - at, &code);
-        if (bytes > 0 && code >= 0x20 && (code < 0x7F || code >= 0xA0)) {
+        if (bytes > 0 && !qm_is_control(code)) {
             fwrite(text + at, 1, bytes, stream);
             at += bytes;
         } else if (text[at] == '\n') {

@@ -1,6 +1,6 @@
 #include "cli/json.h"
 
-#include "base/utf8.h"
+#include "base/text.h"
 
 #include <assert.h>
 #include <float.h>
@@ -19,8 +19,8 @@ static void print_string(const char *text, size_t length) {
             printf("\\%c", (char)code);
         } else if (code == '\n') {
             fputs("\\n", stdout);
-        } else if (bytes == 0 || code < 0x20 || (code >= 0x7F && code < 0xA0)) {
-            printf("\\u%04" PRIx32, code); /* JSON allows the last kind, but terminals obey them */
+        } else if (bytes == 0 || qm_is_control(code)) {
+            printf("\\u%04" PRIx32, code); /* JSON allows C1, but terminals obey it */
         } else {
             fwrite(text + at, 1, bytes, stdout);
         }

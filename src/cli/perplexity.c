@@ -183,8 +183,7 @@ static qm_status open_base(job *j) {
 }
 
 static qm_status measure(job *j) {
-    QM_TRY(cli_read_text(j->text_path, &j->text, &j->text_length));
-    j->text_length = cli_without_last_newline(j->text, j->text_length);
+    QM_TRY(cli_read_prose(j->text_path, &j->text, &j->text_length));
     QM_TRY(cli_compute_load(&j->compute, j->model_path));
     j->vocab_size = qm_model_get_info(j->compute.model)->vocab_size;
     QM_TRY(open_subject(j, j->compute.file, j->compute.model, &j->tested));

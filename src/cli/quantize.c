@@ -94,6 +94,9 @@ static void catch_signals(void) {
     struct sigaction as_for_interrupt;
     sigaction(SIGINT, NULL, &as_for_interrupt);
     sigaction(SIGTERM, &as_for_interrupt, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) { /* under nohup, the work is to go on */
+        sigaction(SIGHUP, &as_for_interrupt, NULL);
+    }
     signal(SIGPIPE, SIG_IGN);
 }
 

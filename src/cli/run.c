@@ -3,6 +3,7 @@
 #include "cli/console.h"
 #include "cli/generator.h"
 #include "cli/text_input.h"
+#include "model/limits.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -11,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { DEFAULT_CONTEXT = 4096, MAX_CONTEXT = 1 << 24, EXIT_INTERRUPTED = 128 + SIGINT };
+enum { DEFAULT_CONTEXT = 4096, EXIT_INTERRUPTED = 128 + SIGINT };
 
 typedef struct settings {
     const char *model_path;
@@ -195,8 +196,7 @@ static qm_status answer(session *s, const char *text, size_t length) {
 static qm_status answer_file(session *s, const char *path) {
     char *text = NULL;
     size_t length = 0;
-    qm_status status = cli_read_text(path, &text, &length);
-    length = cli_without_last_newline(text, length);
+    qm_status status = cli_read_prose(path, &text, &length);
     if (status == QM_OK && length == 0) {
         status = QM_FAIL(QM_ERR_ARGUMENT, "the prompt is empty; give one with -p, -f or a pipe");
     }
@@ -222,8 +222,9 @@ static qm_status converse(session *s) {
             fputs(got < 0 ? "\n" : "", stderr);
             break;
         }
-        const size_t length = cli_without_last_newline(line, (size_t)got);
-        if (strcmp(line, "/clear\n") == 0) {
+        const bool clears = strcmp(line, "/clear\n") == 0;
+        const size_t length = cli_tidy_prose(line, (size_t)got);
+        if (clears) {
             forget_all_but(s, 0);
         } else if (length > 0) {
             status = answer(s, line, length);
@@ -285,7 +286,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"-n, --predict, --n-predict", "N", "the most tokens in a reply (default -1: no limit)",
          .integer = &given->max_tokens, .least = -1, .most = INT32_MAX},
         {"-c, --ctx-size", "N", "tokens of context (default 4096; 0: as the model was trained)",
-         .integer = &given->context, .most = MAX_CONTEXT},
+         .integer = &given->context, .most = QM_MAX_CONTEXT},
         {"--raw", NULL, "continue the text as it is, with no chat format", .flag = &given->raw},
         {"--chat-template", "NAME", "chatml, llama3, llama2, mistral... (default: the model's)",
          .text = &given->format, .choices = formats},

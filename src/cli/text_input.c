@@ -1,6 +1,7 @@
 #include "cli/text_input.h"
 
 #include "base/common.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -37,9 +38,14 @@ qm_status cli_read_text(const char *path, char **text, size_t *length) {
     return status;
 }
 
-size_t cli_without_last_newline(const char *text, size_t length) {
-    if (length == 0 || text[length - 1] != '\n') {
-        return length;
-    }
-    return length > 1 && text[length - 2] == '\r' ? length - 2 : length - 1;
+qm_status cli_read_prose(const char *path, char **text, size_t *length) {
+    QM_TRY(cli_read_text(path, text, length));
+    QM_TRY(qm_refuse_utf16(*text, *length, strcmp(path, "-") == 0 ? "standard input" : path));
+    *length = cli_tidy_prose(*text, *length);
+    return QM_OK;
+}
+
+size_t cli_tidy_prose(char *text, size_t length) {
+    length = qm_plain_text(text, length, text);
+    return length > 0 && text[length - 1] == '\n' ? length - 1 : length;
 }

@@ -8,7 +8,11 @@
  * failure. */
 qm_status cli_read_text(const char *path, char **text, size_t *length);
 
-/* The length of text without its last line break, which llama.cpp also drops from a file. */
-size_t cli_without_last_newline(const char *text, size_t length);
+/* The same for a prompt or a corpus: refuses UTF-16, and applies cli_tidy_prose(). */
+qm_status cli_read_prose(const char *path, char **text, size_t *length);
+
+/* Drops a byte-order mark, the CR of each CRLF, and the last line break, which llama.cpp also drops
+ * from a file. Returns the new length. */
+size_t cli_tidy_prose(char *text, size_t length);
 
 #endif

@@ -39,7 +39,8 @@ static qm_status gather_messages(job *j) {
     }
     if (j->text_path != NULL) {
         size_t length = 0;
-        QM_TRY(cli_read_text(j->text_path, &j->file_text, &length));
+        QM_TRY(j->as_chat ? cli_read_prose(j->text_path, &j->file_text, &length)
+                          : cli_read_text(j->text_path, &j->file_text, &length));
         j->messages[j->message_count++] = (qm_message){QM_ROLE_USER, {j->file_text, length}};
     }
     return QM_OK;
@@ -73,7 +74,7 @@ static int tokenize(const cli_command *command, int argc, char **argv) {
     const cli_option options[] = {
         {"-m, --model", "FILE", "a GGUF file; it needs no tensors", .required = true,
          .text = &j.model_path},
-        {"-f, --file", "FILE", "the text, byte for byte; - is standard input",
+        {"-f, --file", "FILE", "the text, byte for byte unless --chat; - is standard input",
          .text = &j.text_path},
         {"-p, --prompt", "TEXT", "the text itself, instead of a file", .list = &j.prompts},
         {"--add-special", NULL, "add BOS and EOS where the model asks for them",

@@ -21,6 +21,7 @@ enum {
     QM_GGUF_MAX_TENSORS = 131072,  /* over all shards */
     QM_GGUF_MAX_NAME_BYTES = 255,
     QM_GGUF_MAX_SHARDS = 9999,
+    QM_GGUF_MAX_HEADER_BYTES = 80 << 20, /* over all shards, with the memory that indexes them */
 };
 
 /* Added to a type id that stands for something else in this file than in the format table. */

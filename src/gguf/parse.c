@@ -10,10 +10,14 @@
 /* The least that each can take in a file. */
 enum { STRING_BYTES = 8, ENTRY_BYTES = STRING_BYTES + 5, TENSOR_BYTES = STRING_BYTES + 16 };
 
+/* About what an entry or a tensor takes in memory beside its name: its struct, and its index. */
+enum { NAME_OVERHEAD = 128 };
+
 typedef struct cursor {
     const char *next;
     size_t left;
-    size_t strings; /* string values so far */
+    size_t strings;       /* string values so far */
+    size_t *header_bytes; /* the file's */
 } cursor;
 
 static qm_status expect(const cursor *in, uint64_t count, size_t item_bytes) {
@@ -23,8 +27,19 @@ static qm_status expect(const cursor *in, uint64_t count, size_t item_bytes) {
     return QM_OK;
 }
 
+/* Counts bytes that will be resident: of the mapping, or allocated. */
+static qm_status spend(const cursor *in, uint64_t bytes) {
+    if (bytes > QM_GGUF_MAX_HEADER_BYTES - *in->header_bytes) {
+        return QM_FAIL(QM_ERR_DATA, "the header is too large: the limit is %d MiB of memory",
+                       QM_GGUF_MAX_HEADER_BYTES >> 20);
+    }
+    *in->header_bytes += (size_t)bytes;
+    return QM_OK;
+}
+
 static qm_status take(cursor *in, uint64_t count, size_t item_bytes, const void **items) {
     QM_TRY(expect(in, count, item_bytes));
+    QM_TRY(spend(in, count * item_bytes));
     *items = in->next;
     in->next += count * item_bytes;
     in->left -= (size_t)count * item_bytes;
@@ -68,6 +83,7 @@ static qm_status read_name(cursor *in, const char *noun, size_t limit, const cha
     if (memchr(string.data, '\0', string.length) != NULL) {
         return QM_FAIL(QM_ERR_DATA, "a %s holds a zero byte", noun);
     }
+    QM_TRY(spend(in, string.length + NAME_OVERHEAD));
     *name = strndup(string.data, string.length);
     return *name != NULL ? QM_OK : qm_out_of_memory();
 }
@@ -75,6 +91,7 @@ static qm_status read_name(cursor *in, const char *noun, size_t limit, const cha
 static qm_status read_strings(cursor *in, uint64_t count, qm_gguf_entry *entry) {
     QM_TRY(check_limit(count, in->strings, QM_GGUF_MAX_STRINGS, "strings"));
     QM_TRY(expect(in, count, STRING_BYTES));
+    QM_TRY(spend(in, count * sizeof(qm_string)));
     in->strings += (size_t)count;
     qm_string *strings = calloc(qm_max((size_t)count, 1), sizeof *strings);
     if (strings == NULL) {
@@ -232,7 +249,9 @@ static qm_status check_version(uint32_t version) {
 
 /* header = magic, u32 version, u64 tensor count, u64 entry count, entry..., tensor... */
 qm_status qm_gguf_parse(qm_gguf *file, qm_gguf_shard *shard, qm_gguf_metadata *metadata) {
-    cursor in = {.next = shard->contents.data, .left = shard->contents.length};
+    cursor in = {.next = shard->contents.data,
+                 .left = shard->contents.length,
+                 .header_bytes = &file->header_bytes};
     const void *magic = NULL;
     uint64_t tensor_count = 0;
     uint64_t entry_count = 0;

@@ -28,6 +28,7 @@ struct qm_gguf {
     qm_gguf_tensor *tensors;   /* owns the names */
     size_t tensor_count;
     qm_name_index tensor_index;
+    size_t header_bytes; /* so far, as QM_GGUF_MAX_HEADER_BYTES counts them */
 };
 
 /* Reads a mapped shard's header, and appends its tensors to the file's. Each tensor has the type id

@@ -22,7 +22,8 @@ struct qm_gguf_writer {
     size_t alignment;
     stored_entry *entries;
     size_t entry_count;
-    qm_gguf_tensor *tensors; /* owns the names */
+    uint16_t by_key[QM_GGUF_MAX_ENTRIES]; /* the entries' indices, in the order of their keys */
+    qm_gguf_tensor *tensors;              /* owns the names */
     size_t tensor_count;
     bool header_written;
     size_t current; /* the tensor that is being written */
@@ -107,11 +108,26 @@ static void encode_entry(const qm_gguf_entry *entry, stored_entry *stored) {
     }
 }
 
-static qm_status store_entry(qm_gguf_writer *writer, const qm_gguf_entry *entry) {
-    size_t slot = 0;
-    while (slot < writer->entry_count && strcmp(writer->entries[slot].key, entry->key) != 0) {
-        slot++;
+/* The first place in `by_key` whose key is not before this one. */
+static size_t find_place(const qm_gguf_writer *writer, const char *key) {
+    size_t first = 0;
+    for (size_t end = writer->entry_count; first < end;) {
+        const size_t middle = first + (end - first) / 2;
+        if (strcmp(writer->entries[writer->by_key[middle]].key, key) < 0) {
+            first = middle + 1;
+        } else {
+            end = middle;
+        }
     }
+    return first;
+}
+
+static qm_status store_entry(qm_gguf_writer *writer, const qm_gguf_entry *entry) {
+    const size_t place = find_place(writer, entry->key);
+    const size_t later = writer->entry_count - place;
+    uint16_t *sorted = &writer->by_key[place];
+    const bool replaces = later > 0 && strcmp(writer->entries[*sorted].key, entry->key) == 0;
+    const size_t slot = replaces ? *sorted : writer->entry_count;
     if (slot == QM_GGUF_MAX_ENTRIES) {
         return QM_FAIL(QM_ERR_LIMIT, "a file holds at most %d entries", QM_GGUF_MAX_ENTRIES);
     }
@@ -130,10 +146,12 @@ static qm_status store_entry(qm_gguf_writer *writer, const qm_gguf_entry *entry)
         return qm_out_of_memory();
     }
     encode_entry(entry, &stored);
-    if (slot < writer->entry_count) {
+    if (replaces) {
         free(entries[slot].key);
         free(entries[slot].encoding);
     } else {
+        memmove(sorted + 1, sorted, later * sizeof *sorted);
+        *sorted = (uint16_t)slot;
         writer->entry_count++;
     }
     entries[slot] = stored;

@@ -98,10 +98,13 @@ def test_a_cache_of_links_to_files_saved_on_windows_works(quantize, folder, tmp_
     wanted = read_metadata(quantize(folder))
     snapshot = tmp_path / "mes modèles/models--owner--model/snapshots/0123abcd"
     snapshot.mkdir(parents=True)
-    for file in folder.iterdir():
+    (snapshot / "../../blobs").mkdir()
+    for number, file in enumerate(folder.iterdir()):
+        contents = file.read_bytes()
         if file.suffix == ".json":
-            file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
-        (snapshot / file.name).symlink_to(file)
+            contents = b"\xef\xbb\xbf" + contents.replace(b"\n", b"\r\n")
+        (snapshot / f"../../blobs/{number}").write_bytes(contents)
+        (snapshot / file.name).symlink_to(f"../../blobs/{number}")
     assert read_metadata(quantize(snapshot)) == wanted
 
 
@@ -168,12 +171,12 @@ def test_integer_weights_are_refused(refusal, folder):
     assert "'I32'" in refusal(folder)
 
 
-@pytest.mark.parametrize("absolute", [False, True])
-def test_an_index_cannot_name_a_file_outside_its_folder(refusal, tmp_path, absolute):
+@pytest.mark.parametrize("name", ["../{0.name}", "{0}", "sub/../../{0.name}", "..", ""])
+def test_an_index_cannot_name_a_file_outside_its_folder(refusal, tmp_path, name):
     folder = write_folder(tmp_path / "model", LLAMA, shards=2)
     moved = (folder / SECOND_SHARD).rename(tmp_path / SECOND_SHARD)
     index = folder / "model.safetensors.index.json"
-    name = str(moved) if absolute else f"../{SECOND_SHARD}"
+    name = name.format(moved)
     index.write_text(index.read_text().replace(json.dumps(SECOND_SHARD), json.dumps(name)))
     assert "outside its folder" in refusal(folder)
 

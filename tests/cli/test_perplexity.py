@@ -8,7 +8,7 @@ from support.models import Model
 from support.text import tokenize, varied_text
 
 MODEL = Model(tokenizer="bpe", context=1024)
-TEXT = varied_text(1, 400) + "."
+TEXT = varied_text(1, 400).replace("\r\n", "\n") + "."
 BOS = MODEL.metadata()["tokenizer.ggml.bos_token_id"]
 
 

@@ -143,14 +143,19 @@ def test_a_full_disk_leaves_nothing(refusal, source):
     assert "out.gguf" in refusal(source, preexec_fn=limit_file_size)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_the_earlier_output_as_it_was(qmill, tmp_path, stop):
     # The report overfills its pipe, so qmill cannot finish before the signal comes.
     source = Model(layers=250, width=32, ffn_width=32).write(tmp_path / "in.gguf")
     output = tmp_path / "out.gguf"
     output.write_text("earlier")
     command = [qmill.path, "quantize", source, output, "q8_0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # the tests may run under nohup
+    ) as process:
         process.stdout.readline()
         process.send_signal(stop)
         _, message = process.communicate(timeout=60)

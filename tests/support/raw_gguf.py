@@ -5,6 +5,7 @@ import struct
 from dataclasses import dataclass
 
 U32, F32, STRING, ARRAY = 4, 6, 8, 9
+INTEGERS = {"B": 0, "b": 1, "H": 2, "h": 3, "I": 4, "i": 5, "Q": 10, "q": 11}
 
 
 def string(text):
@@ -45,20 +46,23 @@ def build(tensors=(), entries=(), version=3, alignment=32):
     return head + bytes(-len(head) % alignment) + data
 
 
-def unaligned_model(model):
-    """A Model of F32 tensors with general.alignment 1, whose data starts at an odd offset."""
-    entries = [u32_entry("general.alignment", 1)]
+def raw_model(model, integer="I", odd=False):
+    """A Model of F32 tensors, with integers of this `struct` type, and perhaps at odd offsets."""
+    entries = []
     for key, value in ({"general.architecture": model.architecture} | model.metadata()).items():
         if isinstance(value, str):
             entries.append(entry(key, STRING, string(value)))
         elif isinstance(value, float):
             entries.append(entry(key, F32, struct.pack("<f", value)))
         elif value is not None:
-            entries.append(u32_entry(key, value))
+            entries.append(entry(key, INTEGERS[integer], struct.pack(f"<{integer}", value)))
     tensors = [
         Tensor(name, 0, values.shape[::-1], values.tobytes())
         for name, values in model.tensors().items()
     ]
+    if not odd:
+        return build(tensors, entries)
+    entries.append(u32_entry("general.alignment", 1))
     files = (build(tensors, [*entries, u32_entry(key, 0)], alignment=1) for key in ("x", "xx"))
     return next(file for file in files if len(file) % 2 == 1)
 

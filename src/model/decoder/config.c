@@ -1,12 +1,11 @@
 #include "model/decoder/config.h"
 
 #include "base/common.h"
+#include "model/limits.h"
 #include "model/metadata.h"
 
 #include <math.h>
 #include <stdio.h>
-
-enum { MOST_LAYERS = 4096, MOST_EXPERTS = 1 << 16, MOST_WIDTH = 1 << 20 };
 
 static const qm_architecture architectures[] = {
     {"llama", QM_ROPE_ADJACENT, .may_have_experts = true},
@@ -96,7 +95,7 @@ static qm_status refuse_unimplemented(reader *r) {
 }
 
 static qm_status read_attention(reader *r, qm_config *c) {
-    QM_TRY(read_count(r, "attention.head_count", 1, MOST_WIDTH / QM_MAX_HEAD_SIZE, &c->heads));
+    QM_TRY(read_count(r, "attention.head_count", 1, QM_MAX_WIDTH / QM_MAX_HEAD_SIZE, &c->heads));
     c->kv_heads = c->heads;
     QM_TRY(read_count(r, "attention.head_count_kv", 1, c->heads, &c->kv_heads));
     if (c->heads % c->kv_heads != 0) {
@@ -115,14 +114,14 @@ static qm_status read_attention(reader *r, qm_config *c) {
 }
 
 static qm_status read_ffn(reader *r, qm_config *c) {
-    QM_TRY(read_count(r, "expert_count", 0, c->architecture->may_have_experts ? MOST_EXPERTS : 0,
+    QM_TRY(read_count(r, "expert_count", 0, c->architecture->may_have_experts ? QM_MAX_EXPERTS : 0,
                       &c->experts));
-    QM_TRY(read_count(r, "feed_forward_length", c->experts == 0, MOST_WIDTH, &c->ffn_width));
+    QM_TRY(read_count(r, "feed_forward_length", c->experts == 0, QM_MAX_WIDTH, &c->ffn_width));
     if (c->experts == 0) {
         return QM_OK;
     }
     QM_TRY(read_count(r, "expert_used_count", 1, c->experts, &c->experts_used));
-    return read_count(r, "expert_feed_forward_length", 1, MOST_WIDTH, &c->ffn_width);
+    return read_count(r, "expert_feed_forward_length", 1, QM_MAX_WIDTH, &c->ffn_width);
 }
 
 static qm_status read_rope(reader *r, const qm_config *c, qm_rope_config *rope) {
@@ -162,8 +161,8 @@ qm_status qm_config_read(const qm_gguf *file, qm_config *config) {
     QM_TRY(find_architecture(file, &config->architecture));
     reader r = {.file = file, .prefix = config->architecture->name};
     QM_TRY(refuse_unimplemented(&r));
-    QM_TRY(read_count(&r, "block_count", 1, MOST_LAYERS, &config->layers));
-    QM_TRY(read_count(&r, "embedding_length", 1, MOST_WIDTH, &config->width));
+    QM_TRY(read_count(&r, "block_count", 1, QM_MAX_LAYERS, &config->layers));
+    QM_TRY(read_count(&r, "embedding_length", 1, QM_MAX_WIDTH, &config->width));
     QM_TRY(read_count(&r, "context_length", 0, INT32_MAX, &config->trained_context));
     QM_TRY(read_attention(&r, config));
     QM_TRY(read_ffn(&r, config));

@@ -1,14 +1,14 @@
 /* A sequence of tokens: its memory, its programs, and the cutting of input into batches. */
 #include "base/common.h"
 #include "model/decoder/decoder.h"
+#include "model/limits.h"
 
 #include <stdlib.h>
 
 enum {
     DEFAULT_CAPACITY = 4096,
-    MOST_CAPACITY = 1 << 24, /* positions are exact as floats */
-    DENSE_BATCH = 256,       /* its activations stay in a usual L3 */
-    EXPERT_BATCH = 1024,     /* each expert gets only a share of the tokens */
+    DENSE_BATCH = 256,   /* its activations stay in a usual L3 */
+    EXPERT_BATCH = 1024, /* each expert gets only a share of the tokens */
 };
 
 typedef struct pass {
@@ -69,8 +69,8 @@ static qm_status create(qm_context *context, const qm_context_options *given) {
     qm_context_options options;
     QM_TRY(qm_read_sized(&options, sizeof options, given, "qm_context_options"));
     const uint32_t capacity = options.capacity ? options.capacity : DEFAULT_CAPACITY;
-    if (capacity > MOST_CAPACITY) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "a context holds at most %d tokens, not %u", MOST_CAPACITY,
+    if (capacity > QM_MAX_CONTEXT) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "a context holds at most %d tokens, not %u", QM_MAX_CONTEXT,
                        capacity);
     }
     const size_t default_batch = c->experts > 0 ? EXPERT_BATCH : DENSE_BATCH;

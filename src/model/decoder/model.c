@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct shape {
     uint64_t columns;
@@ -172,16 +173,16 @@ static qm_status load_tensors(loader *l) {
     return QM_OK;
 }
 
+static int compare_addresses(const void *left, const void *right) {
+    return memcmp(left, right, sizeof(void *));
+}
+
 /* A tensor that we would ignore means that the model is not the one we think. */
 static qm_status refuse_unused(const loader *l) {
-    const size_t count = qm_gguf_tensor_count(l->file);
-    for (size_t i = 0; l->used_count < count && i < count; i++) {
+    qsort(l->used, l->used_count, sizeof(void *), compare_addresses);
+    for (size_t i = 0; i < qm_gguf_tensor_count(l->file); i++) {
         const qm_gguf_tensor *tensor = qm_gguf_tensor_at(l->file, i);
-        bool used = false;
-        for (size_t j = 0; j < l->used_count && !used; j++) {
-            used = l->used[j] == tensor;
-        }
-        if (!used) {
+        if (bsearch(&tensor, l->used, l->used_count, sizeof(void *), compare_addresses) == NULL) {
             return QM_FAIL(QM_ERR_UNSUPPORTED, "tensor '%s' has no place in qmill's %s decoder",
                            tensor->name, l->model->info.architecture);
         }

@@ -1,13 +1,14 @@
 #include "model/import/config.h"
 
 #include "base/common.h"
+#include "model/limits.h"
 #include "model/quantize/entries.h"
 
 #include <float.h>
 #include <math.h>
 #include <string.h>
 
-enum { REQUIRED = 0, MAX_VOCAB = 1 << 24, MAX_LAYERS = 4096, MAX_EXPERTS = 4096 };
+enum { REQUIRED = 0 };
 
 typedef enum window_rule { NO_WINDOW, WINDOW_IF_SET, WINDOW_IF_ENABLED } window_rule;
 
@@ -48,6 +49,13 @@ typedef struct reader {
 static void require(reader *r, bool holds, const char *key, const char *wanted) {
     if (!holds && r->status == QM_OK) {
         r->status = qm_fail(QM_ERR_DATA, "config.json: '%s' must be %s", key, wanted);
+    }
+}
+
+static void limit(reader *r, uint32_t count, const char *key, uint32_t most) {
+    if (count > most && r->status == QM_OK) {
+        r->status =
+            qm_fail(QM_ERR_DATA, "config.json: '%s' is %u; the limit is %u", key, count, most);
     }
 }
 
@@ -153,7 +161,7 @@ static void read_experts(reader *r, qm_import_config *config) {
     const char *key = qm_json_given(r->json, "num_experts") ? "num_experts" : "num_local_experts";
     config->experts = read_count(r, r->json, key, REQUIRED);
     config->experts_used = read_count(r, r->json, "num_experts_per_tok", REQUIRED);
-    require(r, config->experts <= MAX_EXPERTS, key, "at most 4096");
+    limit(r, config->experts, key, QM_MAX_EXPERTS);
     require(r, config->experts_used <= config->experts, "num_experts_per_tok",
             "at most the number of experts");
     if (strcmp(config->architecture, "qwen3moe") == 0) {
@@ -241,8 +249,10 @@ qm_status qm_import_config_read(const json_t *json, qm_import_config *config) {
     config->context = read_count(&r, json, "max_position_embeddings", 2048);
     config->norm_epsilon = read_real(&r, json, "rms_norm_eps", kind->norm_epsilon);
     config->tied = read_flag(&r, "tie_word_embeddings");
-    require(&r, config->layers <= MAX_LAYERS, "num_hidden_layers", "at most 4096");
-    require(&r, config->vocab_size <= MAX_VOCAB, "vocab_size", "at most 16777216");
+    limit(&r, config->layers, "num_hidden_layers", QM_MAX_LAYERS);
+    limit(&r, config->vocab_size, "vocab_size", QM_MAX_TOKENS);
+    limit(&r, config->width, "hidden_size", QM_MAX_WIDTH);
+    limit(&r, config->ffn_width, "intermediate_size", QM_MAX_WIDTH);
     read_attention(&r, kind, config);
     read_window(&r, kind, config);
     if (config->parts & QM_HAS_EXPERTS) {

@@ -2,7 +2,7 @@
 #ifndef QM_MODEL_IMPORT_CONFIG_H
 #define QM_MODEL_IMPORT_CONFIG_H
 
-#include "model/import/files.h"
+#include "model/import/json.h"
 
 enum { QM_IMPORT_MAX_HEAD_SIZE = 1024 };
 

@@ -5,6 +5,7 @@
 #include "model/quantize/entries.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
@@ -15,7 +16,9 @@
 static qm_status protect_files(const char *folder, const char *output) {
     DIR *listing = opendir(folder);
     if (listing == NULL) {
-        return QM_FAIL(QM_ERR_IO, "cannot list the folder '%s'", folder);
+        return errno == ENOMEM
+                   ? qm_out_of_memory()
+                   : QM_FAIL(QM_ERR_IO, "cannot list '%s': %s", folder, strerror(errno));
     }
     qm_status status = QM_OK;
     const struct dirent *entry = NULL;
@@ -86,7 +89,7 @@ qm_status qm_source_open_folder(qm_source *source, const char *path, const char 
     }
     source->release = release;
     json_t *json = NULL;
-    QM_TRY(qm_json_load(path, "config.json", QM_REQUIRED, &json));
+    QM_TRY(qm_json_load(path, "config.json", QM_REQUIRED, qm_json_settings, &json));
     const qm_status status = import(source, path, json, writer);
     json_decref(json);
     return status;

@@ -7,10 +7,13 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define SINGLE_FILE "model.safetensors"
 #define INDEX_FILE "model.safetensors.index.json"
 #define MAX_EXACT ((uint64_t)1 << 53) /* up to here, a JSON real holds every whole number */
+
+enum { MAX_SHARDS = 4096 };
 
 static const struct {
     const char *name;
@@ -21,7 +24,7 @@ static const struct {
 /* Leaves the size of one element in tensor->bytes. */
 static qm_status read_type(const json_t *entry, qm_gguf_tensor *tensor) {
     for (size_t i = 0; i < QM_COUNT(dtypes); i++) {
-        if (qm_json_says(entry, "dtype", dtypes[i].name)) {
+        if (strcasecmp(qm_json_text(entry, "dtype"), dtypes[i].name) == 0) {
             tensor->type = dtypes[i].type;
             tensor->bytes = dtypes[i].bytes;
             return QM_OK;
@@ -68,7 +71,8 @@ static qm_status read_tensor(const json_t *entry, qm_string data, const char *fi
     return QM_OK;
 }
 
-static qm_status read_header(qm_shard *shard, const char *file, qm_string *data) {
+static qm_status map_shard(qm_shard *shard, const char *folder, const char *file) {
+    QM_TRY(qm_file_map(folder, file, &shard->contents));
     const qm_string contents = shard->contents;
     uint64_t length = 0;
     if (contents.length <= sizeof length || contents.data[sizeof length] != '{') {
@@ -78,70 +82,91 @@ static qm_status read_header(qm_shard *shard, const char *file, qm_string *data)
     if (length > contents.length - sizeof length) {
         return QM_FAIL(QM_ERR_DATA, "%s is truncated: it ends within its header", file);
     }
-    const qm_string header = {contents.data + sizeof length, length};
-    *data = (qm_string){header.data + length, contents.length - sizeof length - length};
-    return qm_json_parse(header, file, &shard->header);
+    const size_t data_start = sizeof length + length;
+    shard->header_text = (qm_string){contents.data + sizeof length, length};
+    shard->data = (qm_string){contents.data + data_start, contents.length - data_start};
+    return QM_OK;
 }
 
-static qm_status add_shard(qm_checkpoint *checkpoint, const char *folder, const char *file) {
-    qm_shard *shards =
-        reallocarray(checkpoint->shards, checkpoint->shard_count + 1, sizeof *shards);
-    if (shards == NULL) {
-        return qm_out_of_memory();
-    }
-    checkpoint->shards = shards;
-    qm_shard *shard = &shards[checkpoint->shard_count++];
-    *shard = (qm_shard){0};
-    qm_string data = {0};
-    QM_TRY(qm_file_map(folder, file, &shard->contents));
-    QM_TRY(read_header(shard, file, &data));
+static qm_status add_tensors(qm_checkpoint *checkpoint, qm_shard *shard, const char *file) {
+    QM_TRY(qm_json_parse(shard->header_text, file, &shard->header));
     json_object_del(shard->header, "__metadata__");
-
     const size_t room = checkpoint->count + json_object_size(shard->header) + 1;
     qm_checkpoint_tensor *tensors = reallocarray(checkpoint->tensors, room, sizeof *tensors);
     if (tensors == NULL) {
         return qm_out_of_memory();
     }
     checkpoint->tensors = tensors;
+    size_t unclaimed = shard->data.length;
     const char *name = NULL;
     json_t *entry = NULL;
     json_object_foreach(shard->header, name, entry) {
         qm_gguf_tensor tensor = {.name = name, .shape = {1, 1, 1, 1}};
-        QM_TRY(read_tensor(entry, data, file, &tensor));
+        QM_TRY(read_tensor(entry, shard->data, file, &tensor));
+        /* Otherwise a small file could fill the disk. */
+        if (__builtin_sub_overflow(unclaimed, tensor.bytes, &unclaimed)) {
+            return QM_FAIL(QM_ERR_DATA, "%s is corrupt: its tensors overlap", file);
+        }
         tensors[checkpoint->count++] = (qm_checkpoint_tensor){.tensor = tensor};
     }
     return QM_OK;
 }
 
-/* `seen` is an empty object, to serve as the set of the files that are open. */
-static qm_status add_listed_shards(qm_checkpoint *checkpoint, const char *folder, json_t *index,
-                                   json_t *seen) {
-    json_t *files = json_object_get(index, "weight_map");
-    if (json_object_size(files) == 0) {
-        return QM_FAIL(QM_ERR_DATA, INDEX_FILE " has no weight_map");
+/* The headers share one limit, and none is parsed before all are measured. */
+static qm_status add_shards(qm_checkpoint *checkpoint, const char *folder, json_t *files) {
+    checkpoint->shards = calloc(json_object_size(files), sizeof *checkpoint->shards);
+    if (checkpoint->shards == NULL) {
+        return qm_out_of_memory();
     }
-    const char *name = NULL;
+    qm_json_size total = {0};
+    const char *file = NULL;
     json_t *value = NULL;
-    json_object_foreach(files, name, value) {
-        const char *file = json_is_string(value) ? json_string_value(value) : "";
-        if (file[0] == '\0' || strchr(file, '/') != NULL) {
-            return QM_FAIL(QM_ERR_DATA,
-                           INDEX_FILE " puts '%s' in '%s', which is outside its folder", name,
-                           file);
-        }
-        if (json_object_get(seen, file) == NULL) {
-            if (json_object_set_new(seen, file, json_true()) != 0) {
-                return qm_out_of_memory();
-            }
-            QM_TRY(add_shard(checkpoint, folder, file));
-        }
+    json_object_foreach(files, file, value) {
+        qm_shard *shard = &checkpoint->shards[checkpoint->shard_count++];
+        QM_TRY(map_shard(shard, folder, file));
+        QM_TRY(qm_json_measure(shard->header_text, file, qm_json_lists, &total));
+    }
+    qm_shard *shard = checkpoint->shards;
+    json_object_foreach(files, file, value) {
+        QM_TRY(add_tensors(checkpoint, shard++, file));
     }
     return QM_OK;
 }
 
-static qm_status add_shards(qm_checkpoint *checkpoint, const char *folder) {
+static qm_status add_file(json_t *files, const char *file) {
+    if (json_object_set_new(files, file, json_true()) != 0) {
+        return qm_out_of_memory();
+    }
+    if (json_object_size(files) > MAX_SHARDS) {
+        return QM_FAIL(QM_ERR_DATA, INDEX_FILE " names too many shards; the limit is %d",
+                       MAX_SHARDS);
+    }
+    return QM_OK;
+}
+
+static qm_status add_indexed_files(json_t *files, const json_t *index) {
+    json_t *homes = json_object_get(index, "weight_map");
+    if (json_object_size(homes) == 0) {
+        return QM_FAIL(QM_ERR_DATA, INDEX_FILE " has no weight_map");
+    }
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(homes, name, value) {
+        const char *file = json_is_string(value) ? json_string_value(value) : "";
+        if (file[0] == '\0' || strchr(file, '/') != NULL || strcmp(file, "..") == 0) {
+            return QM_FAIL(QM_ERR_DATA,
+                           INDEX_FILE " puts '%s' in '%s', which is outside its folder", name,
+                           file);
+        }
+        QM_TRY(add_file(files, file));
+    }
+    return QM_OK;
+}
+
+/* Makes each shard's name a key of `files`, an object that serves as a set. */
+static qm_status list_files(const char *folder, json_t *files) {
     if (qm_file_exists(folder, SINGLE_FILE)) {
-        return add_shard(checkpoint, folder, SINGLE_FILE);
+        return add_file(files, SINGLE_FILE);
     }
     if (!qm_file_exists(folder, INDEX_FILE)) {
         return QM_FAIL(QM_ERR_IO,
@@ -150,11 +175,8 @@ static qm_status add_shards(qm_checkpoint *checkpoint, const char *folder) {
                        folder);
     }
     json_t *index = NULL;
-    QM_TRY(qm_json_load(folder, INDEX_FILE, QM_REQUIRED, &index));
-    json_t *seen = json_object();
-    const qm_status status =
-        seen ? add_listed_shards(checkpoint, folder, index, seen) : qm_out_of_memory();
-    json_decref(seen);
+    QM_TRY(qm_json_load(folder, INDEX_FILE, QM_REQUIRED, qm_json_lists, &index));
+    const qm_status status = add_indexed_files(files, index);
     json_decref(index);
     return status;
 }
@@ -165,7 +187,13 @@ static int compare_names(const void *a, const void *b) {
 }
 
 qm_status qm_checkpoint_open(qm_checkpoint *checkpoint, const char *folder) {
-    QM_TRY(add_shards(checkpoint, folder));
+    json_t *files = json_object();
+    qm_status status = files ? list_files(folder, files) : qm_out_of_memory();
+    if (status == QM_OK) {
+        status = add_shards(checkpoint, folder, files);
+    }
+    json_decref(files);
+    QM_TRY(status);
     if (checkpoint->count == 0) {
         return QM_FAIL(QM_ERR_DATA, "the safetensors in '%s' hold no tensors", folder);
     }

@@ -2,7 +2,7 @@
 #ifndef QM_MODEL_IMPORT_SAFETENSORS_H
 #define QM_MODEL_IMPORT_SAFETENSORS_H
 
-#include "model/import/files.h"
+#include "model/import/json.h"
 
 typedef struct qm_checkpoint_tensor {
     qm_gguf_tensor tensor; /* F32, F16 or BF16, with its shape in GGUF's order */
@@ -11,6 +11,8 @@ typedef struct qm_checkpoint_tensor {
 
 typedef struct qm_shard {
     qm_string contents;
+    qm_string header_text; /* these two are parts of the contents */
+    qm_string data;
     json_t *header; /* owns the tensors' names */
 } qm_shard;
 

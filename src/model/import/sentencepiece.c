@@ -17,6 +17,8 @@ enum { TRAINER_ALGORITHM = 3, TRAINER_BYTE_FALLBACK = 35 };
 enum { NORMALIZER_MAP = 2, NORMALIZER_SPACE_PREFIX = 3, NORMALIZER_SQUEEZES_SPACES = 4 };
 enum { ALGORITHM_UNIGRAM = 1, ALGORITHM_BPE = 2 };
 
+enum { MAX_FILE_BYTES = 32 << 20 };
+
 typedef struct field {
     uint64_t number;
     uint64_t integer; /* of a varint */
@@ -83,8 +85,8 @@ static qm_status corrupt(void) {
 static qm_status read_piece(qm_string piece, uint64_t id, qm_token_list *list) {
     const qm_string text = find_field(piece, PIECE_TEXT, 0).bytes;
     const qm_string score = find_field(piece, PIECE_SCORE, 0).bytes;
-    const uint64_t kind = find_field(piece, PIECE_KIND, QM_PIECE_NORMAL).integer;
-    if (text.length == 0 || kind < QM_PIECE_NORMAL || kind > QM_PIECE_BYTE) {
+    const uint64_t kind = find_field(piece, PIECE_KIND, QM_TOKEN_NORMAL).integer;
+    if (text.length == 0 || kind < QM_TOKEN_NORMAL || kind > QM_TOKEN_BYTE) {
         return corrupt();
     }
     QM_TRY(qm_token_list_set(list, id, text, (int32_t)kind));
@@ -112,6 +114,10 @@ static const char *unsupported_setting(qm_string trainer, qm_string normalizer) 
 }
 
 qm_status qm_sentencepiece_read(qm_string contents, qm_token_list *list) {
+    if (contents.length > MAX_FILE_BYTES) {
+        return QM_FAIL(QM_ERR_DATA, "tokenizer.model is too large; the limit is %d MiB",
+                       MAX_FILE_BYTES >> 20);
+    }
     const qm_string trainer = find_field(contents, MODEL_TRAINER, 0).bytes;
     const qm_string normalizer = find_field(contents, MODEL_NORMALIZER, 0).bytes;
     if (trainer.data == NULL || normalizer.data == NULL) {

@@ -1,8 +1,10 @@
 #include "model/import/tokenizer.h"
 
 #include "base/common.h"
+#include "base/text.h"
 #include "model/import/tokens.h"
 #include "model/quantize/entries.h"
+#include "model/text/chat_format.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,15 +14,15 @@
 #define TEMPLATE_FILE "chat_template.jinja"
 
 /* Over the versions of transformers, the same facts have been kept in all of these. */
-enum { TOKENIZER, SETTINGS, SPECIAL_TOKENS, ADDED_TOKENS, GENERATION, TEMPLATE, JSON_FILES };
+enum { SETTINGS, SPECIAL_TOKENS, ADDED_TOKENS, GENERATION, TEMPLATE, TOKENIZER, JSON_FILES };
 
 static const char *const file_names[JSON_FILES] = {
-    [TOKENIZER] = "tokenizer.json",
     [SETTINGS] = "tokenizer_config.json",
     [SPECIAL_TOKENS] = "special_tokens_map.json",
     [ADDED_TOKENS] = "added_tokens.json",
     [GENERATION] = "generation_config.json",
     [TEMPLATE] = "chat_template.json",
+    [TOKENIZER] = "tokenizer.json", /* last, since it is by far the largest */
 };
 
 typedef struct importer {
@@ -53,11 +55,11 @@ static qm_status read_vocabulary(importer *im) {
 
 /* A token past the end of the embeddings, often one for padding, is of no use to the model. */
 static qm_status add_token(qm_token_list *list, uint64_t id, const char *text, bool special) {
-    if (id >= list->size || text[0] == '\0' || list->kinds[id] == QM_PIECE_UNKNOWN) {
+    if (id >= list->size || text[0] == '\0' || list->kinds[id] == QM_TOKEN_UNKNOWN) {
         return QM_OK;
     }
     return qm_token_list_set(list, id, (qm_string){text, strlen(text)},
-                             special ? QM_PIECE_CONTROL : QM_PIECE_USER_DEFINED);
+                             special ? QM_TOKEN_CONTROL : QM_TOKEN_USER_DEFINED);
 }
 
 static qm_status add_described_token(qm_token_list *list, uint64_t id, const json_t *token) {
@@ -179,22 +181,23 @@ static qm_status write_special_tokens(const importer *im, qm_gguf_writer *writer
 }
 
 /* Line ends become LF, as they do when transformers reads the file. */
+static qm_status write_template_text(qm_string text, qm_entries *entries) {
+    QM_TRY(qm_check_template_length(text.length));
+    QM_TRY(qm_refuse_utf16(text.data, text.length, TEMPLATE_FILE));
+    char *plain = malloc(text.length + 1);
+    if (plain == NULL) {
+        return qm_out_of_memory();
+    }
+    const size_t length = qm_plain_text(text.data, text.length, plain);
+    qm_put_string(entries, "chat_template", (qm_string){plain, length});
+    free(plain);
+    return entries->status;
+}
+
 static qm_status write_template_file(const char *folder, qm_entries *entries) {
     qm_string contents = {0};
     QM_TRY(qm_file_map(folder, TEMPLATE_FILE, &contents));
-    const qm_string text = qm_without_bom(contents);
-    char *plain = malloc(contents.length);
-    if (plain != NULL) {
-        size_t length = 0;
-        for (size_t i = 0; i < text.length; i++) {
-            if (text.data[i] != '\r' || i + 1 == text.length || text.data[i + 1] != '\n') {
-                plain[length++] = text.data[i];
-            }
-        }
-        qm_put_string(entries, "chat_template", (qm_string){plain, length});
-    }
-    const qm_status status = plain ? entries->status : qm_out_of_memory();
-    free(plain);
+    const qm_status status = write_template_text(contents, entries);
     qm_unmap_file(contents);
     return status;
 }
@@ -215,15 +218,13 @@ static qm_status write_chat_template(const importer *im, qm_gguf_writer *writer)
             text = qm_json_text(json_array_get(given, i), "template");
         }
     }
-    if (text != NULL) {
-        qm_put_text(&entries, "chat_template", text);
-    }
-    return entries.status;
+    return text ? write_template_text((qm_string){text, strlen(text)}, &entries) : QM_OK;
 }
 
 static qm_status import(importer *im, uint32_t vocab_size, qm_gguf_writer *writer) {
     for (size_t i = 0; i < JSON_FILES; i++) {
-        QM_TRY(qm_json_load(im->folder, file_names[i], QM_OPTIONAL, &im->files[i]));
+        const qm_json_size limit = i == TOKENIZER ? qm_json_lists : qm_json_settings;
+        QM_TRY(qm_json_load(im->folder, file_names[i], QM_OPTIONAL, limit, &im->files[i]));
     }
     QM_TRY(qm_token_list_init(&im->list, vocab_size));
     QM_TRY(read_vocabulary(im));

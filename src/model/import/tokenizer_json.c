@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SPACE_MARK "\xE2\x96\x81" /* U+2581, SentencePiece's space */
-
 #define BEFORE_DIGITS "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|"
 #define AFTER_DIGITS "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
@@ -128,10 +126,10 @@ static qm_status recognise_sentencepiece(const json_t *json, qm_token_list *list
     const pipeline cleaning = normalizers(json);
     for (size_t i = 0; i < cleaning.length; i++) {
         const json_t *step = step_at(cleaning, i);
-        if (qm_json_says(step, "prepend", SPACE_MARK)) {
+        if (qm_json_says(step, "prepend", QM_SPACE_MARK)) {
             list->space_prefix = true;
         } else if (qm_json_says(json_object_get(step, "pattern"), "String", " ") &&
-                   qm_json_says(step, "content", SPACE_MARK)) {
+                   qm_json_says(step, "content", QM_SPACE_MARK)) {
             marks_spaces = true;
         } else {
             return refuse("normalizer", step);
@@ -140,7 +138,7 @@ static qm_status recognise_sentencepiece(const json_t *json, qm_token_list *list
     const pipeline steps = splitters(json);
     for (size_t i = 0; i < steps.length; i++) {
         const json_t *step = step_at(steps, i);
-        if (!qm_json_says(step, "replacement", SPACE_MARK) || !is_off(step, "split")) {
+        if (!qm_json_says(step, "replacement", QM_SPACE_MARK) || !is_off(step, "split")) {
             return refuse("pre-tokenizer", step);
         }
         marks_spaces = true;
@@ -165,11 +163,11 @@ static qm_status read_vocab(const json_t *model, qm_token_list *list) {
         if (!qm_json_whole(value, INT32_MAX, &id) || (id < list->size && list->texts[id].data)) {
             return QM_FAIL(QM_ERR_DATA, "tokenizer.json: token '%s' has no id of its own", text);
         }
-        int32_t kind = QM_PIECE_NORMAL;
+        int32_t kind = QM_TOKEN_NORMAL;
         if (list->pre_tokenizer == NULL && qm_json_says(model, "unk_token", text)) {
-            kind = QM_PIECE_UNKNOWN;
+            kind = QM_TOKEN_UNKNOWN;
         } else if (list->pre_tokenizer == NULL && fnmatch("<0x[0-9A-F][0-9A-F]>", text, 0) == 0) {
-            kind = QM_PIECE_BYTE;
+            kind = QM_TOKEN_BYTE;
         }
         QM_TRY(qm_token_list_set(list, id, (qm_string){text, strlen(text)}, kind));
     }
@@ -188,9 +186,12 @@ static qm_status join_merge(const json_t *merge, const char *separator, char **j
     if (left == NULL || right == NULL) {
         return refuse("merge", merge);
     }
-    if (asprintf(joined, "%.*s%s%s", (int)left_length, left, separator, right) < 0) {
+    const size_t bytes = left_length + strlen(separator) + strlen(right) + 1;
+    *joined = malloc(bytes);
+    if (*joined == NULL) {
         return qm_out_of_memory();
     }
+    snprintf(*joined, bytes, "%.*s%s%s", (int)left_length, left, separator, right);
     return QM_OK;
 }
 

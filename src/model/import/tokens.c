@@ -40,6 +40,10 @@ qm_status qm_token_list_set(qm_token_list *list, uint64_t id, qm_string text, in
                        ", and vocab_size is %u",
                        id, list->size);
     }
+    if (text.length > QM_MAX_TOKEN_BYTES) {
+        return QM_FAIL(QM_ERR_DATA, "token %" PRIu64 " is %zu bytes long; the limit is %d", id,
+                       text.length, QM_MAX_TOKEN_BYTES);
+    }
     char *copy = malloc(text.length + 1);
     if (copy == NULL) {
         return qm_out_of_memory();
@@ -74,7 +78,7 @@ qm_status qm_token_list_write(qm_token_list *list, qm_gguf_writer *writer) {
         if (list->texts[id].data == NULL) {
             char text[24];
             const size_t length = (size_t)snprintf(text, sizeof text, "[PAD%u]", id);
-            QM_TRY(qm_token_list_set(list, id, (qm_string){text, length}, QM_PIECE_UNUSED));
+            QM_TRY(qm_token_list_set(list, id, (qm_string){text, length}, QM_TOKEN_UNUSED));
         }
     }
     qm_entries entries = {.writer = writer, .prefix = "tokenizer.ggml"};

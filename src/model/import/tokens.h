@@ -2,22 +2,13 @@
 #ifndef QM_MODEL_IMPORT_TOKENS_H
 #define QM_MODEL_IMPORT_TOKENS_H
 
-#include "model/import/files.h"
-
-/* The values of tokenizer.ggml.token_type, which are also SentencePiece's. */
-enum {
-    QM_PIECE_NORMAL = 1,
-    QM_PIECE_UNKNOWN = 2,
-    QM_PIECE_CONTROL = 3,
-    QM_PIECE_USER_DEFINED = 4,
-    QM_PIECE_UNUSED = 5,
-    QM_PIECE_BYTE = 6,
-};
+#include "model/import/json.h"
+#include "model/text/vocab.h"
 
 typedef struct qm_token_list {
     uint32_t size;
     qm_string *texts; /* owned, as are the merges; NULL where no token has that id yet */
-    int32_t *kinds;
+    int32_t *kinds;   /* qm_token_kind */
     float *scores;
 
     const char *pre_tokenizer; /* byte-level BPE has one; NULL means SentencePiece */

@@ -45,6 +45,9 @@ static qm_status override_matches(quantizer *q, const qm_type_override *override
         const qm_gguf_tensor *tensor = &q->source.tensors[i].header;
         const int result = pcre2_match(pattern, (PCRE2_SPTR)tensor->name, PCRE2_ZERO_TERMINATED, 0,
                                        0, match, NULL);
+        if (result == PCRE2_ERROR_NOMEMORY) {
+            return qm_out_of_memory();
+        }
         if (result < PCRE2_ERROR_NOMATCH) {
             return QM_FAIL(QM_ERR_LIMIT, "cannot search for the pattern '%s' (PCRE2 error %d)",
                            override->pattern, result);
@@ -72,6 +75,9 @@ static qm_status apply_override(quantizer *q, const qm_type_override *override) 
     PCRE2_SIZE offset = 0;
     pcre2_code *pattern = pcre2_compile((PCRE2_SPTR) override->pattern, PCRE2_ZERO_TERMINATED, 0,
                                         &error, &offset, NULL);
+    if (pattern == NULL && error == PCRE2_ERROR_HEAP_FAILED) {
+        return qm_out_of_memory();
+    }
     if (pattern == NULL) {
         PCRE2_UCHAR reason[120];
         pcre2_get_error_message(error, reason, sizeof reason);

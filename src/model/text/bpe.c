@@ -1,6 +1,7 @@
 /* Byte-level BPE, as in GPT-2. Tokens are spelled in an alphabet of 256 printable letters, one for
  * each byte, and a ranked list says which pairs of tokens merge. */
 #include "base/common.h"
+#include "base/random.h"
 #include "base/utf8.h"
 #include "model/metadata.h"
 #include "model/text/splitter.h"
@@ -30,6 +31,7 @@ typedef struct bpe {
     int32_t token_of_byte[256];
     merge *merges; /* a hash table */
     size_t merge_mask;
+    uint64_t hash_key;
     qm_splitter *splitter;
     bool whole_words;
 } bpe;
@@ -67,7 +69,7 @@ static void build_alphabet(bpe *self, const qm_vocab *vocab) {
 
 static size_t first_slot(const bpe *self, int32_t left, int32_t right) {
     const uint64_t pair = (uint64_t)left * QM_MAX_TOKENS + (uint64_t)right;
-    return (size_t)(pair * 0x9E3779B97F4A7C15U >> 40) & self->merge_mask;
+    return (size_t)qm_random_mix(pair ^ self->hash_key) & self->merge_mask;
 }
 
 /* The slot that holds the pair, or the empty one where it belongs. */
@@ -139,6 +141,7 @@ static qm_status read_merges(bpe *self, const qm_gguf *file, const qm_vocab *voc
     const qm_string *texts = NULL;
     size_t count = 0;
     QM_TRY(qm_vocab_read_strings(file, "tokenizer.ggml.merges", QM_MAX_MERGES, &texts, &count));
+    self->hash_key = vocab->hash_key;
     self->merge_mask = qm_table_size(count) - 1;
     self->merges = calloc(self->merge_mask + 1, sizeof *self->merges);
     if (self->merges == NULL) {
@@ -199,8 +202,8 @@ static qm_status encode_word(void *user, qm_string text) {
     QM_TRY(qm_word_begin(&e->word, text.length));
     for (size_t i = 0; i < text.length; i++) {
         const int32_t token = e->bpe->token_of_byte[(uint8_t)text.data[i]];
-        if (token !=
-            QM_NO_TOKEN) { /* SmolLM2 lacks a few bytes, and its own tokenizer drops them */
+        /* SmolLM2 lacks a few bytes, and its own tokenizer drops them. */
+        if (token != QM_NO_TOKEN) {
             qm_word_add(&e->word, token, i, i + 1);
         }
     }

@@ -1,4 +1,5 @@
 #include "base/common.h"
+#include "base/text.h"
 #include "model/metadata.h"
 #include "model/text/chat_format.h"
 #include "model/text/grow.h"
@@ -122,15 +123,11 @@ static qm_string drop_front(qm_string text, size_t count) {
     return (qm_string){text.data + count, text.length - count};
 }
 
-static bool is_space(char character) {
-    return character == ' ' || (character >= '\t' && character <= '\r');
-}
-
 static qm_string trim(qm_string text) {
-    while (text.length > 0 && is_space(text.data[0])) {
+    while (text.length > 0 && qm_is_space(text.data[0])) {
         text = drop_front(text, 1);
     }
-    while (text.length > 0 && is_space(text.data[text.length - 1])) {
+    while (text.length > 0 && qm_is_space(text.data[text.length - 1])) {
         text.length--;
     }
     return text;

@@ -1,6 +1,7 @@
 #include "model/text/chat_format.h"
 
 #include "base/common.h"
+#include "model/limits.h"
 #include "model/text/outline.h"
 
 #include <stdio.h>
@@ -210,7 +211,16 @@ static qm_status read_outline(const char *outline, qm_chat_style *style) {
     return read_default_system(outline, style);
 }
 
+qm_status qm_check_template_length(size_t length) {
+    if (length > QM_MAX_TEMPLATE_BYTES) {
+        return QM_FAIL(QM_ERR_DATA, "the chat template has %zu bytes; the limit is %d", length,
+                       QM_MAX_TEMPLATE_BYTES);
+    }
+    return QM_OK;
+}
+
 qm_status qm_chat_style_from_template(qm_string source, qm_chat_style *style) {
+    QM_TRY(qm_check_template_length(source.length));
     char *outline = qm_outline_template(source);
     if (outline == NULL) {
         return qm_out_of_memory();

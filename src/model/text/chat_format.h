@@ -42,6 +42,9 @@ typedef struct qm_chat_style {
     bool drops_reasoning;     /* earlier replies lose all up to their </think> */
 } qm_chat_style;
 
+/* Fails for a template that is over the limit. */
+qm_status qm_check_template_length(size_t length);
+
 /* These fill a zeroed struct. */
 qm_status qm_chat_style_from_name(const char *name, qm_chat_style *style);
 qm_status qm_chat_style_from_template(qm_string source, qm_chat_style *style);

@@ -1,5 +1,7 @@
 #include "model/text/outline.h"
 
+#include "base/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,10 +25,6 @@ static bool skip(outliner *o, const char *text) {
     const bool found = is_at(o, text);
     o->next += found ? strlen(text) : 0;
     return found;
-}
-
-static bool is_blank(char character) {
-    return character == ' ' || (character >= '\t' && character <= '\r');
 }
 
 /* Copies a string whose opening quote has been read. An escape that this does not know keeps its
@@ -60,7 +58,7 @@ static void copy_tag(outliner *o, const char *closer) {
         const bool trims_space = character == '-' && is_at(o, closer);
         if (character == '\'' || character == '"') {
             copy_string(o, character == '"' ? "\"" : "'");
-        } else if (!is_blank(character) && !trims_space) {
+        } else if (!qm_is_space(character) && !trims_space) {
             put(o, character);
         }
     }
@@ -74,7 +72,7 @@ static void copy_text(outliner *o) {
     bool all_blank = true;
     put(o, '`');
     while (o->next < o->end && !is_at(o, "{{") && !is_at(o, "{%") && !is_at(o, "{#")) {
-        all_blank = all_blank && is_blank(*o->next);
+        all_blank = all_blank && qm_is_space(*o->next);
         put(o, *o->next++);
     }
     put(o, '`');
@@ -101,6 +99,7 @@ char *qm_outline_template(qm_string source) {
             copy_text(&o);
         }
     }
+    o.length = qm_plain_text(o.outline, o.length, o.outline); /* Jinja reads CRLF as LF */
     put(&o, '\0');
     return o.outline;
 }

@@ -12,8 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SPACE_MARK "\xE2\x96\x81"
-enum { MARK_BYTES = sizeof SPACE_MARK - 1 };
+enum { MARK_BYTES = sizeof QM_SPACE_MARK - 1 };
 
 typedef struct sentencepiece {
     int32_t token_of_byte[256];
@@ -22,7 +21,7 @@ typedef struct sentencepiece {
 } sentencepiece;
 
 static bool is_mark(qm_string text, size_t at) {
-    return text.length - at >= MARK_BYTES && memcmp(text.data + at, SPACE_MARK, MARK_BYTES) == 0;
+    return text.length - at >= MARK_BYTES && memcmp(text.data + at, QM_SPACE_MARK, MARK_BYTES) == 0;
 }
 
 /* A word is any spaces, then everything up to the next space. */
@@ -139,12 +138,12 @@ static qm_status encode_word(encoder *e, const char *text, size_t length) {
 }
 
 static qm_status mark_spaces(qm_string text, bool prefix, qm_text *marked) {
-    QM_TRY(qm_text_append(marked, SPACE_MARK, prefix ? MARK_BYTES : 0));
+    QM_TRY(qm_text_append(marked, QM_SPACE_MARK, prefix ? MARK_BYTES : 0));
     size_t start = 0;
     for (size_t at = 0; at < text.length; at++) {
         if (text.data[at] == ' ') {
             QM_TRY(qm_text_append(marked, text.data + start, at - start));
-            QM_TRY(qm_text_append(marked, SPACE_MARK, MARK_BYTES));
+            QM_TRY(qm_text_append(marked, QM_SPACE_MARK, MARK_BYTES));
             start = at + 1;
         }
     }

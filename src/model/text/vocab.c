@@ -1,10 +1,12 @@
 #include "model/text/vocab.h"
 
 #include "base/common.h"
+#include "base/random.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 /* Many files mark only one of their end tokens, or give them the wrong kind. As in llama.cpp, a
  * token with one of these spellings is a control token that ends generation. */
@@ -15,13 +17,24 @@ static const char *const end_spellings[] = {
     "<end_of_turn>",
 };
 
-/* FNV-1a, folded. Never 0. */
-static uint32_t hash_spelling(const char *spelling, size_t length) {
-    uint64_t hash = 0xCBF29CE484222325U;
-    for (size_t i = 0; i < length; i++) {
-        hash = (hash ^ (uint8_t)spelling[i]) * 0x100000001B3U;
+/* Never 0. */
+static uint32_t hash_spelling(const qm_vocab *vocab, const char *spelling, size_t length) {
+    uint64_t hash = qm_random_mix(vocab->hash_key + length);
+    for (size_t start = 0; start < length; start += sizeof hash) {
+        uint64_t word = 0;
+        for (size_t i = start; i < qm_min(length, start + sizeof hash); i++) {
+            word = word << 8 | (uint8_t)spelling[i];
+        }
+        hash = qm_random_mix(hash ^ word);
     }
-    return (uint32_t)(hash ^ (hash >> 32)) | 0x80000000U;
+    return (uint32_t)hash | 0x80000000U;
+}
+
+/* Need not be secret from this machine, only unknown to whoever wrote the file. */
+static uint64_t fresh_hash_key(const qm_vocab *vocab) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return qm_random_mix(((uint64_t)now.tv_sec << 30) ^ (uint64_t)now.tv_nsec) ^ (uintptr_t)vocab;
 }
 
 /* The slot that holds the spelling, or the empty one where it belongs. */
@@ -46,7 +59,7 @@ static int32_t token_in(const qm_vocab_slot *slot) {
 }
 
 int32_t qm_vocab_find(const qm_vocab *vocab, const char *spelling, size_t length) {
-    return token_in(find_slot(vocab, spelling, length, hash_spelling(spelling, length)));
+    return token_in(find_slot(vocab, spelling, length, hash_spelling(vocab, spelling, length)));
 }
 
 int32_t qm_vocab_find_normal(const qm_vocab *vocab, const char *spelling, size_t length) {
@@ -58,7 +71,7 @@ void qm_vocab_find_each(const qm_vocab *vocab, const qm_string *spellings, size_
                         int32_t *tokens) {
     uint32_t hashes[QM_MAX_LOOKUPS];
     for (size_t i = 0; i < count; i++) {
-        hashes[i] = hash_spelling(spellings[i].data, spellings[i].length);
+        hashes[i] = hash_spelling(vocab, spellings[i].data, spellings[i].length);
         __builtin_prefetch(&vocab->slots[hashes[i] & vocab->slot_mask]);
     }
     for (size_t i = 0; i < count; i++) {
@@ -116,20 +129,25 @@ static qm_status read_kinds(const qm_gguf *file, qm_vocab *vocab) {
     return QM_OK;
 }
 
-static qm_status index_spellings(qm_vocab *vocab) {
+static qm_status check_lengths(const qm_vocab *vocab) {
+    for (size_t token = 0; token < vocab->count; token++) {
+        if (vocab->spellings[token].length > QM_MAX_TOKEN_BYTES) {
+            return QM_FAIL(QM_ERR_DATA, "token %zu is %zu bytes long; the limit is %d", token,
+                           vocab->spellings[token].length, QM_MAX_TOKEN_BYTES);
+        }
+    }
+    return QM_OK;
+}
+
+static void index_spellings(qm_vocab *vocab) {
     for (size_t token = 0; token < vocab->count; token++) {
         const qm_string spelling = vocab->spellings[token];
-        if (spelling.length > QM_MAX_TOKEN_BYTES) {
-            return QM_FAIL(QM_ERR_DATA, "token %zu is %zu bytes long; the limit is %d", token,
-                           spelling.length, QM_MAX_TOKEN_BYTES);
-        }
-        const uint32_t hash = hash_spelling(spelling.data, spelling.length);
+        const uint32_t hash = hash_spelling(vocab, spelling.data, spelling.length);
         qm_vocab_slot *slot = find_slot(vocab, spelling.data, spelling.length, hash);
         if (slot->hash == 0 || vocab->kinds[slot->token] != QM_TOKEN_NORMAL) {
             *slot = (qm_vocab_slot){hash, (int32_t)token};
         }
     }
-    return QM_OK;
 }
 
 static void mark_ends(qm_vocab *vocab) {
@@ -177,6 +195,8 @@ qm_status qm_vocab_load(const qm_gguf *file, qm_vocab *vocab) {
     if (vocab->count == 0) {
         return QM_FAIL(QM_ERR_DATA, "metadata 'tokenizer.ggml.tokens' is empty");
     }
+    QM_TRY(check_lengths(vocab));
+    vocab->hash_key = fresh_hash_key(vocab);
     vocab->slot_mask = qm_table_size(vocab->count) - 1;
     vocab->slots = calloc(vocab->slot_mask + 1, sizeof *vocab->slots);
     vocab->kinds = calloc(vocab->count, sizeof *vocab->kinds);
@@ -185,7 +205,7 @@ qm_status qm_vocab_load(const qm_gguf *file, qm_vocab *vocab) {
         return qm_out_of_memory();
     }
     QM_TRY(read_kinds(file, vocab));
-    QM_TRY(index_spellings(vocab));
+    index_spellings(vocab);
     mark_ends(vocab);
     return list_specials(vocab);
 }

@@ -2,12 +2,13 @@
 #ifndef QM_MODEL_TEXT_VOCAB_H
 #define QM_MODEL_TEXT_VOCAB_H
 
+#include "model/limits.h"
+
 #include <qmill/text.h>
 
-/* Each is several times what any real vocabulary needs. */
-enum { QM_MAX_TOKENS = 1 << 21, QM_MAX_MERGES = 1 << 22, QM_MAX_TOKEN_BYTES = 2048 };
+#define QM_SPACE_MARK "\xE2\x96\x81" /* U+2581, SentencePiece's space */
 
-/* The values of tokenizer.ggml.token_type. */
+/* The values of tokenizer.ggml.token_type, which are also SentencePiece's. */
 typedef enum qm_token_kind {
     QM_TOKEN_NORMAL = 1,
     QM_TOKEN_UNKNOWN = 2,
@@ -35,6 +36,7 @@ typedef struct qm_vocab {
     bool *ends;                 /* whether generation stops at the token */
     qm_vocab_slot *slots;       /* a hash table of all spellings */
     size_t slot_mask;
+    uint64_t hash_key; /* differs from load to load, so that no file can make its tokens collide */
     qm_special *specials; /* sorted by spelling */
     size_t special_count;
     bool starts_special[256];

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fuzz.model_files import BPE_ENTRIES, SENTENCEPIECE_ENTRIES, TINY
 from support.models import CHATML
-from support.raw_gguf import Tensor, build, u32_entry, unaligned_model
+from support.raw_gguf import Tensor, build, raw_model, u32_entry
 
 BLOCKED = replace(TINY, width=32, ffn_width=32, tied=True)
 MODELS = [
@@ -31,4 +31,4 @@ def seeds(folder):
     tensors = [Tensor(f"{kind}.weight", kind, (256, 1), bytes(size)) for kind, size in TYPES]
     yield build(tensors, [u32_entry("general.alignment", 4)], alignment=4)
 
-    yield unaligned_model(TINY)
+    yield raw_model(TINY, integer="q", odd=True)

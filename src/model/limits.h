@@ -1,0 +1,16 @@
+/* The largest model that is imported or run. Each is several times what any real one needs. */
+#ifndef QM_MODEL_LIMITS_H
+#define QM_MODEL_LIMITS_H
+
+enum {
+    QM_MAX_LAYERS = 4096,
+    QM_MAX_EXPERTS = 4096,
+    QM_MAX_WIDTH = 1 << 20,
+    QM_MAX_CONTEXT = 1 << 24, /* positions are exact as floats */
+    QM_MAX_TOKENS = 1 << 21,
+    QM_MAX_MERGES = 1 << 21,
+    QM_MAX_TOKEN_BYTES = 2048,
+    QM_MAX_TEMPLATE_BYTES = 256 << 10,
+};
+
+#endif
