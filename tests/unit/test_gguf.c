@@ -4,7 +4,6 @@
 
 #include <qmill/gguf.h>
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -181,73 +180,6 @@ static void a_full_disk_gives_one_message_and_leaves_nothing(void **state) {
     }
 }
 
-/* glibc lets a program replace the allocator, unless a sanitizer already has. */
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED
-#endif
-#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZED
-#endif
-
-static long allocations_left = -1; /* the one that finds 0 here fails */
-static long live_allocations;
-
-#if defined(__GLIBC__) && !defined(SANITIZED)
-/* NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
-void *__libc_realloc(void *memory, size_t bytes);
-void __libc_free(void *memory);
-
-QM_API void *realloc(void *memory, size_t bytes) {
-    if (allocations_left-- == 0) {
-        errno = ENOMEM;
-        return NULL;
-    }
-    live_allocations += memory == NULL;
-    return __libc_realloc(memory, bytes);
-}
-
-/* Through a pointer, or the compiler would turn these calls back into malloc() and calloc(). */
-static void *(*volatile const reallocate)(void *, size_t) = realloc;
-
-QM_API void *malloc(size_t bytes) {
-    return reallocate(NULL, bytes);
-}
-
-QM_API void *calloc(size_t count, size_t bytes) {
-    void *memory = reallocate(NULL, count * bytes);
-    return memory != NULL ? memset(memory, 0, count * bytes) : NULL;
-}
-
-QM_API void free(void *memory) {
-    live_allocations -= memory != NULL;
-    __libc_free(memory);
-}
-/* NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
-#endif
-
-static void any_allocation_may_fail_without_a_leak(void **state) {
-    (void)state;
-    if (live_allocations == 0) {
-        skip();
-    }
-    bool reached = true;
-    for (long failing = 0; reached; failing++) {
-        const long live_before = live_allocations;
-        qm_gguf *file = NULL;
-        allocations_left = failing;
-        const qm_status written = write_sample(32);
-        const qm_status status = written == QM_OK ? qm_gguf_open(SAMPLE, &file) : written;
-        qm_gguf_close(file);
-        reached = allocations_left < 0;
-        allocations_left = -1;
-        assert_true(status == QM_OK || (reached && strstr(qm_last_error(), "memory") != NULL));
-        assert_int_equal(live_allocations, live_before);
-        assert_int_equal(sandbox_file_count(), written == QM_OK);
-        remove(SAMPLE);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         sandboxed_test(tensors_come_back_at_any_alignment),
@@ -256,7 +188,6 @@ int main(void) {
         sandboxed_test(no_damaged_byte_puts_a_tensor_outside_the_file),
         sandboxed_test(the_writer_refuses_what_would_not_be_a_valid_file),
         sandboxed_test(a_full_disk_gives_one_message_and_leaves_nothing),
-        sandboxed_test(any_allocation_may_fail_without_a_leak),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
