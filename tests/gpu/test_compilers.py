@@ -1,11 +1,13 @@
 """The kernels go through each vendor's real compiler, and what comes out is read."""
 
+import ctypes
 import os
 import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,6 +26,48 @@ def cuda_tool(name):
     path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], str(wheels)]))
     assert path, f"{name} is missing: run scripts/gpu-packages {sys.executable}"
     return path
+
+
+class RunTimeCompiler:
+    """NVRTC or hipRTC, called as the drivers call them. Neither needs a GPU."""
+
+    def __init__(self, library, prefix, code):
+        self.library, self.prefix, self.code = ctypes.CDLL(str(library)), prefix, code
+
+    def call(self, name, *arguments):
+        return getattr(self.library, self.prefix + name)(*arguments)
+
+    def fetch(self, program, name):
+        size = ctypes.c_size_t()
+        assert self.call(f"Get{name}Size", program, ctypes.byref(size)) == 0
+        data = ctypes.create_string_buffer(size.value + 1)
+        assert self.call(f"Get{name}", program, data) == 0
+        return data.raw[: size.value]
+
+    def compile(self, source, *options):
+        """Returns the file of the machine code, and the log."""
+        program, text = ctypes.c_void_p(), source.read_bytes()
+        created = self.call(
+            "CreateProgram", ctypes.byref(program), text, b"kernel.cu", 0, None, None
+        )
+        assert created == 0
+        words = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
+        result = self.call("CompileProgram", program, len(options), words)
+        log = self.fetch(program, "ProgramLog").decode().rstrip("\0")
+        assert result == 0, f"{source.stem}: {log}"
+        binary = source.with_suffix(".bin")
+        binary.write_bytes(self.fetch(program, self.code))
+        self.call("DestroyProgram", ctypes.byref(program))
+        return binary, log
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    toolkit = Path(cuda_tool("nvcc")).resolve().parent.parent
+    library = next(toolkit.glob("lib*/libnvrtc.so.1?"))
+    for builtins in library.parent.glob("libnvrtc-builtins.so.*"):  # it opens them by bare name
+        ctypes.CDLL(str(builtins))
+    return RunTimeCompiler(library, "nvrtc", "CUBIN")
 
 
 def is_integer_product(source):
@@ -52,11 +96,10 @@ def compile_each(programs, everything, tmp_path):
 
 
 @pytest.mark.parametrize("arch", NVIDIA)
-def test_nvcc_makes_dot_products_and_no_spills(compile_each, arch):
+def test_nvrtc_makes_dot_products_and_no_spills(compile_each, nvrtc, arch):
     def inspect(source):
-        cubin = source.with_suffix(".cubin")
-        options = ["-x", "cu", "-cubin", f"-arch={arch}", "--fmad=false", "-Xptxas", "-v"]
-        log = run_tool(cuda_tool("nvcc"), *options, source, "-o", cubin)
+        options = [f"--gpu-architecture={arch}", "--fmad=false", "--ptxas-options=-v"]
+        cubin, log = nvrtc.compile(source, *options)
         usage = re.search(r"\d+ bytes stack frame.*", log)[0]
         if re.search("[1-9]", usage):
             return usage
@@ -80,6 +123,21 @@ def test_clang_makes_dot_products_and_no_spills_for_amd(compile_each, arch):
         return "no v_dot4" if is_integer_product(source) and "v_dot4" not in assembly else None
 
     compile_each(arch, "hip", inspect, share=24)
+
+
+def test_hiprtc_builds_programs_that_lack_no_symbol(compile_each):
+    """Unlike clang alone, it puts HIP's own declarations before the source."""
+    hiprtc = RunTimeCompiler("libamdhip64.so", "hiprtc", "Code")
+    one_at_a_time = threading.Lock()
+
+    def inspect(source):
+        with one_at_a_time:
+            code, log = hiprtc.compile(source, "--gpu-architecture=gfx90a:sramecc+:xnack-", "-O3")
+        symbols = run_tool("readelf", "--dyn-syms", "--wide", code)
+        assert re.search(r"qmill_\w+\.kd", symbols)
+        return log or re.findall(r"UND (\S+)", symbols)
+
+    compile_each("gfx90a", "hip", inspect, share=100)
 
 
 def test_the_spirv_is_valid(compile_each):

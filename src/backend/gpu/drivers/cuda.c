@@ -2,6 +2,7 @@
 #include "backend/gpu/drivers/abi/cuda.h"
 #include "backend/gpu/drivers/library.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 
 #define DRIVER_FUNCTIONS(F)                                                                        \
@@ -54,6 +55,7 @@
     F(destroy, nvrtcDestroyProgram)
 
 #define COMPILER "NVRTC"
+#define TOOLKIT "/usr/local/cuda/lib64/"
 
 enum {
     OUT_OF_MEMORY = CUDA_ERROR_OUT_OF_MEMORY,
@@ -120,13 +122,25 @@ static CUresult start_kernel(const vendor *v, CUfunction kernel, const qm_gpu_la
 
 #include "backend/gpu/drivers/module_api.h"
 
+/* NVRTC opens this by its bare name, which finds a toolkit off the search path only if it is open
+ * already. */
+static void open_builtins(const vendor *v) {
+    int major = 0;
+    int minor = 0;
+    v->rtc.version(&major, &minor);
+    char file[96];
+    snprintf(file, sizeof file, TOOLKIT "libnvrtc-builtins.so.%d.%d", major, minor);
+    dlopen(file, RTLD_NOW | RTLD_LOCAL);
+}
+
 /* A driver cannot load what a newer major version of the compiler builds. */
 static qm_status bind_compiler(vendor *v, int driver_version) {
-    static const char *const files[] = {"libnvrtc.so.13", "/usr/local/cuda/lib64/libnvrtc.so.13",
-                                        "libnvrtc.so.12", "/usr/local/cuda/lib64/libnvrtc.so.12",
-                                        NULL};
+    static const char *const files[] = {"libnvrtc.so.13", (TOOLKIT "libnvrtc.so.13"),
+                                        "libnvrtc.so.12", (TOOLKIT "libnvrtc.so.12"), NULL};
     static const char *const symbols[] = {COMPILER_FUNCTIONS(QM_LIBRARY_SYMBOL) NULL};
-    return qm_library_bind(driver_version >= 13000 ? files : files + 2, symbols, &v->rtc);
+    QM_TRY(qm_library_bind(driver_version >= 13000 ? files : files + 2, symbols, &v->rtc));
+    open_builtins(v);
+    return QM_OK;
 }
 
 static qm_status ask(const vendor *v, unsigned attribute, int *value) {
@@ -149,7 +163,6 @@ static qm_status describe(vendor *v, int driver_version, qm_gpu_properties *prop
         .most_queues = MOST_QUEUES,
         .widest_subgroup = WARP,
         .has_graphs = true,
-
     };
     QM_TRY(
         check(v, v->api.device_memory(&properties->memory_bytes, v->device), "cuDeviceTotalMem"));
