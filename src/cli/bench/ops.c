@@ -1,6 +1,5 @@
 /* qmill bench ops: single products, beside the machine's ceilings. */
-#include "base/random.h"
-#include "cli/bench/shapes.h"
+#include "cli/bench/operands.h"
 #include "cli/ceilings.h"
 #include "cli/compute.h"
 #include "cli/console.h"
@@ -12,86 +11,35 @@
 #include <string.h>
 
 /* The products take turns at this many bytes of weights, so that no cache holds them. */
-enum { WEIGHT_BYTES = 512 << 20, MOST_MATRICES = 4096, MOST_ROUNDS = 100 };
+enum { WEIGHT_BYTES = 512 << 20, MOST_ROUNDS = 100 };
 
 #define SAMPLE_SECONDS 0.05
 
 typedef struct benchmark {
     cli_compute compute;
-    int64_t rows;
-    int64_t depth;
+    cli_operands operands;
     int64_t rounds;
-    int32_t *batches;
-    size_t batch_count;
     qm_tile tile;
     bool with_other_kernel;
     bool emulated; /* so it has no speed to report, only a count of packets */
     bool as_json;
     cli_json json;
 
-    qm_buffer *x;
-    qm_buffer *out;
-
-    /* For one type. */
-    uint8_t *plain;
-    qm_tensor matrices[MOST_MATRICES];
-    size_t matrix_count;
     size_t next_matrix;
     cli_ceilings ceilings;
 } benchmark;
 
-static qm_status make_activations(benchmark *b) {
-    size_t tokens = 1;
-    for (size_t i = 0; i < b->batch_count; i++) {
-        tokens = qm_max(tokens, b->batches[i]);
-    }
-    QM_TRY(qm_buffer_create(b->compute.device, tokens * b->rows * sizeof(float), &b->out));
-    QM_TRY(qm_buffer_create(b->compute.device, tokens * b->depth * sizeof(float), &b->x));
-    uint64_t random = 1;
-    for (size_t i = 0; i < tokens * b->depth; i++) {
-        QM_TRY(qm_buffer_write(b->x, i * sizeof(float), &(float){qm_random_signed(&random)},
-                               sizeof(float)));
-    }
-    return QM_OK;
-}
-
-static qm_status make_weights(benchmark *b, qm_type type) {
-    qm_gguf_tensor tensor = {.type = type, .dims = 2, .shape = {b->depth, b->rows, 1, 1}};
-    QM_TRY(qm_row_size(type, b->depth, &tensor.bytes));
-    tensor.bytes *= b->rows;
-    const size_t count =
-        b->emulated ? 1 : qm_min(MOST_MATRICES, qm_div_up(WEIGHT_BYTES, tensor.bytes));
-    b->plain = malloc(count * tensor.bytes);
-    cli_weight_pool pool = {0};
-    qm_status status = b->plain ? cli_weight_pool_make(type, &pool) : qm_out_of_memory();
-    for (size_t i = 0; status == QM_OK && i < count; i++) {
-        cli_weight_pool_draw(&pool, b->plain + i * tensor.bytes, tensor.bytes);
-        tensor.data = b->plain + i * tensor.bytes;
-        status = qm_weights_load(b->compute.device, &tensor, 0, &b->matrices[i]);
-        b->matrix_count += status == QM_OK;
-    }
-    cli_weight_pool_free(&pool);
-    return status;
-}
-
-static void release_weights(benchmark *b) {
-    while (b->matrix_count > 0) {
-        qm_buffer_release(b->matrices[--b->matrix_count].buffer);
-    }
-    free(b->plain);
-    b->plain = NULL;
-}
-
 /* Runs the product on one matrix after another, and gives the time of one. */
 static qm_status sample(benchmark *b, size_t tokens, qm_plan *plan, double *seconds) {
-    const qm_tensor x = qm_tensor_view(b->x, 0, QM_TYPE_F32, b->depth, tokens, 1);
-    const qm_tensor out = qm_tensor_view(b->out, 0, QM_TYPE_F32, b->rows, tokens, 1);
-    qm_op op = {sizeof op, QM_OP_MATMUL, .out = &out, .in = {b->matrices, &x}, .tile = b->tile};
+    const qm_tensor x = cli_operands_input(&b->operands, tokens);
+    const qm_tensor out = cli_operands_output(&b->operands, tokens);
+    qm_op op = {sizeof op, QM_OP_MATMUL, .out = &out, .in = {b->operands.matrices, &x},
+                .tile = b->tile};
     QM_TRY(qm_op_explain(b->compute.device, &op, plan));
     const double start = cli_seconds();
     size_t products = 0;
     do {
-        op.in[0] = &b->matrices[b->next_matrix++ % b->matrix_count];
+        op.in[0] = &b->operands.matrices[b->next_matrix++ % b->operands.matrix_count];
         QM_TRY(qm_op_run(b->compute.device, &op));
         products++;
     } while (cli_seconds() - start < SAMPLE_SECONDS);
@@ -102,7 +50,7 @@ static qm_status sample(benchmark *b, size_t tokens, qm_plan *plan, double *seco
 /* The same with the best row's batch range turned inside out. */
 static qm_status sample_other_kernel(benchmark *b, size_t tokens, double *seconds) {
     const qm_table *table = &b->compute.device->table;
-    qm_kernel *row = (qm_kernel *)qm_table_packer(table, b->matrices[0].type);
+    qm_kernel *row = (qm_kernel *)qm_table_packer(table, b->operands.matrices[0].type);
     if (row == NULL) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "there is only one kernel for this type");
     }
@@ -115,7 +63,7 @@ static qm_status sample_other_kernel(benchmark *b, size_t tokens, double *second
 
 static void report(benchmark *b, size_t tokens, const qm_plan *plan, double seconds,
                    double other_seconds) {
-    const qm_type type = b->matrices[0].type;
+    const qm_type type = b->operands.matrices[0].type;
     const double macs = (double)plan->operations / 2 / seconds;
     const double bytes = (double)plan->bytes / seconds;
     const double mac_ceiling =
@@ -147,20 +95,20 @@ static void report(benchmark *b, size_t tokens, const qm_plan *plan, double seco
 
 static qm_status time_type(benchmark *b, qm_type type) {
     cli_compute_record(&b->compute, false);
-    QM_TRY(make_weights(b, type));
+    QM_TRY(cli_operands_make_weights(&b->operands, b->compute.device, type, WEIGHT_BYTES));
     QM_TRY(cli_measure_ceilings(b->compute.device, &b->ceilings));
     cli_compute_record(&b->compute, true);
-    for (size_t i = 0; i < b->batch_count; i++) {
+    for (size_t i = 0; i < b->operands.batch_count; i++) {
         qm_plan plan = {.size = sizeof plan};
         double seconds[MOST_ROUNDS];
         double other_seconds[MOST_ROUNDS] = {0};
         for (int64_t round = 0; round < b->rounds; round++) {
-            QM_TRY(sample(b, b->batches[i], &plan, &seconds[round]));
+            QM_TRY(sample(b, b->operands.batches[i], &plan, &seconds[round]));
             QM_TRY(b->with_other_kernel
-                       ? sample_other_kernel(b, b->batches[i], &other_seconds[round])
+                       ? sample_other_kernel(b, b->operands.batches[i], &other_seconds[round])
                        : QM_OK);
         }
-        report(b, b->batches[i], &plan, cli_summarize(seconds, b->rounds).median,
+        report(b, b->operands.batches[i], &plan, cli_summarize(seconds, b->rounds).median,
                cli_summarize(other_seconds, b->rounds).median);
         fflush(stdout);
     }
@@ -180,9 +128,9 @@ static bool read_packets(qm_device *device, uint64_t *packets) {
 
 /* Counts a program's second run: the first also checks and plans it, which a model does once. */
 static qm_status count_packets(benchmark *b, size_t tokens, qm_program *program) {
-    const qm_tensor x = qm_tensor_view(b->x, 0, QM_TYPE_F32, b->depth, tokens, 1);
-    const qm_tensor out = qm_tensor_view(b->out, 0, QM_TYPE_F32, b->rows, tokens, 1);
-    const qm_op op = {sizeof op, QM_OP_MATMUL, .out = &out, .in = {b->matrices, &x},
+    const qm_tensor x = cli_operands_input(&b->operands, tokens);
+    const qm_tensor out = cli_operands_output(&b->operands, tokens);
+    const qm_op op = {sizeof op, QM_OP_MATMUL, .out = &out, .in = {b->operands.matrices, &x},
                       .tile = b->tile};
     qm_plan plan = {.size = sizeof plan};
     QM_TRY(qm_program_add(program, &op));
@@ -200,7 +148,7 @@ static qm_status count_packets(benchmark *b, size_t tokens, qm_program *program)
         return QM_OK;
     }
     cli_json_object(&b->json, NULL);
-    cli_json_string(&b->json, "type", qm_type_name(b->matrices[0].type));
+    cli_json_string(&b->json, "type", qm_type_name(b->operands.matrices[0].type));
     cli_json_string(&b->json, "kernel", plan.kernel);
     cli_json_uint(&b->json, "tokens", tokens);
     cli_json_uint(&b->json, "packets", packets);
@@ -210,40 +158,26 @@ static qm_status count_packets(benchmark *b, size_t tokens, qm_program *program)
 }
 
 static qm_status count_type(benchmark *b, qm_type type) {
-    qm_status status = make_weights(b, type);
-    for (size_t i = 0; status == QM_OK && i < b->batch_count; i++) {
+    qm_status status = cli_operands_make_weights(&b->operands, b->compute.device, type, 0);
+    for (size_t i = 0; status == QM_OK && i < b->operands.batch_count; i++) {
         qm_program *program = NULL;
         QM_TRY(qm_program_create(b->compute.device, &program));
-        status = count_packets(b, b->batches[i], program);
+        status = count_packets(b, b->operands.batches[i], program);
         qm_program_release(program);
         fflush(stdout);
     }
     return status;
 }
 
-/* The types of a list such as "q4_0,q8_0", or all of them for NULL. */
-static qm_status parse_types(const char *list, qm_type types[CLI_MAX_REPEATS], size_t *count) {
-    for (*count = 0; list == NULL && qm_format_at(*count) != NULL; ++*count) {
-        types[*count] = qm_format_at(*count)->type;
-    }
-    while (list != NULL && *list != '\0' && *count < CLI_MAX_REPEATS) {
-        char name[32];
-        const size_t length = strcspn(list, ",");
-        snprintf(name, sizeof name, "%.*s", (int)length, list);
-        QM_TRY(qm_type_from_name(name, &types[(*count)++]));
-        list += length + (list[length] == ',');
-    }
-    return QM_OK;
-}
-
 /* Emulation is slow, so its defaults are smaller. */
 static qm_status fill_in_defaults(benchmark *b) {
     b->emulated = read_packets(b->compute.device, &(uint64_t){0});
-    if (b->rows == 0) {
-        b->rows = b->emulated ? 2048 : 8192;
+    if (b->operands.rows == 0) {
+        b->operands.rows = b->emulated ? 2048 : 8192;
     }
     const char *batches = b->emulated ? "1,32" : "1,8,512";
-    return b->batches || cli_parse_numbers(batches, &b->batches, &b->batch_count)
+    return b->operands.batches ||
+                   cli_parse_numbers(batches, &b->operands.batches, &b->operands.batch_count)
                ? QM_OK
                : qm_out_of_memory();
 }
@@ -251,7 +185,7 @@ static qm_status fill_in_defaults(benchmark *b) {
 static qm_status time_types(benchmark *b, const qm_type *types, size_t count, bool all_types) {
     QM_TRY(cli_compute_open(&b->compute));
     QM_TRY(fill_in_defaults(b));
-    QM_TRY(make_activations(b));
+    QM_TRY(cli_operands_make_activations(&b->operands, b->compute.device));
     if (b->as_json) {
         cli_json_array(&b->json, NULL);
     } else if (b->emulated) {
@@ -267,7 +201,6 @@ static qm_status time_types(benchmark *b, const qm_type *types, size_t count, bo
         } else if (!all_types || qm_table_packer(&b->compute.device->table, types[i]) != NULL) {
             status = count_type(b, types[i]);
         }
-        release_weights(b);
     }
     if (b->as_json) {
         cli_json_end(&b->json);
@@ -287,7 +220,7 @@ static bool parse_tile(const char *text, qm_tile *tile) {
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
-    static benchmark b = {.depth = 2048, .rounds = 7};
+    static benchmark b = {.operands.depth = 2048, .rounds = 7};
     const char *type_list = NULL;
     const char *batch_list = NULL;
     const char *tile = "0,0,0";
@@ -296,10 +229,10 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"--type", "LIST", "weight types (default: all)", .text = &type_list},
         {"-b, --batch-size", "LIST", "tokens (default: 1,8,512; emulated: 1,32)",
          .text = &batch_list},
-        {"--rows", "N", "of the weights (default: 8192; emulated: 2048)", .integer = &b.rows,
+        {"--rows", "N", "of the weights (default: 8192; emulated: 2048)",
+         .integer = &b.operands.rows, .least = 1, .most = 1 << 20},
+        {"--depth", "N", "the length of a row (default: 2048)", .integer = &b.operands.depth,
          .least = 1, .most = 1 << 20},
-        {"--depth", "N", "the length of a row (default: 2048)", .integer = &b.depth, .least = 1,
-         .most = 1 << 20},
         {"--tile", "ROWS,TOKENS,DEPTH", "override the cache tile; 0 leaves a side to the planner",
          .text = &tile},
         {"--other", NULL, "also time the kernel that the table passed over",
@@ -312,20 +245,19 @@ static int run(const cli_command *command, int argc, char **argv) {
     };
     cli_parse(command, options, argc, argv);
     b.as_json = strcmp(format, "json") == 0;
-    qm_type types[CLI_MAX_REPEATS];
+    qm_type types[CLI_MOST_TYPES];
     size_t type_count = 0;
-    if (parse_types(type_list, types, &type_count) != QM_OK) {
+    if (cli_parse_types(type_list, types, &type_count) != QM_OK) {
         return cli_misuse(command, "%s", qm_last_error());
     }
     if (!parse_tile(tile, &b.tile) ||
-        (batch_list && !cli_parse_numbers(batch_list, &b.batches, &b.batch_count))) {
+        (batch_list &&
+         !cli_parse_numbers(batch_list, &b.operands.batches, &b.operands.batch_count))) {
         return cli_misuse(command,
                           "--tile takes three numbers and --batch-size a list, such as 1,8,512");
     }
     const qm_status status = time_types(&b, types, type_count, type_list == NULL);
-    qm_buffer_release(b.x);
-    qm_buffer_release(b.out);
-    free(b.batches);
+    cli_operands_free(&b.operands);
     return cli_compute_finish(&b.compute, status);
 }
 

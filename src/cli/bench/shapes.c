@@ -1,21 +1,14 @@
 #include "cli/bench/shapes.h"
 
 #include "base/common.h"
-#include "base/random.h"
+#include "cli/bench/operands.h"
 #include "cli/console.h"
 #include "model/quantize/mix.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    RUN_SIZE = 256,
-    MOST_RUN_BYTES = 4 * RUN_SIZE,
-    POOL_RUNS = 1024,
-    RUNS_PER_WRITE = 1024,
-    TYPE_IDS = 64
-};
+enum { MOST_RUN_BYTES = 4 * CLI_RUN_SIZE, RUNS_PER_WRITE = 1024, TYPE_IDS = 64 };
 
 typedef struct shape {
     const char *name;
@@ -53,36 +46,6 @@ static const shape shapes[] = {
      .experts_used = 8,
      .vocab_size = 32000},
 };
-
-qm_status cli_weight_pool_make(qm_type type, cli_weight_pool *pool) {
-    *pool = (cli_weight_pool){.random = 1};
-    QM_TRY(qm_row_size(type, RUN_SIZE, &pool->run_bytes));
-    pool->runs = malloc(POOL_RUNS * pool->run_bytes);
-    if (pool->runs == NULL) {
-        return qm_out_of_memory();
-    }
-    for (size_t run = 0; run < POOL_RUNS; run++) {
-        float values[RUN_SIZE];
-        for (size_t i = 0; i < RUN_SIZE; i++) {
-            const double radius = sqrt(-2 * log(1 - qm_random_unit(&pool->random)));
-            values[i] = (float)(0.02 * radius * cos(2 * M_PI * qm_random_unit(&pool->random)));
-        }
-        QM_TRY(qm_encode_row(type, values, RUN_SIZE, pool->runs + run * pool->run_bytes));
-    }
-    return QM_OK;
-}
-
-void cli_weight_pool_draw(cli_weight_pool *pool, uint8_t *weights, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += pool->run_bytes) {
-        const size_t run = qm_random_below(&pool->random, POOL_RUNS);
-        memcpy(weights + at, pool->runs + run * pool->run_bytes,
-               qm_min(pool->run_bytes, bytes - at));
-    }
-}
-
-void cli_weight_pool_free(cli_weight_pool *pool) {
-    free(pool->runs);
-}
 
 typedef struct maker {
     const shape *shape;
@@ -150,7 +113,7 @@ static qm_status write_gains(const maker *m, size_t count) {
 static qm_status write_weights(maker *m, qm_type type, size_t elements) {
     cli_weight_pool *pool = &m->pools[type];
     QM_TRY(pool->runs ? QM_OK : cli_weight_pool_make(type, pool));
-    for (size_t left = elements / RUN_SIZE * pool->run_bytes; left > 0;) {
+    for (size_t left = elements / CLI_RUN_SIZE * pool->run_bytes; left > 0;) {
         const size_t bytes = qm_min(left, RUNS_PER_WRITE * pool->run_bytes);
         cli_weight_pool_draw(pool, m->chunk, bytes);
         QM_TRY(qm_gguf_writer_write(m->writer, m->chunk, bytes));
