@@ -4,7 +4,6 @@
 
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,7 +53,7 @@ static bool reserve(room *r, size_t bytes) {
 
 static void note_failure(backend *b) {
     if (!atomic_exchange(&b->failed, true)) {
-        fprintf(stderr, "qmill: %s\n", qm_last_error());
+        tally_failure(qm_last_error());
     }
 }
 

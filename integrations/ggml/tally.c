@@ -26,6 +26,12 @@ static void print_refusal(const host_tensor *node, const char *refusal) {
     fputc('\n', stderr);
 }
 
+void tally_failure(const char *reason) {
+    fputs("qmill: ", stderr);
+    print_plainly(reason);
+    fputc('\n', stderr);
+}
+
 void tally_node(tally *graph, const host_tensor *node, const char *refusal) {
     const host_tensor *weights = node->src[0];
     const int kind = node_is_attention(node) ? ATTENTION : host_op_is(node, "MUL_MAT_ID");

@@ -18,6 +18,9 @@ typedef struct tally {
 /* Counts a product or an attention. `refusal` is NULL if qmill takes it. */
 void tally_node(tally *graph, const host_tensor *node, const char *refusal);
 
+/* Prints why a node failed, which may quote its name. */
+void tally_failure(const char *reason);
+
 /* Prints one line, for the first graph of the process that is a model's. */
 void tally_graph(const tally *graph);
 

@@ -82,9 +82,16 @@ static void print_row(const qm_kernel_info *kernel) {
     }
 }
 
+/* Drivers name their devices, and give the reasons for their failures. */
+static void print_heading(const char *name, const char *preface, const char *text) {
+    printf("%s: %s", name, preface);
+    cli_print_escaped(stdout, text, strlen(text));
+    putchar('\n');
+}
+
 static void print_text(const qm_device *device, bool every_row) {
     const qm_device_info *info = qm_device_get_info(device);
-    printf("%s: %s\n", info->name, info->description);
+    print_heading(info->name, "", info->description);
     printf("  features    %s (using %s)\n", info->features, info->isa);
     printf("  threads     %u\n", info->threads);
     if (info->memory_bytes != 0) {
@@ -125,7 +132,7 @@ static bool list_device(const char *name, bool needed, cli_json *json, bool ever
     } else if (opened) {
         print_text(device, every_row);
     } else if (!needed) {
-        printf("%s: not available: %s\n", name, qm_last_error());
+        print_heading(name, "not available: ", qm_last_error());
     } else {
         cli_error("%s: %s", name, qm_last_error());
     }

@@ -38,7 +38,11 @@ static void print_line(const char *verdict, const check_activity *activity, cons
     if (reason != NULL && activity->variant[0] != '\0') {
         printf(" (%s)", activity->variant);
     }
-    printf("%s%s\n", reason ? ": " : "", reason ? reason : "");
+    if (reason != NULL) {
+        fputs(": ", stdout);
+        cli_print_escaped(stdout, reason, strlen(reason));
+    }
+    putchar('\n');
     fflush(stdout);
 }
 
