@@ -24,7 +24,7 @@ struct qm_buffer {
 typedef struct qm_backend {
     const char *name;
 
-    /* Fills in the device's info, limits, table, queue groups and state. After a failure, `close`
+    /* Fills in the device's info, limits, table and state. After a failure, `close`
      * is still called. */
     qm_status (*open)(qm_device *device);
     void (*close)(qm_device *device);

@@ -13,12 +13,7 @@ qm_status qm_check_may_wait(void) {
 }
 
 void qm_queue_init(qm_queue *queue, qm_device *device, uint32_t position) {
-    *queue = (qm_queue){
-        .device = device,
-        .position = position,
-        .group = position / device->queues_per_group,
-        .index = position % device->queues_per_group,
-    };
+    *queue = (qm_queue){.device = device, .position = position};
     pthread_mutex_init(&queue->lock, NULL);
 }
 

@@ -52,8 +52,6 @@ typedef struct qm_command {
 struct qm_queue {
     _Alignas(QM_CACHE_LINE) qm_device *device;
     uint32_t position; /* among the device's queues */
-    uint32_t group;
-    uint32_t index; /* within the group */
 
     /* Made on first use. */
     void *list;

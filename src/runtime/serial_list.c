@@ -1,8 +1,7 @@
 #include "runtime/serial_list.h"
 
 #include "runtime/event.h"
-
-#include <string.h>
+#include "runtime/kept_error.h"
 
 /* A thread without the role is one more than the cores, so it never spins. */
 static const qm_patience bystander = {.spin_until = 0, .yield_until = 20000};
@@ -77,21 +76,13 @@ uint64_t qm_serial_list_finished(void *list) {
     return atomic_load(&((qm_serial_list *)list)->finished);
 }
 
-/* The commands may be other streams', whose failures must not replace the caller's error text. */
-static void try_to_lead_as_caller(qm_serial_list *list, uint64_t last) {
-    char callers_error[QM_ERROR_BYTES];
-    const char *error = qm_last_error();
-    memcpy(callers_error, error, strlen(error) + 1);
-    try_to_lead(list, last);
-    if (strcmp(qm_last_error(), callers_error) != 0) {
-        qm_fail(QM_OK, "%s", callers_error);
-    }
-}
-
 void qm_serial_list_wait(void *list, uint64_t number) {
     qm_serial_list *ours = list;
     if (atomic_load(&ours->finished) < number) {
-        try_to_lead_as_caller(ours, number);
+        qm_kept_error callers_error;
+        qm_error_keep(&callers_error);
+        try_to_lead(ours, number);
+        qm_error_restore(&callers_error);
     }
     while (atomic_load(&ours->finished) < number) {
         const uint32_t seen = qm_signal_read(&ours->progress);

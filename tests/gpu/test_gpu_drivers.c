@@ -1,15 +1,19 @@
 /* The CUDA, HIP and Level Zero drivers, against the library in stand_in/. */
+#include "base/system.h"
 #include "gpu/stand_in/stand_in.h"
 #include "support/sandbox.h"
+#include "support/tasks.h"
 
 #include <qmill/plan.h>
 #include <qmill/stream.h>
 
+#include <fcntl.h>
 #include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { LENGTH = 8, STREAMS = 32, THREADS = 4, QUEUE_DEPTH = 1024 };
@@ -263,6 +267,78 @@ static void a_compilers_complaint_is_passed_on(void **state) {
     release_counter(&c);
 }
 
+static void a_failure_that_is_left_to_the_stream_keeps_the_callers_error(void **state) {
+    (void)state;
+    open_device(1);
+    qm_stream *stream = NULL;
+    counter c;
+    make_counter(&c);
+    c.add.kind = QM_OP_SWIGLU;
+    assert_ok(qm_stream_create(device, &stream));
+    qm_fail(QM_ERR_IO, "the caller's own");
+    assert_ok(qm_stream_submit(stream, &c.add));
+    assert_string_equal(qm_last_error(), "the caller's own");
+    assert_fails(qm_stream_synchronize(stream), QM_ERR_UNSUPPORTED, "failed its check");
+    qm_stream_release(stream);
+    release_counter(&c);
+}
+
+static void count_span(const qm_span *span, void *spans) {
+    *(size_t *)spans += span->op == QM_OP_ADD;
+}
+
+static qm_status ask_until_idle_then_wait(qm_worker *worker, const void *arguments) {
+    (void)worker;
+    qm_stream *stream = state_of(arguments);
+    qm_status status = QM_OK;
+    for (bool idle = false; status == QM_OK && !idle;) {
+        status = qm_stream_query(stream, &idle);
+    }
+    return status == QM_OK ? qm_stream_synchronize(stream) : status;
+}
+
+static void a_task_that_reports_a_gpus_spans_still_may_not_wait(void **state) {
+    (void)state;
+    open_device(1);
+    qm_device *cpu = open_cpu(1, 1);
+    qm_stream *stream = new_stream(device);
+    size_t spans = 0;
+    counter c;
+    make_counter(&c);
+    qm_device_profile(device, count_span, &spans);
+    assert_ok(qm_stream_submit(stream, &c.add));
+    assert_fails(run_task(cpu, ask_until_idle_then_wait, stream), QM_ERR_ARGUMENT, "cannot wait");
+    assert_int_equal(spans, 1);
+    qm_stream_release(stream);
+    qm_device_close(cpu);
+    release_counter(&c);
+}
+
+/* A private page that was written to shows the file's bytes again once it is given back. */
+static void mapped_weights_give_their_pages_back(void **state) {
+    (void)state;
+    open_device(1);
+    static const float zeros[LENGTH];
+    sandbox_write("weights", zeros, sizeof zeros);
+    const int file = open("weights", O_RDONLY);
+    float *mapped = mmap(NULL, sizeof zeros, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
+    close(file);
+    mapped[0] = 1;
+    qm_system_release_mapped(mapped, sizeof zeros);
+    const float once_given_back = mapped[0]; /* plain POSIX may keep the page */
+    mapped[0] = 1;
+    const qm_gguf_tensor source = {
+        .type = QM_TYPE_F32, .shape = {LENGTH, 1, 1, 1}, .data = mapped, .bytes = sizeof zeros};
+    qm_tensor weights;
+    float uploaded = 0;
+    assert_ok(qm_weights_load(device, &source, QM_WEIGHTS_MAPPED, &weights));
+    assert_ok(qm_buffer_read(weights.buffer, 0, &uploaded, sizeof uploaded));
+    assert_float_equal(uploaded, 1, 0);
+    assert_float_equal(mapped[0], once_given_back, 0);
+    qm_buffer_release(weights.buffer);
+    munmap(mapped, sizeof zeros);
+}
+
 static void running_out_of_memory_is_an_error(void **state) {
     (void)state;
     open_device(1);
@@ -319,6 +395,9 @@ int main(void) {
         driver_test(a_built_program_is_cached_and_a_damaged_one_rebuilt),
         driver_test(a_wrong_kernel_is_disabled_with_one_warning),
         driver_test(a_compilers_complaint_is_passed_on),
+        driver_test(a_failure_that_is_left_to_the_stream_keeps_the_callers_error),
+        driver_test(a_task_that_reports_a_gpus_spans_still_may_not_wait),
+        driver_test(mapped_weights_give_their_pages_back),
         driver_test(running_out_of_memory_is_an_error),
         driver_test(losing_the_device_is_an_error),
         driver_test(a_device_or_a_table_that_does_not_fit_is_named),

@@ -39,7 +39,6 @@ static qm_status set_limits(qm_device *device, const qm_topology *topology) {
     }
     qm_limits_set_scratch(limits, options->scratch_bytes);
 
-    device->queues_per_group = queues;
     device->info.threads = limits->threads * queues;
     device->info.queues = queues;
     /* The rest is for KV caches, activations and other programs. */

@@ -51,7 +51,6 @@ static qm_status set_limits(qm_gpu *gpu) {
         options->scratch_bytes ? qm_min(local_bytes, options->scratch_bytes) : local_bytes;
 
     device->limits = (qm_limits){.threads = properties->units, .private_bytes = local_bytes};
-    device->queues_per_group = queues;
     device->info = (qm_device_info){
         .description = properties->description,
         .isa = gpu->arch->name,

@@ -7,7 +7,7 @@
 /* Which of its row's programs a step takes. */
 size_t qm_gpu_layout_of(const qm_step *step);
 
-/* The input whose indices the op checks, with their name and their bound; or a NULL name. */
+/* The name and the bound of the indices that an op checks. The name is NULL if it has none. */
 typedef struct qm_gpu_indices {
     const char *name;
     size_t count;

@@ -2,13 +2,14 @@
 
 #include "base/platform.h"
 #include "runtime/event.h"
+#include "runtime/kept_error.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 static qm_status start(qm_gpu_list *list) {
     qm_gpu *gpu = list->gpu;
-    QM_TRY(qm_gpu_channel_open(gpu, list->queue->index, &list->channel));
+    QM_TRY(qm_gpu_channel_open(gpu, list->queue->position, &list->channel));
     QM_TRY(qm_gpu_event_take(gpu, true, &list->clock));
     QM_TRY(qm_gpu_finish(gpu, list->channel.queue, list->clock));
     list->clock_nanoseconds = qm_platform_nanoseconds();
@@ -57,13 +58,6 @@ static qm_status mark(qm_gpu_list *list, const qm_gpu_event *after, const qm_gpu
                                    after ? after->handle : NULL, done->handle);
 }
 
-static void count_launch(const qm_step *step) {
-    atomic_fetch_add_explicit(&step->kernel->launches, 1, memory_order_relaxed);
-    if (step->fallback != NULL) {
-        atomic_fetch_add_explicit(&step->kernel->fallbacks, 1, memory_order_relaxed);
-    }
-}
-
 static bool is_trusted(const qm_step *step) {
     const qm_gpu_kernel *kernel = step->kernel->code;
     return atomic_load_explicit(&kernel->trusted[qm_gpu_layout_of(step)], memory_order_acquire);
@@ -90,7 +84,7 @@ static qm_status launch_step(const qm_gpu_target *target, const qm_command *comm
         QM_TRY(qm_gpu_ensure_trust(target->gpu, &revised));
         step = &revised;
     }
-    count_launch(step);
+    qm_step_count_launch(step);
     return qm_gpu_launch_step(target, step, links, qm_gpu_buffers_of(command), (uint32_t)i + 1,
                               done);
 }
@@ -146,7 +140,7 @@ static qm_status record_graph(qm_gpu_list *list, const qm_command *command, qm_g
     const qm_gpu_driver *driver = list->gpu->driver;
     void *context = list->gpu->context;
     if (list->recording_queue == NULL) {
-        QM_TRY(driver->queue_create(context, list->queue->index, &list->recording_queue));
+        QM_TRY(driver->queue_create(context, list->queue->position, &list->recording_queue));
     }
     QM_TRY(driver->graph_begin(context, list->recording_queue));
     const qm_status status = launch_steps(list, list->recording_queue, command, NULL, NULL);
@@ -163,7 +157,7 @@ static qm_status replay(qm_gpu_list *list, const qm_command *command, qm_gpu_gra
         QM_TRY(record_graph(list, command, graph)); /* which counts this run's launches */
     } else {
         for (size_t i = 0; i < command->program->step_count; i++) {
-            count_launch(&command->program->steps[i]);
+            qm_step_count_launch(&command->program->steps[i]);
         }
     }
     return list->gpu->driver->graph_launch(list->gpu->context, list->channel.queue, graph->handle);
@@ -224,9 +218,12 @@ void qm_gpu_list_append(void *list, uint64_t number, bool awaited) {
     qm_gpu_flight *flight = qm_gpu_flight_of(ours, number);
     flight->done = flight->awaited = flight->ticks = NULL;
     flight->can_fault = false;
+    qm_kept_error callers_error;
+    qm_error_keep(&callers_error);
     flight->status = submit(ours, number, flight);
     if (flight->status != QM_OK) {
         abandon(ours, number, flight);
     }
+    qm_error_restore(&callers_error);
     atomic_store(&ours->appended, number);
 }

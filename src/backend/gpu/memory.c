@@ -1,6 +1,7 @@
 /* Buffers, and weights packed as rows in lanes, so that neighbouring threads load adjacent words.
  */
 #include "backend/gpu/gpu.h"
+#include "base/system.h"
 #include "op/packing.h"
 
 #include <stdlib.h>
@@ -171,5 +172,9 @@ qm_status qm_gpu_load_weights(qm_buffer *buffer, const qm_operand *shape, const 
         buffer->packed = stored;
     }
     QM_TRY(reserve(buffer, qm_operand_span(&stored)));
-    return keep_if_filled(buffer, upload(buffer, shape, data));
+    QM_TRY(keep_if_filled(buffer, upload(buffer, shape, data)));
+    if (flags & QM_WEIGHTS_MAPPED) {
+        qm_system_release_mapped(data, qm_operand_span(shape));
+    }
+    return QM_OK;
 }

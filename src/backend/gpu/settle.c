@@ -1,10 +1,10 @@
 /* Dealing with the commands that the device has finished. */
 #include "backend/gpu/list.h"
 #include "runtime/event.h"
+#include "runtime/kept_error.h"
 #include "runtime/profile.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Drivers give only the time between two events, some as a float. So the clock moves from each
  * timed event to the next. */
@@ -61,9 +61,10 @@ static qm_status report_profile(qm_gpu_list *list, const qm_command *command, qm
         tick = tick->next;
         QM_TRY(read_clock(list, tick, &end));
         int32_t *positions = fetch_positions(command, &step->op);
+        const bool was_in_task = qm_in_task; /* a CPU's task may ask after a GPU's stream */
         qm_in_task = true;
         qm_profile_report_step(command, step, positions, begin, end);
-        qm_in_task = false;
+        qm_in_task = was_in_task;
         free(positions);
         begin = end;
     }
@@ -120,40 +121,29 @@ static void settle(qm_gpu_list *list, uint64_t last, const char *loss) {
     }
 }
 
-static void copy_error(char text[QM_ERROR_BYTES]) {
-    memcpy(text, qm_last_error(), strlen(qm_last_error()) + 1);
-}
-
 /* `status` is what the driver said of the event after `last`. */
 static void settle_after(qm_gpu_list *list, uint64_t last, qm_status status) {
-    char loss[QM_ERROR_BYTES];
+    qm_kept_error loss;
     if (status != QM_OK) {
         qm_fail(status, "%s failed or was lost: %s", list->gpu->properties.description,
                 qm_last_error());
-        copy_error(loss);
+        qm_error_keep(&loss);
     }
-    settle(list, last, status != QM_OK ? loss : NULL);
-}
-
-/* The commands may be other streams', whose failures must not replace the caller's error text. */
-static void restore_error(const char *text) {
-    if (strcmp(qm_last_error(), text) != 0) {
-        qm_fail(QM_OK, "%s", text);
-    }
+    settle(list, last, status != QM_OK ? loss.text : NULL);
 }
 
 void qm_gpu_list_wait(void *list, uint64_t number) {
     qm_gpu_list *ours = list;
     qm_gpu *gpu = ours->gpu;
-    char callers_error[QM_ERROR_BYTES];
-    copy_error(callers_error);
+    qm_kept_error callers_error;
+    qm_error_keep(&callers_error);
     qm_gpu_event *event = qm_gpu_event_after(ours, number);
     const qm_status status = event ? gpu->driver->wait(gpu->context, event->handle) : QM_OK;
     qm_gpu_event_drop(gpu, event);
     pthread_mutex_lock(&gpu->settle_lock);
     settle_after(ours, number, status);
     pthread_mutex_unlock(&gpu->settle_lock);
-    restore_error(callers_error);
+    qm_error_restore(&callers_error);
 }
 
 /* Under the settle lock. It asks for the newest command first, and then halves the range. */
@@ -184,10 +174,10 @@ uint64_t qm_gpu_list_finished(void *list) {
     }
     pthread_mutex_unlock(&ours->queue->lock);
     if (pthread_mutex_trylock(&ours->gpu->settle_lock) == 0) {
-        char callers_error[QM_ERROR_BYTES];
-        copy_error(callers_error);
+        qm_kept_error callers_error;
+        qm_error_keep(&callers_error);
         settle_finished(ours);
-        restore_error(callers_error);
+        qm_error_restore(&callers_error);
         pthread_mutex_unlock(&ours->gpu->settle_lock);
     }
     return atomic_load(&ours->settled);

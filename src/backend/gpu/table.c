@@ -83,7 +83,6 @@ static qm_status add_integer_product(qm_gpu *gpu, qm_op_kind op, const qm_format
     qm_gpu_recipe packed = plain;
     packed.lanes = gpu->arch->lanes;
     packed.alignment = 4;
-
     return add_row(gpu, &row, plain, packed);
 }
 

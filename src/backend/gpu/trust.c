@@ -216,8 +216,10 @@ qm_status qm_gpu_ensure_trust(qm_gpu *gpu, qm_step *step) {
             const size_t layout = qm_gpu_layout_of(step);
             const qm_status status =
                 atomic_load(&kernel->trusted[layout]) ? QM_OK : try_kernel(gpu, step, layout);
+            if (status == QM_OK) {
+                atomic_store(&kernel->trusted[layout], true);
+            }
             if (status != QM_ERR_UNSUPPORTED) {
-                atomic_store(&kernel->trusted[layout], status == QM_OK);
                 return status;
             }
             disable(device, step->kernel);

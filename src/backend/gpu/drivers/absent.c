@@ -61,7 +61,6 @@ static qm_status compile(void *context, const char *source, void **binary, size_
 const qm_gpu_driver qm_absent_driver = {
     .context_bytes = 1,
     .open = open_absent,
-
     .allocate = allocate,
     .release = forget,
     .queue_create = queue_create,

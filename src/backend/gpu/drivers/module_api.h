@@ -208,7 +208,6 @@ static qm_status launch_kernel(void *context, void *queue, const qm_gpu_launch *
                                void *done) {
     const vendor *v = context;
     const loaded_kernel *kernel = launch->function;
-
     const int callers = enter(v);
     result_code result = start_kernel(v, kernel->function, launch, queue);
     if (result == 0 && done != NULL) {
