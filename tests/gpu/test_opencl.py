@@ -23,7 +23,7 @@ def pocl(everything, tmp_path_factory):
         patch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
         patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")
         if not everything:
-            patch.setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+            patch.setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable -Dalways_inline=noinline")
             patch.setenv("POCL_WORK_GROUP_METHOD", "loops")
             patch.setenv("QMILL_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
         yield
@@ -31,7 +31,7 @@ def pocl(everything, tmp_path_factory):
 
 @pytest.fixture
 def check(qmill, everything):
-    """Runs a sweep for each filter, side by side. Returns the kernels that passed a case."""
+    """Deals filters out to sweeps that run side by side. Returns the kernels that passed a case."""
 
     def sweep(options):
         variant = [] if everything else ["--variant", "packed"]
@@ -42,8 +42,10 @@ def check(qmill, everything):
         return {line.split()[1] for line in lines if line.startswith("ok")}
 
     def run(filters, *options):
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return set().union(*pool.map(sweep, [[*options, "-p", text] for text in filters]))
+        count = min(len(filters), os.cpu_count())  # each sweep pays for starting the compiler
+        shares = ["|".join(filters[i::count]) for i in range(count)]
+        with ThreadPoolExecutor(count) as pool:
+            return set().union(*pool.map(sweep, [[*options, "-p", text] for text in shares]))
 
     return run
 
@@ -118,12 +120,19 @@ def test_quantized_logits_are_as_near_to_float_activations_as_the_cpus(qmill, tm
         assert 0 < mean_kl_divergence(reference, logits) <= 1.5 * cpu
 
 
-@pytest.mark.parametrize("experts", [0, 4])
-def test_steps_that_share_launches_give_the_same_bits(qmill, tmp_path, experts):
+# Attention quantizes only from a cache of over 128 positions, and experts only for one token.
+@pytest.mark.parametrize(
+    ("experts", "tokens", "batch", "share"), [(0, 129, 4, 0.1), (4, 16, 1, 0.5)]
+)
+def test_steps_that_share_launches_give_the_same_bits(
+    qmill, tmp_path, experts, tokens, batch, share
+):
     """A trace keeps steps apart. PoCL logs the launches of each kernel."""
-    model = Model(layers=1, width=256, ffn_width=256, experts=experts, matrix_type="q8_0")
+    sizes = {"layers": 1, "width": 256, "ffn_width": 256, "heads": 2, "kv_heads": 1}
+    model = Model(**sizes, vocab_size=16, experts=experts, matrix_type="q8_0")
     path, out = model.write(tmp_path / "model.gguf"), tmp_path / "logits"
-    command = ["logits", "-m", path, "--ids", ",".join(map(str, IDS * 4)), "--out", out, "-b", 1]
+    ids = ",".join(map(str, np.resize(IDS, tokens) % model.vocab_size))
+    command = ["logits", "-m", path, "--ids", ids, "--out", out, "-b", batch]
 
     def run(*options):
         log = tmp_path / "launches.log"
@@ -134,7 +143,7 @@ def test_steps_that_share_launches_give_the_same_bits(qmill, tmp_path, experts):
 
     linked, apart = run(), run("--trace", tmp_path / "trace.json")
     assert linked[0] == apart[0]
-    assert linked[1] < apart[1] / 2 and linked[2] < apart[2] * 0.6
+    assert linked[1] < apart[1] * share and linked[2] < apart[2] * 0.6
 
 
 def test_explain_plans_for_a_gpu_that_is_not_present(qmill, tmp_path):
@@ -150,3 +159,19 @@ def test_the_launch_benchmark_has_raw_enqueues_beside_it(qmill):
     results = json.loads(printed)
     assert [row["streams"] for row in results] == [1, 2, 4, 8, 16, 32, 64]
     assert all(row["us_per_launch"] > 0 and row["raw_us_per_launch"] > 0 for row in results)
+
+
+def test_the_gpu_benchmark_checks_its_types_before_the_sweep(qmill):
+    assert "q9_9" in qmill.fails("bench", "gpu", "--device", "opencl", "--type", "q9_9", code=2)
+
+
+def test_the_gpu_benchmark_keeps_weights_that_a_device_reads_in_place(qmill):
+    sizes = ["--rows", 1024, "--depth", 512, "--weights", "1M", "-b", "1,2", "-n", 2, "-r", 1]
+    options = ["--device", "cpu", "--no-repack", "--no-check", "--type", "f32,q8_0"]
+    unmapped_when_freed = {"MALLOC_MMAP_THRESHOLD_": "65536"}
+    printed = qmill("bench", "gpu", *options, *sizes, env=unmapped_when_freed)
+    assert re.findall(r"/matmul/(\w+)/", printed) == ["f32", "f32", "q8_0", "q8_0"]
+
+
+def test_what_a_driver_says_reaches_the_terminal_escaped(qmill):
+    assert "not '\\x1b[2J'" in qmill("devices", env={"QMILL_GPU": "\x1b[2J"})
