@@ -16,6 +16,7 @@ from support.logits import run_tool
 
 NVIDIA = ["sm_80", "sm_90"]
 AMD = ["gfx90a", "gfx1030", "gfx1100", "gfx1201"]
+MOST_TILE_SPILL_BYTES = 16  # NVRTC may spill this much to fit one more work-group
 ARC_A770 = "0x56a0"
 OCLOC_OPTIONS = "-w -cl-std=CL3.0 -cl-fp32-correctly-rounded-divide-sqrt -DFOR_INTEL"
 
@@ -96,13 +97,13 @@ def compile_each(programs, everything, tmp_path):
 
 
 @pytest.mark.parametrize("arch", NVIDIA)
-def test_nvrtc_makes_dot_products_and_no_spills(compile_each, nvrtc, arch):
+def test_nvrtc_makes_dot_products_and_next_to_no_spills(compile_each, nvrtc, arch):
     def inspect(source):
         options = [f"--gpu-architecture={arch}", "--fmad=false", "--ptxas-options=-v"]
         cubin, log = nvrtc.compile(source, *options)
-        usage = re.search(r"\d+ bytes stack frame.*", log)[0]
-        if re.search("[1-9]", usage):
-            return usage
+        usage = re.search(r"(\d+) bytes stack frame.*", log)
+        if int(usage[1]) > (MOST_TILE_SPILL_BYTES if "-tile" in source.name else 0):
+            return usage[0]
         wanted = "IMMA" if "-tile" in source.name else "IDP.4A"
         if is_integer_product(source) and wanted not in run_tool(cuda_tool("nvdisasm"), cubin):
             return f"no {wanted}"
