@@ -83,6 +83,12 @@ def test_special_tokens_are_gathered_from_every_file(imported, folder):
     assert found["token_type"][280] == TokenType.USER_DEFINED
 
 
+@pytest.mark.parametrize("ids", ["265", [267, "265"]])
+def test_an_end_token_in_quotes_is_not_passed_over(refusal, folder, ids):
+    write_json(folder / "generation_config.json", {"eos_token_id": ids})
+    assert "generation_config.json: 'eos_token_id' must be" in refusal(folder)
+
+
 def test_the_default_of_several_templates_is_taken(imported, folder):
     templates = [{"name": name, "template": f"for {name}"} for name in ("default", "tool_use")]
     edit_json(folder / "tokenizer_config.json", chat_template=templates)

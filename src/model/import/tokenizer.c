@@ -105,6 +105,18 @@ static int64_t id_at(const importer *im, const json_t *ids, size_t index) {
     return qm_json_whole(value, im->list.size - 1, &id) ? (int64_t)id : -1;
 }
 
+/* An id that names no token is passed over, but one in quotes is a mistake that would leave the
+ * model unable to stop. */
+static qm_status check_end_ids(const json_t *settings, const char *name) {
+    const json_t *ids = json_object_get(settings, "eos_token_id");
+    bool has_text = json_is_string(ids);
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        has_text = has_text || json_is_string(json_array_get(ids, i));
+    }
+    return has_text ? QM_FAIL(QM_ERR_DATA, "%s: 'eos_token_id' must be given as numbers", name)
+                    : QM_OK;
+}
+
 /* The id of the token for a role such as "bos", or -1. */
 static int64_t special_id(const importer *im, const char *role) {
     char key[32];
@@ -226,6 +238,8 @@ static qm_status import(importer *im, uint32_t vocab_size, qm_gguf_writer *write
         const qm_json_size limit = i == TOKENIZER ? qm_json_lists : qm_json_settings;
         QM_TRY(qm_json_load(im->folder, file_names[i], QM_OPTIONAL, limit, &im->files[i]));
     }
+    QM_TRY(check_end_ids(im->config, "config.json"));
+    QM_TRY(check_end_ids(im->files[GENERATION], file_names[GENERATION]));
     QM_TRY(qm_token_list_init(&im->list, vocab_size));
     QM_TRY(read_vocabulary(im));
     QM_TRY(read_added_tokens(im));
