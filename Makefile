@@ -36,7 +36,7 @@ python_source = $(shell find $(wildcard src integrations) -name '*.py')
 fixed_addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 # The parts of test-full that do not depend on each other, the longest first.
-full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon
+full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon test-torch
 full_tests += test-triton test-clang test-install
 
 .PHONY: all install wheel demo hexagon test test-full $(full_tests) fuzz lint format clean

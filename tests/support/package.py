@@ -9,9 +9,9 @@ import tempfile
 from support.build import BUILD, ROOT
 
 
-def use_checkout():
+def use_checkout(*folders):
     """Holds for child processes too. Each compiler gets an empty cache."""
-    paths = [str(ROOT / folder) for folder in ("integrations/python", "examples", "tests")]
+    paths = [str(ROOT / folder) for folder in ("integrations/python", "tests", *folders)]
     caches = tempfile.mkdtemp(prefix="qmill-caches-")
     atexit.register(shutil.rmtree, caches, ignore_errors=True)
     sys.path[:0] = paths

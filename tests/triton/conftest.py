@@ -1,7 +1,7 @@
 import pytest
 from support.package import use_checkout
 
-use_checkout()
+use_checkout("examples")
 
 
 @pytest.fixture(scope="session", autouse=True)

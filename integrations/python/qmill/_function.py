@@ -2,6 +2,7 @@
 
 import itertools
 import struct
+from collections import Counter
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_size_t, c_uint64, c_void_p
 from typing import NamedTuple
@@ -20,6 +21,9 @@ from qmill._library import (
 
 Argument = tuple[Buffer, int] | int | float
 """A pointer, as a buffer and an offset in bytes; or a number of the parameter's kind."""
+
+launch_counts: Counter[str] = Counter()
+"""By the name of the kernel."""
 
 _GRID = struct.Struct("3I")
 _INTEGER = struct.Struct("PQ")  # a qm_argument
@@ -67,6 +71,7 @@ class Function(Handle):
     ) -> None:
         super().__init__(_release)
         self.device = device
+        self.name = name
         options = _abi.qm_compile_options(
             name=c_string(name),
             skip_passes=c_string(skip_passes),
@@ -89,6 +94,7 @@ class Function(Handle):
         except struct.error:
             raise ValueError(f"a grid's sizes must be from 0 to 2**31 - 1, not {grid}") from None
         _launch(self, None, sizes, b"".join(map(_pack, arguments)), len(arguments))
+        launch_counts[self.name] += 1
 
     def take_output(self) -> list[str]:
         """The lines that tl.device_print has made since the last call."""

@@ -1,11 +1,13 @@
 """Loading a kernel on its device, and running it on the caller's arrays."""
 
+import contextlib
 import functools
 import json
 import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from triton import knobs
@@ -15,6 +17,18 @@ from qmill._device import Buffer, Device, read_buffer, shared_device, write_buff
 from qmill._function import Argument, Function
 from qmill.triton import profile
 from qmill.triton.arrays import Memory, memory_of
+
+_imposed_device: ContextVar[Device | None] = ContextVar("qmill device", default=None)
+
+
+@contextlib.contextmanager
+def running_on(device: Device) -> Iterator[None]:
+    """Overrides the launch options, for generated code that gives none."""
+    token = _imposed_device.set(device)
+    try:
+        yield
+    finally:
+        _imposed_device.reset(token)
 
 
 def open_device(name: str = "cpu", threads: int = 0, scratch_bytes: int = 0) -> Device:
@@ -34,19 +48,30 @@ class Kernel:
     """What Triton holds as a loaded kernel's function."""
 
     def __init__(self, name: str, parcel: bytes) -> None:
-        given = json.loads(parcel)
         self.name = name
-        self.prints = "tt.print" in given["ttir"]
-        self.profiled = bool(given["qmill_profile"])
-        self.function = Function(
-            open_device(given["qmill_device"], given["qmill_threads"], given["qmill_scratch"]),
-            given["ttir"],
-            name=name,
-            skip_passes=given["qmill_skip"],
-            time_loops=given["qmill_profile"] == "loops",
-            always_compile=knobs.compilation.always_compile,
-            dump=_print_stage if _is_dumped(name) else None,
-        )
+        self.given = json.loads(parcel)
+        self.prints = "tt.print" in self.given["ttir"]
+        self.profiled = bool(self.given["qmill_profile"])
+        self.device_options = [
+            self.given[f"qmill_{key}"] for key in ("device", "threads", "scratch")
+        ]
+        self.functions: dict[Device, Function] = {}
+
+    @property
+    def function(self) -> Function:
+        """The kernel on the device that it is to run on now."""
+        device = _imposed_device.get() or shared_device(*self.device_options)
+        if device not in self.functions:
+            self.functions[device] = Function(
+                device,
+                self.given["ttir"],
+                name=self.name,
+                skip_passes=self.given["qmill_skip"],
+                time_loops=self.given["qmill_profile"] == "loops",
+                always_compile=knobs.compilation.always_compile,
+                dump=_print_stage if _is_dumped(self.name) else None,
+            )
+        return self.functions[device]
 
     def run(self, grid: tuple[int, int, int], arguments: list[Argument]) -> None:
         start = time.perf_counter()

@@ -1,0 +1,124 @@
+"""torch.compile through qmill, against eager PyTorch."""
+
+import pytest
+import qmill.torch
+import torch
+import transformers
+from qmill.triton import open_device
+from torch import nn
+from torch.testing import assert_close
+
+
+@pytest.fixture(autouse=True)
+def fresh_start():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+
+
+def compiled(model, dynamic=None, **options):
+    backend = qmill.torch.backend
+    return torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic, options=options)
+
+
+@torch.no_grad()
+def check(model, *inputs, tolerance=1e-5, **options):
+    """Compares the results, and returns the count of kernels."""
+    ours = compiled(model, **options)
+    assert_close(ours(*inputs), model(*inputs), rtol=tolerance, atol=tolerance)
+    with qmill.torch.count_kernels() as count:
+        ours(*inputs)
+    return count
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(50, 300), nn.GELU(), nn.Linear(300, 7))
+
+
+class Block(nn.Module):
+    """A decoder's layer, as people write it."""
+
+    def __init__(self, width=64, heads=2):
+        super().__init__()
+        self.heads = heads
+        self.norms = nn.ModuleList([nn.LayerNorm(width), nn.RMSNorm(width)])
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(2 * width, width)
+
+    def forward(self, x):
+        q, k, v = (
+            self.qkv(self.norms[0](x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
+        mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.out(mixed.transpose(1, 2).flatten(2))
+        gate, value = self.up(self.norms[1](x)).chunk(2, -1)
+        return x + self.down(nn.functional.silu(gate) * value)
+
+
+def test_an_mlp_runs_wholly_on_our_kernels_at_any_batch():
+    model = mlp()
+    count = check(model, torch.randn(33, 50), dynamic=True)
+    assert count.qmill["qmill_matmul"] == 2 and count.qmill.total() == 4 and not count.aten
+    for batch in (3, 200):
+        check(model, torch.randn(batch, 50), dynamic=True)
+
+
+@pytest.mark.parametrize("device", ["cpu", "hexagon-sim"])
+def test_a_block_runs_wholly_on_our_kernels(device):
+    dsp = open_device("hexagon-sim")
+    before = dsp.counters()
+    count = check(Block(), torch.randn(2, 19, 64), device=device)
+    assert count.qmill["qmill_matmul"] == 6 and not count.aten
+    assert (dsp.counters() != before) == (device == "hexagon-sim")
+
+
+def test_pytorchs_own_layer_is_taken_apart():
+    layer = nn.TransformerEncoderLayer(64, 2, 128, batch_first=True).eval()
+    padding = torch.arange(19) >= torch.tensor([[19], [11]])
+    count = check(lambda x: layer(x, src_key_padding_mask=padding), torch.randn(2, 19, 64))
+    assert count.qmill["qmill_matmul"] == 6 and not count.aten
+
+
+def test_gpt2_matches():
+    name = "openai-community/gpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    ids = tokenizer(
+        "One, two, three, four, five, six, seven, eight,", return_tensors="pt"
+    ).input_ids
+    count = check(lambda ids: model(ids, use_cache=False).logits, ids, tolerance=1e-4)
+    assert count.qmill["qmill_matmul"] == 6 * 12 + 1 and not count.aten
+
+
+def test_gradients_match():
+    model, x = mlp(), torch.randn(33, 50)
+    results = []
+    for form in (model, compiled(model)):
+        results.append(torch.autograd.grad(form(x).square().sum(), list(model.parameters())))
+    assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+def test_what_stays_in_pytorch_is_counted():
+    convolution = nn.Sequential(nn.Conv1d(2, 3, 3), nn.ReLU())
+    count = check(convolution, torch.randn(1, 2, 9))
+    assert count.aten == {"convolution": 1} and count.qmill.total() == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "dtype"),
+    [(1, 70, 300, torch.float32), (130, 70, 2, torch.float64), (130, 130, 9, torch.bfloat16)],
+)
+def test_products_take_any_strides(rows, depth, columns, dtype):
+    from qmill.torch._matmul import matmul
+
+    a, b = torch.randn(2, rows, depth, dtype=dtype), torch.randn(2, depth, columns, dtype=dtype)
+    expected = (a.double() @ b.double()).to(dtype)
+    for left, right in [(a, b), (a.mT.contiguous().mT, b.mT.contiguous().mT)]:
+        assert_close(matmul(left, right), expected)
+    assert matmul(a[:, :0], b).shape == (2, 0, columns)
+
+
+def test_mistakes_are_named():
+    with pytest.raises(Exception, match="abacus"):
+        compiled(torch.sin, device="abacus")(torch.ones(3))
+    with pytest.raises(Exception, match="on the CPU, not on meta"):
+        compiled(torch.sin)(torch.ones(3, device="meta"))
