@@ -27,7 +27,7 @@ typedef struct qm_manifest {
     char mark[sizeof QM_MANIFEST_MARK];
     char target[16];
     uint64_t pointers; /* a bit for each parameter that is one */
-    uint64_t written;  /* and for each that the kernel may write through */
+    uint64_t written;  /* and for each that the kernel is seen to write through */
     qm_kernel_needs needs;
     uint32_t parameters;
     uint32_t prints;

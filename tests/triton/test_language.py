@@ -313,3 +313,26 @@ def test_what_is_missing_is_named_with_its_line(what):
     line = line_of(unsupported, f".{what.split('.')[-1]}(")
     with pytest.raises(Error, match=f"test_language.py:{line}: .*{what}.* not supported"):
         unsupported[(1,)](np.zeros(32, np.float32), what, qmill_device="hexagon-sim")
+
+
+@triton.jit
+def copy_rows(source, target, counts, rows):
+    at = tl.arange(0, 256)
+    total = tl.zeros([256], tl.int32)
+    reading, writing, counting = source, target, counts
+    for _ in range(rows):
+        total += at
+        reading += 512
+        writing += 512
+        counting += 256
+        tl.store(writing + at, tl.load(reading + at))
+    tl.store(counting + at, total)
+
+
+def test_pointers_that_a_loop_carries_beside_a_tensor_may_overlap():
+    memory = np.arange(2048, dtype=np.int32)
+    expected = memory.copy()
+    for start in (512, 1024):
+        expected[start + 40 : start + 296] = memory[start : start + 256]
+    copy_rows[(1,)](memory, memory[40:], np.zeros(1024, np.int32), 2)
+    np.testing.assert_array_equal(memory, expected)

@@ -259,7 +259,6 @@ ir_value *ir_origin(ir_value *pointer);
 
 /* print.c and verify.c */
 
-void ir_print_type(ir_text *text, ir_type type);
 const char *ir_op_name(ir_module *module, const ir_op *op);
 const char *ir_print(ir_module *module);
 

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-void ir_print_type(ir_text *text, ir_type type) {
+static void print_type(ir_text *text, ir_type type) {
     ir_text_printf(text, "%s", type.rank > 0 ? "tensor<" : "");
     for (uint32_t d = 0; d < type.rank; d++) {
         ir_text_printf(text, "%ux", type.shape[d]);
@@ -32,7 +32,7 @@ static void print_values(ir_text *text, ir_list values, bool names, bool types) 
             ir_text_printf(text, "%%%u%s", values.at[i]->number, types ? ": " : "");
         }
         if (types) {
-            ir_print_type(text, values.at[i]->type);
+            print_type(text, values.at[i]->type);
         }
     }
 }

@@ -74,9 +74,18 @@ void ir_lower_block(ir_lowering *l, ir_block *block) {
     }
 }
 
+/* This comes first, since a loop's operands and arguments are out of step while it is lowered. */
+static void note_origin(ir_op *op, void *lowering) {
+    if ((op->code == IR_LOAD || op->code == IR_STORE) && has_tensor(op->operands)) {
+        ir_tensor_of(lowering, op->operands.at[0])->origin = ir_origin(op->operands.at[0]);
+    }
+}
+
 void ir_lower(ir_module *module) {
     ir_block *body = module->kernel->blocks[0];
     ir_count_uses(module);
     ir_builder b = ir_before(module, body->first);
-    ir_lower_block(&(ir_lowering){module, ir_i32(&b, 0)}, body);
+    ir_lowering l = {module, ir_i32(&b, 0)};
+    ir_walk(body, note_origin, &l);
+    ir_lower_block(&l, body);
 }

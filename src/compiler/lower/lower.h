@@ -13,6 +13,7 @@ typedef struct ir_index {
 typedef struct ir_tensor {
     ir_value *tile;        /* where it is stored, perhaps in a wider type */
     ir_value *destination; /* where its user would like it stored */
+    ir_value *origin;      /* of pointers that are loaded from or stored to; see ir_origin() */
     uint32_t visit;        /* the nest or the search that last came by */
     ir_index index;        /* the element that this nest has worked out */
     ir_value *element;

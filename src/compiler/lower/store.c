@@ -71,11 +71,11 @@ static ir_value *in_place(ir_builder *b, const ir_value *from, const ir_value *t
 /* A condition under which one loop is right; NULL if none is known. */
 static ir_value *safe_to_fuse(const search *s, ir_builder *b, ir_value *to) {
     ir_value *all = ir_integer(b, IR_I1, -1);
-    ir_value *written = ir_origin(to);
+    ir_value *written = ir_tensor_of(s->l, to)->origin;
     for (uint32_t i = 0; i < s->loads.count; i++) {
         ir_spend(b->module, s->rearranged.count / VALUES_PER_STEP);
         ir_value *from = s->loads.at[i]->op->operands.at[0];
-        ir_value *read = ir_origin(from);
+        ir_value *read = ir_tensor_of(s->l, from)->origin;
         ir_value *safe = ir_is_listed(s->rearranged, s->loads.at[i]) ? NULL : in_place(b, from, to);
         if (read != NULL && written != NULL && read != written) {
             ir_value *apart = ir_compute(b, IR_DISJOINT, ir_scalar(IR_I1), IR_LIST(read, written));
