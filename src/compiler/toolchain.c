@@ -31,8 +31,9 @@ static word_list common_flags = {
     NULL,
 };
 
-/* lld 19 corrupts some relocations within duplex instructions, hence -mno-pairing. Loops over
- * lanes that clang chose to unroll have lost every eighth lane under QEMU. */
+/* lld 19 corrupts some relocations within duplex instructions, hence -mno-pairing. When clang
+ * unrolls a loop that fills the lanes of a narrow vector, it can put the store of the vector and
+ * the later one of a lane in one packet, where the vector's wins. */
 static word_list dsp_flags = {
     "--target=hexagon-unknown-linux-musl",
     "-G0",

@@ -65,6 +65,21 @@ def test_only_the_devices_get_hvx_float(target, qmill):
 
 
 @triton.jit
+def gather(source, indices, out):
+    at = tl.arange(0, 128)
+    tl.store(out + at, tl.load(source + tl.load(indices + at)))
+
+
+def test_a_gather_of_halves_keeps_every_lane():
+    """Without -fno-unroll-loops, it loses every eighth."""
+    source = np.arange(1, 129, dtype=np.uint16)
+    indices = np.random.default_rng(0).permutation(128).astype(np.int32)
+    out = np.zeros_like(source)
+    gather[(1,)](source, indices, out, qmill_device="hexagon-sim")
+    np.testing.assert_array_equal(out, source[indices])
+
+
+@triton.jit
 def divide(x, y, out):
     at = tl.arange(0, 4096)
     tl.store(out + at, tl.load(x + at) / tl.load(y + at))
