@@ -7,7 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define QM_MANIFEST_MARK "qmill kernel #1"
+/* No text of a kernel's own can pass for it, since the compiler spells control characters out. */
+#define QM_MANIFEST_MARK "\001qmill kernel 1"
 #define QM_KERNEL_ENTRY "qm_kernel_entry"
 
 enum { QM_MAX_PARAMETERS = 60 };

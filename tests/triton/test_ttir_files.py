@@ -91,15 +91,16 @@ def test_a_long_file_is_not_read_to_its_end(qmill, tmp_path):
 
 
 def test_a_long_expression_needs_little_stack(qmill):
-    region = ["%y = arith.addi %y, %n : i32"] * 5000
-    scan = '%z = "tt.scan"(%wide) ({ ^b(%x: i32, %y: i32):'
     source = kernel(
-        "%wide = tt.splat %n -> tensor<4x64xi32>",
-        [scan, *region, "%q = tt.addptr %p, %y : !tt.ptr<i32>", "%v = tt.load %q : !tt.ptr<i32>"],
-        "%w = arith.addi %x, %v : i32",
-        "%m = arith.cmpi slt, %y, %n : i32",
-        "%w = tt.load %q, %m, %w : !tt.ptr<i32>",
-        ["tt.scan.return %w", "}) -> tensor<4x64xi32>", "tt.print : %z"],
+        "%one = tt.expand_dims %r -> tensor<1x64xi32>",
+        "%rows = tt.broadcast %one -> tensor<4x64xi32>",
+        '%sums = "tt.scan"(%rows) ({ ^b(%x: i32, %y: i32):',
+        ["%y = arith.addi %y, %n : i32"] * 5000,
+        "%q = tt.addptr %p, %y : !tt.ptr<i32>",
+        "%loaded = tt.load %q : !tt.ptr<i32>",
+        "tt.scan.return %loaded",
+        "}) -> tensor<4x64xi32>",
+        "tt.print : %sums",
     )
     command = ["prlimit", f"--stack={256 << 10}", qmill.path, "compile", "-", "--emit", "c"]
     assert subprocess.run(command, input=source.encode(), capture_output=True).returncode == 0
@@ -122,6 +123,13 @@ def test_control_characters_are_spelt_out_in_errors():
 def test_a_kernel_s_own_text_is_spelt_out_too(qmill):
     source = kernel('tt.print "é\\1B\u009b\\FF\\0A"').encode()
     assert r'"\C3\A9\5Cx1b\5Cxc2\5Cx9b\5Cxff\0A"' in qmill("opt", "-", input=source)
+
+
+def test_a_message_cannot_pass_for_the_manifest(on):
+    header = (ROOT / "src/op/kernel_abi.h").read_text()
+    mark = re.search(r'MANIFEST_MARK "(.*)"', header)[1].replace("\\001", "\\01")
+    source = kernel(f'tt.assert %c, "{mark}"', "tt.store %p, %n")
+    assert Function(Device(on["qmill_device"]), source).writes(2)
 
 
 UNSOUND = {

@@ -116,6 +116,7 @@ _Noreturn void ir_fail(ir_module *module, ir_location where, qm_status status, c
 /* Leaves with a library call's failure. */
 void ir_try(ir_module *module, qm_status status);
 
+/* Fails because the steps have run out. */
 _Noreturn void ir_give_up(ir_module *module);
 
 /* Counts work, so that no input takes long. A step is about 10 ns. Any loop that the input could
