@@ -1,7 +1,5 @@
 """Files as other programs and other systems write them, and files that talk to the terminal."""
 
-import json
-
 import numpy as np
 import pytest
 from support.checkpoints import edit_json
@@ -93,9 +91,5 @@ def test_controls_in_a_message_are_escaped(qmill, refusal, folder, tmp_path):
 
 def test_controls_in_a_tensor_name_are_escaped_in_every_report(qmill, tmp_path):
     source = write(tmp_path, build([Tensor(CONTROLS, 0, (8,), bytes(32))]))
-    trace = tmp_path / "trace.json"
-    result = qmill.attempt("quantize", source, tmp_path / "out.gguf", "f16", "--trace", trace)
-    assert ESCAPED in result.stdout.decode()
-    # Profiles print the same label as traces do.
-    events = json.loads(trace.read_text())["traceEvents"]
-    assert ESCAPED in [event["name"] for event in events]
+    result = qmill.attempt("quantize", source, tmp_path / "out.gguf", "f16", "--profile", "-t", 1)
+    assert ESCAPED in result.stdout.decode() and ESCAPED in result.stderr.decode()

@@ -1,7 +1,6 @@
 #include "model/quantize/convert.h"
 
 #include "base/common.h"
-#include "base/text.h"
 
 #include <qmill/op.h>
 
@@ -12,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    LABEL_BYTES = 64,
     PIECE = 1024,             /* elements held as floats at once: whole blocks of every type */
     WORKER_SHARE = 1 << 20,   /* elements in a batch: a fraction of a second, so Ctrl-C is prompt */
     LARGEST_BATCH = 16 << 20, /* elements: bounds the memory, however many workers there are */
@@ -134,12 +132,10 @@ static void drop_pages(const qm_conversion *conversion, size_t rows) {
 
 static qm_status run_batch(qm_conversion *conversion, const batch *work, qm_device *device,
                            qm_gguf_writer *writer) {
-    char label[LABEL_BYTES]; /* profiles print it */
-    qm_escape(conversion->source->header.name, label, sizeof label);
     const qm_op op = {
         .size = sizeof op,
         .kind = QM_OP_TASK,
-        .label = label,
+        .label = conversion->source->header.name,
         .task = convert_rows,
         .arguments = work,
         .argument_bytes = sizeof *work,
