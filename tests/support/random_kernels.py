@@ -114,7 +114,7 @@ class Writer:
         form = self.random.choice(["for", "while", "if"] + ["value"] * 12)
         if form == "value":
             kind = self.random.choice("if")
-            name = f"{kind}{len(self.names[kind])}"
+            name = f"{kind}_{len(self.names[kind])}"  # not i8, which is an input
             self.lines.append(f"{name} = {self.expression(kind)}")
             self.names[kind].append(name)
         elif form == "if":
