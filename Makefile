@@ -37,10 +37,10 @@ fixed_addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 # The parts of test-full that do not depend on each other, the longest first.
 full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon test-torch
-full_tests += test-triton test-clang test-install
+full_tests += test-triton test-clang test-install test-docs
 
 .PHONY: all install wheel demo hexagon test test-full $(full_tests) fuzz lint format clean
-.PHONY: test-build test-environment oracle-environment gpu-environment llama-cpp
+.PHONY: test-build test-environment oracle-environment gpu-environment install-tools llama-cpp
 
 all:
 	@scripts/system-packages build
@@ -83,6 +83,9 @@ oracle-environment:
 gpu-environment: oracle-environment
 	@scripts/gpu-packages "$(oracle_venv)/bin/python"
 
+install-tools:
+	@scripts/system-packages install
+
 llama-cpp:
 	@scripts/llama-cpp 9222 "$(llama_cpp)"
 	@scripts/llama-cpp 8646 "$(old_llama_cpp)"
@@ -103,8 +106,9 @@ test-oracle test-hexagon test-triton test-torch test-gpu test-install test-docs:
 	QMILL_LLAMA_CPP="$(llama_cpp)" QMILL_LLAMA_CPP_OLD="$(old_llama_cpp)" \
 	    "$(oracle_venv)/bin/python" -m pytest tests/$(@:test-%=%)
 
-test-gpu test-install test-docs: gpu-environment
+test-gpu test-torch test-install test-docs: gpu-environment
 test-oracle test-install test-docs: llama-cpp
+test-install test-docs: install-tools
 
 test-sanitizers: test-environment
 	@scripts/system-packages build test
