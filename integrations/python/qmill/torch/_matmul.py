@@ -1,80 +1,66 @@
 """The op qmill::matmul: matrices or stacks of them, with any strides, through Triton kernels."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import torch
 import triton
-import triton.language as tl
 from torch import Tensor
 
-_FEW_ROWS = 4  # up to here, reading the right side again costs less than tiling it
+from qmill.torch._matmul_kernels import qmill_matmul, qmill_matvec, qmill_vecmat
 
-
-@triton.jit
-def qmill_matmul(
-    a: tl.tensor,
-    b: tl.tensor,
-    out: tl.tensor,
-    sizes: tl.tuple,
-    a_strides: tl.tuple,
-    b_strides: tl.tuple,
-    out_strides: tl.tuple,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    DEPTH: tl.constexpr,
-) -> None:
-    rows, columns, depth = sizes
-    matrix = tl.program_id(2).to(tl.int64)
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    column = tl.program_id(1).to(tl.int64) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    a += matrix * a_strides[0] + row * a_strides[1]
-    b += matrix * b_strides[0] + column * b_strides[2]
-    kind: tl.constexpr = tl.float64 if out.dtype.element_ty == tl.float64 else tl.float32
-    sums = tl.zeros((ROWS, COLUMNS), kind)
-    for first in range(0, depth, DEPTH):
-        k = first + tl.arange(0, DEPTH).to(tl.int64)
-        left = tl.load(a + k[None, :] * a_strides[2], (row < rows) & (k[None, :] < depth), 0)
-        right = tl.load(b + k[:, None] * b_strides[1], (k[:, None] < depth) & (column < columns), 0)
-        if ROWS == 1:
-            sums += tl.sum(left.T.to(kind) * right.to(kind), 0)[None, :]
-        elif COLUMNS == 1:
-            sums += tl.sum(left.to(kind) * right.T.to(kind), 1)[:, None]
-        else:
-            sums = tl.dot(left, right, sums, out_dtype=kind)
-    out += matrix * out_strides[0] + row * out_strides[1] + column * out_strides[2]
-    tl.store(out, sums, (row < rows) & (column < columns))
+_Three = tuple[int, int, int]
+_FEW = 4  # vectors: up to here, reading the matrix for each costs less than tiling it
 
 
 def _side(size: int, least: int, most: int) -> int:
-    return int(max(least, min(most, triton.next_power_of_2(size))))
+    return max(least, min(most, 1 << (size - 1).bit_length()))
 
 
-def _tile(rows: int, columns: int, depth: int) -> tuple[int, int, int]:
-    if rows <= _FEW_ROWS:
-        return 1, _side(columns, 16, 256), 16
-    if columns <= _FEW_ROWS:
-        return 16, 1, _side(depth, 16, 256)
-    return _side(rows, 8, 128), _side(columns, 16, 128), _side(depth, 16, 128)
+def _divisor(size: int, least: int, most: int) -> int:
+    """A power of two that leaves no ragged end, if there is one."""
+    return max(least, min(most, size & -size))
 
 
-def _swapped(strides: tuple[int, ...]) -> tuple[int, ...]:
-    return strides[0], strides[2], strides[1]
+def _kernel_and_tile(rows: int, columns: int, depth: int) -> tuple[Any, _Three]:
+    if rows <= _FEW:
+        return qmill_vecmat, (1, _side(columns // 4, 16, 1024), 8)
+    if columns <= _FEW:
+        return qmill_matvec, (_side(rows // 4, 4, 128), 1, _divisor(depth, 64, 1024))
+    return qmill_matmul, (_side(rows, 8, 256), _side(columns, 16, 128), _side(depth, 16, 128))
+
+
+def _swapped(three: _Three) -> _Three:
+    return three[0], three[2], three[1]
 
 
 def _empty_product(a: Tensor, b: Tensor) -> Tensor:
     return a.new_empty((*a.shape[:-1], b.shape[-1]))
 
 
-def _multiply(a: Tensor, b: Tensor) -> Tensor:
-    out = _empty_product(a, b)
-    matrices, rows, columns = (1, *out.shape)[-3:]
-    depth = a.shape[-1]
-    a_strides, b_strides, out_strides = ((0, *x.stride())[-3:] for x in (a, b, out))
+@functools.lru_cache(maxsize=1024)
+def _plan(
+    dtype: torch.dtype, shape: _Three, depth: int, *strides: _Three
+) -> Callable[[Tensor, Tensor, Tensor], None]:
+    """Triton's own dispatch would cost as much as a small product."""
+    (matrices, rows, columns), (a_strides, b_strides, out_strides) = shape, strides
     if b_strides[2] != 1 and rows < columns:
         # The right side's tiles must be gathered, so let that be the smaller: out' = b' a'.
-        a, b, rows, columns = b, a, columns, rows
-        a_strides, b_strides, out_strides = map(_swapped, (b_strides, a_strides, out_strides))
-    tile = _tile(rows, columns, depth)
-    grid = (-(-rows // tile[0]), -(-columns // tile[1]), matrices)
-    qmill_matmul[grid](a, b, out, (rows, columns, depth), a_strides, b_strides, out_strides, *tile)
+        swapped = map(_swapped, (b_strides, a_strides, out_strides))
+        launch = _plan(dtype, _swapped(shape), depth, *swapped)
+        return lambda a, b, out: launch(b, a, out)
+    kernel, tile = _kernel_and_tile(rows, columns, depth)
+    grid = (triton.cdiv(rows, tile[0]), triton.cdiv(columns, tile[1]), matrices)
+    numbers = ((rows, columns, depth), *strides, *tile)
+    run = kernel.warmup(dtype, dtype, dtype, *numbers, grid=grid)[grid]
+    return lambda a, b, out: run(a, b, out, *numbers)
+
+
+def _multiply(a: Tensor, b: Tensor) -> Tensor:
+    out = _empty_product(a, b)
+    strides = ((0, *x.stride())[-3:] for x in (a, b, out))
+    _plan(a.dtype, (1, *out.shape)[-3:], a.shape[-1], *strides)(a, b, out)
     return out
 
 
