@@ -1,4 +1,4 @@
-"""Times the kernels of examples/kernels.py beside eager PyTorch, and with each pass off.
+"""Times the kernels of examples/triton_layers.py beside eager PyTorch, and with each pass off.
 
     python bench/triton_kernels.py [--threads N] [--no-passes] [NAME...]
 
@@ -7,30 +7,20 @@ median of rounds that alternate between them, and includes the cost of the call 
 """
 
 import argparse
-import ctypes
-import os
 import statistics
-import sys
-import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from timing import keep_freed_memory, median_seconds  # first, since it finds the checkout
+
+# isort: split
+import qmill.triton
 import torch
 import torch.nn.functional as functional
-
-ROOT = Path(__file__).resolve().parent.parent
-sys.path[:0] = [str(ROOT / folder) for folder in ("examples", "integrations/python", "tests")]
-if (ROOT / "build/libqmill.so").exists():
-    os.environ.setdefault("QMILL_LIBRARY", str(ROOT / "build/libqmill.so"))
-
-import kernels  # noqa: E402
-import qmill.triton  # noqa: E402
-from support import layers  # noqa: E402
+import triton_layers
+from support import layers
 
 ROUNDS = 7
-ROUND_SECONDS = 0.04
-REST_SECONDS = 0.02  # for the other side's workers to stop spinning
 
 
 class Case(NamedTuple):
@@ -58,20 +48,20 @@ def eager_layer_norm(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) ->
 
 ROWS, ROW = (2048, 2048), (2048,)
 MEMORY_BOUND = {
-    "add": Case(kernels.add, torch.add, [ROWS, ROWS]),
-    "gelu": Case(kernels.gelu, functional.gelu, [ROWS]),
-    "silu": Case(kernels.silu, functional.silu, [ROWS]),
-    "rope": Case(kernels.rope, eager_rope, [(2048, 16, 128), (2048, 64), (2048, 64)]),
-    "rms_norm": Case(kernels.rms_norm, eager_rms_norm, [ROWS, ROW]),
-    "layer_norm": Case(kernels.layer_norm, eager_layer_norm, [ROWS, ROW, ROW]),
-    "softmax": Case(kernels.softmax, lambda x: x.softmax(-1), [ROWS]),
-    "online_softmax": Case(kernels.online_softmax, lambda x: x.softmax(-1), [ROWS]),
+    "add": Case(triton_layers.add, torch.add, [ROWS, ROWS]),
+    "gelu": Case(triton_layers.gelu, functional.gelu, [ROWS]),
+    "silu": Case(triton_layers.silu, functional.silu, [ROWS]),
+    "rope": Case(triton_layers.rope, eager_rope, [(2048, 16, 128), (2048, 64), (2048, 64)]),
+    "rms_norm": Case(triton_layers.rms_norm, eager_rms_norm, [ROWS, ROW]),
+    "layer_norm": Case(triton_layers.layer_norm, eager_layer_norm, [ROWS, ROW, ROW]),
+    "softmax": Case(triton_layers.softmax, lambda x: x.softmax(-1), [ROWS]),
+    "online_softmax": Case(triton_layers.online_softmax, lambda x: x.softmax(-1), [ROWS]),
 }
 CASES = MEMORY_BOUND | {
-    "matmul": Case(kernels.matmul, torch.matmul, [(1024, 1024)] * 2),
-    "attention": Case(kernels.attention, eager_attention, [(8, 1024, 64)] * 3),
-    "add, in cache": Case(kernels.add, torch.add, [(512, 2048)] * 2),
-    "add, the call alone": Case(kernels.add, torch.add, [(16,)] * 2),
+    "matmul": Case(triton_layers.matmul, torch.matmul, [(1024, 1024)] * 2),
+    "attention": Case(triton_layers.attention, eager_attention, [(8, 1024, 64)] * 3),
+    "add, in cache": Case(triton_layers.add, torch.add, [(512, 2048)] * 2),
+    "add, the call alone": Case(triton_layers.add, torch.add, [(16,)] * 2),
 }
 BY_PASS = {
     "add": CASES["add"],
@@ -81,21 +71,6 @@ BY_PASS = {
     "matmul 512³": CASES["matmul"]._replace(shapes=[(512, 512)] * 2),
 }
 PASSES = [name for name in layers.PASSES if name != "dma"]  # which a CPU does not have
-
-
-def median_seconds(calls: list[Callable[[], Any]], rounds: int) -> list[float]:
-    medians: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds):
-        for call, results in zip(calls, medians, strict=True):
-            time.sleep(REST_SECONDS)
-            call()
-            times: list[float] = []
-            while sum(times) < ROUND_SECONDS:
-                start = time.perf_counter()
-                call()
-                times.append(time.perf_counter() - start)
-            results.append(statistics.median(times))
-    return [statistics.median(results) for results in medians]
 
 
 def checked_call(case: Case, inputs: list[torch.Tensor], **options: Any) -> Callable[[], Any]:
@@ -138,14 +113,6 @@ def print_passes() -> None:
     print(f"\n| Time without | {' | '.join(BY_PASS)} |\n|---|{'--:|' * len(BY_PASS)}")
     for row in zip(PASSES, *columns, strict=True):
         print(f"| {' | '.join(row)} |")
-
-
-def keep_freed_memory() -> None:
-    """Otherwise glibc returns results to the system at whim, and page faults swamp either side."""
-    trim_threshold, mmap_threshold = -1, -3
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(mmap_threshold, 32 << 20)
 
 
 def main() -> None:

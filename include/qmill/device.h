@@ -21,14 +21,14 @@ typedef struct qm_device_options {
     size_t scratch_bytes; /* caps each queue's scratchpad; changes tiling, never results */
     size_t l2_bytes;      /* the cache size that tiles are cut for; default: the CPU's */
     const char *isa;      /* caps the instruction set; default: $QMILL_ISA, or the best there is */
-    const char
-        *skip_kernels; /* comma-separated parts of kernel names; default: $QMILL_SKIP_KERNELS */
-    bool no_repack;    /* read weights in place, even when a packed copy would fit in memory */
-    bool strict;       /* make a slow fallback an error, instead of a warning */
-    qm_log_fn log;     /* receives warnings, on any thread */
+    const char *skip_kernels; /* parts of names, with commas; default: $QMILL_SKIP_KERNELS */
+    bool no_repack; /* read weights in place, even when a packed copy would fit in memory */
+    bool strict;    /* make a slow fallback an error, instead of a warning */
+    qm_log_fn log;  /* receives warnings, on any thread; it must not use the device */
     void *log_user;
     const char *arch;         /* a GPU's table, such as "gfx1100"; default: the device's own */
     uint32_t timeout_seconds; /* a DSP that makes no progress for this long has hung; default 60 */
+    uint32_t ordinal;         /* which of a driver's GPUs; default: $QMILL_GPU, or the first */
 } qm_device_options;
 
 typedef struct qm_device_info {
@@ -85,10 +85,9 @@ enum {
     /* Read the bytes where they are, as for a table that is only looked up in. */
     QM_WEIGHTS_IN_PLACE = 1,
     /* The bytes are a read-only file mapping, as a qm_gguf's are. Once they are packed, their pages
-     * are given back, so that the weights are in memory once. */
+     * are given back, so that the weights are in memory once. Other memory would lose its data. */
     QM_WEIGHTS_MAPPED = 2,
-    /* The bytes will not outlive the call: fail with QM_ERR_MEMORY rather than read them in place.
-     */
+    /* The bytes will not outlive the call, so QM_ERR_MEMORY replaces reading them in place. */
     QM_WEIGHTS_MUST_PACK = 4,
 };
 

@@ -66,6 +66,14 @@ size_t qm_operand_span(const qm_operand *operand) {
     return span;
 }
 
+bool qm_operand_is_aligned(const qm_operand *operand, size_t alignment) {
+    uint64_t places = operand->offset;
+    for (size_t d = 1; d < QM_MAX_DIMS; d++) {
+        places |= operand->shape[d] > 1 ? operand->stride[d] : 0;
+    }
+    return places % alignment == 0;
+}
+
 bool qm_operands_overlap(const qm_operand *a, const qm_operand *b, const qm_region *regions) {
     if (!a->present || !b->present) {
         return false;

@@ -72,6 +72,9 @@ size_t qm_operand_row_bytes(const qm_operand *operand);
 /* The bytes from the first element to the end of the last; SIZE_MAX if that overflows. */
 size_t qm_operand_span(const qm_operand *operand);
 
+/* Whether every row starts at a multiple of `alignment`, a power of two. */
+bool qm_operand_is_aligned(const qm_operand *operand, size_t alignment);
+
 /* Whether two valid operands' spans have a byte in common. */
 bool qm_operands_overlap(const qm_operand *a, const qm_operand *b, const qm_region *regions);
 bool qm_operands_equal(const qm_operand *a, const qm_operand *b);

@@ -1,13 +1,5 @@
 #include "plan/planner.h"
 
-static bool is_aligned(const qm_operand *operand, size_t alignment) {
-    uint64_t places = operand->offset;
-    for (size_t d = 1; d < QM_MAX_DIMS; d++) {
-        places |= operand->shape[d] > 1 ? operand->stride[d] : 0;
-    }
-    return places % alignment == 0;
-}
-
 const char *qm_guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits *limits,
                      qm_tiling *tiling) {
     const qm_operand *first = &op->in[0];
@@ -20,7 +12,7 @@ const char *qm_guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits
     if (row->depth_step != 0 && first->shape[0] % row->depth_step != 0) {
         return "the row length is not a multiple of its step";
     }
-    if (row->alignment != 0 && !is_aligned(first, row->alignment)) {
+    if (row->alignment != 0 && !qm_operand_is_aligned(first, row->alignment)) {
         return "the weights are not aligned as it needs";
     }
     *tiling = row->driver ? row->driver->cut(op, row->code, limits) : (qm_tiling){.stages = 1};

@@ -16,7 +16,7 @@ typedef struct qm_kernel {
     qm_type type; /* of the first input */
 
     /* The guard. The scratch that a kernel needs comes from its driver's tiling. */
-    const char *unusable;  /* why it can never launch on this device, or NULL */
+    const char *_Atomic unusable; /* why it can never launch on this device, or NULL */
     bool for_other_cpus;   /* ...which is no loss: the device lacks, or caps, its instruction set */
     uint32_t least_tokens; /* below this a later row is faster */
     uint32_t lanes;        /* the packed layout that it reads, besides plain rows */

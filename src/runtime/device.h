@@ -63,7 +63,6 @@ struct qm_device {
     qm_device_info info;
     qm_limits limits;
     qm_table table;
-    uint32_t queues_per_group;
     void *state;
 
     /* One for the device and each object that the user holds. What only work in flight holds does

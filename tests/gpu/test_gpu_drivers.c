@@ -378,6 +378,8 @@ static void a_device_or_a_table_that_does_not_fit_is_named(void **state) {
                  "no table for 'voodoo'");
     options = (qm_device_options){.size = sizeof options, .queues = 17};
     assert_fails(qm_device_open(driver_name, &options, &device), QM_ERR_ARGUMENT, "queues, not 17");
+    options = (qm_device_options){.size = sizeof options, .ordinal = 5};
+    assert_fails(qm_device_open(driver_name, &options, &device), QM_ERR_DEVICE, "no GPU 5");
     setenv("QMILL_GPU", "2", 1);
     assert_fails(qm_device_open(driver_name, NULL, &device), QM_ERR_DEVICE, "only devices 0 to 1");
 }

@@ -1,11 +1,11 @@
-"""Each kernel of examples/kernels.py as a case: arrays, a launch, and what NumPy makes of them."""
+"""Each of examples/triton_layers.py as a case: arrays, a launch, and what NumPy makes of them."""
 
 import ctypes
 import math
 import mmap
 
-import kernels
 import numpy as np
+import triton_layers
 
 from support.numpy_decoder import rms_norm, silu, softmax
 
@@ -88,6 +88,6 @@ def check(name, sizes, in_place=False, **options):
     expected = REFERENCES[name](*(array.astype(np.float64) for array in inputs))
     blank = 0 if name == "sum_into" else np.nan
     out = inputs[0] if in_place else guarded(np.full(expected.shape, blank, np.float32))
-    compiled = getattr(kernels, name)(*inputs, out, **options)
+    compiled = getattr(triton_layers, name)(*inputs, out, **options)
     np.testing.assert_allclose(out, expected, rtol=2e-5, atol=2e-6 * np.abs(expected).max())
     return compiled

@@ -105,7 +105,7 @@ def test_what_stays_in_pytorch_is_counted():
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns", "dtype"),
-    [(1, 70, 300, torch.float32), (130, 70, 2, torch.float64), (130, 130, 9, torch.bfloat16)],
+    [(3, 70, 301, torch.float32), (130, 70, 2, torch.float64), (260, 130, 9, torch.bfloat16)],
 )
 def test_products_take_any_strides(rows, depth, columns, dtype):
     from qmill.torch._matmul import matmul

@@ -5,14 +5,13 @@ import re
 import subprocess
 import sys
 
-import kernels
 import numpy as np
 import pytest
 import torch
 import triton
 import triton.language as tl
+import triton_layers
 from qmill import Error
-from support.build import ROOT
 from support.layers import check
 
 
@@ -45,7 +44,7 @@ def test_autotuning(library, n):
 
 def test_do_bench():
     x = torch.ones(1000)
-    assert triton.testing.do_bench(lambda: kernels.add(x, x, x, num_warps=8), 1, 5) > 0
+    assert triton.testing.do_bench(lambda: triton_layers.add(x, x, x, num_warps=8), 1, 5) > 0
 
 
 def test_profiles_have_kernels_and_loops(on, driver):
@@ -56,20 +55,20 @@ def test_profiles_have_kernels_and_loops(on, driver):
         runs = [loop.runs for loop in kernel.loops if loop.place.endswith(": for")]
         assert runs == [10, 10]
         assert all(loop.seconds > 0 for loop in kernel.loops if loop.runs > 0)
-    assert re.search(r"kernels\.py:\d+: reduction", driver.profile_report())
+    assert re.search(r"triton_layers\.py:\d+: reduction", driver.profile_report())
 
 
 def test_mistakes_in_a_launch_are_named():
     x = np.zeros(8, np.float32)
     with pytest.raises(Error, match="no pass 'fusion'; there are simplify"):
-        kernels.add(x, x, x, qmill_skip="fusion")
+        triton_layers.add(x, x, x, qmill_skip="fusion")
     with pytest.raises(ValueError, match="on the CPU, not meta"):
-        kernels.add(x, x, torch.zeros(8, device="meta"))
+        triton_layers.add(x, x, torch.zeros(8, device="meta"))
     with pytest.raises(Error, match=r"over 2\^31"):
-        kernels.add_kernel[(1 << 20, 1 << 20)](x, x, x, 8, 4096)
+        triton_layers.add_kernel[(1 << 20, 1 << 20)](x, x, x, 8, 4096)
     with pytest.raises(ValueError, match="read-only"):
-        kernels.add(x, x, np.frombuffer(bytes(32), np.float32))
-    kernels.add_kernel[(0,)](x + 1, x, x, 8, 4096)
+        triton_layers.add(x, x, np.frombuffer(bytes(32), np.float32))
+    triton_layers.add_kernel[(0,)](x + 1, x, x, 8, 4096)
     assert not x.any()
 
 
@@ -91,12 +90,3 @@ def test_triton_s_variables(tmp_path):
     assert "IR Dump After vectorize" in dumped.stderr
     assert "qm.loop" in (tmp_path / "add_kernel.06-lower.ir").read_text()
     assert "needs a C compiler" in python(code, TRITON_ALWAYS_COMPILE="1", PATH="").stderr
-
-
-def test_the_tutorial_runs(tmp_path):
-    text = (ROOT / "docs/triton-tutorial.md").read_text()
-    script = tmp_path / "tutorial.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)))
-    result = python(script, "--")
-    assert result.returncode == 0, result.stderr
-    assert ": dot" in result.stdout

@@ -2,11 +2,11 @@
 
 import re
 
-import kernels
 import numpy as np
 import pytest
 import triton
 import triton.language as tl
+import triton_layers
 from qmill.triton import open_device
 from support.layers import check
 
@@ -19,7 +19,7 @@ def counters_of(skipped, scratch):
     out = np.zeros_like(x)
     options = {"qmill_device": "hexagon-sim", "qmill_scratch": scratch, "qmill_skip": skipped}
     device = open_device("hexagon-sim", 0, scratch)
-    kernels.add(x, x[::-1].copy(), out, block=COUNT, **options)
+    triton_layers.add(x, x[::-1].copy(), out, block=COUNT, **options)
     assert (out == len(x) - 1).all()
     return device.counters()
 

@@ -1,8 +1,8 @@
 """The usual layers of a model agree with NumPy. Every array ends at a guard page."""
 
-import kernels
 import numpy as np
 import pytest
+import triton_layers
 from support.layers import PASSES, check, guarded
 
 RAGGED = {
@@ -67,7 +67,7 @@ def test_bytes_multiply_exactly(on):
     random = np.random.default_rng(0)
     a, b = (guarded(random.integers(-128, 128, shape, np.int8)) for shape in [(67, 45), (45, 99)])
     out = guarded(np.zeros((67, 99), np.int32))
-    kernels.matmul(a, b, out, tile=(32, 64, 32), **on)
+    triton_layers.matmul(a, b, out, tile=(32, 64, 32), **on)
     np.testing.assert_array_equal(out, a.astype(np.int32) @ b)
 
 
@@ -85,7 +85,7 @@ def test_threads_do_not_change_the_bits():
     x = np.random.default_rng(0).standard_normal((1, 100_000), np.float32)
     results = [np.empty_like(x) for _ in range(3)]
     for threads, out in zip([1, 2, 7], results, strict=True):
-        kernels.softmax(x, out, qmill_threads=threads)
+        triton_layers.softmax(x, out, qmill_threads=threads)
     assert results[0].tobytes() == results[1].tobytes() == results[2].tobytes()
 
 
@@ -94,5 +94,5 @@ def test_a_tile_is_loaded_before_it_is_stored(shift, on):
     memory = np.arange(5000, dtype=np.float32)
     x, out = memory[100:4100], memory[100 + shift : 4100 + shift]
     expected = x + x
-    kernels.add(x, x, out, **on)
+    triton_layers.add(x, x, out, **on)
     np.testing.assert_array_equal(out, expected)

@@ -57,6 +57,10 @@ class qm_device_options(Sized):
         ("no_repack", c_bool),
         ("strict", c_bool),
         ("log", qm_log_fn),
+        ("log_user", c_void_p),
+        ("arch", c_char_p),
+        ("timeout_seconds", c_uint32),
+        ("ordinal", c_uint32),
     ]
 
 

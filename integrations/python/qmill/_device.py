@@ -40,14 +40,21 @@ def device_names() -> list[str]:
 class Device(Handle):
     """An open device, such as "cpu" or "cuda". Zero leaves an option to the device.
 
-    `queues` share the threads out, so that as many streams can run side by side.
+    `ordinal` picks among GPUs. `queues` share the threads out, so that streams run side by side.
     """
 
     def __init__(
-        self, name: str = "cpu", *, threads: int = 0, queues: int = 0, scratch_bytes: int = 0
+        self,
+        name: str = "cpu",
+        *,
+        ordinal: int = 0,
+        threads: int = 0,
+        queues: int = 0,
+        scratch_bytes: int = 0,
     ) -> None:
         super().__init__(_close)
         options = _abi.qm_device_options(
+            ordinal=unsigned("ordinal", ordinal),
             threads=unsigned("threads", threads),
             queues=unsigned("queues", queues),
             scratch_bytes=unsigned("scratch_bytes", scratch_bytes, 63),

@@ -66,8 +66,8 @@ static qm_status set_limits(qm_gpu *gpu) {
 }
 
 static qm_status open_with(qm_device *device, const qm_gpu_driver *driver) {
-    uint32_t ordinal = 0;
-    QM_TRY(read_ordinal(&ordinal));
+    uint32_t ordinal = device->options.ordinal;
+    QM_TRY(ordinal == 0 ? read_ordinal(&ordinal) : QM_OK);
     qm_gpu *gpu = calloc(1, sizeof *gpu);
     void *context = calloc(1, driver->context_bytes);
     if (gpu == NULL || context == NULL) {

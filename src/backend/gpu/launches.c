@@ -20,16 +20,8 @@ typedef struct job {
     stage stages[MOST_STAGES];
 } job;
 
-static bool rows_start_at_multiples(const qm_operand *operand, size_t alignment) {
-    uint64_t places = operand->offset;
-    for (size_t d = 1; d < QM_MAX_DIMS; d++) {
-        places |= operand->shape[d] > 1 ? operand->stride[d] : 0;
-    }
-    return places % alignment == 0;
-}
-
 static bool is_whole_quads(const qm_operand *operand) {
-    return rows_start_at_multiples(operand, 16) && qm_operand_row_bytes(operand) % 16 == 0;
+    return qm_operand_is_aligned(operand, 16) && qm_operand_row_bytes(operand) % 16 == 0;
 }
 
 size_t qm_gpu_layout_of(const qm_step *step) {
@@ -40,7 +32,7 @@ size_t qm_gpu_layout_of(const qm_step *step) {
     } else if (step->kernel->activations.block_size != 0) {
         best = op->in[0].lanes != 0;
     } else if (qm_op_is_matmul(op->kind) && !step->kernel->slow) {
-        best = rows_start_at_multiples(&op->in[0], qm_format_of(op->in[0].type)->block_bytes);
+        best = qm_operand_is_aligned(&op->in[0], qm_format_of(op->in[0].type)->block_bytes);
     }
     return best ? QM_GPU_BEST_LAYOUT : QM_GPU_ANY_LAYOUT;
 }
@@ -78,7 +70,7 @@ static void add_helper(job *j, qm_gpu_entry entry, size_t items) {
 static size_t place_activations(job *j, const qm_operand *x) {
     qm_gpu_arguments *arguments = &j->launch.arguments;
     arguments->pieces = (uint32_t)qm_round_up(x->shape[0] / QM_GPU_PIECE, QM_GPU_PADDING);
-    arguments->aligned = rows_start_at_multiples(x, 16);
+    arguments->aligned = qm_operand_is_aligned(x, 16);
     const size_t pieces = arguments->pieces * qm_operand_rows(x);
     arguments->scales_at = pieces * QM_GPU_PIECE;
     j->workspace_bytes = pieces * (QM_GPU_PIECE + PIECE_SCALE_BYTES);

@@ -201,8 +201,7 @@ static void disable(const qm_device *device, qm_kernel *row) {
     char text[2 * QM_ERROR_BYTES];
     snprintf(text, sizeof text, "%s is disabled, as it fails its check on %s: %s", row->name,
              device->info.description, qm_last_error());
-    const char *earlier =
-        __atomic_exchange_n(&row->unusable, "it failed its check on this device", __ATOMIC_SEQ_CST);
+    const char *earlier = atomic_exchange(&row->unusable, "it failed its check on this device");
     if (earlier == NULL && device->options.log != NULL) {
         device->options.log(text, device->options.log_user);
     }

@@ -114,7 +114,9 @@ def qmill_matvec(
             k = first + tl.arange(0, DEPTH).to(tl.int64)
             vector = tl.load(b + k * b_strides[1], k < depth, 0).to(sums[0].dtype)
             at = a + k * a_strides[2]
-            terms = [vector * tl.load(at + r * a_strides[1], (k < depth) & (r < rows), 0) for r in four]
+            terms = [
+                vector * tl.load(at + r * a_strides[1], (k < depth) & (r < rows), 0) for r in four
+            ]
             sums = _add_fours(*sums, *tl.reduce(terms, 0, _add_fours))
         for i in tl.static_range(4):
             tl.store(out + four[i] * out_strides[1], sums[i], four[i] < rows)

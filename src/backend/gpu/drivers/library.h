@@ -21,7 +21,7 @@ qm_status qm_compiler_failure(const char *compiler, const char *log);
 
 static inline qm_status qm_no_such_device(const char *api, uint32_t ordinal, size_t count) {
     return count == 0 ? QM_FAIL(QM_ERR_DEVICE, "%s finds no device", api)
-                      : QM_FAIL(QM_ERR_DEVICE, "QMILL_GPU is %u, and %s has only devices 0 to %zu",
+                      : QM_FAIL(QM_ERR_DEVICE, "there is no GPU %u: %s has only devices 0 to %zu",
                                 ordinal, api, count - 1);
 }
 

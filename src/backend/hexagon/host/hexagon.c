@@ -13,7 +13,6 @@ static qm_status describe(qm_device *device, size_t vtcm_bytes) {
     }
     const uint32_t workers = options->threads ? options->threads : QM_DSP_WORKERS;
     QM_TRY(qm_dsp_limits(workers, vtcm_bytes, &device->limits));
-    device->queues_per_group = 1;
     device->info = (qm_device_info){
         .description = "Hexagon with HVX. Run under emulation only (QEMU); it does not use HMX",
         .isa = "hvx",
