@@ -1,5 +1,7 @@
 """torch.compile through qmill, against eager PyTorch."""
 
+import functools
+
 import pytest
 import qmill.torch
 import torch
@@ -90,11 +92,18 @@ def test_gpt2_matches():
 
 
 def test_gradients_match():
-    model, x = mlp(), torch.randn(33, 50)
+    model, x = Block(), torch.randn(2, 19, 64)
     results = []
     for form in (model, compiled(model)):
         results.append(torch.autograd.grad(form(x).square().sum(), list(model.parameters())))
     assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+def test_attention_takes_masks_and_shared_heads():
+    q, (k, v) = torch.randn(1, 4, 5, 16), torch.randn(2, 1, 2, 7, 16)
+    visible = torch.rand(5, 7) < torch.linspace(0, 1, 5)[:, None]  # none for the first query
+    attend = functools.partial(nn.functional.scaled_dot_product_attention, enable_gqa=True)
+    assert not check(lambda *x: attend(*x, scale=0.3), q, k, v, visible).aten
 
 
 def test_what_stays_in_pytorch_is_counted():

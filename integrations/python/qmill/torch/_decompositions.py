@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import get_decompositions
 from torch._inductor.decomposition import select_decomp_table
 from torch.nn import functional
 
@@ -27,12 +26,40 @@ def _product_and_sum(c: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: A
     return product if beta == 0 else product + beta * c
 
 
-def _attend(qkv: Tensor, heads: int, mask: Tensor | None) -> Tensor:
+def _attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    attn_mask: Tensor | None = None,
+    scale: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Also gives the logarithm of each softmax's total, from which PyTorch finds the gradient."""
+    if dropout_p != 0:
+        return NotImplemented  # type: ignore[no-any-return]
+    kind = torch.promote_types(q.dtype, torch.float32)
+    k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1).to(kind) for x in (k, v))
+    scores = q.to(kind) @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if attn_mask is not None:
+        scores = scores + attn_mask
+    if is_causal:
+        is_future = torch.arange(k.shape[2]) > torch.arange(q.shape[2])[:, None]
+        scores = scores.masked_fill(is_future, -torch.inf)
+    peak = scores.amax(-1, keepdim=True)
+    sees_nothing = peak == -torch.inf  # such a query gives zeros
+    peak = peak.masked_fill(sees_nothing, 0)
+    weights = (scores - peak).exp()
+    total = weights.sum(-1, keepdim=True).masked_fill(sees_nothing, 1)
+    out = aten.copy(torch.empty_like(q), weights @ v / total)  # in the layout that callers expect
+    return out, (peak + total.log()).squeeze(-1)
+
+
+def _self_attention(qkv: Tensor, heads: int, hidden: Tensor | None) -> Tensor:
     q, k, v = qkv.unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
-    scores = q @ k.mT * q.shape[-1] ** -0.5
-    if mask is not None:
-        scores = scores.masked_fill(mask != 0, -torch.inf)
-    return (scores.softmax(-1) @ v).transpose(1, 2).flatten(2)
+    mask = None if hidden is None else torch.where(hidden != 0, -torch.inf, 0.0)
+    return _attention(q, k, v, attn_mask=mask)[0].transpose(1, 2).flatten(2)
 
 
 def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
@@ -44,7 +71,8 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
         mask = mask[:, None, None, :]
 
     def attention(x: Tensor) -> Tensor:
-        return functional.linear(_attend(functional.linear(x, *qkv), heads, mask), *projection)
+        mixed = _self_attention(functional.linear(x, *qkv), heads, mask)
+        return functional.linear(mixed, *projection)
 
     def feed_forward(x: Tensor) -> Tensor:
         activate = functional.gelu if use_gelu else functional.relu
@@ -58,17 +86,6 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     return x
 
 
-_flash_attention = aten._scaled_dot_product_flash_attention_for_cpu.default
-_plain_attention = get_decompositions([_flash_attention])[_flash_attention]
-
-
-def _attention(*arguments: Any, **named: Any) -> Any:
-    """Its gradient needs a second result that the plain form does not give."""
-    if any(isinstance(value, Tensor) and value.requires_grad for value in arguments):
-        return NotImplemented
-    return _plain_attention(*arguments, **named)
-
-
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     return {
@@ -78,5 +95,5 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         aten.addmm.default: _product_and_sum,
         aten.baddbmm.default: _product_and_sum,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
-        _flash_attention: _attention,
+        aten._scaled_dot_product_flash_attention_for_cpu.default: _attention,
     }
