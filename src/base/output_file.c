@@ -14,8 +14,8 @@
 struct qm_output_file {
     FILE *stream;             /* NULL once finished */
     int error;                /* the errno of the first failure */
-    char temporary[PATH_MAX]; /* empty when there is nothing to rename or remove */
-    char target[PATH_MAX];    /* `path` with its links followed */
+    char temporary[PATH_MAX]; /* empty while the file has no name to rename or remove */
+    char target[PATH_MAX];    /* `path` with its links followed; empty if it is written directly */
     char path[];
 };
 
@@ -37,18 +37,43 @@ static bool names_a_descriptor(const char *path) {
     return false;
 }
 
-/* Returns a descriptor, or -1 with errno set. Unlike mkstemp(), it lets the umask set the mode. */
-static int create_temporary(qm_output_file *file) {
-    const char *slash = strrchr(file->target, '/');
-    const int folder_length = slash != NULL ? (int)(slash + 1 - file->target) : 0;
+static int folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash != NULL ? (int)(slash + 1 - path) : 0;
+}
+
+/* No way of dying leaves such a file behind. Returns -1 where the file system has none. */
+static int create_nameless(const qm_output_file *file) {
+#ifdef O_TMPFILE
+    char folder[PATH_MAX + 1];
+    snprintf(folder, sizeof folder, "%.*s.", folder_length(file->target), file->target);
+    if (access("/proc/self/fd", X_OK) == 0) {
+        return open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    }
+#endif
+    return -1;
+}
+
+static int link_nameless(int descriptor, const char *name) {
+    char source[32];
+    snprintf(source, sizeof source, "/proc/self/fd/%d", descriptor);
+    return linkat(AT_FDCWD, source, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 ? descriptor : -1;
+}
+
+/* Gives a free name beside the target to a nameless file, or to a new one if `nameless` is -1.
+ * Returns its descriptor, or -1 with errno set. Unlike mkstemp(), it lets the umask set the mode.
+ */
+static int name_temporary(qm_output_file *file, int nameless) {
     for (unsigned attempt = 0;; attempt++) {
         char name[PATH_MAX];
-        if (snprintf(name, sizeof name, "%.*sqmill-%ld-%u.partial", folder_length, file->target,
-                     (long)getpid(), attempt) >= (int)sizeof name) {
+        if (snprintf(name, sizeof name, "%.*sqmill-%ld-%u.partial", folder_length(file->target),
+                     file->target, (long)getpid(), attempt) >= (int)sizeof name) {
             errno = ENAMETOOLONG;
             return -1;
         }
-        const int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        const int descriptor = nameless >= 0
+                                   ? link_nameless(nameless, name)
+                                   : open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (descriptor >= 0) {
             memcpy(file->temporary, name, sizeof name);
         }
@@ -56,6 +81,11 @@ static int create_temporary(qm_output_file *file) {
             return descriptor;
         }
     }
+}
+
+static int create_temporary(qm_output_file *file) {
+    const int nameless = create_nameless(file);
+    return nameless >= 0 ? nameless : name_temporary(file, -1);
 }
 
 /* Returns a descriptor, or -1 with errno set. */
@@ -123,8 +153,12 @@ qm_status qm_output_file_write(qm_output_file *file, const void *data, size_t by
 
 qm_status qm_output_file_finish(qm_output_file *file) {
     QM_TRY(check_writable(file));
-    const bool replaces = file->temporary[0] != '\0';
-    if (fflush(file->stream) != 0 || (replaces && fsync(fileno(file->stream)) != 0)) {
+    const bool replaces = file->target[0] != '\0';
+    const int descriptor = fileno(file->stream);
+    if (fflush(file->stream) != 0 || (replaces && fsync(descriptor) != 0)) {
+        return fail(file, errno);
+    }
+    if (replaces && file->temporary[0] == '\0' && name_temporary(file, descriptor) < 0) {
         return fail(file, errno);
     }
     const bool closed = fclose(file->stream) == 0;

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { CLI_EXIT_FAILURE = 1, CLI_EXIT_MISUSE = 2 };
+enum { CLI_EXIT_FAILURE = 1, CLI_EXIT_MISUSE = 2, CLI_EXIT_INTERRUPTED = 130 };
 
 typedef struct cli_command {
     const char *name;

@@ -46,7 +46,7 @@ int cli_exit_code(qm_status status) {
         return 0;
     }
     cli_error("%s", qm_last_error());
-    return CLI_EXIT_FAILURE;
+    return status == QM_ERR_CANCELLED ? CLI_EXIT_INTERRUPTED : CLI_EXIT_FAILURE;
 }
 
 void cli_progress(const char *label, double fraction) {

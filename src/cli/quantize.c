@@ -88,7 +88,7 @@ static const char *parse_overrides(const cli_list *texts, qm_type_override *over
     return NULL;
 }
 
-/* Dying of one would leave a partial file behind. */
+/* On some file systems, dying of one would leave a partial file behind. */
 static void catch_signals(void) {
     cli_catch_interrupts();
     struct sigaction as_for_interrupt;

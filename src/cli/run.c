@@ -6,13 +6,12 @@
 #include "model/limits.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { DEFAULT_CONTEXT = 4096, EXIT_INTERRUPTED = 128 + SIGINT };
+enum { DEFAULT_CONTEXT = 4096 };
 
 typedef struct settings {
     const char *model_path;
@@ -317,7 +316,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     const qm_status status = run_session(&s);
     close_session(&s);
     const int code = cli_compute_finish(&s.compute, status);
-    return code == 0 && s.interrupted ? EXIT_INTERRUPTED : code;
+    return code == 0 && s.interrupted ? CLI_EXIT_INTERRUPTED : code;
 }
 
 const cli_command cli_run = {

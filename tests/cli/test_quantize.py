@@ -143,8 +143,19 @@ def test_a_full_disk_leaves_nothing(refusal, source):
     assert "out.gguf" in refusal(source, preexec_fn=limit_file_size)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_leaves_the_earlier_output_as_it_was(qmill, tmp_path, stop):
+INTERRUPTED = (130, b"qmill: interrupted; nothing was written\n")
+
+
+@pytest.mark.parametrize(
+    ("stop", "ending"),
+    [
+        (signal.SIGINT, INTERRUPTED),
+        (signal.SIGTERM, INTERRUPTED),
+        (signal.SIGHUP, INTERRUPTED),
+        (signal.SIGKILL, (-signal.SIGKILL, b"")),
+    ],
+)
+def test_a_signal_leaves_the_earlier_output_as_it_was(qmill, tmp_path, stop, ending):
     # The report overfills its pipe, so qmill cannot finish before the signal comes.
     source = Model(layers=250, width=32, ffn_width=32).write(tmp_path / "in.gguf")
     output = tmp_path / "out.gguf"
@@ -154,11 +165,11 @@ def test_a_signal_leaves_the_earlier_output_as_it_was(qmill, tmp_path, stop):
         command,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # the tests may run under nohup
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # in case of nohup
     ) as process:
         process.stdout.readline()
         process.send_signal(stop)
         _, message = process.communicate(timeout=60)
-    assert (process.returncode, message) == (1, b"qmill: interrupted; nothing was written\n")
+    assert (process.returncode, message) == ending
     assert output.read_text() == "earlier"
     assert sorted(tmp_path.iterdir()) == [source, output]
