@@ -52,7 +52,6 @@ typedef struct qm_gguf_entry {
 /* Maps a file and checks its structure. For a split model, name the first shard. */
 QM_API qm_status qm_gguf_open(const char *path, qm_gguf **file);
 QM_API void qm_gguf_close(qm_gguf *file);
-QM_API uint32_t qm_gguf_version(const qm_gguf *file);
 
 /* The lookups return NULL past the end, or for a name that the file lacks. */
 QM_API size_t qm_gguf_tensor_count(const qm_gguf *file);

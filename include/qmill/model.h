@@ -43,8 +43,6 @@ QM_API void qm_context_release(qm_context *context);
 QM_API qm_status qm_context_eval(qm_context *context, const int32_t *tokens, size_t count,
                                  size_t outputs, float *logits);
 
-QM_API size_t qm_context_length(const qm_context *context);
-
 /* Forgets all but the first `length` tokens. */
 QM_API void qm_context_truncate(qm_context *context, size_t length);
 

@@ -168,7 +168,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_devices = {
     .name = "devices",
-    .summary = "List the devices, their features, caches and kernel tables.",
+    .summary = "List the devices, their features, caches and kernel tables",
     .usage = "[OPTIONS]",
     .examples = "  qmill devices\n"
                 "  QMILL_ISA=portable qmill devices --kernels\n"

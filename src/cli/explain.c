@@ -216,7 +216,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_explain = {
     .name = "explain",
-    .summary = "Show the kernel that each op of a model gets, and why.",
+    .summary = "Show the kernel that each op of a model gets, and why",
     .usage = "-m MODEL [OPTIONS]",
     .examples = "  qmill explain -m model.gguf\n"
                 "  qmill explain -m model.gguf -b 256 --scratch 1M -o json\n"

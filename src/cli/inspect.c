@@ -5,7 +5,7 @@
 #include "cli/console.h"
 #include "cli/json.h"
 #include "format/format.h"
-#include "gguf/container.h"
+#include "gguf/reader.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -160,7 +160,7 @@ static void print_totals(const char *name, totals sum) {
 }
 
 static void print_text(const qm_gguf *file) {
-    printf("GGUF version %" PRIu32 "\n\nMetadata (%zu)\n", qm_gguf_version(file),
+    printf("GGUF version %" PRIu32 "\n\nMetadata (%zu)\n", file->shards[0].version,
            qm_gguf_entry_count(file));
     for (size_t i = 0; i < qm_gguf_entry_count(file); i++) {
         print_entry(qm_gguf_entry_at(file, i));
@@ -229,7 +229,7 @@ static void print_json(const qm_gguf *file) {
     const totals sum = add_up(file, NULL);
     cli_json json = {0};
     cli_json_object(&json, NULL);
-    cli_json_uint(&json, "version", qm_gguf_version(file));
+    cli_json_uint(&json, "version", file->shards[0].version);
     cli_json_uint(&json, "parameters", sum.elements);
     cli_json_uint(&json, "bytes", sum.bytes);
     cli_json_object(&json, "metadata");
@@ -308,7 +308,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_inspect = {
     .name = "inspect",
-    .summary = "List the metadata and tensors of a GGUF file.",
+    .summary = "List the metadata and tensors of a GGUF file",
     .usage = "FILE [-o json | --dump TENSOR]",
     .examples = "  qmill inspect model.gguf\n"
                 "  qmill inspect model.gguf -o json | jq '.tensors[].type'\n"

@@ -68,7 +68,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_logits = {
     .name = "logits",
-    .summary = "Write the logits of every position as raw f32.",
+    .summary = "Write the logits of every position as raw f32",
     .usage = "-m MODEL --ids LIST --out FILE [OPTIONS]",
     .examples = "  qmill logits -m model.gguf --ids 1,2,3 --out logits.f32\n"
                 "  qmill logits -m model.gguf --ids 1,2,3 -b 1 -t 7 --out same.f32\n",

@@ -164,10 +164,6 @@ void qm_gguf_close(qm_gguf *file) {
     free(file);
 }
 
-uint32_t qm_gguf_version(const qm_gguf *file) {
-    return file->shards[0].version;
-}
-
 size_t qm_gguf_tensor_count(const qm_gguf *file) {
     return file->tensor_count;
 }

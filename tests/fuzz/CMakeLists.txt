@@ -15,6 +15,14 @@ foreach(source ${fuzz_sources})
   endif()
 endforeach()
 
+foreach(name fuzz_gguf fuzz_safetensors fuzz_tokenizer)
+  target_sources(${name} PRIVATE model_files.c)
+  if(QMILL_SANITIZE MATCHES "address")
+    target_sources(${name} PRIVATE file_ends.c)
+    target_link_options(${name} PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
+  endif()
+endforeach()
+
 # The DSP's own code, compiled for the host.
 set(dsp ${PROJECT_SOURCE_DIR}/src/backend/hexagon/dsp)
 target_sources(fuzz_dsp_queue PRIVATE ${dsp}/server.c ${dsp}/programs.c ${dsp}/sim/elf.c

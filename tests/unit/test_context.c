@@ -84,9 +84,8 @@ static int tear_down(void **state) {
     return 0;
 }
 
-/* Appends the rest of the tokens, and compares the last `outputs` rows of logits. */
-static void finish_sequence(qm_context *context, size_t outputs) {
-    const size_t length = qm_context_length(context);
+/* Appends the tokens after the first `length`, and compares the last `outputs` rows of logits. */
+static void finish_sequence(qm_context *context, size_t length, size_t outputs) {
     float logits[CAPACITY][WIDTH];
     assert_ok(qm_context_eval(context, tokens + length, CAPACITY - length, outputs, logits[0]));
     assert_memory_equal(logits, expected[CAPACITY - outputs], outputs * sizeof logits[0]);
@@ -97,7 +96,7 @@ static void asking_for_fewer_logits_changes_no_bits(void **state) {
     qm_context *context = new_context(3);
     for (size_t outputs = 1; outputs <= CAPACITY; outputs++) {
         qm_context_truncate(context, 0);
-        finish_sequence(context, outputs);
+        finish_sequence(context, 0, outputs);
     }
     qm_context_release(context);
 }
@@ -110,8 +109,7 @@ static void a_refused_call_leaves_the_sequence_as_it_was(void **state) {
                  "6 more tokens do not fit in a context of 8 that holds 3");
     assert_fails(qm_context_eval(context, (int32_t[]){1, 2, -1}, 3, 0, NULL), QM_ERR_ARGUMENT,
                  "token -1 is not in the vocabulary");
-    assert_int_equal(qm_context_length(context), 3);
-    finish_sequence(context, 5);
+    finish_sequence(context, 3, 5);
     assert_fails(qm_context_eval(context, tokens, 1, 0, NULL), QM_ERR_LIMIT, "do not fit");
     qm_context_release(context);
 }
@@ -122,7 +120,7 @@ static void truncated_tokens_leave_no_trace(void **state) {
     assert_ok(qm_context_eval(context, tokens, 2, 0, NULL));
     assert_ok(qm_context_eval(context, tokens, 6, 0, NULL));
     qm_context_truncate(context, 2);
-    finish_sequence(context, 6);
+    finish_sequence(context, 2, 6);
     qm_context_release(context);
 }
 

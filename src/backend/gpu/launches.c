@@ -231,7 +231,7 @@ static void plan(job *j, const qm_step *step) {
     } else {
         add_stage(j, recipe, qm_div_up(count_threads(j, recipe), recipe->shape.threads));
     }
-    if (pieces > 0) {
+    if (pieces > 0 && j->stage_count > 0) {
         j->launch.arguments.own_pieces = (uint32_t)(pieces / j->stages[j->stage_count - 1].groups);
     }
 }

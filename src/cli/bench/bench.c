@@ -173,7 +173,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_bench = {
     .name = "bench",
-    .summary = "Time prompts and generation, single products, a GPU, launches or the team.",
+    .summary = "Time prompts and generation, single products, a GPU, launches or the team",
     .usage = "(-m MODEL | --shape NAME) [OPTIONS]\n       qmill bench (ops | gpu | launch | team) "
              "[OPTIONS]",
     .examples =

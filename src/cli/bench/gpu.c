@@ -196,7 +196,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_bench_gpu = {
     .name = "bench gpu",
-    .summary = "Check a GPU's kernels, then time its products beside cuBLAS and its ceilings.",
+    .summary = "Check a GPU's kernels, then time its products beside cuBLAS and its ceilings",
     .usage = "--device NAME [OPTIONS]",
     .examples = "  qmill bench gpu --device cuda\n"
                 "  qmill bench gpu --device hip --no-check --type q4_k,q6_k -b 1,8,64\n",

@@ -147,7 +147,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_bench_launch = {
     .name = "bench launch",
-    .summary = "Time a launch, from 1 to 64 streams.",
+    .summary = "Time a launch, from 1 to 64 streams",
     .usage = "[OPTIONS]",
     .examples = "  qmill bench launch\n"
                 "  qmill bench launch --real -o json\n"

@@ -263,7 +263,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_bench_ops = {
     .name = "bench ops",
-    .summary = "Time single products by type and batch, with weights that no cache holds.",
+    .summary = "Time single products by type and batch, with weights that no cache holds",
     .usage = "[OPTIONS]",
     .examples = "  qmill bench ops --type q4_k,q8_0 -b 1,512\n"
                 "  qmill bench ops --type q4_k -b 8,12,16,24 --other\n"

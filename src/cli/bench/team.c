@@ -266,7 +266,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_bench_team = {
     .name = "bench team",
-    .summary = "Time the team's barrier and dispatch beside OpenMP's.",
+    .summary = "Time the team's barrier and dispatch beside OpenMP's",
     .usage = "[OPTIONS]",
     .examples = "  qmill bench team\n"
                 "  qmill bench team -t 4 -o json\n\n"

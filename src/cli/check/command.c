@@ -133,7 +133,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_check = {
     .name = "check",
-    .summary = "Check every kernel of a device against the reference.",
+    .summary = "Check every kernel of a device against the reference",
     .usage = "[OPTIONS]",
     .examples = "  qmill check -q\n"
                 "  qmill check --best -o attention\n"

@@ -221,10 +221,6 @@ qm_status qm_context_eval(qm_context *context, const int32_t *tokens, size_t cou
     return QM_OK;
 }
 
-size_t qm_context_length(const qm_context *context) {
-    return context ? context->length : 0;
-}
-
 void qm_context_truncate(qm_context *context, size_t length) {
     if (context != NULL) {
         context->length = qm_min(context->length, length);
