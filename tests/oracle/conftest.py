@@ -17,11 +17,12 @@ def llama_cpp_tq():
     return Path(folder)
 
 
-@pytest.fixture(scope="session")
-def stock_perplexity(demo_model, llama_cpp, tmp_path_factory):
-    """Arguments that score over 10,000 tokens, and what llama-perplexity makes of them."""
+@pytest.fixture(scope="session", params=[16, pytest.param(40, marks=pytest.mark.slow)])
+def stock_perplexity(request, demo_model, llama_cpp, tmp_path_factory):
+    """Arguments that score 255 tokens of each chunk, and what llama-perplexity makes of them."""
     text = tmp_path_factory.mktemp("perplexity") / "text"
     text.write_text(english())
-    arguments = ["-m", demo_model("q4_k_m"), "-f", text, "-c", 512, "-b", 512, "--chunks", 40]
+    arguments = ["-m", demo_model("q4_k_m"), "-f", text, "-c", 512, "-b", 512]
+    arguments += ["--chunks", request.param]
     printed = run_tool(llama_cpp / "llama-perplexity", *arguments, "--no-escape")
     return arguments, perplexity_in(printed)

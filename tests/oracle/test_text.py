@@ -40,6 +40,6 @@ def test_the_demo_model_answers_a_question(qmill, demo_model):
 def test_perplexity_is_within_half_a_percent_of_llama_cpp(qmill, stock_perplexity):
     arguments, theirs = stock_perplexity
     ours = json.loads(qmill("perplexity", *arguments, "-o", "json"))
-    assert ours["scored_tokens"] >= 10000
+    assert ours["scored_tokens"] == 255 * arguments[-1]
     print(f"perplexity: qmill {ours['perplexity']:.4f}, llama.cpp {theirs:.4f}")
     assert ours["perplexity"] == pytest.approx(theirs, rel=0.005)
