@@ -1,6 +1,6 @@
 """Triton kernels for out = a b, on stacks of matrices.
 
-Each takes the sizes (rows, columns, depth), and strides as (matrix, row, column). A product with a
+A product takes the sizes (rows, columns, depth), and strides as (matrix, row, column). One with a
 vector waits for memory, which answers faster to several streams of addresses than to one.
 """
 
@@ -16,6 +16,19 @@ def _zeros(shape: tl.constexpr, out: tl.tensor) -> tl.tensor:
 @triton.jit
 def _instance(axis: tl.constexpr) -> tl.tensor:
     return tl.program_id(axis).to(tl.int64)
+
+
+@triton.jit
+def qmill_pack(
+    source: tl.tensor, out: tl.tensor, sizes: tl.tuple, strides: tl.tuple, SIDE: tl.constexpr
+) -> None:
+    """Copies matrices of (rows, columns) so that their rows are contiguous."""
+    rows, columns = sizes
+    row = _instance(0) * SIDE + tl.arange(0, SIDE)[:, None]
+    column = _instance(1) * SIDE + tl.arange(0, SIDE)[None, :]
+    inside = (row < rows) & (column < columns)
+    source += _instance(2) * strides[0] + row * strides[1] + column * strides[2]
+    tl.store(out + (_instance(2) * rows + row) * columns + column, tl.load(source, inside), inside)
 
 
 @triton.jit
