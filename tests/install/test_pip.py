@@ -34,7 +34,8 @@ def install_and_check(place, llama_cpp, name, requirement, **variables):
 
 
 def test_the_wheel_needs_only_numpy(place, source, building, llama_cpp):
-    place.run(source / "scripts/wheel", sys.executable, "dist", **building)
+    (place.folder / "tools").symlink_to(sys.prefix)  # for a relative path, as `make wheel` gives
+    place.run(source / "scripts/wheel", "tools/bin/python", "dist", **building)
     (wheel,) = (place.folder / "dist").iterdir()
     assert "-py3-none-manylinux" in wheel.name
     venv = install_and_check(place, llama_cpp, "from wheel", wheel)
