@@ -45,6 +45,7 @@ static position position_of(const stage *s, size_t column) {
     const uint64_t *matrices = op->in[0].shape;
     const size_t repeats2 = op->out.shape[2] / matrices[2];
     const size_t repeats3 = op->out.shape[3] / matrices[3];
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty output has no columns */
     const size_t slice = column / op->out.shape[1];
     const size_t matrix = slice / (repeats2 * repeats3);
     return (position){
