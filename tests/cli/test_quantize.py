@@ -5,6 +5,7 @@ import signal
 import subprocess
 from dataclasses import replace
 
+import gguf
 import numpy as np
 import pytest
 from support.models import Model, nmse, read_metadata, read_tensors, read_types
@@ -129,6 +130,31 @@ def test_a_value_that_the_type_cannot_hold_names_its_tensor(refusal, tmp_path, k
     values = Model().tensors()[name]
     values[5, 7] = value
     assert name in refusal(Model().write(tmp_path / "in.gguf", tensors={name: values}), kind)
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_norm_that_is_copied_is_checked_too(refusal, tmp_path, value):
+    name = "blk.1.ffn_norm.weight"
+    model = Model(width=1056, layers=2, head_size=16)  # a row of more than one piece
+    values = model.tensors()[name]
+    values[-1] = value
+    message = refusal(model.write(tmp_path / "in.gguf", tensors={name: values}))
+    assert name in message and "not finite" in message
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    ("kind", "scale_at"), [("f16", 0), ("q8_0", 0), ("q4_1", 2), ("q4_k", 2), ("q6_k", 208)]
+)
+def test_a_bad_scale_in_a_block_that_is_copied_names_its_tensor(
+    quantize, refusal, source, kind, scale_at, value
+):
+    path = quantize(source, kind, "--pure")
+    tensor = next(t for t in gguf.GGUFReader(path).tensors if "ffn_up" in t.name)
+    with path.open("r+b") as file:
+        file.seek(tensor.data_offset + scale_at)
+        file.write(np.float16(value).tobytes())
+    assert tensor.name in refusal(path, kind, "--pure")
 
 
 def test_a_truncated_source_is_refused(refusal, source, tmp_path):

@@ -75,12 +75,35 @@ static void add_energy(qm_energy *sum, qm_energy more) {
     sum->errors += more.errors;
 }
 
+/* Dequantizing finds a block's bad scale too, since that spoils the block's values. Types that
+ * qmill cannot read pass unchecked. */
+static qm_status check_finite(qm_type type, const uint8_t *row, size_t length) {
+    if (!qm_type_supported(type)) {
+        return QM_OK;
+    }
+    for (size_t done = 0; done < length; done += PIECE) {
+        const size_t count = qm_min(PIECE, length - done);
+        size_t offset = 0;
+        float values[PIECE];
+        QM_TRY(qm_row_size(type, done, &offset));
+        QM_TRY(qm_decode_row(type, row + offset, count, values));
+        bool finite = true;
+        for (size_t i = 0; i < count; i++) {
+            finite &= isfinite(values[i]) != 0;
+        }
+        if (!finite) {
+            return QM_FAIL(QM_ERR_DATA, "a value is not finite: the source holds NaN or infinity");
+        }
+    }
+    return QM_OK;
+}
+
 static qm_status convert_row(const qm_conversion *conversion, const uint8_t *from, uint8_t *to,
                              qm_energy *energy) {
     const qm_type source_type = conversion->source->header.type;
     if (source_type == conversion->type) {
         memcpy(to, from, conversion->row_bytes);
-        return QM_OK;
+        return check_finite(source_type, to, conversion->row_length);
     }
     for (size_t done = 0; done < conversion->row_length; done += PIECE) {
         const size_t count = qm_min(PIECE, conversion->row_length - done);
