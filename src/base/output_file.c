@@ -1,6 +1,7 @@
 #include "base/output_file.h"
 
 #include "base/common.h"
+#include "base/same_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,12 +13,19 @@
 #include <unistd.h>
 
 struct qm_output_file {
-    FILE *stream;             /* NULL once finished */
+    FILE *stream;
+    bool finished;
+    bool held;
+    bool claimed; /* a held file has been given to its writer */
+    qm_output_file *held_before;
     int error;                /* the errno of the first failure */
     char temporary[PATH_MAX]; /* empty while the file has no name to rename or remove */
     char target[PATH_MAX];    /* `path` with its links followed; empty if it is written directly */
     char path[];
 };
+
+static qm_status (*output_guard)(const char *path);
+static qm_output_file *last_held;
 
 static qm_status fail(qm_output_file *file, int error) {
     file->error = error != 0 ? error : EIO;
@@ -42,13 +50,21 @@ static int folder_length(const char *path) {
     return slash != NULL ? (int)(slash + 1 - path) : 0;
 }
 
+typedef struct folder_name {
+    char text[PATH_MAX + 1];
+} folder_name;
+
+static folder_name target_folder(const qm_output_file *file) {
+    folder_name folder;
+    snprintf(folder.text, sizeof folder.text, "%.*s.", folder_length(file->target), file->target);
+    return folder;
+}
+
 /* No way of dying leaves such a file behind. Returns -1 where the file system has none. */
 static int create_nameless(const qm_output_file *file) {
 #ifdef O_TMPFILE
-    char folder[PATH_MAX + 1];
-    snprintf(folder, sizeof folder, "%.*s.", folder_length(file->target), file->target);
     if (access("/proc/self/fd", X_OK) == 0) {
-        return open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+        return open(target_folder(file).text, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
     }
 #endif
     return -1;
@@ -88,18 +104,23 @@ static int create_temporary(qm_output_file *file) {
     return nameless >= 0 ? nameless : name_temporary(file, -1);
 }
 
+bool qm_output_path_is_direct(const char *path) {
+    struct stat existing;
+    return names_a_descriptor(path) || (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode));
+}
+
 /* Returns a descriptor, or -1 with errno set. */
 static int open_descriptor(qm_output_file *file) {
+    if (qm_output_path_is_direct(file->path)) {
+        return open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    }
     struct stat existing;
     if (stat(file->path, &existing) != 0) {
-        if (errno != ENOENT || file->path[0] == '\0' || names_a_descriptor(file->path)) {
+        if (errno != ENOENT || file->path[0] == '\0') {
             return -1;
         }
         snprintf(file->target, sizeof file->target, "%s", file->path);
         return create_temporary(file);
-    }
-    if (!S_ISREG(existing.st_mode) || names_a_descriptor(file->path)) {
-        return open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC);
     }
     if (realpath(file->path, file->target) == NULL) {
         return -1;
@@ -111,15 +132,28 @@ static int open_descriptor(qm_output_file *file) {
     return descriptor;
 }
 
-qm_status qm_output_file_open(const char *path, qm_output_file **file) {
-    *file = NULL;
+/* In a process that has closed a standard descriptor, a new file takes its number, and would
+ * receive whatever the process prints. Passes on -1. */
+static int avoid_standard_descriptors(int descriptor) {
+    if (descriptor < 0 || descriptor > STDERR_FILENO) {
+        return descriptor;
+    }
+    const int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    const int error = errno;
+    close(descriptor);
+    errno = error;
+    return moved;
+}
+
+static qm_status create(const char *path, qm_output_file **file) {
+    QM_TRY(output_guard != NULL ? output_guard(path) : QM_OK);
     const size_t path_bytes = strlen(path) + 1;
     qm_output_file *opened = calloc(1, sizeof *opened + path_bytes);
     if (opened == NULL) {
         return qm_out_of_memory();
     }
     memcpy(opened->path, path, path_bytes);
-    const int descriptor = open_descriptor(opened);
+    const int descriptor = avoid_standard_descriptors(open_descriptor(opened));
     opened->stream = descriptor >= 0 ? fdopen(descriptor, "wb") : NULL;
     if (opened->stream == NULL) {
         const qm_status status = fail(opened, errno);
@@ -133,11 +167,28 @@ qm_status qm_output_file_open(const char *path, qm_output_file **file) {
     return QM_OK;
 }
 
+static qm_output_file *find_unclaimed(const char *path) {
+    qm_output_file *file = last_held;
+    while (file != NULL && (file->claimed || strcmp(file->path, path) != 0)) {
+        file = file->held_before;
+    }
+    return file;
+}
+
+qm_status qm_output_file_open(const char *path, qm_output_file **file) {
+    *file = find_unclaimed(path);
+    if (*file == NULL) {
+        return create(path, file);
+    }
+    (*file)->claimed = true;
+    return QM_OK;
+}
+
 static qm_status check_writable(qm_output_file *file) {
     if (file->error != 0) {
         return fail(file, file->error);
     }
-    if (file->stream == NULL) {
+    if (file->finished) {
         return QM_FAIL(QM_ERR_ARGUMENT, "%s is already finished", file->path);
     }
     return QM_OK;
@@ -151,27 +202,48 @@ qm_status qm_output_file_write(qm_output_file *file, const void *data, size_t by
     return QM_OK;
 }
 
-qm_status qm_output_file_finish(qm_output_file *file) {
-    QM_TRY(check_writable(file));
-    const bool replaces = file->target[0] != '\0';
-    const int descriptor = fileno(file->stream);
-    if (fflush(file->stream) != 0 || (replaces && fsync(descriptor) != 0)) {
-        return fail(file, errno);
+static bool is_direct(const qm_output_file *file) {
+    return file->target[0] == '\0';
+}
+
+static qm_status ensure_named(qm_output_file *file) {
+    if (is_direct(file) || file->temporary[0] != '\0') {
+        return QM_OK;
     }
-    if (replaces && file->temporary[0] == '\0' && name_temporary(file, descriptor) < 0) {
-        return fail(file, errno);
-    }
+    return name_temporary(file, fileno(file->stream)) >= 0 ? QM_OK : fail(file, errno);
+}
+
+/* The last steps that can fail before the target changes. */
+static qm_status close_stream(qm_output_file *file) {
+    QM_TRY(ensure_named(file));
     const bool closed = fclose(file->stream) == 0;
     file->stream = NULL;
-    if (!closed || (replaces && rename(file->temporary, file->target) != 0)) {
+    return closed ? QM_OK : fail(file, errno);
+}
+
+static qm_status replace_target(qm_output_file *file) {
+    if (!is_direct(file) && rename(file->temporary, file->target) != 0) {
         return fail(file, errno);
     }
     file->temporary[0] = '\0';
     return QM_OK;
 }
 
+qm_status qm_output_file_finish(qm_output_file *file) {
+    QM_TRY(check_writable(file));
+    if (fflush(file->stream) != 0 || (!is_direct(file) && fsync(fileno(file->stream)) != 0)) {
+        return fail(file, errno);
+    }
+    file->finished = true;
+    if (file->held) {
+        return QM_OK;
+    }
+    QM_TRY(close_stream(file));
+    return replace_target(file);
+}
+
 void qm_output_file_close(qm_output_file *file) {
-    if (file == NULL) {
+    if (file == NULL || file->held) {
         return;
     }
     if (file->stream != NULL) {
@@ -190,4 +262,54 @@ qm_status qm_output_file_save(const char *path, const void *data, size_t bytes) 
     const qm_status status = qm_output_file_finish(file);
     qm_output_file_close(file);
     return status;
+}
+
+void qm_output_set_guard(qm_status (*guard)(const char *path)) {
+    output_guard = guard;
+}
+
+qm_status qm_output_hold(const char *path, qm_output_file **file) {
+    QM_TRY(create(path, file));
+    (*file)->held = true;
+    (*file)->held_before = last_held;
+    last_held = *file;
+    return QM_OK;
+}
+
+bool qm_output_files_share_target(const qm_output_file *a, const qm_output_file *b) {
+    struct stat folder;
+    return !is_direct(a) &&
+           strcmp(a->target + folder_length(a->target), b->target + folder_length(b->target)) ==
+               0 &&
+           stat(target_folder(a).text, &folder) == 0 &&
+           qm_path_leads_to(target_folder(b).text, &folder);
+}
+
+qm_status qm_output_held_name(const char *path, const char **name) {
+    qm_output_file *file = find_unclaimed(path);
+    if (file == NULL || is_direct(file)) {
+        *name = path;
+        return QM_OK;
+    }
+    *name = file->temporary;
+    return ensure_named(file);
+}
+
+qm_status qm_output_commit_held(void) {
+    for (qm_output_file *file = last_held; file != NULL; file = file->held_before) {
+        QM_TRY(file->finished ? close_stream(file) : QM_OK);
+    }
+    for (qm_output_file *file = last_held; file != NULL; file = file->held_before) {
+        QM_TRY(file->finished ? replace_target(file) : QM_OK);
+    }
+    return QM_OK;
+}
+
+void qm_output_release_held(void) {
+    while (last_held != NULL) {
+        qm_output_file *file = last_held;
+        last_held = file->held_before;
+        file->held = false;
+        qm_output_file_close(file);
+    }
 }

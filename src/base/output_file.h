@@ -21,4 +21,29 @@ void qm_output_file_close(qm_output_file *file);
 /* All of the above, for contents that are at hand. */
 qm_status qm_output_file_save(const char *path, const void *data, size_t bytes);
 
+/* The rest is for a program that owns its process. It reaches the files that the libraries write on
+ * the program's behalf. Call it from one thread, while no other opens an output. */
+
+/* From now on, opening a path fails if `guard` does. */
+void qm_output_set_guard(qm_status (*guard)(const char *path));
+
+/* Opens `path` ahead of its writer, whom qm_output_file_open() then gives the same file. Finishing
+ * it puts the bytes on the disk, but leaves the target alone until qm_output_commit_held(). */
+qm_status qm_output_hold(const char *path, qm_output_file **file);
+
+/* Whether the bytes would go straight to a device, a pipe or a descriptor. */
+bool qm_output_path_is_direct(const char *path);
+
+/* Whether both would be renamed to one name in one folder. */
+bool qm_output_files_share_target(const qm_output_file *a, const qm_output_file *b);
+
+/* A name under which a held file can be read until it is committed. Ask before it is written. */
+qm_status qm_output_held_name(const char *path, const char **name);
+
+/* Gives the held files that were finished their names, the one held first last of all. */
+qm_status qm_output_commit_held(void);
+
+/* Frees the held files, and removes those that were not committed. */
+void qm_output_release_held(void);
+
 #endif

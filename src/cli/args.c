@@ -34,6 +34,8 @@ static void collect(parser *p, const cli_option *table) {
             collect(p, table->more);
         } else {
             assert(p->count < MAX_OPTIONS);
+            assert(table->file != CLI_NOT_A_FILE || table->value == NULL ||
+                   strcmp(table->value, "FILE") != 0);
             p->options[p->count++] = table;
         }
     }
@@ -163,6 +165,19 @@ static bool take_named(parser *p, const char *argument, const char *next) {
     exit(cli_misuse(p->command, "unknown option '%s'", argument));
 }
 
+static void open_files(const parser *p) {
+    for (size_t i = 0; i < p->count; i++) {
+        const cli_option *option = p->options[i];
+        if (option->file != CLI_NOT_A_FILE && p->seen[i]) {
+            cli_files_add(option->file, display_name(option), *option->text);
+        }
+    }
+    const qm_status status = cli_files_open();
+    if (status != QM_OK) {
+        exit(cli_files_close(cli_exit_code(status)));
+    }
+}
+
 void cli_parse(const cli_command *command, const cli_option *options, int argc, char **argv) {
     parser p = {.command = command};
     collect(&p, options);
@@ -185,6 +200,7 @@ void cli_parse(const cli_command *command, const cli_option *options, int argc, 
             exit(cli_misuse(command, "%s is required", display_name(p.options[i])));
         }
     }
+    open_files(&p);
 }
 
 bool cli_parse_numbers(const char *text, int32_t **numbers, size_t *count) {

@@ -2,6 +2,8 @@
 #ifndef QM_CLI_ARGS_H
 #define QM_CLI_ARGS_H
 
+#include "cli/files.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -30,6 +32,7 @@ typedef struct cli_option {
     const char *value; /* the value's name in the help; NULL for a flag */
     const char *help;
     bool required;
+    cli_file_role file; /* for text that is a path; every option that takes a FILE has one */
 
     bool *flag;
     const char **text;
@@ -44,8 +47,9 @@ typedef struct cli_option {
     const struct cli_option *more; /* instead of all the above: another table, spliced in */
 } cli_option;
 
-/* Fills in the destinations. For --help or a misuse it prints what it should and exits, so call it
- * before acquiring anything. */
+/* Fills in the destinations, and calls cli_files_open() for those that are files. For --help, a
+ * misuse or a refused file it prints what it should and exits, so call it before acquiring
+ * anything. */
 void cli_parse(const cli_command *command, const cli_option *options, int argc, char **argv);
 
 /* Prints a complaint about the command line and returns CLI_EXIT_MISUSE. */

@@ -81,11 +81,12 @@ static int run(const cli_command *command, request *r, const cli_option *own, in
                char **argv) {
     const cli_option options[] = {
         {NULL, "KERNEL", "TTIR; - is standard input", .required = true,
-         .text = &r->job.options.name},
+         .text = &r->job.options.name, .file = CLI_INPUT},
         {.more = own},
         {"--target", "NAME", "host (the default), portable, hexagon-sim, hexagon-v73, -v75 or -v79",
          .text = &r->target},
-        {"-o, --output", "FILE", "instead of standard output", .text = &r->output},
+        {"-o, --output", "FILE", "instead of standard output", .text = &r->output,
+         .file = CLI_OUTPUT_OR_STDOUT},
         {"--skip", "A,B", "passes to turn off", .text = &r->job.options.skip_passes},
         {"--scratch", "BYTES", "one worker's scratch budget",
          .bytes = &r->job.machine.scratch_bytes},

@@ -22,7 +22,8 @@ const cli_option *cli_compute_options(cli_compute *compute) {
          .flag = &compute->no_repack},
         {"--strict", NULL, "fail rather than fall back to a slow kernel", .flag = &compute->strict},
         {"--profile", NULL, "print where the time went", .flag = &compute->profile},
-        {"--trace", "FILE", "write a Chrome trace of every op", .text = &compute->trace_path},
+        {"--trace", "FILE", "write a Chrome trace of every op", .text = &compute->trace_path,
+         .file = CLI_OUTPUT},
         {0},
     };
     _Static_assert(sizeof options == sizeof compute->options, "the table has this many rows");

@@ -1,8 +1,11 @@
 #include "cli/console.h"
 
+#include "base/common.h"
 #include "base/text.h"
 #include "cli/args.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -10,8 +13,12 @@
 #include <time.h>
 #include <unistd.h>
 
+enum { ERROR_BYTES = 1024 };
+
 static atomic_bool interrupted;
 static bool progress_shown;
+static int muted_stderr = -1;
+static char muted_error[ERROR_BYTES];
 
 void cli_print_escaped(FILE *stream, const char *text, size_t length) {
     for (size_t at = 0; at < length;) {
@@ -30,15 +37,44 @@ void cli_print_escaped(FILE *stream, const char *text, size_t length) {
 }
 
 void cli_error(const char *format, ...) {
-    char text[1024];
+    char text[ERROR_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    if (muted_stderr >= 0) {
+        snprintf(muted_error, sizeof muted_error, "%s", text);
+        return;
+    }
     cli_progress_clear();
     fputs("qmill: ", stderr);
     cli_print_escaped(stderr, text, strlen(text));
     fputc('\n', stderr);
+}
+
+qm_status cli_mute_stderr(void) {
+    const int original = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    const int nowhere = original >= 0 ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+    if (nowhere < 0 || dup2(nowhere, STDERR_FILENO) < 0) {
+        return QM_FAIL(QM_ERR_IO, "cannot keep messages out of the output: %s", strerror(errno));
+    }
+    close(nowhere);
+    muted_stderr = original;
+    return QM_OK;
+}
+
+void cli_show_muted_error(void) {
+    if (muted_error[0] != '\0' && dup2(muted_stderr, STDERR_FILENO) >= 0) {
+        muted_stderr = -1;
+        cli_error("%s", muted_error);
+    }
+}
+
+qm_status cli_flush_results(void) {
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        return QM_FAIL(QM_ERR_IO, "cannot write to standard output: %s", strerror(errno));
+    }
+    return QM_OK;
 }
 
 int cli_exit_code(qm_status status) {
@@ -75,6 +111,16 @@ static void note_interrupt(int signal_number) {
 void cli_catch_interrupts(void) {
     const struct sigaction action = {.sa_handler = note_interrupt};
     sigaction(SIGINT, &action, NULL);
+}
+
+void cli_catch_termination(void) {
+    cli_catch_interrupts();
+    const struct sigaction action = {.sa_handler = note_interrupt};
+    sigaction(SIGTERM, &action, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) { /* under nohup, the work is to go on */
+        sigaction(SIGHUP, &action, NULL);
+    }
+    signal(SIGPIPE, SIG_IGN);
 }
 
 bool cli_take_interrupt(void) {

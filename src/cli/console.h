@@ -12,6 +12,15 @@ void cli_print_escaped(FILE *stream, const char *text, size_t length);
 /* One escaped line on stderr, after "qmill: ". */
 void cli_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Discards what goes to stderr from now on, for when that carries an output's bytes. */
+qm_status cli_mute_stderr(void);
+
+/* If stderr is muted, prints the last cli_error() there after all. */
+void cli_show_muted_error(void);
+
+/* Fails if anything that was printed to stdout could not be written. */
+qm_status cli_flush_results(void);
+
 /* The exit code for a status. For a failure, prints qm_last_error(). */
 int cli_exit_code(qm_status status);
 
@@ -21,6 +30,10 @@ void cli_progress_clear(void);
 
 /* From now on, Ctrl-C sets a flag instead of ending the process, and makes a blocked read fail. */
 void cli_catch_interrupts(void);
+
+/* The same for SIGTERM and SIGHUP too, and a closed pipe becomes a failure to write. For a command
+ * whose death would leave a large temporary file behind. */
+void cli_catch_termination(void);
 
 /* Whether Ctrl-C came since the last call. */
 bool cli_take_interrupt(void);

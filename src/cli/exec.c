@@ -89,7 +89,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     bool no_repack = false;
     const cli_option options[] = {
         {"--plugin", "FILE", "the plugin (default: the one that came with this command)",
-         .text = &plugin},
+         .text = &plugin, .file = CLI_INPUT},
         {"-v, --verbose", NULL, "list what qmill leaves to ggml, and why", .flag = &verbose},
         {"--no-repack", NULL, "read the weights in place", .flag = &no_repack},
         {0},

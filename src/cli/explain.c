@@ -185,7 +185,8 @@ static int run(const cli_command *command, int argc, char **argv) {
     int64_t capacity = 4096;
     cli_compute compute = {.only_plans = true};
     const cli_option options[] = {
-        {"-m, --model", "FILE", "the GGUF model", .required = true, .text = &model_path},
+        {"-m, --model", "FILE", "the GGUF model", .required = true, .text = &model_path,
+         .file = CLI_MODEL},
         {"-b, --batch-size", "N", "tokens in the pass (default: 1)", .integer = &batch, .least = 1,
          .most = 1 << 24},
         {"-c, --ctx-size", "N", "tokens that the context holds (default: 4096)",

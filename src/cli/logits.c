@@ -46,9 +46,11 @@ static int run(const cli_command *command, int argc, char **argv) {
     const char *ids = NULL;
     cli_compute compute = {0};
     const cli_option options[] = {
-        {"-m, --model", "FILE", "the GGUF model", .required = true, .text = &r.model_path},
+        {"-m, --model", "FILE", "the GGUF model", .required = true, .text = &r.model_path,
+         .file = CLI_MODEL},
         {"--ids", "LIST", "token ids, separated by commas", .required = true, .text = &ids},
-        {"--out", "FILE", "where the logits go", .required = true, .text = &r.out_path},
+        {"--out", "FILE", "where the logits go", .required = true, .text = &r.out_path,
+         .file = CLI_OUTPUT},
         {"-b, --batch-size", "N", "tokens in one pass (default: 512)", .integer = &r.batch,
          .least = 1, .most = 1 << 24},
         {.more = cli_compute_options(&compute)},

@@ -1,8 +1,8 @@
 #include "base/common.h"
 #include "cli/args.h"
 #include "cli/console.h"
+#include "cli/files.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 
@@ -64,10 +64,6 @@ static int dispatch(int argc, char **argv) {
 
 int main(int argc, char **argv) {
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then a write error, which we can clean up */
-    const int code = dispatch(argc, argv);
-    if (code == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
-        cli_error("cannot write to standard output: %s", strerror(errno));
-        return CLI_EXIT_FAILURE;
-    }
-    return code;
+    const qm_status status = cli_files_fill_standard_descriptors();
+    return status == QM_OK ? cli_files_close(dispatch(argc, argv)) : cli_exit_code(status);
 }

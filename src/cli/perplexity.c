@@ -259,9 +259,10 @@ static int perplexity(const cli_command *command, int argc, char **argv) {
     job j = {.context = 512, .max_chunks = -1};
     const char *output = "text";
     const cli_option options[] = {
-        {"-m, --model", "FILE", "a GGUF file", .required = true, .text = &j.model_path},
+        {"-m, --model", "FILE", "a GGUF file", .required = true, .text = &j.model_path,
+         .file = CLI_MODEL},
         {"-f, --file", "FILE", "the text; - is standard input", .required = true,
-         .text = &j.text_path},
+         .text = &j.text_path, .file = CLI_INPUT},
         {"-c, --ctx-size", "N", "tokens in a chunk (default 512)", .integer = &j.context,
          .least = 4, .most = 1 << 24},
         {"-b, --batch-size", "N", "tokens in one pass", .integer = &j.batch, .least = 1,
@@ -269,7 +270,7 @@ static int perplexity(const cli_command *command, int argc, char **argv) {
         {"--chunks", "N", "stop after N chunks (default -1: all)", .integer = &j.max_chunks,
          .least = -1, .most = INT32_MAX},
         {"--kl-base", "FILE", "also compare each prediction with this model's",
-         .text = &j.base_path},
+         .text = &j.base_path, .file = CLI_MODEL},
         {"-o, --output", "FORMAT", "text (the default) or json", .text = &output,
          .choices = "text|json"},
         {.more = cli_compute_options(&j.compute)},

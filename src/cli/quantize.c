@@ -4,7 +4,6 @@
 
 #include <qmill/quantize.h>
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -45,7 +44,7 @@ static qm_status show_progress(const qm_quantize_progress *progress, void *user)
             printf("%-*s %-7s %10s %10s\n", NAME_COLUMN, "tensor", "type", "MiB", "rel. RMSE");
         }
         print_tensor(progress);
-        fflush(stdout);
+        QM_TRY(cli_flush_results());
         sum->stand_ins += progress->wanted_type != tensor->type;
         sum->bytes += (double)tensor->bytes;
         sum->weights +=
@@ -88,18 +87,6 @@ static const char *parse_overrides(const cli_list *texts, qm_type_override *over
     return NULL;
 }
 
-/* On some file systems, dying of one would leave a partial file behind. */
-static void catch_signals(void) {
-    cli_catch_interrupts();
-    struct sigaction as_for_interrupt;
-    sigaction(SIGINT, NULL, &as_for_interrupt);
-    sigaction(SIGTERM, &as_for_interrupt, NULL);
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) { /* under nohup, the work is to go on */
-        sigaction(SIGHUP, &as_for_interrupt, NULL);
-    }
-    signal(SIGPIPE, SIG_IGN);
-}
-
 static int run(const cli_command *command, int argc, char **argv) {
     const char *source = NULL;
     const char *output = NULL;
@@ -115,9 +102,9 @@ static int run(const cli_command *command, int argc, char **argv) {
         .progress_user = &sum,
     };
     const cli_option table[] = {
-        {NULL, "SRC", "a GGUF file, or a Hugging Face folder of safetensors", true,
-         .text = &source},
-        {NULL, "OUT", "the GGUF file to write", true, .text = &output},
+        {NULL, "SRC", "a GGUF file, or a Hugging Face folder of safetensors", true, .text = &source,
+         .file = CLI_MODEL},
+        {NULL, "OUT", "the GGUF file to write", true, .text = &output, .file = CLI_OUTPUT},
         {NULL, "TYPE", "one of the types below, in either case", true, .text = &mix},
         {"--tensor-type", "PATTERN=TYPE", "the type of the matrices that a regex finds; repeatable",
          .list = &override_texts},
@@ -137,7 +124,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     }
     options.override_count = override_texts.count;
 
-    catch_signals();
+    cli_catch_termination();
     const double start = cli_seconds();
     qm_status status = cli_compute_open(&compute);
     if (status == QM_OK) {

@@ -277,10 +277,12 @@ static int run(const cli_command *command, int argc, char **argv) {
     char formats[256];
     list_chat_formats(formats, sizeof formats);
     const cli_option options[] = {
-        {"-m, --model", "FILE", "a GGUF file", .required = true, .text = &given->model_path},
+        {"-m, --model", "FILE", "a GGUF file", .required = true, .text = &given->model_path,
+         .file = CLI_MODEL},
         {"-p, --prompt", "TEXT", "what to answer; without it, chat or read a pipe",
          .text = &given->prompt},
-        {"-f, --file", "FILE", "the prompt, from a file", .text = &given->prompt_path},
+        {"-f, --file", "FILE", "the prompt, from a file", .text = &given->prompt_path,
+         .file = CLI_INPUT},
         {"-sys, --system-prompt", "TEXT", "replaces the model's own", .text = &given->system},
         {"-n, --predict, --n-predict", "N", "the most tokens in a reply (default -1: no limit)",
          .integer = &given->max_tokens, .least = -1, .most = INT32_MAX},

@@ -73,9 +73,9 @@ static int tokenize(const cli_command *command, int argc, char **argv) {
     job j = {0};
     const cli_option options[] = {
         {"-m, --model", "FILE", "a GGUF file; it needs no tensors", .required = true,
-         .text = &j.model_path},
+         .text = &j.model_path, .file = CLI_MODEL},
         {"-f, --file", "FILE", "the text, byte for byte unless --chat; - is standard input",
-         .text = &j.text_path},
+         .text = &j.text_path, .file = CLI_INPUT},
         {"-p, --prompt", "TEXT", "the text itself, instead of a file", .list = &j.prompts},
         {"--add-special", NULL, "add BOS and EOS where the model asks for them",
          .flag = &j.add_special},

@@ -1,5 +1,6 @@
 /* qmill bench: llama-bench's tests, alone or beside a peer. */
 #include "base/common.h"
+#include "base/output_file.h"
 #include "cli/bench/report.h"
 #include "cli/bench/shapes.h"
 #include "cli/console.h"
@@ -74,10 +75,19 @@ static int run_on_model(benchmark *b) {
     return code;
 }
 
-static int run_on_shape(benchmark *b, const char *path) {
-    b->model_path = path;
+/* Writes the model to `path`, and reads it back as `readable_path`. */
+static int run_on_shape(benchmark *b, const char *path, const char *readable_path) {
+    b->model_path = readable_path;
+    b->report.model_name = path;
     const qm_status status = cli_write_shape(b->shape, b->mix, path);
     return status == QM_OK ? run_on_model(b) : cli_exit_code(status);
+}
+
+/* The file takes its name only after the trials have succeeded. */
+static int run_on_saved_shape(benchmark *b) {
+    const char *held = NULL;
+    const qm_status status = qm_output_held_name(b->save_path, &held);
+    return status == QM_OK ? run_on_shape(b, b->save_path, held) : cli_exit_code(status);
 }
 
 static int run_on_temporary_shape(benchmark *b) {
@@ -90,7 +100,7 @@ static int run_on_temporary_shape(benchmark *b) {
         return cli_exit_code(qm_fail(QM_ERR_IO, "cannot create %s: %s", path, strerror(errno)));
     }
     close(descriptor);
-    const int code = run_on_shape(b, path);
+    const int code = run_on_shape(b, path, path);
     unlink(path);
     return code;
 }
@@ -117,10 +127,11 @@ static int start(const cli_command *command, benchmark *b) {
         return cli_exit_code(status);
     }
     if (b->shape == NULL) {
+        b->report.model_name = b->model_path;
         return run_on_model(b);
     }
-    cli_catch_interrupts(); /* so that no model is left behind */
-    return b->save_path ? run_on_shape(b, b->save_path) : run_on_temporary_shape(b);
+    cli_catch_termination(); /* so that no model is left behind */
+    return b->save_path ? run_on_saved_shape(b) : run_on_temporary_shape(b);
 }
 
 static int run_models(const cli_command *command, int argc, char **argv) {
@@ -129,11 +140,11 @@ static int run_models(const cli_command *command, int argc, char **argv) {
     const char *format = "text";
     const cli_option *compute_options = cli_compute_options(&b.settings);
     const cli_option options[] = {
-        {"-m, --model", "FILE", "the GGUF model", .text = &b.model_path},
+        {"-m, --model", "FILE", "the GGUF model", .text = &b.model_path, .file = CLI_MODEL},
         {"--shape", "NAME", "instead, random weights: 1b, 8b or moe", .text = &b.shape,
          .choices = CLI_SHAPE_NAMES},
         {"--type", "TYPE", "their type or mix (default: q4_k_m)", .text = &b.mix},
-        {"--save", "FILE", "keep them in this file", .text = &b.save_path},
+        {"--save", "FILE", "keep them in this file", .text = &b.save_path, .file = CLI_OUTPUT},
         {"-p, --n-prompt", "LIST", "prompt lengths; 0 for none (default: 512)",
          .text = &b.lists[PROMPT].text},
         {"-n, --n-gen", "LIST", "tokens to generate; 0 for none (default: 64)",

@@ -40,7 +40,7 @@ static void add_json(cli_bench_report *report, const qm_device_info *device,
     cli_json_string(json, "test", name);
     cli_json_string(json, "cpu_info", device->description);
     cli_json_string(json, "isa", device->isa);
-    cli_json_string(json, "model_filename", trial->model_path);
+    cli_json_string(json, "model_filename", report->model_name);
     cli_json_uint(json, "model_size", model->weight_bytes);
     cli_json_uint(json, "model_n_params", model->parameters);
     cli_json_uint(json, "n_threads", trial->threads);

@@ -7,6 +7,7 @@
 
 typedef struct cli_bench_report {
     bool as_json;
+    const char *model_name;
     const char *peer; /* its command, or NULL */
     bool started;
     cli_json json;

@@ -4,34 +4,9 @@
 #include "model/import/weights.h"
 #include "model/quantize/entries.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A GGUF beside the checkpoint is an earlier output. Anything else there may be an input. */
-static qm_status protect_files(const char *folder, const char *output) {
-    DIR *listing = opendir(folder);
-    if (listing == NULL) {
-        return errno == ENOMEM
-                   ? qm_out_of_memory()
-                   : QM_FAIL(QM_ERR_IO, "cannot list '%s': %s", folder, strerror(errno));
-    }
-    qm_status status = QM_OK;
-    const struct dirent *entry = NULL;
-    while (status == QM_OK && (entry = readdir(listing)) != NULL) {
-        if (fnmatch("*.gguf", entry->d_name, FNM_CASEFOLD) != 0) {
-            char path[PATH_MAX];
-            snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
-            status = qm_source_protect(path, output);
-        }
-    }
-    closedir(listing);
-    return status;
-}
 
 /* The folder's name, or in a Hugging Face cache the NAME of models--OWNER--NAME/snapshots/HASH. */
 static const char *model_name(char *path) {
@@ -76,13 +51,11 @@ static void release(qm_source *source) {
     free(source->state);
 }
 
-qm_status qm_source_open_folder(qm_source *source, const char *path, const char *output,
-                                qm_gguf_writer *writer) {
+qm_status qm_source_open_folder(qm_source *source, const char *path, qm_gguf_writer *writer) {
     if (!qm_file_exists(path, "config.json")) {
         return QM_FAIL(QM_ERR_IO, "'%s' has no config.json, so it is not a model's folder%s", path,
                        qm_file_exists(path, "snapshots") ? ": name one of its snapshots" : "");
     }
-    QM_TRY(protect_files(path, output));
     source->state = calloc(1, sizeof(qm_checkpoint));
     if (source->state == NULL) {
         return qm_out_of_memory();

@@ -3,6 +3,7 @@
 #include "base/common.h"
 #include "model/quantize/convert.h"
 #include "model/quantize/entries.h"
+#include "model/quantize/model_files.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -149,13 +150,27 @@ static qm_status write_tensor(quantizer *q, planned_tensor *tensor) {
     return QM_OK;
 }
 
+static qm_status protect_source(const char *source, const char *output) {
+    struct stat existing;
+    qm_model_part part = QM_NOT_OF_MODEL;
+    if (stat(output, &existing) == 0) {
+        QM_TRY(qm_find_model_part(source, &existing, &part));
+    }
+    if (part != QM_NOT_OF_MODEL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "'%s' is part of the source: give the output another name",
+                       output);
+    }
+    return QM_OK;
+}
+
 static qm_status run(quantizer *q, const char *source, const char *output) {
+    QM_TRY(protect_source(source, output));
     QM_TRY(qm_gguf_writer_open(output, &q->writer));
     struct stat info;
     if (stat(source, &info) == 0 && S_ISDIR(info.st_mode)) {
-        QM_TRY(qm_source_open_folder(&q->source, source, output, q->writer));
+        QM_TRY(qm_source_open_folder(&q->source, source, q->writer));
     } else {
-        QM_TRY(qm_source_open_gguf(&q->source, source, output, q->writer));
+        QM_TRY(qm_source_open_gguf(&q->source, source, q->writer));
     }
     if (q->source.count == 0) {
         return QM_FAIL(QM_ERR_DATA, "'%s' holds no tensors", source);

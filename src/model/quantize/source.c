@@ -4,35 +4,9 @@
 #include "base/common.h"
 #include "model/metadata.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-
-qm_status qm_source_protect(const char *input, const char *output) {
-    struct stat in;
-    struct stat out;
-    if (stat(input, &in) == 0 && stat(output, &out) == 0 && in.st_dev == out.st_dev &&
-        in.st_ino == out.st_ino) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "'%s' is part of the source: give the output another name",
-                       output);
-    }
-    return QM_OK;
-}
-
-static qm_status protect_shards(const qm_gguf *file, const char *path, const char *output) {
-    QM_TRY(qm_source_protect(path, output));
-    int64_t count = 1;
-    QM_TRY(qm_metadata_int(file, "split.count", QM_OPTIONAL, &count));
-    const int prefix = (int)strlen(path) - (int)strlen("00001-of-00002.gguf");
-    for (int64_t shard = 2; shard <= count && prefix >= 0; shard++) {
-        char name[PATH_MAX];
-        snprintf(name, sizeof name, "%.*s%05d-of-%05d.gguf", prefix, path, (int)shard, (int)count);
-        QM_TRY(qm_source_protect(name, output));
-    }
-    return QM_OK;
-}
 
 /* Of a count that is given layer by layer, the first. 0 if the file has none. */
 static uint32_t read_count(const qm_gguf *file, qm_string architecture, const char *name) {
@@ -70,13 +44,11 @@ static void release(qm_source *source) {
     free(source->tensors);
 }
 
-qm_status qm_source_open_gguf(qm_source *source, const char *path, const char *output,
-                              qm_gguf_writer *writer) {
+qm_status qm_source_open_gguf(qm_source *source, const char *path, qm_gguf_writer *writer) {
     qm_gguf *file = NULL;
     QM_TRY(qm_gguf_open(path, &file));
     source->state = file;
     source->release = release;
-    QM_TRY(protect_shards(file, path, output));
     QM_TRY(read_shape(file, &source->shape));
 
     for (size_t i = 0; i < qm_gguf_entry_count(file); i++) {

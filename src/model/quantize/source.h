@@ -26,14 +26,8 @@ typedef struct qm_source {
     void (*release)(struct qm_source *source); /* call it if set, even after a failed open */
 } qm_source;
 
-/* Both fill in a zeroed source and pass its metadata to the writer. `output` is the writer's path,
- * which they refuse if it is among their files. */
-qm_status qm_source_open_gguf(qm_source *source, const char *path, const char *output,
-                              qm_gguf_writer *writer);
-qm_status qm_source_open_folder(qm_source *source, const char *path, const char *output,
-                                qm_gguf_writer *writer);
-
-/* Fails if writing `output` would replace `input`, under any name. */
-qm_status qm_source_protect(const char *input, const char *output);
+/* Both fill in a zeroed source and pass its metadata to the writer. */
+qm_status qm_source_open_gguf(qm_source *source, const char *path, qm_gguf_writer *writer);
+qm_status qm_source_open_folder(qm_source *source, const char *path, qm_gguf_writer *writer);
 
 #endif
