@@ -10,7 +10,8 @@ add_subdirectory(${root} qmill EXCLUDE_FROM_ALL)
 target_compile_options(qmill-core PRIVATE -Og) # only the kernels are under test
 
 file(GLOB sweep_sources ${root}/src/cli/check/*.c)
-add_executable(check check_main.c ${sweep_sources} ${root}/src/cli/args.c ${root}/src/cli/console.c)
+add_executable(check check_main.c ${sweep_sources} ${root}/src/cli/args.c ${root}/src/cli/console.c
+                     ${root}/src/cli/files.c ${root}/src/model/quantize/model_files.c)
 target_include_directories(check PRIVATE ${root}/src)
 target_compile_definitions(check PRIVATE _GNU_SOURCE)
 target_compile_options(check PRIVATE -O2 -ffp-contract=off)
