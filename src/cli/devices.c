@@ -1,7 +1,7 @@
 #include "base/common.h"
 #include "cli/args.h"
 #include "cli/console.h"
-#include "cli/json.h"
+#include "cli/json_output.h"
 
 #include <qmill/plan.h>
 
@@ -13,30 +13,33 @@ static qm_kernel_info kernel_at(const qm_device *device, size_t index) {
     return kernel;
 }
 
-static void print_json(cli_json *json, const qm_device *device) {
+static json_t *kernel_json(qm_kernel_info kernel) {
+    json_t *json = json_object();
+    cli_json_set(&json, "name", cli_json_text(kernel.name));
+    cli_json_set(&json, "op", cli_json_text(qm_op_name(kernel.op)));
+    cli_json_set(&json, "least_tokens", cli_json_count(kernel.least_tokens));
+    cli_json_set(&json, "unusable", cli_json_text(kernel.unusable));
+    return json;
+}
+
+static void add_details(json_t **json, const qm_device *device) {
     const qm_device_info *info = qm_device_get_info(device);
-    cli_json_string(json, "description", info->description);
-    cli_json_string(json, "isa", info->isa);
-    cli_json_string(json, "features", info->features);
-    cli_json_uint(json, "threads", info->threads);
-    cli_json_uint(json, "queues", info->queues);
-    cli_json_uint(json, "memory_bytes", info->memory_bytes);
-    cli_json_uint(json, "l1_bytes", info->l1_bytes);
-    cli_json_uint(json, "l2_bytes", info->l2_bytes);
-    cli_json_uint(json, "scratch_bytes", info->scratch_bytes);
-    cli_json_uint(json, "least_scratch_bytes", info->least_scratch_bytes);
-    cli_json_uint(json, "packing_bytes", info->packing_bytes);
-    cli_json_array(json, "kernels");
+    cli_json_set(json, "description", cli_json_text(info->description));
+    cli_json_set(json, "isa", cli_json_text(info->isa));
+    cli_json_set(json, "features", cli_json_text(info->features));
+    cli_json_set(json, "threads", cli_json_count(info->threads));
+    cli_json_set(json, "queues", cli_json_count(info->queues));
+    cli_json_set(json, "memory_bytes", cli_json_count(info->memory_bytes));
+    cli_json_set(json, "l1_bytes", cli_json_count(info->l1_bytes));
+    cli_json_set(json, "l2_bytes", cli_json_count(info->l2_bytes));
+    cli_json_set(json, "scratch_bytes", cli_json_count(info->scratch_bytes));
+    cli_json_set(json, "least_scratch_bytes", cli_json_count(info->least_scratch_bytes));
+    cli_json_set(json, "packing_bytes", cli_json_count(info->packing_bytes));
+    json_t *kernels = json_array();
     for (size_t i = 0; i < qm_kernel_count(device); i++) {
-        const qm_kernel_info kernel = kernel_at(device, i);
-        cli_json_object(json, NULL);
-        cli_json_string(json, "name", kernel.name);
-        cli_json_string(json, "op", qm_op_name(kernel.op));
-        cli_json_uint(json, "least_tokens", kernel.least_tokens);
-        cli_json_string(json, "unusable", kernel.unusable);
-        cli_json_end(json);
+        cli_json_append(&kernels, kernel_json(kernel_at(device, i)));
     }
-    cli_json_end(json);
+    cli_json_set(json, "kernels", kernels);
 }
 
 /* Rows are of one family when their names agree up to the first slash. */
@@ -118,17 +121,17 @@ static void print_text(const qm_device *device, bool every_row) {
 }
 
 /* A device that cannot be opened is listed with the reason. That is a failure if it is `needed`. */
-static bool list_device(const char *name, bool needed, cli_json *json, bool every_row) {
+static bool list_device(const char *name, bool needed, json_t **json_list, bool every_row) {
     qm_device *device = NULL;
     const bool opened = qm_device_open(name, NULL, &device) == QM_OK;
-    if (json != NULL) {
-        cli_json_object(json, NULL);
-        cli_json_string(json, "name", name);
-        cli_json_string(json, "error", opened ? NULL : qm_last_error());
+    if (json_list != NULL) {
+        json_t *json = json_object();
+        cli_json_set(&json, "name", cli_json_text(name));
+        cli_json_set(&json, "error", cli_json_text(opened ? NULL : qm_last_error()));
         if (opened) {
-            print_json(json, device);
+            add_details(&json, device);
         }
-        cli_json_end(json);
+        cli_json_append(json_list, json);
     } else if (opened) {
         print_text(device, every_row);
     } else if (!needed) {
@@ -152,18 +155,15 @@ static int run(const cli_command *command, int argc, char **argv) {
         {0},
     };
     cli_parse(command, options, argc, argv);
-    cli_json *json = strcmp(format, "json") == 0 ? &(cli_json){0} : NULL;
-    if (json != NULL) {
-        cli_json_array(json, NULL);
-    }
+    const bool as_json = strcmp(format, "json") == 0;
+    json_t *list = as_json ? json_array() : NULL;
+    json_t **json = as_json ? &list : NULL;
     const bool sound = list_device(only ? only : qm_device_name(0), true, json, every_row);
     for (size_t i = 1; sound && only == NULL && qm_device_name(i) != NULL; i++) {
         list_device(qm_device_name(i), false, json, every_row);
     }
-    if (json != NULL) {
-        cli_json_end(json);
-    }
-    return sound ? 0 : CLI_EXIT_FAILURE;
+    const int code = as_json ? cli_exit_code(cli_json_print(list)) : 0;
+    return sound ? code : CLI_EXIT_FAILURE;
 }
 
 const cli_command cli_devices = {

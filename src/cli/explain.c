@@ -1,7 +1,7 @@
 #include "base/common.h"
 #include "cli/compute.h"
 #include "cli/console.h"
-#include "cli/json.h"
+#include "cli/json_output.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,52 +35,49 @@ static void collect(const qm_plan *plan, void *user) {
     list->count++;
 }
 
-static void print_json_tile(cli_json *json, const char *key, qm_tile tile) {
-    cli_json_object(json, key);
-    cli_json_uint(json, "rows", tile.rows);
-    cli_json_uint(json, "tokens", tile.tokens);
-    cli_json_uint(json, "depth", tile.depth);
-    cli_json_end(json);
+static json_t *tile_json(qm_tile tile) {
+    json_t *json = json_object();
+    cli_json_set(&json, "rows", cli_json_count(tile.rows));
+    cli_json_set(&json, "tokens", cli_json_count(tile.tokens));
+    cli_json_set(&json, "depth", cli_json_count(tile.depth));
+    return json;
 }
 
-static void print_json_plan(cli_json *json, const qm_plan *plan) {
-    cli_json_object(json, NULL);
-    cli_json_string(json, "label", plan->label);
-    cli_json_string(json, "op", qm_op_name(plan->op));
-    cli_json_string(json, "kernel", plan->kernel);
-    cli_json_bool(json, "fallback", plan->fallback);
-    cli_json_uint(json, "threads", plan->threads);
-    print_json_tile(json, "tile", plan->tile);
-    print_json_tile(json, "register_tile", plan->register_tile);
-    cli_json_uint(json, "stages", plan->stages);
-    cli_json_uint(json, "shared_bytes", plan->shared_bytes);
-    cli_json_uint(json, "private_bytes", plan->private_bytes);
-    cli_json_uint(json, "working_set_bytes", plan->working_set_bytes);
-    cli_json_uint(json, "bytes", plan->bytes);
-    cli_json_uint(json, "operations", plan->operations);
-    cli_json_array(json, "rejected");
+static json_t *plan_json(const qm_plan *plan) {
+    json_t *json = json_object();
+    cli_json_set(&json, "label", cli_json_text(plan->label));
+    cli_json_set(&json, "op", cli_json_text(qm_op_name(plan->op)));
+    cli_json_set(&json, "kernel", cli_json_text(plan->kernel));
+    cli_json_set(&json, "fallback", json_boolean(plan->fallback));
+    cli_json_set(&json, "threads", cli_json_count(plan->threads));
+    cli_json_set(&json, "tile", tile_json(plan->tile));
+    cli_json_set(&json, "register_tile", tile_json(plan->register_tile));
+    cli_json_set(&json, "stages", cli_json_count(plan->stages));
+    cli_json_set(&json, "shared_bytes", cli_json_count(plan->shared_bytes));
+    cli_json_set(&json, "private_bytes", cli_json_count(plan->private_bytes));
+    cli_json_set(&json, "working_set_bytes", cli_json_count(plan->working_set_bytes));
+    cli_json_set(&json, "bytes", cli_json_count(plan->bytes));
+    cli_json_set(&json, "operations", cli_json_count(plan->operations));
+    json_t *rejected = json_array();
     for (size_t i = 0; i < plan->rejection_count; i++) {
-        cli_json_object(json, NULL);
-        cli_json_string(json, "kernel", plan->rejections[i].kernel);
-        cli_json_string(json, "reason", plan->rejections[i].reason);
-        cli_json_end(json);
+        cli_json_append(&rejected, json_pack("{s:s?, s:o}", "kernel", plan->rejections[i].kernel,
+                                             "reason", cli_json_text(plan->rejections[i].reason)));
     }
-    cli_json_end(json);
-    cli_json_end(json);
+    cli_json_set(&json, "rejected", rejected);
+    return json;
 }
 
-static void print_json(const qm_device_info *device, size_t batch, const entries *list) {
-    cli_json json = {0};
-    cli_json_object(&json, NULL);
-    cli_json_string(&json, "device", device->name);
-    cli_json_string(&json, "isa", device->isa);
-    cli_json_uint(&json, "batch", batch);
-    cli_json_array(&json, "ops");
+static qm_status print_json(const qm_device_info *device, size_t batch, const entries *list) {
+    json_t *ops = json_array();
     for (size_t i = 0; i < list->count; i++) {
-        print_json_plan(&json, &list->items[i].plan);
+        cli_json_append(&ops, plan_json(&list->items[i].plan));
     }
-    cli_json_end(&json);
-    cli_json_end(&json);
+    json_t *json = json_object();
+    cli_json_set(&json, "device", cli_json_text(device->name));
+    cli_json_set(&json, "isa", cli_json_text(device->isa));
+    cli_json_set(&json, "batch", cli_json_count(batch));
+    cli_json_set(&json, "ops", ops);
+    return cli_json_print(json);
 }
 
 /* Whether two ops would print alike, but for their layers. */
@@ -169,10 +166,12 @@ static qm_status explain(qm_context *context, const qm_device_info *device, size
     entries counted = {0};
     QM_TRY(qm_context_explain(context, batch, collect, &counted));
     entries list = {.items = calloc(counted.count + 1, sizeof(entry))};
-    const qm_status status =
+    qm_status status =
         list.items ? qm_context_explain(context, batch, collect, &list) : qm_out_of_memory();
-    if (status == QM_OK) {
-        (json ? print_json : print_text)(device, batch, &list);
+    if (status == QM_OK && json) {
+        status = print_json(device, batch, &list);
+    } else if (status == QM_OK) {
+        print_text(device, batch, &list);
     }
     free(list.items);
     return status;

@@ -3,7 +3,7 @@
 #include "base/utf8.h"
 #include "cli/args.h"
 #include "cli/console.h"
-#include "cli/json.h"
+#include "cli/json_output.h"
 #include "format/format.h"
 #include "gguf/reader.h"
 
@@ -179,70 +179,67 @@ static void print_text(const qm_gguf *file) {
     print_totals("all", add_up(file, NULL));
 }
 
-static void print_json_element(cli_json *json, const char *key, element value) {
+static qm_status print_json_element(const char *before, element value) {
     switch (value.kind) {
     case SIGNED:
-        cli_json_int(json, key, value.integer);
-        break;
+        return cli_json_print_part(before, json_integer(value.integer));
     case UNSIGNED:
-        cli_json_uint(json, key, value.natural);
-        break;
+        printf("%s%" PRIu64, before, value.natural); /* Jansson's integers are signed */
+        return QM_OK;
     case REAL:
-        cli_json_real(json, key, value.real);
-        break;
+        return cli_json_print_part(before, cli_json_real(value.real));
     case BOOLEAN:
-        cli_json_bool(json, key, value.integer != 0);
-        break;
-    case STRING:
-        cli_json_bytes(json, key, value.string.data, value.string.length);
-        break;
+        return cli_json_print_part(before, json_boolean(value.integer));
+    default:
+        return cli_json_print_part(before, cli_json_bytes(value.string.data, value.string.length));
     }
 }
 
-static void print_json_entry(cli_json *json, const qm_gguf_entry *entry) {
+static qm_status print_json_entry(const char *before, const qm_gguf_entry *entry) {
+    QM_TRY(cli_json_print_part(before, cli_json_text(entry->key)));
     if (!entry->is_array) {
-        print_json_element(json, entry->key, element_at(entry, 0));
-        return;
+        return print_json_element(": ", element_at(entry, 0));
     }
-    cli_json_array(json, entry->key);
+    fputs(": [", stdout);
     for (size_t i = 0; i < entry->count; i++) {
-        print_json_element(json, NULL, element_at(entry, i));
+        QM_TRY(print_json_element(i > 0 ? ", " : "", element_at(entry, i)));
     }
-    cli_json_end(json);
+    putchar(']');
+    return QM_OK;
 }
 
-static void print_json_tensor(cli_json *json, const qm_gguf_tensor *tensor) {
-    cli_json_object(json, NULL);
-    cli_json_string(json, "name", tensor->name);
-    cli_json_string(json, "type", type_label(tensor->type).text);
-    cli_json_bool(json, "supported", qm_type_supported(tensor->type));
-    cli_json_array(json, "shape");
+static json_t *tensor_json(const qm_gguf_tensor *tensor) {
+    json_t *shape = json_array();
     for (size_t i = 0; i < tensor->dims; i++) {
-        cli_json_uint(json, NULL, tensor->shape[i]);
+        cli_json_append(&shape, cli_json_count(tensor->shape[i]));
     }
-    cli_json_end(json);
-    cli_json_uint(json, "bytes", tensor->bytes);
-    cli_json_end(json);
+    json_t *json = json_object();
+    cli_json_set(&json, "name", cli_json_text(tensor->name));
+    cli_json_set(&json, "type", cli_json_text(type_label(tensor->type).text));
+    cli_json_set(&json, "supported", json_boolean(qm_type_supported(tensor->type)));
+    cli_json_set(&json, "shape", shape);
+    cli_json_set(&json, "bytes", cli_json_count(tensor->bytes));
+    return json;
 }
 
-static void print_json(const qm_gguf *file) {
+/* A value at a time: as a tree, the 80 million elements that a header may hold would take
+ * gigabytes. */
+static qm_status print_json(const qm_gguf *file) {
     const totals sum = add_up(file, NULL);
-    cli_json json = {0};
-    cli_json_object(&json, NULL);
-    cli_json_uint(&json, "version", file->shards[0].version);
-    cli_json_uint(&json, "parameters", sum.elements);
-    cli_json_uint(&json, "bytes", sum.bytes);
-    cli_json_object(&json, "metadata");
+    QM_TRY(cli_json_print_part("{\n  \"version\": ", cli_json_count(file->shards[0].version)));
+    QM_TRY(cli_json_print_part(",\n  \"parameters\": ", cli_json_count(sum.elements)));
+    QM_TRY(cli_json_print_part(",\n  \"bytes\": ", cli_json_count(sum.bytes)));
+    fputs(",\n  \"metadata\": {", stdout);
     for (size_t i = 0; i < qm_gguf_entry_count(file); i++) {
-        print_json_entry(&json, qm_gguf_entry_at(file, i));
+        QM_TRY(print_json_entry(i > 0 ? ",\n    " : "\n    ", qm_gguf_entry_at(file, i)));
     }
-    cli_json_end(&json);
-    cli_json_array(&json, "tensors");
+    fputs("\n  },\n  \"tensors\": [", stdout);
     for (size_t i = 0; i < qm_gguf_tensor_count(file); i++) {
-        print_json_tensor(&json, qm_gguf_tensor_at(file, i));
+        QM_TRY(cli_json_print_part(i > 0 ? ",\n    " : "\n    ",
+                                   tensor_json(qm_gguf_tensor_at(file, i))));
     }
-    cli_json_end(&json);
-    cli_json_end(&json);
+    puts("\n  ]\n}");
+    return QM_OK;
 }
 
 static qm_status dump(const qm_gguf *file, const char *path, const char *name) {
@@ -299,7 +296,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     if (dumped != NULL) {
         status = dump(file, path, dumped);
     } else if (output != NULL && strcmp(output, "json") == 0) {
-        print_json(file);
+        status = print_json(file);
     } else {
         print_text(file);
     }

@@ -3,7 +3,7 @@
 #include "base/common.h"
 #include "cli/compute.h"
 #include "cli/console.h"
-#include "cli/json.h"
+#include "cli/json_output.h"
 #include "cli/text_input.h"
 
 #include <qmill/text.h>
@@ -225,22 +225,21 @@ static void print_text(const job *j, const result *results, size_t count) {
            j->chunks, j->context);
 }
 
-static void print_json(const job *j, const result *results, size_t count) {
-    cli_json json = {0};
-    cli_json_object(&json, NULL);
+static qm_status print_json(const job *j, const result *results, size_t count) {
+    json_t *json = json_object();
     for (size_t i = 0; i < count; i++) {
         char error_key[40];
         snprintf(error_key, sizeof error_key, "%s_error", results[i].key);
-        cli_json_real(&json, results[i].key, results[i].value);
-        cli_json_real(&json, error_key, results[i].error);
+        cli_json_set(&json, results[i].key, cli_json_real(results[i].value));
+        cli_json_set(&json, error_key, cli_json_real(results[i].error));
     }
-    cli_json_uint(&json, "scored_tokens", j->tested.surprise.count);
-    cli_json_uint(&json, "chunks", j->chunks);
-    cli_json_int(&json, "context", j->context);
-    cli_json_end(&json);
+    cli_json_set(&json, "scored_tokens", cli_json_count(j->tested.surprise.count));
+    cli_json_set(&json, "chunks", cli_json_count(j->chunks));
+    cli_json_set(&json, "context", json_integer(j->context));
+    return cli_json_print(json);
 }
 
-static void report(const job *j, bool as_json) {
+static qm_status report(const job *j, bool as_json) {
     const result results[] = {
         perplexity_of(&j->tested, "perplexity", "perplexity"),
         perplexity_of(&j->base, "base perplexity", "base_perplexity"),
@@ -249,10 +248,10 @@ static void report(const job *j, bool as_json) {
     };
     const size_t count = j->base_model != NULL ? QM_COUNT(results) : 1;
     if (as_json) {
-        print_json(j, results, count);
-    } else {
-        print_text(j, results, count);
+        return print_json(j, results, count);
     }
+    print_text(j, results, count);
+    return QM_OK;
 }
 
 static int perplexity(const cli_command *command, int argc, char **argv) {
@@ -280,9 +279,9 @@ static int perplexity(const cli_command *command, int argc, char **argv) {
     if (j.max_chunks == 0) {
         return cli_misuse(command, "--chunks takes a number from 1 up, or -1 for all");
     }
-    const qm_status status = measure(&j);
+    qm_status status = measure(&j);
     if (status == QM_OK) {
-        report(&j, strcmp(output, "json") == 0);
+        status = report(&j, strcmp(output, "json") == 0);
     }
     close_subject(&j.tested);
     close_subject(&j.base);

@@ -3,10 +3,9 @@
 #include "base/common.h"
 #include "base/output_file.h"
 #include "base/platform.h"
-#include "base/utf8.h"
+#include "cli/json_output.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,52 +18,41 @@ struct cli_trace {
     uint64_t origin; /* nanoseconds */
     uint32_t team_size;
     uint64_t streams_named;
+    bool has_events;
+    bool lost_events; /* for want of memory */
 };
 
-/* For our own short pieces of JSON. Text from elsewhere goes through put_string(). */
-__attribute__((format(printf, 2, 3))) static void put(cli_trace *trace, const char *format, ...) {
-    char text[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+static void put_text(cli_trace *trace, const char *text) {
     qm_output_file_write(trace->file, text, strlen(text));
 }
 
-/* Bytes that are not UTF-8, as at the end of a label that was cut short, become U+FFFD. */
-static void put_string(cli_trace *trace, const char *text) {
-    const size_t length = strlen(text);
-    size_t written = 0;
-    put(trace, "\"");
-    for (size_t at = 0; at < length;) {
-        uint32_t code = 0xFFFD;
-        const size_t bytes = qm_utf8_decode(text + at, length - at, &code);
-        if (bytes == 0 || code < 0x20 || code == '"' || code == '\\') {
-            qm_output_file_write(trace->file, text + written, at - written);
-            put(trace, "\\u%04" PRIx32, code);
-            written = at + 1;
-        }
-        at += qm_max(1, bytes);
+/* Takes over the event. Fifteen digits give a time to the nanosecond for eleven days. */
+static void put_event(cli_trace *trace, json_t *event) {
+    char *text = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    json_decref(event);
+    if (text == NULL) {
+        trace->lost_events = true;
+        return;
     }
-    qm_output_file_write(trace->file, text + written, length - written);
-    put(trace, "\"");
+    put_text(trace, trace->has_events ? ",\n" : "\n");
+    put_text(trace, text);
+    trace->has_events = true;
+    free(text);
 }
 
 static void name_group(cli_trace *trace, int group, const char *name) {
-    put(trace, "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"%s\"}}",
-        group, name);
+    put_event(trace, json_pack("{s:s, s:s, s:i, s:{s:s}}", "ph", "M", "name", "process_name", "pid",
+                               group, "args", "name", name));
 }
 
 static void name_track(cli_trace *trace, int group, uint64_t track, const char *name) {
-    put(trace, ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%d,\"tid\":%" PRIu64, group,
-        track);
-    put(trace, ",\"args\":{\"name\":\"%s\"}}", name);
+    put_event(trace, json_pack("{s:s, s:s, s:i, s:I, s:{s:s}}", "ph", "M", "name", "thread_name",
+                               "pid", group, "tid", (json_int_t)track, "args", "name", name));
 }
 
 static void put_header(cli_trace *trace, uint32_t queues) {
-    put(trace, "{\"traceEvents\":[\n");
+    put_text(trace, "{\"traceEvents\":[");
     name_group(trace, STREAMS, "streams");
-    put(trace, ",\n");
     name_group(trace, WORKERS, "workers");
     name_track(trace, STREAMS, 0, "synchronous calls");
     for (uint32_t track = 0; track < queues * trace->team_size; track++) {
@@ -92,19 +80,21 @@ qm_status cli_trace_open(const char *path, const qm_device_info *device, cli_tra
     return QM_OK;
 }
 
-static void put_microseconds(cli_trace *trace, const char *key, uint64_t nanoseconds) {
-    put(trace, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, nanoseconds / 1000, nanoseconds % 1000);
+static json_t *microseconds(uint64_t nanoseconds) {
+    return json_real((double)nanoseconds / 1000);
 }
 
-/* Leaves the slice open within its "args". */
-static void begin_slice(cli_trace *trace, int group, uint64_t track, const qm_span *span) {
-    put(trace, ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%" PRIu64 ",\"cat\":\"%s\",\"name\":", group,
-        track, qm_op_name(span->op));
-    put_string(trace, span->label[0] != '\0' ? span->label : qm_op_name(span->op));
-    put_microseconds(trace, "ts", span->begin - trace->origin);
-    put_microseconds(trace, "dur", span->end - span->begin);
-    put(trace, ",\"args\":{\"kernel\":");
-    put_string(trace, span->kernel);
+static void put_slice(cli_trace *trace, int group, uint64_t track, const qm_span *span,
+                      json_t *arguments) {
+    const char *op = qm_op_name(span->op);
+    cli_json_set(&arguments, "kernel", cli_json_text(span->kernel));
+    json_t *event = json_pack("{s:s, s:i, s:I, s:s}", "ph", "X", "pid", group, "tid",
+                              (json_int_t)track, "cat", op);
+    cli_json_set(&event, "name", cli_json_text(span->label[0] != '\0' ? span->label : op));
+    cli_json_set(&event, "ts", microseconds(span->begin - trace->origin));
+    cli_json_set(&event, "dur", microseconds(span->end - span->begin));
+    cli_json_set(&event, "args", arguments);
+    put_event(trace, event);
 }
 
 void cli_trace_add(cli_trace *trace, const qm_span *span) {
@@ -114,18 +104,17 @@ void cli_trace_add(cli_trace *trace, const qm_span *span) {
         name_track(trace, STREAMS, trace->streams_named, name);
     }
     if (span->worker == 0) {
-        begin_slice(trace, STREAMS, span->stream, span);
-        put(trace, ",\"bytes\":%" PRIu64 ",\"multiply_adds\":%" PRIu64 "}}", span->bytes,
-            span->multiply_adds);
+        put_slice(trace, STREAMS, span->stream, span,
+                  json_pack("{s:o, s:o}", "bytes", cli_json_count(span->bytes), "multiply_adds",
+                            cli_json_count(span->multiply_adds)));
     }
-    begin_slice(trace, WORKERS, span->queue * trace->team_size + span->worker, span);
-    put_microseconds(trace, "barrier_us", span->waited);
-    put(trace, "}}");
+    put_slice(trace, WORKERS, span->queue * trace->team_size + span->worker, span,
+              json_pack("{s:o}", "barrier_us", microseconds(span->waited)));
 }
 
 qm_status cli_trace_finish(cli_trace *trace) {
-    put(trace, "\n]}\n");
-    return qm_output_file_finish(trace->file);
+    put_text(trace, "\n]}\n");
+    return trace->lost_events ? qm_out_of_memory() : qm_output_file_finish(trace->file);
 }
 
 void cli_trace_close(cli_trace *trace) {

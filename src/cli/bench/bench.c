@@ -71,8 +71,8 @@ static int run_on_model(benchmark *b) {
         compute.threads = b->lists[THREADS].values[i];
         code = cli_compute_finish(&compute, run_trials(b, &compute));
     }
-    cli_bench_report_finish(&b->report);
-    return code;
+    const qm_status printed = cli_bench_report_finish(&b->report);
+    return code == 0 ? cli_exit_code(printed) : code;
 }
 
 /* Writes the model to `path`, and reads it back as `readable_path`. */

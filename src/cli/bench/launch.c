@@ -3,7 +3,7 @@
 #include "cli/bench/raw_opencl.h"
 #include "cli/compute.h"
 #include "cli/console.h"
-#include "cli/json.h"
+#include "cli/json_output.h"
 #include "cli/statistics.h"
 
 #include <qmill/stream.h>
@@ -73,23 +73,22 @@ static qm_status measure(bench *b, cli_compute *compute) {
     return QM_OK;
 }
 
-static void print_json(const bench *b, const cli_summary *rows, uint32_t threads) {
-    cli_json json = {0};
-    cli_json_array(&json, NULL);
+static qm_status print_json(const bench *b, const cli_summary *rows, uint32_t threads) {
+    json_t *list = json_array();
     for (size_t row = 0; row < ROWS; row++) {
-        cli_json_object(&json, NULL);
-        cli_json_string(&json, "kernel", b->real ? "add" : "empty");
-        cli_json_uint(&json, "threads", threads);
-        cli_json_uint(&json, "streams", 1U << row);
-        cli_json_real(&json, "us_per_launch", rows[row].median);
-        cli_json_real(&json, "least_us", rows[row].least);
-        cli_json_real(&json, "most_us", rows[row].most);
+        json_t *json = json_object();
+        cli_json_set(&json, "kernel", cli_json_text(b->real ? "add" : "empty"));
+        cli_json_set(&json, "threads", cli_json_count(threads));
+        cli_json_set(&json, "streams", cli_json_count(1U << row));
+        cli_json_set(&json, "us_per_launch", cli_json_real(rows[row].median));
+        cli_json_set(&json, "least_us", cli_json_real(rows[row].least));
+        cli_json_set(&json, "most_us", cli_json_real(rows[row].most));
         if (b->raw_median > 0) {
-            cli_json_real(&json, "raw_us_per_launch", b->raw_median);
+            cli_json_set(&json, "raw_us_per_launch", cli_json_real(b->raw_median));
         }
-        cli_json_end(&json);
+        cli_json_append(&list, json);
     }
-    cli_json_end(&json);
+    return cli_json_print(list);
 }
 
 static void print_text(const bench *b, const cli_summary *rows, uint32_t threads) {
@@ -107,12 +106,16 @@ static void print_text(const bench *b, const cli_summary *rows, uint32_t threads
     }
 }
 
-static void print_results(bench *b, uint32_t threads, bool json) {
+static qm_status print_results(bench *b, uint32_t threads, bool json) {
     cli_summary rows[ROWS];
     for (size_t row = 0; row < ROWS; row++) {
         rows[row] = cli_summarize(b->microseconds[row], (size_t)b->repetitions);
     }
-    (json ? print_json : print_text)(b, rows, threads);
+    if (json) {
+        return print_json(b, rows, threads);
+    }
+    print_text(b, rows, threads);
+    return QM_OK;
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
@@ -136,7 +139,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         status = measure(&b, &compute);
     }
     if (status == QM_OK) {
-        print_results(&b, qm_device_get_info(compute.device)->threads, strcmp(output, "json") == 0);
+        status = print_results(&b, qm_device_get_info(compute.device)->threads,
+                               strcmp(output, "json") == 0);
     }
     for (size_t i = 0; i < MOST_STREAMS; i++) {
         qm_stream_release(b.streams[i]);

@@ -3,7 +3,7 @@
 #include "cli/ceilings.h"
 #include "cli/compute.h"
 #include "cli/console.h"
-#include "cli/json.h"
+#include "cli/json_output.h"
 #include "cli/statistics.h"
 #include "runtime/device.h"
 
@@ -23,7 +23,7 @@ typedef struct benchmark {
     bool with_other_kernel;
     bool emulated; /* so it has no speed to report, only a count of packets */
     bool as_json;
-    cli_json json;
+    json_t *results;
 
     size_t next_matrix;
     cli_ceilings ceilings;
@@ -78,19 +78,19 @@ static void report(benchmark *b, size_t tokens, const qm_plan *plan, double seco
         putchar('\n');
         return;
     }
-    cli_json_object(&b->json, NULL);
-    cli_json_string(&b->json, "type", qm_type_name(type));
-    cli_json_string(&b->json, "kernel", plan->kernel);
-    cli_json_uint(&b->json, "tokens", tokens);
-    cli_json_real(&b->json, "us", seconds * 1e6);
-    cli_json_real(&b->json, "gmacs", macs * 1e-9);
-    cli_json_real(&b->json, "gmacs_ceiling", mac_ceiling * 1e-9);
-    cli_json_real(&b->json, "gbs", bytes * 1e-9);
-    cli_json_real(&b->json, "gbs_ceiling", b->ceilings.read_bytes * 1e-9);
+    json_t *json = json_object();
+    cli_json_set(&json, "type", cli_json_text(qm_type_name(type)));
+    cli_json_set(&json, "kernel", cli_json_text(plan->kernel));
+    cli_json_set(&json, "tokens", cli_json_count(tokens));
+    cli_json_set(&json, "us", cli_json_real(seconds * 1e6));
+    cli_json_set(&json, "gmacs", cli_json_real(macs * 1e-9));
+    cli_json_set(&json, "gmacs_ceiling", cli_json_real(mac_ceiling * 1e-9));
+    cli_json_set(&json, "gbs", cli_json_real(bytes * 1e-9));
+    cli_json_set(&json, "gbs_ceiling", cli_json_real(b->ceilings.read_bytes * 1e-9));
     if (b->with_other_kernel) {
-        cli_json_real(&b->json, "other_kernel_us", other_seconds * 1e6);
+        cli_json_set(&json, "other_kernel_us", cli_json_real(other_seconds * 1e6));
     }
-    cli_json_end(&b->json);
+    cli_json_append(&b->results, json);
 }
 
 static qm_status time_type(benchmark *b, qm_type type) {
@@ -147,13 +147,13 @@ static qm_status count_packets(benchmark *b, size_t tokens, qm_program *program)
                per_256);
         return QM_OK;
     }
-    cli_json_object(&b->json, NULL);
-    cli_json_string(&b->json, "type", qm_type_name(b->operands.matrices[0].type));
-    cli_json_string(&b->json, "kernel", plan.kernel);
-    cli_json_uint(&b->json, "tokens", tokens);
-    cli_json_uint(&b->json, "packets", packets);
-    cli_json_real(&b->json, "packets_per_256_macs", per_256);
-    cli_json_end(&b->json);
+    json_t *json = json_object();
+    cli_json_set(&json, "type", cli_json_text(qm_type_name(b->operands.matrices[0].type)));
+    cli_json_set(&json, "kernel", cli_json_text(plan.kernel));
+    cli_json_set(&json, "tokens", cli_json_count(tokens));
+    cli_json_set(&json, "packets", cli_json_count(packets));
+    cli_json_set(&json, "packets_per_256_macs", cli_json_real(per_256));
+    cli_json_append(&b->results, json);
     return QM_OK;
 }
 
@@ -187,7 +187,7 @@ static qm_status time_types(benchmark *b, const qm_type *types, size_t count, bo
     QM_TRY(fill_in_defaults(b));
     QM_TRY(cli_operands_make_activations(&b->operands, b->compute.device));
     if (b->as_json) {
-        cli_json_array(&b->json, NULL);
+        b->results = json_array();
     } else if (b->emulated) {
         printf("%-32s %6s %12s %16s\n", "kernel", "tokens", "packets", "per 256 MACs");
     } else {
@@ -202,10 +202,8 @@ static qm_status time_types(benchmark *b, const qm_type *types, size_t count, bo
             status = count_type(b, types[i]);
         }
     }
-    if (b->as_json) {
-        cli_json_end(&b->json);
-    }
-    return status;
+    const qm_status printed = b->as_json ? cli_json_print(b->results) : QM_OK;
+    return status == QM_OK ? printed : status;
 }
 
 static bool parse_tile(const char *text, qm_tile *tile) {

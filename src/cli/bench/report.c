@@ -18,47 +18,47 @@ static void name_trial(const cli_trial *trial, char *name, size_t size) {
     }
 }
 
-static void add_json_speeds(cli_json *json, const cli_samples *samples) {
+static void add_json_speeds(json_t **json, const cli_samples *samples) {
     const cli_summary summary = summary_of(*samples);
-    cli_json_real(json, "avg_ts", summary.mean);
-    cli_json_real(json, "stddev_ts", summary.deviation);
-    cli_json_real(json, "median_ts", summary.median);
-    cli_json_array(json, "samples_ts");
+    cli_json_set(json, "avg_ts", cli_json_real(summary.mean));
+    cli_json_set(json, "stddev_ts", cli_json_real(summary.deviation));
+    cli_json_set(json, "median_ts", cli_json_real(summary.median));
+    json_t *speeds = json_array();
     for (size_t i = 0; i < samples->count; i++) {
-        cli_json_real(json, NULL, samples->values[i]);
+        cli_json_append(&speeds, cli_json_real(samples->values[i]));
     }
-    cli_json_end(json);
+    cli_json_set(json, "samples_ts", speeds);
 }
 
 static void add_json(cli_bench_report *report, const qm_device_info *device,
                      const qm_model_info *model, const cli_trial *trial, const char *name) {
-    cli_json *json = &report->json;
     if (!report->started) {
-        cli_json_array(json, NULL);
+        report->results = json_array();
     }
-    cli_json_object(json, NULL);
-    cli_json_string(json, "test", name);
-    cli_json_string(json, "cpu_info", device->description);
-    cli_json_string(json, "isa", device->isa);
-    cli_json_string(json, "model_filename", report->model_name);
-    cli_json_uint(json, "model_size", model->weight_bytes);
-    cli_json_uint(json, "model_n_params", model->parameters);
-    cli_json_uint(json, "n_threads", trial->threads);
+    json_t *json = json_object();
+    cli_json_set(&json, "test", cli_json_text(name));
+    cli_json_set(&json, "cpu_info", cli_json_text(device->description));
+    cli_json_set(&json, "isa", cli_json_text(device->isa));
+    cli_json_set(&json, "model_filename", cli_json_text(report->model_name));
+    cli_json_set(&json, "model_size", cli_json_count(model->weight_bytes));
+    cli_json_set(&json, "model_n_params", cli_json_count(model->parameters));
+    cli_json_set(&json, "n_threads", cli_json_count(trial->threads));
     if (trial->batch > 0) {
-        cli_json_uint(json, "n_batch", trial->batch);
+        cli_json_set(&json, "n_batch", cli_json_count(trial->batch));
     }
-    cli_json_uint(json, "n_prompt", trial->prompt);
-    cli_json_uint(json, "n_gen", trial->generated);
-    cli_json_uint(json, "n_depth", trial->depth);
-    add_json_speeds(json, &trial->ours);
+    cli_json_set(&json, "n_prompt", cli_json_count(trial->prompt));
+    cli_json_set(&json, "n_gen", cli_json_count(trial->generated));
+    cli_json_set(&json, "n_depth", cli_json_count(trial->depth));
+    add_json_speeds(&json, &trial->ours);
     if (report->peer != NULL) {
-        cli_json_object(json, "peer");
-        add_json_speeds(json, &trial->theirs);
-        cli_json_end(json);
-        cli_json_real(json, "ratio",
-                      summary_of(trial->ours).median / summary_of(trial->theirs).median);
+        json_t *peer = json_object();
+        add_json_speeds(&peer, &trial->theirs);
+        cli_json_set(&json, "peer", peer);
+        cli_json_set(
+            &json, "ratio",
+            cli_json_real(summary_of(trial->ours).median / summary_of(trial->theirs).median));
     }
-    cli_json_end(json);
+    cli_json_append(&report->results, json);
 }
 
 static double print_speeds(const cli_samples *samples) {
@@ -99,8 +99,6 @@ void cli_bench_report_add(cli_bench_report *report, const qm_device *device, con
     fflush(stdout);
 }
 
-void cli_bench_report_finish(cli_bench_report *report) {
-    if (report->as_json && report->started) {
-        cli_json_end(&report->json);
-    }
+qm_status cli_bench_report_finish(cli_bench_report *report) {
+    return report->as_json && report->started ? cli_json_print(report->results) : QM_OK;
 }

@@ -2,7 +2,7 @@
 #include "backend/cpu/cpu.h"
 #include "cli/compute.h"
 #include "cli/console.h"
-#include "cli/json.h"
+#include "cli/json_output.h"
 #include "cli/statistics.h"
 #include "team/pool.h"
 
@@ -211,18 +211,17 @@ static qm_status measure(bench *b, qm_device *device) {
     return status;
 }
 
-static void print_json(const bench *b) {
-    cli_json json = {0};
-    cli_json_object(&json, NULL);
-    cli_json_uint(&json, "threads", b->pool.size);
+static qm_status print_json(const bench *b) {
+    json_t *json = json_object();
+    cli_json_set(&json, "threads", cli_json_count(b->pool.size));
     for (size_t test = 0; test < TESTS; test++) {
-        cli_json_object(&json, tests[test].name);
-        cli_json_real(&json, "qmill_us", b->microseconds[test][QMILL]);
-        cli_json_real(&json, "openmp_us", b->microseconds[test][OPENMP]);
-        cli_json_end(&json);
+        json_t *times = json_object();
+        cli_json_set(&times, "qmill_us", cli_json_real(b->microseconds[test][QMILL]));
+        cli_json_set(&times, "openmp_us", cli_json_real(b->microseconds[test][OPENMP]));
+        cli_json_set(&json, tests[test].name, times);
     }
-    cli_json_real(&json, "idle_cpu_percent", b->idle_cpu_percent);
-    cli_json_end(&json);
+    cli_json_set(&json, "idle_cpu_percent", cli_json_real(b->idle_cpu_percent));
+    return cli_json_print(json);
 }
 
 static void print_text(const bench *b) {
@@ -257,8 +256,10 @@ static int run(const cli_command *command, int argc, char **argv) {
     if (status == QM_OK) {
         status = measure(&b, compute.device);
     }
-    if (status == QM_OK) {
-        (strcmp(output, "json") == 0 ? print_json : print_text)(&b);
+    if (status == QM_OK && strcmp(output, "json") == 0) {
+        status = print_json(&b);
+    } else if (status == QM_OK) {
+        print_text(&b);
     }
     qm_program_release(b.empty_program);
     return cli_compute_finish(&compute, status);
