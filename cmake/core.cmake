@@ -9,8 +9,8 @@ else()
 endif()
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     src/base/*.c src/format/*.c src/gguf/*.c src/team/*.c src/op/*.c src/stage/*.c src/plan/*.c
-     src/runtime/*.c src/backend/cpu/*.c src/api/*.c)
+     src/base/*.c src/format/*.c src/gguf/*.c src/team/*.c src/op/*.c src/op/*/*.c
+     src/stage/*.c src/plan/*.c src/runtime/*.c src/backend/cpu/*.c src/api/*.c)
 add_library(qmill-core OBJECT ${core_sources} src/base/system/${QMILL_SYSTEM}.c)
 set(core_objects $<TARGET_OBJECTS:qmill-core>)
 

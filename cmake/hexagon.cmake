@@ -23,7 +23,7 @@ function(qmill_add_dsp_image name arch hvx)
   file(GLOB vector_sources CONFIGURE_DEPENDS src/backend/hexagon/dsp/*/*.c)
   file(GLOB scalar_sources CONFIGURE_DEPENDS
        src/base/status.c src/format/format.c src/format/decode_*.c src/format/turbo.c src/team/*.c
-       src/op/*.c src/stage/*.c src/plan/planner.c src/plan/execute.c
+       src/op/*.c src/op/defs/*.c src/stage/*.c src/plan/planner.c src/plan/execute.c
        src/backend/cpu/kernels/rows.c src/backend/cpu/kernels/attention.c
        src/backend/hexagon/*.c src/backend/hexagon/dsp/*.c)
   list(FILTER scalar_sources EXCLUDE REGEX "/op/reference.c$")
@@ -42,6 +42,8 @@ function(qmill_add_dsp_image name arch hvx)
     if(source IN_LIST vector_sources)
       list(APPEND flags -mhvx=${hvx} -mhvx-length=128b -fno-strict-aliasing
            -mllvm=-ignore-bb-reg-pressure) # fuller packets, for a few more spills
+    elseif(path MATCHES "op/defs")
+      list(APPEND flags -Wno-unused-function) # the references and cases, which only the host runs
     elseif(path MATCHES "cpu/kernels")
       list(APPEND flags -DQM_ISA=portable -DQM_VECTOR_BYTES=16
            [[-DQM_ISA_HEADER="backend/cpu/kernels/isa/portable.h"]])

@@ -19,7 +19,7 @@ qm_status qm_device_target(const qm_device *device, const ir_target **target) {
     if (device->backend->load_module == NULL) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "%s runs no Triton kernels", device->info.name);
     }
-    if (device->backend->wrap == NULL) {
+    if (!device->backend->runs_host_functions) {
         return ir_find_target(device->backend->name, target);
     }
     *target = ir_target_for_isa(device->info.isa);

@@ -78,7 +78,7 @@ qm_status qm_job_work(qm_job *job, uint32_t thread) {
         return QM_FAIL(QM_ERR_ARGUMENT, "index %u is taken, or is not below the job's %u threads",
                        thread, job->team.size);
     }
-    const qm_sequence sequence = {.steps = &job->step, .count = 1, .regions = job->regions};
-    qm_team_work(&job->team, thread, qm_sequence_task, &sequence);
+    const qm_routine routine = {.steps = &job->step, .count = 1, .regions = job->regions};
+    qm_team_work(&job->team, thread, qm_routine_task, &routine);
     return qm_team_result(&job->team);
 }

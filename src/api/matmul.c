@@ -91,7 +91,7 @@ qm_status qm_matmul_reference(const qm_product *product) {
     }
     const qm_bound_op op = {.desc = &desc, .in = {p.product.weights, (const uint8_t *)p.product.x}};
     for (size_t token = 0; token < p.product.tokens; token++) {
-        qm_reference_row(&op, &(qm_activation_format){0}, token, sums);
+        qm_reference_row(&op, &(qm_activation_format){0}, QM_OUT, token, sums);
         for (size_t row = 0; row < rows; row++) {
             p.product.out[token * rows + row] = (float)sums[row].value;
         }

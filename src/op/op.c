@@ -1,24 +1,20 @@
 #include "op/op.h"
 
+#include "op/def.h"
 #include "op/packing.h"
 
 const char *qm_op_name(qm_op_kind kind) {
-    static const char *const names[QM_OP_KINDS] = {
-        [QM_OP_MATMUL] = "matmul",
-        [QM_OP_MATMUL_ID] = "matmul_id",
-        [QM_OP_GET_ROWS] = "get_rows",
-        [QM_OP_SET_ROWS] = "set_rows",
-        [QM_OP_RMS_NORM] = "rms_norm",
-        [QM_OP_ROPE] = "rope",
-        [QM_OP_ATTENTION] = "attention",
-        [QM_OP_SWIGLU] = "swiglu",
-        [QM_OP_ADD] = "add",
-        [QM_OP_ROUTE] = "route",
-        [QM_OP_MIX_EXPERTS] = "mix_experts",
-        [QM_OP_COPY] = "copy",
-        [QM_OP_TASK] = "task",
+    return (uint32_t)kind < QM_OP_KINDS ? qm_op_defs[kind]->name : NULL;
+}
+
+qm_op_desc qm_op_desc_of(const qm_op *op) {
+    return (qm_op_desc){
+        .kind = op->kind,
+        .rope_style = op->rope_style,
+        .epsilon = op->epsilon,
+        .scale = op->scale != 0 ? op->scale : 1,
+        .tile = op->tile,
     };
-    return (uint32_t)kind < QM_OP_KINDS ? names[kind] : NULL;
 }
 
 qm_operand qm_operand_of(const qm_tensor *tensor) {
@@ -36,9 +32,9 @@ static uint8_t *address_of(const qm_operand *operand, const qm_region *regions) 
 }
 
 qm_bound_op qm_op_bind(const qm_op_desc *op, const qm_region *regions) {
-    qm_bound_op bound = {.desc = op, .out = address_of(&op->out, regions)};
-    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
-        bound.in[i] = address_of(&op->in[i], regions);
+    qm_bound_op bound = {.desc = op};
+    for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
+        bound.operands[i] = address_of(&op->operands[i], regions);
     }
     return bound;
 }
@@ -46,6 +42,10 @@ qm_bound_op qm_op_bind(const qm_op_desc *op, const qm_region *regions) {
 size_t qm_operand_row_bytes(const qm_operand *operand) {
     const qm_format *format = qm_format_of(operand->type);
     return operand->shape[0] / format->block_size * format->block_bytes;
+}
+
+uint64_t qm_operand_bytes(const qm_operand *operand) {
+    return operand->present ? qm_operand_row_bytes(operand) * qm_operand_rows(operand) : 0;
 }
 
 size_t qm_operand_span(const qm_operand *operand) {
@@ -93,57 +93,50 @@ bool qm_operands_equal(const qm_operand *a, const qm_operand *b) {
     return equal;
 }
 
+qm_status qm_index_error(qm_index_kind kind, int32_t index, size_t count) {
+    static const char *const names[QM_INDEX_KINDS] = {
+        [QM_INDEX_ROW] = "row",
+        [QM_INDEX_EXPERT] = "expert id",
+        [QM_INDEX_POSITION] = "position",
+        [QM_INDEX_SLOT] = "slot",
+    };
+    return QM_FAIL(QM_ERR_ARGUMENT, "%s %d is out of range: there are %zu", names[kind], index,
+                   count);
+}
+
 size_t qm_op_batch(const qm_op_desc *op) {
     const size_t rows = qm_operand_rows(&op->out);
     if (!qm_op_is_matmul(op->kind)) {
         return rows;
     }
-    return qm_div_up(rows, qm_max(1, op->in[0].shape[2] * op->in[0].shape[3]));
+    const qm_operand *weights = &op->in[QM_MATMUL_WEIGHTS];
+    return qm_div_up(rows, qm_max(1, weights->shape[2] * weights->shape[3]));
 }
 
-static uint64_t bytes_of(const qm_operand *operand) {
-    return operand->present ? qm_operand_row_bytes(operand) * qm_operand_rows(operand) : 0;
+qm_cost qm_op_cost(const qm_bound_op *op) {
+    const qm_op_def *def = qm_op_def_of(op->desc);
+    if (def->cost != NULL) {
+        return def->cost(op);
+    }
+    qm_cost cost = {0};
+    for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
+        cost.bytes += qm_operand_bytes(&op->desc->operands[i]);
+    }
+    return cost;
 }
 
-static qm_cost attention_cost(const qm_op_desc *op, const int32_t *positions) {
-    const qm_operand *keys = &op->in[1];
-    uint64_t seen = 0;
-    uint64_t deepest = 0;
-    for (size_t t = 0; t < op->out.shape[2]; t++) {
-        const uint64_t depth = positions ? (uint64_t)positions[t] + 1 : keys->shape[1];
-        seen += depth;
-        deepest = qm_max(deepest, depth);
+static bool writes_operand_of(const qm_op_desc *writer, const qm_op_desc *other,
+                              const qm_region *regions) {
+    for (size_t written = 0; written < QM_OP_OPERANDS; written++) {
+        for (size_t i = 0; qm_op_writes(writer, written) && i < QM_OP_OPERANDS; i++) {
+            if (qm_operands_overlap(&writer->operands[written], &other->operands[i], regions)) {
+                return true;
+            }
+        }
     }
-    return (qm_cost){
-        .bytes = 2 * (bytes_of(&op->out) + deepest * keys->shape[2] * qm_operand_row_bytes(keys)),
-        .multiply_adds = 2 * seen * op->out.shape[0] * op->out.shape[1],
-    };
+    return false;
 }
 
-qm_cost qm_op_cost(const qm_op_desc *op, const int32_t *positions) {
-    const qm_operand *first = &op->in[0];
-    const size_t out_rows = qm_operand_rows(&op->out);
-    qm_cost cost = {.bytes = bytes_of(&op->out)};
-    for (size_t i = 1; i < QM_OP_INPUTS; i++) {
-        cost.bytes += bytes_of(&op->in[i]);
-    }
-    switch (op->kind) {
-    case QM_OP_MATMUL:
-    case QM_OP_MATMUL_ID:
-        /* No more matrices are read than there are columns to read them for. */
-        cost.bytes +=
-            qm_min(bytes_of(first), out_rows * first->shape[1] * qm_operand_row_bytes(first));
-        cost.multiply_adds = qm_operand_elements(&op->out) * first->shape[0];
-        return cost;
-    case QM_OP_ATTENTION:
-        return attention_cost(op, positions);
-    case QM_OP_GET_ROWS:
-        cost.bytes += out_rows * qm_operand_row_bytes(first);
-        return cost;
-    case QM_OP_SET_ROWS:
-        return (qm_cost){.bytes = bytes_of(first) + bytes_of(first) / 2};
-    default:
-        cost.bytes += bytes_of(first);
-        return cost;
-    }
+bool qm_ops_conflict(const qm_op_desc *a, const qm_op_desc *b, const qm_region *regions) {
+    return writes_operand_of(a, b, regions) || writes_operand_of(b, a, regions);
 }

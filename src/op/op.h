@@ -5,10 +5,11 @@
 #include "base/common.h"
 #include "format/format.h"
 #include "op/grid.h"
+#include "op/kinds.h"
+#include "op/operands.h"
 
-#include <qmill/op.h>
-
-enum { QM_OP_KINDS = QM_OP_TASK + 1 };
+/* An op's operands are its inputs, and then its output. */
+enum { QM_OUT = QM_OP_INPUTS, QM_OP_OPERANDS };
 
 typedef struct qm_operand {
     uint64_t offset;
@@ -27,8 +28,13 @@ typedef struct qm_op_desc {
     float scale;
     qm_tile tile;
     uint32_t argument_bytes;
-    qm_operand out;
-    qm_operand in[QM_OP_INPUTS];
+    union {
+        struct {
+            qm_operand in[QM_OP_INPUTS];
+            qm_operand out;
+        };
+        qm_operand operands[QM_OP_OPERANDS];
+    };
     uint32_t is_grid; /* the task is a compiled kernel, and has no operands */
     union {
         _Alignas(16) uint8_t arguments[QM_TASK_MAX_ARGUMENT_BYTES];
@@ -39,8 +45,13 @@ typedef struct qm_op_desc {
 /* An op with the addresses of its operands on the device that runs it. */
 typedef struct qm_bound_op {
     const qm_op_desc *desc;
-    uint8_t *out;
-    const uint8_t *in[QM_OP_INPUTS];
+    union {
+        struct {
+            const uint8_t *in[QM_OP_INPUTS];
+            uint8_t *out;
+        };
+        uint8_t *operands[QM_OP_OPERANDS];
+    };
 } qm_bound_op;
 
 /* A buffer, as validation and binding see it. */
@@ -49,6 +60,9 @@ typedef struct qm_region {
     size_t bytes;
     bool read_only;
 } qm_region;
+
+/* An op's kind and parameters, without its operands or its task. */
+qm_op_desc qm_op_desc_of(const qm_op *op);
 
 /* All of a tensor but its buffer. */
 qm_operand qm_operand_of(const qm_tensor *tensor);
@@ -68,6 +82,9 @@ static inline size_t qm_operand_elements(const qm_operand *operand) {
 }
 
 size_t qm_operand_row_bytes(const qm_operand *operand);
+
+/* The bytes of its rows, without the gaps between them; 0 if it is not present. */
+uint64_t qm_operand_bytes(const qm_operand *operand);
 
 /* The bytes from the first element to the end of the last; SIZE_MAX if that overflows. */
 size_t qm_operand_span(const qm_operand *operand);
@@ -93,10 +110,14 @@ static inline size_t qm_operand_row(const qm_operand *operand, size_t row) {
                          slice / operand->shape[2]);
 }
 
+/* Fails with a message that names the index. */
+qm_status qm_index_error(qm_index_kind kind, int32_t index, size_t count);
+
 /* Checks an index that came from an I32 operand. */
-static inline qm_status qm_check_index(const char *what, int32_t index, size_t count) {
+static inline qm_status qm_check_index(qm_index_kind kind, int32_t index, size_t count) {
     if (index < 0 || (size_t)index >= count) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "%s %d is out of range: there are %zu", what, index, count);
+        qm_index_error(kind, index, count);
+        return QM_ERR_ARGUMENT;
     }
     return QM_OK;
 }
@@ -110,7 +131,11 @@ typedef struct qm_cost {
     uint64_t multiply_adds;
 } qm_cost;
 
-/* For attention, `positions` gives the true cost; without them, it is that of a full cache. */
-qm_cost qm_op_cost(const qm_op_desc *op, const int32_t *positions);
+/* The cost may depend on indices, such as attention's positions. Where their address is NULL, it
+ * is the greatest that they could make it. */
+qm_cost qm_op_cost(const qm_bound_op *op);
+
+/* Whether either op writes memory that the other uses. */
+bool qm_ops_conflict(const qm_op_desc *a, const qm_op_desc *b, const qm_region *regions);
 
 #endif

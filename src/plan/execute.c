@@ -2,9 +2,9 @@
 
 #include "stage/grid.h"
 
-bool qm_sequence_is_solo(const qm_sequence *sequence) {
-    for (size_t i = 0; i < sequence->count; i++) {
-        if (!sequence->steps[i].tiling.solo) {
+bool qm_routine_is_solo(const qm_routine *routine) {
+    for (size_t i = 0; i < routine->count; i++) {
+        if (!routine->steps[i].tiling.solo) {
             return false;
         }
     }
@@ -45,7 +45,7 @@ static qm_status run_step(qm_worker *worker, const qm_step *step, const qm_regio
     if (qm_operand_elements(&step->op.out) == 0) {
         return QM_OK;
     }
-    return step->kernel->driver->run(worker, &launch);
+    return step->kernel->schedule->run(worker, &launch);
 }
 
 /* The wait at an op's first barrier is for the op before, and is counted there. */
@@ -58,13 +58,13 @@ static void note_time(qm_worker *worker, qm_timing *timing) {
     worker->work_began = 0;
 }
 
-qm_status qm_sequence_task(qm_worker *worker, const void *argument) {
-    const qm_sequence *sequence = argument;
-    const size_t count = sequence->count;
-    qm_timing *timings = sequence->timings ? &sequence->timings[worker->index * (count + 1)] : NULL;
+qm_status qm_routine_task(qm_worker *worker, const void *argument) {
+    const qm_routine *routine = argument;
+    const size_t count = routine->count;
+    qm_timing *timings = routine->timings ? &routine->timings[worker->index * (count + 1)] : NULL;
     for (size_t i = 0; i < count; i++) {
-        const qm_step *step = &sequence->steps[i];
-        qm_status status = run_step(worker, step, sequence->regions);
+        const qm_step *step = &routine->steps[i];
+        qm_status status = run_step(worker, step, routine->regions);
         if (status != QM_OK) {
             qm_step_fail(step, status);
         }

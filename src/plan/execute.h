@@ -9,18 +9,18 @@ typedef struct qm_timing {
     uint64_t waited; /* by this worker in the whole task, up to `begin` */
 } qm_timing;
 
-typedef struct qm_sequence {
+typedef struct qm_routine {
     const qm_step *steps;
     size_t count;
     const qm_region *regions;
     qm_timing *timings; /* optional: count + 1 for each worker, of which the last is its end */
-} qm_sequence;
+} qm_routine;
 
 /* Whether worker 0 would do all of it. */
-bool qm_sequence_is_solo(const qm_sequence *sequence);
+bool qm_routine_is_solo(const qm_routine *routine);
 
-/* A task whose argument is a qm_sequence. */
-qm_status qm_sequence_task(qm_worker *worker, const void *argument);
+/* A task whose argument is a qm_routine. */
+qm_status qm_routine_task(qm_worker *worker, const void *argument);
 
 /* Counts a launch of the step's kernel. The task above does this itself. */
 void qm_step_count_launch(const qm_step *step);

@@ -2,7 +2,7 @@
 
 const char *qm_guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits *limits,
                      qm_tiling *tiling) {
-    const qm_operand *first = &op->in[0];
+    const qm_operand *first = &op->in[QM_FIRST_INPUT];
     if (row->unusable != NULL) {
         return row->unusable;
     }
@@ -15,7 +15,7 @@ const char *qm_guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits
     if (row->alignment != 0 && !qm_operand_is_aligned(first, row->alignment)) {
         return "the weights are not aligned as it needs";
     }
-    *tiling = row->driver ? row->driver->cut(op, row->code, limits) : (qm_tiling){.stages = 1};
+    *tiling = row->schedule ? row->schedule->cut(op, row->code, limits) : (qm_tiling){.stages = 1};
     if (tiling->private_bytes > limits->private_bytes ||
         tiling->shared_bytes > limits->shared_bytes) {
         return "its smallest tile needs more scratch than there is";
@@ -36,7 +36,7 @@ qm_status qm_plan_step(const qm_table *table, const qm_limits *limits, qm_step *
     step->fallback = NULL;
     for (size_t i = table->starts[op->kind]; i < table->starts[op->kind + 1]; i++) {
         qm_kernel *row = &table->rows[i];
-        if (row->type != QM_EVERY_TYPE && row->type != op->in[0].type) {
+        if (row->type != QM_EVERY_TYPE && row->type != op->in[QM_FIRST_INPUT].type) {
             continue;
         }
         if (tokens < row->least_tokens && !row->for_other_cpus) {
@@ -60,19 +60,6 @@ qm_status qm_plan_step(const qm_table *table, const qm_limits *limits, qm_step *
                    step->fallback ? step->fallback : "the device has none for this op");
 }
 
-static bool writes_operand_of(const qm_op_desc *writer, const qm_op_desc *other,
-                              const qm_region *regions) {
-    bool overlap = qm_operands_overlap(&writer->out, &other->out, regions);
-    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
-        overlap |= qm_operands_overlap(&writer->out, &other->in[i], regions);
-    }
-    return overlap;
-}
-
-bool qm_ops_conflict(const qm_op_desc *a, const qm_op_desc *b, const qm_region *regions) {
-    return writes_operand_of(a, b, regions) || writes_operand_of(b, a, regions);
-}
-
 static qm_launch launch_of(const qm_step *step) {
     return (qm_launch){.op.desc = &step->op, .code = step->kernel->code, .tiling = &step->tiling};
 }
@@ -83,12 +70,12 @@ void qm_plan_sharing(qm_step *steps, size_t count, const qm_region *regions) {
     }
     qm_step *next = &steps[count - 1];
     const qm_step *before = next - 1;
-    const qm_driver *driver = next->kernel->driver;
+    const qm_schedule *schedule = next->kernel->schedule;
     const qm_launch launches[2] = {launch_of(before), launch_of(next)};
     /* An empty op leaves nothing behind, and only worker 0 has seen what a solo op left. */
-    if (driver == NULL || driver != before->kernel->driver || driver->can_follow == NULL ||
+    if (schedule == NULL || schedule != before->kernel->schedule || schedule->can_follow == NULL ||
         qm_operand_elements(&before->op.out) == 0 || (before->tiling.solo && !next->tiling.solo) ||
-        !driver->can_follow(&launches[0], &launches[1])) {
+        !schedule->can_follow(&launches[0], &launches[1])) {
         return;
     }
     for (const qm_step *other = before;; other--) {
@@ -106,8 +93,8 @@ void qm_plan_sharing(qm_step *steps, size_t count, const qm_region *regions) {
 void qm_plan_describe(const qm_table *table, const qm_limits *limits, const qm_step *step,
                       qm_plan *plan) {
     const qm_tiling *tiling = &step->tiling;
-    const qm_operand *first = &step->op.in[0];
-    const qm_cost cost = qm_op_cost(&step->op, NULL);
+    const qm_operand *first = &step->op.in[QM_FIRST_INPUT];
+    const qm_cost cost = qm_op_cost(&(qm_bound_op){.desc = &step->op});
     *plan = (qm_plan){
         .op = (qm_op_kind)step->op.kind,
         .label = step->label,

@@ -19,9 +19,6 @@ typedef struct qm_step {
     char label[QM_LABEL_BYTES];
 } qm_step;
 
-/* Whether either op writes memory that the other uses. */
-bool qm_ops_conflict(const qm_op_desc *a, const qm_op_desc *b, const qm_region *regions);
-
 /* Why the row cannot launch the op, or NULL and the tiling with which it can. */
 const char *qm_guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits *limits,
                      qm_tiling *tiling);

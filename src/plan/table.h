@@ -3,7 +3,7 @@
 #define QM_PLAN_TABLE_H
 
 #include "op/activations.h"
-#include "stage/driver.h"
+#include "stage/schedule.h"
 
 enum { QM_KERNEL_NAME_BYTES = 48 };
 
@@ -15,7 +15,7 @@ typedef struct qm_kernel {
     qm_op_kind op;
     qm_type type; /* of the first input */
 
-    /* The guard. The scratch that a kernel needs comes from its driver's tiling. */
+    /* The guard. The scratch that a kernel needs comes from its schedule's tiling. */
     const char *_Atomic unusable; /* why it can never launch on this device, or NULL */
     bool for_other_cpus;   /* ...which is no loss: the device lacks, or caps, its instruction set */
     uint32_t least_tokens; /* below this a later row is faster */
@@ -26,7 +26,7 @@ typedef struct qm_kernel {
     bool slow;      /* far slower than the device can be: taking it is worth a warning */
     bool bits_vary; /* it repeats its result from run to run, but not across layouts or tiles */
     qm_activation_format activations;
-    const qm_driver *driver;
+    const qm_schedule *schedule;
     const void *code;
 
     atomic_uint_fast64_t launches;

@@ -36,7 +36,7 @@ qm_status qm_buffer_wrap(qm_device *device, void *memory, size_t bytes, qm_buffe
     QM_TRY(qm_device_check(device));
     QM_TRY(qm_check_pointer(buffer, "buffer"));
     QM_TRY(bytes > 0 ? qm_check_pointer(memory, "memory") : QM_OK);
-    if (device->backend->wrap == NULL) {
+    if (!device->backend->uses_host_memory) {
         return QM_FAIL(QM_ERR_UNSUPPORTED,
                        "%s cannot use host memory: create a buffer and write to it",
                        device->info.name);

@@ -23,13 +23,15 @@ struct qm_buffer {
  * qm_queue_command() finds them. */
 typedef struct qm_backend {
     const char *name;
+    bool uses_host_memory;    /* it computes on the host's own memory, and so has `wrap` */
+    bool runs_host_functions; /* a task may be a function of this process */
 
     /* Fills in the device's info, limits, table and state. After a failure, `close`
      * is still called. */
     qm_status (*open)(qm_device *device);
     void (*close)(qm_device *device);
 
-    /* Each sets the buffer's region and owner. `wrap` is NULL where host memory is out of reach. */
+    /* Each sets the buffer's region and owner. */
     qm_status (*allocate)(qm_buffer *buffer, size_t bytes);
     qm_status (*wrap)(qm_buffer *buffer, void *memory, size_t bytes);
     qm_status (*load_weights)(qm_buffer *buffer, const qm_operand *shape, const void *data,

@@ -1,7 +1,7 @@
 #include "runtime/profile.h"
 
-static qm_span span_of(const qm_command *command, const qm_step *step, const int32_t *positions) {
-    const qm_cost cost = qm_op_cost(&step->op, positions);
+static qm_span span_of(const qm_command *command, const qm_step *step, const qm_bound_op *op) {
+    const qm_cost cost = qm_op_cost(op);
     return (qm_span){
         .op = (qm_op_kind)step->op.kind,
         .label = step->label,
@@ -14,15 +14,15 @@ static qm_span span_of(const qm_command *command, const qm_step *step, const int
     };
 }
 
-void qm_profile_report(const qm_command *command, const qm_sequence *sequence, uint32_t workers) {
+void qm_profile_report(const qm_command *command, const qm_routine *routine, uint32_t workers) {
     qm_device *device = command->stream->queue->device;
     pthread_mutex_lock(&device->report_lock);
-    for (size_t i = 0; i < sequence->count; i++) {
-        const qm_bound_op op = qm_op_bind(&sequence->steps[i].op, sequence->regions);
-        qm_span span = span_of(command, &sequence->steps[i], (const int32_t *)op.in[3]);
+    for (size_t i = 0; i < routine->count; i++) {
+        const qm_bound_op op = qm_op_bind(&routine->steps[i].op, routine->regions);
+        qm_span span = span_of(command, &routine->steps[i], &op);
         span.workers = workers;
         for (span.worker = 0; span.worker < workers; span.worker++) {
-            const qm_timing *timing = &sequence->timings[span.worker * (sequence->count + 1) + i];
+            const qm_timing *timing = &routine->timings[span.worker * (routine->count + 1) + i];
             span.begin = timing[0].begin;
             span.end = timing[1].begin;
             span.waited = timing[1].waited - timing[0].waited;
@@ -32,10 +32,10 @@ void qm_profile_report(const qm_command *command, const qm_sequence *sequence, u
     pthread_mutex_unlock(&device->report_lock);
 }
 
-void qm_profile_report_step(const qm_command *command, const qm_step *step,
-                            const int32_t *positions, uint64_t begin, uint64_t end) {
+void qm_profile_report_step(const qm_command *command, const qm_step *step, const qm_bound_op *op,
+                            uint64_t begin, uint64_t end) {
     qm_device *device = command->stream->queue->device;
-    qm_span span = span_of(command, step, positions);
+    qm_span span = span_of(command, step, op);
     span.workers = 1;
     span.begin = begin;
     span.end = end;

@@ -4,12 +4,12 @@
 #include "runtime/queue.h"
 
 /* Turns the timings of a command that has just succeeded into spans for its profiler. The
- * sequence's regions must be readable from the host. */
-void qm_profile_report(const qm_command *command, const qm_sequence *sequence, uint32_t workers);
+ * routine's regions must be readable from the host. */
+void qm_profile_report(const qm_command *command, const qm_routine *routine, uint32_t workers);
 
-/* The same for one step on a device that has no workers to tell apart. `positions` are attention's,
- * or NULL. */
-void qm_profile_report_step(const qm_command *command, const qm_step *step,
-                            const int32_t *positions, uint64_t begin, uint64_t end);
+/* The same for one step on a device that has no workers to tell apart. Only the op's indices need
+ * addresses, in host memory, and those may be NULL. */
+void qm_profile_report_step(const qm_command *command, const qm_step *step, const qm_bound_op *op,
+                            uint64_t begin, uint64_t end);
 
 #endif

@@ -4,8 +4,6 @@
 
 #include "runtime/device.h"
 
-enum { QM_OP_OPERANDS = QM_OP_INPUTS + 1 };
-
 /* The buffers that steps name by index, in two parallel arrays. */
 typedef struct qm_bindings {
     qm_buffer **buffers;

@@ -182,12 +182,12 @@ void qm_queue_drain(qm_queue *queue) {
     qm_queue_wait(queue, atomic_load_explicit(&queue->submitted, memory_order_acquire));
 }
 
-qm_sequence qm_command_sequence(const qm_command *command) {
+qm_routine qm_command_routine(const qm_command *command) {
     const qm_program *program = command->program;
     if (program != NULL) {
-        return (qm_sequence){program->steps, program->step_count, program->bindings.regions, NULL};
+        return (qm_routine){program->steps, program->step_count, program->bindings.regions, NULL};
     }
-    return (qm_sequence){&command->op->step, 1, command->op->regions, NULL};
+    return (qm_routine){&command->op->step, 1, command->op->regions, NULL};
 }
 
 void qm_stream_fail(qm_stream *stream, qm_status status, const char *text) {

@@ -85,7 +85,7 @@ static inline const qm_command *qm_queue_command(const qm_queue *queue, uint64_t
 }
 
 /* The steps of an op or a program. */
-qm_sequence qm_command_sequence(const qm_command *command);
+qm_routine qm_command_routine(const qm_command *command);
 
 /* Fails for a null stream, or one of an inherited device. */
 qm_status qm_stream_check(const qm_stream *stream);

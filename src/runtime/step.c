@@ -52,7 +52,7 @@ static qm_status find_task(const qm_device *device, const qm_op *op, qm_step *st
     if (op->task == NULL) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the function is null");
     }
-    if (device->backend->wrap == NULL) {
+    if (!device->backend->runs_host_functions) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "%s cannot run a function of the host%s",
                        device->info.name,
                        device->backend->load_module ? ": load it with qm_module_load()" : "");
@@ -78,11 +78,7 @@ static qm_status describe_task(const qm_device *device, const qm_op *op, qm_step
 static qm_status describe(const qm_device *device, const qm_op *op, qm_bindings *bindings,
                           qm_step *step) {
     qm_op_desc *desc = &step->op;
-    desc->kind = op->kind;
-    desc->rope_style = op->rope_style;
-    desc->epsilon = op->epsilon;
-    desc->scale = op->scale != 0 ? op->scale : 1;
-    desc->tile = op->tile;
+    *desc = qm_op_desc_of(op);
     if (op->label != NULL) {
         memcpy(step->label, op->label, strnlen(op->label, sizeof step->label - 1));
     }
@@ -94,7 +90,7 @@ static qm_status describe(const qm_device *device, const qm_op *op, qm_bindings 
 }
 
 static qm_status report_slow_fallback(const qm_device *device, const qm_step *step) {
-    const qm_type type = step->op.in[0].type;
+    const qm_type type = step->op.in[QM_FIRST_INPUT].type;
     char text[QM_ERROR_BYTES];
     snprintf(text, sizeof text, "%s %s falls back to the slow kernel %s; of the better one: %s",
              qm_type_name(type), qm_op_name(step->kernel->op), step->kernel->name, step->fallback);

@@ -1,11 +1,11 @@
-/* The attention driver.
+/* The attention schedule.
  *
  * The queries of one KV head are numbered token by token, and taken in blocks. Each chunk of
  * absolute positions gives each query a partial softmax, and a query's partials are merged in
  * rising order. With blocks enough for the team, one worker takes a block through all its chunks.
  * Otherwise, as in generation, the chunks are shared out too and their partials meet in shared
  * scratch. Both ways do the same arithmetic. */
-#include "stage/driver.h"
+#include "stage/schedule.h"
 #include "stage/vector_code.h"
 
 enum { MOST_QUERIES = 64, TILES_PER_WORKER = 8, SOLO_MULTIPLY_ADDS = 1 << 16 };
@@ -44,7 +44,7 @@ static size_t partial_bytes(size_t head_size) {
 static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
     (void)code;
     const size_t head_size = op->out.shape[0];
-    const size_t kv_heads = qm_max(1, op->in[1].shape[2]);
+    const size_t kv_heads = qm_max(1, op->in[QM_ATTENTION_KEYS].shape[2]);
     const size_t all_queries = qm_max(1, qm_operand_rows(&op->out));
     const size_t queries = qm_div_up(all_queries, kv_heads);
     const size_t bytes_per_query = (padded_size(head_size) + QM_ATTENTION_CHUNK) * sizeof(float) +
@@ -57,11 +57,12 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
                  .depth = (uint32_t)head_size},
         .stages = 1,
         .private_bytes = (uint32_t)(block_size * bytes_per_query),
-        .solo = limits->threads == 1 || qm_op_cost(op, NULL).multiply_adds < SOLO_MULTIPLY_ADDS,
+        .solo = limits->threads == 1 ||
+                qm_op_cost(&(qm_bound_op){.desc = op}).multiply_adds < SOLO_MULTIPLY_ADDS,
     };
 
     /* To share the chunks out, each query needs a running partial and one for each chunk. */
-    const size_t chunks = qm_div_up(op->in[1].shape[1], QM_ATTENTION_CHUNK);
+    const size_t chunks = qm_div_up(op->in[QM_ATTENTION_KEYS].shape[1], QM_ATTENTION_CHUNK);
     const size_t slots = limits->shared_bytes / (all_queries * partial_bytes(head_size));
     const size_t tiles = kv_heads * qm_div_up(queries, block_size);
     if (!tiling.solo && tiles < TILES_PER_WORKER * limits->threads && chunks > 1 && slots > 2) {
@@ -81,7 +82,7 @@ static block block_at(const attention *a, size_t index) {
 }
 
 static size_t depth_of(const attention *a, size_t query) {
-    return (size_t)((const int32_t *)a->op->in[3])[query / a->group] + 1;
+    return (size_t)((const int32_t *)a->op->in[QM_ATTENTION_POSITIONS])[query / a->group] + 1;
 }
 
 static size_t row_of(const attention *a, const qm_operand *operand, size_t kv_head, size_t query) {
@@ -94,7 +95,8 @@ static void load_queries(const attention *a, const block *b) {
     __builtin_memset(a->scaled_queries, 0, b->count * padded * sizeof(float));
     for (size_t i = 0; i < b->count; i++) {
         const uint8_t *query =
-            a->op->in[0] + row_of(a, &a->op->desc->in[0], b->kv_head, b->first + i);
+            a->op->in[QM_ATTENTION_Q] +
+            row_of(a, &a->op->desc->in[QM_ATTENTION_Q], b->kv_head, b->first + i);
         a->code->add_scaled((const float *)query, a->op->desc->scale * log2_e, a->head_size,
                             a->scaled_queries + i * padded);
     }
@@ -113,8 +115,8 @@ static bool attend_chunk(const attention *a, const block *b, size_t chunk, size_
         any |= depth > start;
     }
     if (any) {
-        const qm_operand *keys = &a->op->desc->in[1];
-        const qm_operand *values = &a->op->desc->in[2];
+        const qm_operand *keys = &a->op->desc->in[QM_ATTENTION_KEYS];
+        const qm_operand *values = &a->op->desc->in[QM_ATTENTION_VALUES];
         const size_t next = start + QM_ATTENTION_CHUNK;
         const bool has_next = chunk + 1 < end && next + QM_ATTENTION_CHUNK <= depth_of(a, b->first);
         a->code->attend(&(qm_attention_call){
@@ -123,11 +125,13 @@ static bool attend_chunk(const attention *a, const block *b, size_t chunk, size_
             .queries = a->scaled_queries,
             .query_stride = padded_size(a->head_size),
             .visible = visible,
-            .keys = a->op->in[1] + qm_operand_at(keys, start, b->kv_head, 0),
+            .keys = a->op->in[QM_ATTENTION_KEYS] + qm_operand_at(keys, start, b->kv_head, 0),
             .key_stride = keys->stride[1],
-            .values = a->op->in[2] + qm_operand_at(values, start, b->kv_head, 0),
+            .values = a->op->in[QM_ATTENTION_VALUES] + qm_operand_at(values, start, b->kv_head, 0),
             .value_stride = values->stride[1],
-            .next_keys = has_next ? a->op->in[1] + qm_operand_at(keys, next, b->kv_head, 0) : NULL,
+            .next_keys =
+                has_next ? a->op->in[QM_ATTENTION_KEYS] + qm_operand_at(keys, next, b->kv_head, 0)
+                         : NULL,
             .keys_fetched = chunk > first && next <= depth_of(a, b->first),
             .scores = a->scores,
             .partials = partials,
@@ -215,9 +219,10 @@ static qm_status attend_shared_chunks(qm_worker *worker, const attention *a, siz
 }
 
 static qm_status count_chunks(const qm_bound_op *op, size_t *chunks) {
-    const int32_t *positions = (const int32_t *)op->in[3];
+    const int32_t *positions = (const int32_t *)op->in[QM_ATTENTION_POSITIONS];
     for (size_t t = 0; t < op->desc->out.shape[2]; t++) {
-        QM_TRY(qm_check_index("position", positions[t], op->desc->in[1].shape[1]));
+        QM_TRY(qm_check_index(QM_INDEX_POSITION, positions[t],
+                              op->desc->in[QM_ATTENTION_KEYS].shape[1]));
         *chunks = qm_max(*chunks, (size_t)positions[t] / QM_ATTENTION_CHUNK + 1);
     }
     return QM_OK;
@@ -232,7 +237,7 @@ static qm_status run(qm_worker *worker, const qm_launch *launch) {
     QM_TRY(count_chunks(&launch->op, &chunks));
 
     const qm_op_desc *op = launch->op.desc;
-    const size_t kv_heads = op->in[1].shape[2];
+    const size_t kv_heads = op->in[QM_ATTENTION_KEYS].shape[2];
     attention a = {
         .op = &launch->op,
         .code = launch->code,
@@ -256,4 +261,4 @@ static qm_status run(qm_worker *worker, const qm_launch *launch) {
     return QM_OK;
 }
 
-const qm_driver qm_attention_driver = {cut, run, NULL};
+const qm_schedule qm_attention_schedule = {cut, run, NULL};

@@ -1,4 +1,4 @@
-#include "stage/driver.h"
+#include "stage/schedule.h"
 
 /* Holds the quantized activations of a usual batch in one stage, and stays inside a usual L3. */
 enum { DEFAULT_SHARED_BYTES = 16 << 20, MOST_SHARED_BYTES = 1 << 30, MOST_PRIVATE_BYTES = 4 << 20 };

@@ -35,14 +35,14 @@ typedef struct position {
 static position position_of(const stage *s, size_t column) {
     const qm_op_desc *op = s->launch->op.desc;
     if (op->kind == QM_OP_MATMUL_ID) {
-        const size_t inputs = op->in[1].shape[1];
+        const size_t inputs = op->in[QM_MATMUL_X].shape[1];
         const size_t x_row = column / s->sharing;
         return (position){column % s->sharing * inputs + x_row % inputs, x_row / inputs, 0};
     }
     if (column < op->out.shape[1]) {
         return (position){column, 0, 0};
     }
-    const uint64_t *matrices = op->in[0].shape;
+    const uint64_t *matrices = op->in[QM_MATMUL_WEIGHTS].shape;
     const size_t repeats2 = op->out.shape[2] / matrices[2];
     const size_t repeats3 = op->out.shape[3] / matrices[3];
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty output has no columns */
@@ -81,12 +81,13 @@ static qm_status sort_columns(const stage *s) {
         }
         return QM_OK;
     }
-    const size_t experts = op->desc->in[0].shape[2];
+    const size_t experts = op->desc->in[QM_MATMUL_WEIGHTS].shape[2];
     for (size_t i = 0; i < s->columns; i++) {
         const position at = position_of(s, s->first_column + i);
         const int32_t id =
-            ((const int32_t *)(op->in[2] + at.i2 * op->desc->in[2].stride[1]))[at.i1];
-        QM_TRY(qm_check_index("expert id", id, experts));
+            ((const int32_t *)(op->in[QM_MATMUL_IDS] +
+                               at.i2 * op->desc->in[QM_MATMUL_IDS].stride[1]))[at.i1];
+        QM_TRY(qm_check_index(QM_INDEX_EXPERT, id, experts));
         s->sorted[i] = (uint64_t)id << 32 | i;
     }
     sort_by_matrix(s, experts);
@@ -120,8 +121,8 @@ static void quantize_row(const stage *s, size_t x_row) {
     const qm_matmul_code *code = s->launch->code;
     const size_t column = x_row * s->sharing;
     const position at = position_of(s, column);
-    const float *x =
-        (const float *)(op->in[1] + qm_operand_at(&op->desc->in[1], at.i1, at.i2, at.i3));
+    const float *x = (const float *)(op->in[QM_MATMUL_X] + qm_operand_at(&op->desc->in[QM_MATMUL_X],
+                                                                         at.i1, at.i2, at.i3));
     if (code != NULL) {
         code->quantize(&code->activations, x + s->first_element, s->elements,
                        activations_of(s, column));
@@ -161,7 +162,7 @@ static qm_matmul_path path_for(const stage *s, const qm_batch *batch) {
 static void run_tile(const stage *s, const qm_batch *batch, qm_matmul_tile *tile, float **out) {
     const qm_bound_op *op = &s->launch->op;
     const size_t row_bytes = tile->rows * sizeof(float);
-    tile->matrix = op->in[0] + qm_matrix_offset(tile->weights, batch->matrix);
+    tile->matrix = op->in[QM_MATMUL_WEIGHTS] + qm_matrix_offset(tile->weights, batch->matrix);
     tile->tokens = batch->count;
     __builtin_memset(tile->sums, 0,
                      qm_round_up(batch->count, 2) * tile->sums_per_token * sizeof(float));
@@ -202,9 +203,9 @@ static void claim(claims *c) {
 }
 
 static const uint8_t *packed_rows(const stage *s, size_t matrix, size_t first_row) {
-    const qm_packing packing = qm_packing_of(&s->launch->op.desc->in[0]);
+    const qm_packing packing = qm_packing_of(&s->launch->op.desc->in[QM_MATMUL_WEIGHTS]);
     const size_t first_byte = s->first_element / packing.block_size * packing.block_bytes;
-    return s->launch->op.in[0] + matrix * packing.matrix_bytes +
+    return s->launch->op.in[QM_MATMUL_WEIGHTS] + matrix * packing.matrix_bytes +
            first_row / packing.lanes * packing.bundle_bytes + first_byte * packing.lanes;
 }
 
@@ -227,11 +228,11 @@ static void multiply(qm_worker *worker, const stage *s) {
     const qm_op_desc *op = s->launch->op.desc;
     const qm_tile size = s->launch->tiling->tile;
     const qm_tile_layout layout = qm_matmul_tile_layout(op, s->launch->code, s->path, size);
-    const size_t rows = op->in[0].shape[1];
+    const size_t rows = op->in[QM_MATMUL_WEIGHTS].shape[1];
     claims c = {.worker = worker, .stage = s, .row_tiles = qm_div_up(rows, size.rows)};
     uint8_t *scratch = worker->private_scratch;
     qm_matmul_tile tile = {
-        .weights = &op->in[0],
+        .weights = &op->in[QM_MATMUL_WEIGHTS],
         .code = s->launch->code,
         .first_element = s->first_element,
         .elements = s->elements,
@@ -258,11 +259,12 @@ static void prefetch_first_tile(const qm_worker *worker, const stage *s) {
     const qm_op_desc *op = s->launch->op.desc;
     const size_t tile_rows = s->launch->tiling->tile.rows;
     const size_t first_row = qm_phase_held_tile(worker) * tile_rows;
-    if (op->kind != QM_OP_MATMUL || op->in[0].lanes == 0 || s->path != QM_PATH_STREAM ||
-        first_row + tile_rows > op->in[0].shape[1]) {
+    if (op->kind != QM_OP_MATMUL || op->in[QM_MATMUL_WEIGHTS].lanes == 0 ||
+        s->path != QM_PATH_STREAM || first_row + tile_rows > op->in[QM_MATMUL_WEIGHTS].shape[1]) {
         return;
     }
-    const size_t stream_bytes = tile_rows / QM_STREAM_BUNDLES * qm_operand_row_bytes(&op->in[0]);
+    const size_t stream_bytes =
+        tile_rows / QM_STREAM_BUNDLES * qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]);
     const size_t bytes =
         qm_min(stream_bytes, worker->index == 0 ? BUSY_PREFETCH_BYTES : IDLE_PREFETCH_BYTES);
     const uint8_t *weights = packed_rows(s, 0, first_row);
@@ -306,7 +308,7 @@ static qm_status run(qm_worker *worker, const qm_launch *launch, qm_matmul_path 
         .activation_stride = layout.activation_stride,
     };
     const size_t columns = qm_operand_rows(&op->out);
-    const size_t depth = op->in[0].shape[0];
+    const size_t depth = op->in[QM_MATMUL_WEIGHTS].shape[0];
     for (; s.first_column < columns; s.first_column += s.columns) {
         s.columns = qm_min(tiling->stage_columns, columns - s.first_column);
         s.first_element = 0;
@@ -332,8 +334,10 @@ static bool can_follow(const qm_launch *first, const qm_launch *next) {
     const qm_op_desc *a = first->op.desc;
     const qm_op_desc *b = next->op.desc;
     return a->kind == b->kind && same_activations(first->code, next->code) &&
-           qm_operands_equal(&a->in[1], &b->in[1]) && qm_operands_equal(&a->in[2], &b->in[2]) &&
-           a->in[0].shape[2] == b->in[0].shape[2] && a->in[0].shape[3] == b->in[0].shape[3] &&
+           qm_operands_equal(&a->in[QM_MATMUL_X], &b->in[QM_MATMUL_X]) &&
+           qm_operands_equal(&a->in[QM_MATMUL_IDS], &b->in[QM_MATMUL_IDS]) &&
+           a->in[QM_MATMUL_WEIGHTS].shape[2] == b->in[QM_MATMUL_WEIGHTS].shape[2] &&
+           a->in[QM_MATMUL_WEIGHTS].shape[3] == b->in[QM_MATMUL_WEIGHTS].shape[3] &&
            first->tiling->stages == 1 && next->tiling->stages == 1 &&
            first->tiling->tile.tokens == next->tiling->tile.tokens;
 }
@@ -370,7 +374,7 @@ static qm_status run_decoding(qm_worker *worker, const qm_launch *launch) {
     return run(worker, launch, QM_PATH_DECODING);
 }
 
-const qm_driver qm_stream_driver = {cut_stream, run_stream, can_follow};
-const qm_driver qm_panel_driver = {cut_panel, run_panel, can_follow};
-const qm_driver qm_dma_driver = {cut_dma, run_dma, can_follow};
-const qm_driver qm_decoding_driver = {cut_decoding, run_decoding, NULL};
+const qm_schedule qm_stream_schedule = {cut_stream, run_stream, can_follow};
+const qm_schedule qm_panel_schedule = {cut_panel, run_panel, can_follow};
+const qm_schedule qm_dma_schedule = {cut_dma, run_dma, can_follow};
+const qm_schedule qm_decoding_schedule = {cut_decoding, run_decoding, NULL};

@@ -1,4 +1,4 @@
-/* What the files of the matmul drivers share.
+/* What the files of the matmul schedules share.
  *
  * A column is one vector of activations on its way to one weight matrix. An op runs in stages, each
  * of as many columns, and as much of their depth, as shared scratch holds. In a stage the team
@@ -7,8 +7,8 @@
 #ifndef QM_STAGE_MATMUL_H
 #define QM_STAGE_MATMUL_H
 
-#include "stage/driver.h"
 #include "stage/matmul_code.h"
+#include "stage/schedule.h"
 
 typedef enum qm_matmul_path {
     QM_PATH_STREAM,
@@ -47,7 +47,7 @@ typedef struct qm_tile_layout {
 /* The columns that share one row of x. They are adjacent. */
 static inline size_t qm_matmul_sharing(const qm_op_desc *op) {
     const bool shared = op->kind == QM_OP_MATMUL_ID && qm_operand_rows(&op->out) > 0;
-    return shared ? op->out.shape[1] / op->in[1].shape[1] : 1;
+    return shared ? op->out.shape[1] / op->in[QM_MATMUL_X].shape[1] : 1;
 }
 
 qm_stage_layout qm_matmul_stage_layout(const qm_op_desc *op, const qm_matmul_code *code,

@@ -1,4 +1,4 @@
-/* What a format's matmul kernels offer the drivers, on one instruction set.
+/* What a format's matmul kernels offer the schedules, on one instruction set.
  *
  * Kernels read bundles of packed rows (op/packing.h) and add to float sums, block by block in
  * rising order. `stream` and `multiply` round alike, so neither the choice between them nor a cut
@@ -72,7 +72,7 @@ typedef struct qm_matmul_code {
      * the last. Reads nothing else. */
     void (*pack)(const uint8_t *plain, size_t stride, size_t rows, size_t bytes, uint8_t *bundle);
 
-    /* QM_STREAM_BUNDLES bundles by at most QM_STREAM_TOKENS tokens. Under the DMA driver, which
+    /* QM_STREAM_BUNDLES bundles by at most QM_STREAM_TOKENS tokens. Under the DMA schedule, which
      * needs only this and `quantize`: one bundle by any number, laid out as below. */
     void (*stream)(const qm_kernel_call *call);
     uint32_t stream_lead_blocks; /* how far ahead it should prefetch */

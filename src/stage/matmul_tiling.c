@@ -16,7 +16,9 @@ enum {
 /* The units in which a kernel's tiles come. */
 static qm_tile steps_of(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path) {
     if (path == QM_PATH_DECODING) {
-        return (qm_tile){.rows = 1, .tokens = 1, .depth = qm_format_of(op->in[0].type)->block_size};
+        return (qm_tile){.rows = 1,
+                         .tokens = 1,
+                         .depth = qm_format_of(op->in[QM_MATMUL_WEIGHTS].type)->block_size};
     }
     return (qm_tile){
         .rows = code->lanes * QM_STREAM_BUNDLES,
@@ -61,7 +63,7 @@ qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code 
     layout.sums = place(&layout.bytes, tokens * tile.rows * sizeof(float));
     if (path == QM_PATH_DMA) {
         layout.bundles = place(&layout.bytes, 2 * qm_arrival_bytes(code, tile.depth));
-    } else if (path != QM_PATH_DECODING && op->in[0].lanes == 0) {
+    } else if (path != QM_PATH_DECODING && op->in[QM_MATMUL_WEIGHTS].lanes == 0) {
         const size_t row_bytes = tile.depth / code->block_size * code->block_bytes;
         layout.bundles = place(&layout.bytes, QM_STREAM_BUNDLES * code->lanes * row_bytes);
     }
@@ -81,7 +83,7 @@ static size_t halved(size_t size, size_t step) {
 static void cut_stages(const qm_op_desc *op, const qm_matmul_code *code, size_t block_size,
                        const qm_limits *limits, qm_tiling *tiling) {
     const size_t all_columns = qm_max(1, qm_operand_rows(&op->out));
-    const size_t all_depth = qm_max(1, op->in[0].shape[0]);
+    const size_t all_depth = qm_max(1, op->in[QM_MATMUL_WEIGHTS].shape[0]);
     size_t columns = qm_min(all_columns, limits->shared_bytes / sizeof(qm_batch));
     size_t depth = qm_round_up(all_depth, block_size);
     while (qm_matmul_stage_layout(op, code, columns, depth).bytes > limits->shared_bytes) {
@@ -103,7 +105,7 @@ static void cut_stages(const qm_op_desc *op, const qm_matmul_code *code, size_t 
  * of memory long enough for prefetching to get going. */
 static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
                                qm_matmul_path path, const qm_limits *limits, size_t tokens) {
-    const size_t row_bytes = qm_max(1, qm_operand_row_bytes(&op->in[0]));
+    const size_t row_bytes = qm_max(1, qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]));
     qm_tile tile = {
         .rows = (uint32_t)(STREAM_TILE_BYTES / row_bytes),
         .tokens = STREAM_TILE_TOKENS,
@@ -111,14 +113,14 @@ static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
     };
     if (path == QM_PATH_PANEL) {
         const size_t blocks = qm_max(1, limits->l1_bytes * 3 / 4 / code->panel_block_bytes);
-        tile.depth =
-            (uint32_t)qm_even_part(op->in[0].shape[0], blocks * code->block_size, code->block_size);
+        tile.depth = (uint32_t)qm_even_part(op->in[QM_MATMUL_WEIGHTS].shape[0],
+                                            blocks * code->block_size, code->block_size);
         tile.tokens = (uint32_t)qm_even_part(
             tokens, limits->l2_bytes / 2 / activation_bytes(code, tile.depth), code->panel_tokens);
         tile.rows = (uint32_t)(limits->l2_bytes / 8 / sizeof(float) / qm_max(tile.tokens, 128));
     } else if (path == QM_PATH_DMA) {
         tile = (qm_tile){DMA_TILE_ROWS, DMA_TILE_TOKENS, DMA_PIECE_DEPTH};
-    } else if (path == QM_PATH_STREAM && op->in[0].lanes == 0) {
+    } else if (path == QM_PATH_STREAM && op->in[QM_MATMUL_WEIGHTS].lanes == 0) {
         const size_t block_bytes = (size_t)QM_STREAM_BUNDLES * code->lanes * code->block_bytes;
         tile.depth = (uint32_t)(limits->l1_bytes / 3 / block_bytes * code->block_size);
     }
@@ -136,8 +138,9 @@ static uint32_t fit_side(size_t total, uint32_t chosen, uint32_t asked, uint32_t
 static void split_for_team(const qm_op_desc *op, qm_tile steps, size_t tiles_per_worker,
                            const qm_limits *limits, qm_tiling *tiling) {
     qm_tile *tile = &tiling->tile;
-    const size_t rows = op->in[0].shape[1];
-    const size_t matrices = qm_min(tiling->stage_columns, op->in[0].shape[2] * op->in[0].shape[3]);
+    const size_t rows = op->in[QM_MATMUL_WEIGHTS].shape[1];
+    const size_t matrices = qm_min(tiling->stage_columns, op->in[QM_MATMUL_WEIGHTS].shape[2] *
+                                                              op->in[QM_MATMUL_WEIGHTS].shape[3]);
     for (;;) {
         const size_t batches = qm_max(matrices, qm_div_up(tiling->stage_columns, tile->tokens));
         const size_t tiles = batches * qm_div_up(rows, tile->rows);
@@ -176,7 +179,7 @@ static void fit_scratch(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
 
 static size_t working_set(const qm_op_desc *op, const qm_matmul_code *code, qm_tile tile,
                           size_t tokens) {
-    const qm_format *format = qm_format_of(op->in[0].type);
+    const qm_format *format = qm_format_of(op->in[QM_MATMUL_WEIGHTS].type);
     const size_t weight_bytes = qm_div_up(tile.depth, format->block_size) * format->block_bytes;
     return tile.rows * weight_bytes +
            tokens * (activation_bytes(code, tile.depth) + tile.rows * sizeof(float));
@@ -186,7 +189,8 @@ qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
                         const qm_limits *limits) {
     const qm_tile steps = steps_of(op, code, path);
     qm_tiling tiling = {.register_tile = steps};
-    tiling.solo = limits->threads == 1 || qm_op_cost(op, NULL).multiply_adds < SOLO_MULTIPLY_ADDS;
+    tiling.solo = limits->threads == 1 ||
+                  qm_op_cost(&(qm_bound_op){.desc = op}).multiply_adds < SOLO_MULTIPLY_ADDS;
     cut_stages(op, code, steps.depth, limits, &tiling);
 
     /* Any one expert may get every token. */
@@ -194,7 +198,7 @@ qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
     const size_t tokens = qm_clamp(most_tokens, 1, tiling.stage_columns);
     const qm_tile ideal = tile_for_caches(op, code, path, limits, tokens);
     tiling.tile = (qm_tile){
-        .rows = fit_side(op->in[0].shape[1], ideal.rows, op->tile.rows, steps.rows),
+        .rows = fit_side(op->in[QM_MATMUL_WEIGHTS].shape[1], ideal.rows, op->tile.rows, steps.rows),
         .tokens = fit_side(tokens, ideal.tokens, op->tile.tokens, steps.tokens),
         .depth = fit_side(tiling.stage_depth, ideal.depth, op->tile.depth, steps.depth),
     };

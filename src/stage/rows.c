@@ -1,6 +1,6 @@
-/* The driver of the ops that work row by row, or token by token. */
+/* The schedule of the ops that work row by row, or token by token. */
 #include "op/packing.h"
-#include "stage/driver.h"
+#include "stage/schedule.h"
 #include "stage/vector_code.h"
 
 enum { SOLO_ELEMENTS = 1 << 14, TILE_ELEMENTS = 1 << 13 };
@@ -18,27 +18,28 @@ static float *output_row(const qm_bound_op *op, size_t row) {
 
 static qm_status get_row(const qm_bound_op *op, const qm_vector_code *code, size_t token) {
     (void)code;
-    const qm_operand *table = &op->desc->in[0];
-    const int32_t id = ((const int32_t *)op->in[1])[token];
-    QM_TRY(qm_check_index("row", id, table->shape[1]));
-    qm_decode_weights(table, op->in[0], (size_t)id, 0, table->shape[0], output_row(op, token));
+    const qm_operand *table = &op->desc->in[QM_GET_ROWS_TABLE];
+    const int32_t id = ((const int32_t *)op->in[QM_GET_ROWS_IDS])[token];
+    QM_TRY(qm_check_index(QM_INDEX_ROW, id, table->shape[1]));
+    qm_decode_weights(table, op->in[QM_GET_ROWS_TABLE], (size_t)id, 0, table->shape[0],
+                      output_row(op, token));
     return QM_OK;
 }
 
 static qm_status set_rows(const qm_bound_op *op, const qm_vector_code *code, size_t token) {
-    const qm_operand *x = &op->desc->in[0];
+    const qm_operand *x = &op->desc->in[QM_SET_ROWS_X];
     const qm_operand *cache = &op->desc->out;
-    const int32_t position = ((const int32_t *)op->in[1])[token];
-    QM_TRY(qm_check_index("position", position, cache->shape[1]));
+    const int32_t position = ((const int32_t *)op->in[QM_SET_ROWS_SLOTS])[token];
+    QM_TRY(qm_check_index(QM_INDEX_SLOT, position, cache->shape[1]));
     for (size_t head = 0; head < x->shape[1]; head++) {
-        code->to_halves((const float *)(op->in[0] + qm_operand_at(x, head, token, 0)), x->shape[0],
-                        op->out + qm_operand_at(cache, (size_t)position, head, 0));
+        code->to_halves((const float *)(op->in[QM_SET_ROWS_X] + qm_operand_at(x, head, token, 0)),
+                        x->shape[0], op->out + qm_operand_at(cache, (size_t)position, head, 0));
     }
     return QM_OK;
 }
 
 static qm_status rms_norm(const qm_bound_op *op, const qm_vector_code *code, size_t row) {
-    code->rms_norm(input_row(op, 0, row), input_row(op, 1, 0), op->desc->epsilon,
+    code->rms_norm(input_row(op, QM_NORM_X, row), input_row(op, QM_NORM_GAIN, 0), op->desc->epsilon,
                    op->desc->out.shape[0], output_row(op, row));
     return QM_OK;
 }
@@ -46,39 +47,40 @@ static qm_status rms_norm(const qm_bound_op *op, const qm_vector_code *code, siz
 static qm_status rope(const qm_bound_op *op, const qm_vector_code *code, size_t token) {
     const qm_op_desc *desc = op->desc;
     const size_t heads = desc->out.shape[1];
-    const size_t all_pairs = desc->in[2].shape[0];
+    const size_t all_pairs = desc->in[QM_ROPE_FREQUENCIES].shape[0];
     const size_t gap = desc->rope_style == QM_ROPE_HALVES ? all_pairs : 0;
-    const float position = (float)((const int32_t *)op->in[1])[token];
-    const uint8_t *x = op->in[0] + token * desc->in[0].stride[2];
+    const float position = (float)((const int32_t *)op->in[QM_ROPE_POSITIONS])[token];
+    const uint8_t *x = op->in[QM_ROPE_X] + token * desc->in[QM_ROPE_X].stride[2];
     uint8_t *out = op->out + token * desc->out.stride[2];
     for (size_t first = 0; first < all_pairs; first += QM_ROPE_PAIRS) {
         const size_t pairs = qm_min(QM_ROPE_PAIRS, all_pairs - first);
         const size_t at = gap ? first : 2 * first;
         qm_angles angles;
-        code->angles(input_row(op, 2, 0) + first, pairs, position, desc->scale, &angles);
+        code->angles(input_row(op, QM_ROPE_FREQUENCIES, 0) + first, pairs, position, desc->scale,
+                     &angles);
         for (size_t head = 0; head < heads; head++) {
-            code->rotate((const float *)(x + head * desc->in[0].stride[1]) + at, &angles, pairs,
-                         gap, (float *)(out + head * desc->out.stride[1]) + at);
+            code->rotate((const float *)(x + head * desc->in[QM_ROPE_X].stride[1]) + at, &angles,
+                         pairs, gap, (float *)(out + head * desc->out.stride[1]) + at);
         }
     }
     const size_t turned_bytes = 2 * all_pairs * sizeof(float);
     for (size_t head = 0; head < heads && x != out; head++) {
         __builtin_memcpy(out + head * desc->out.stride[1] + turned_bytes,
-                         x + head * desc->in[0].stride[1] + turned_bytes,
+                         x + head * desc->in[QM_ROPE_X].stride[1] + turned_bytes,
                          desc->out.shape[0] * sizeof(float) - turned_bytes);
     }
     return QM_OK;
 }
 
 static qm_status swiglu(const qm_bound_op *op, const qm_vector_code *code, size_t row) {
-    code->swiglu(input_row(op, 0, row), input_row(op, 1, row), op->desc->out.shape[0],
-                 output_row(op, row));
+    code->swiglu(input_row(op, QM_SWIGLU_GATE, row), input_row(op, QM_SWIGLU_UP, row),
+                 op->desc->out.shape[0], output_row(op, row));
     return QM_OK;
 }
 
 static qm_status add(const qm_bound_op *op, const qm_vector_code *code, size_t row) {
-    const size_t b_row = qm_operand_rows(&op->desc->in[1]) == 1 ? 0 : row;
-    code->add(input_row(op, 0, row), input_row(op, 1, b_row), op->desc->out.shape[0],
+    const size_t b_row = qm_operand_rows(&op->desc->in[QM_ADD_B]) == 1 ? 0 : row;
+    code->add(input_row(op, QM_ADD_A, row), input_row(op, QM_ADD_B, b_row), op->desc->out.shape[0],
               output_row(op, row));
     return QM_OK;
 }
@@ -86,10 +88,10 @@ static qm_status add(const qm_bound_op *op, const qm_vector_code *code, size_t r
 /* An insertion sort that keeps the best few. Whatever the logits, NaNs too, the ids are valid. */
 static qm_status route(const qm_bound_op *op, const qm_vector_code *code, size_t token) {
     (void)code;
-    const float *logits = input_row(op, 0, token);
+    const float *logits = input_row(op, QM_ROUTE_LOGITS, token);
     int32_t *ids = (int32_t *)(op->out + qm_operand_row(&op->desc->out, token));
     const size_t used = op->desc->out.shape[0];
-    for (size_t expert = 0; expert < op->desc->in[0].shape[0]; expert++) {
+    for (size_t expert = 0; expert < op->desc->in[QM_ROUTE_LOGITS].shape[0]; expert++) {
         size_t slot = qm_min(expert, used);
         for (; slot > 0 && logits[expert] > logits[ids[slot - 1]]; slot--) {
             if (slot < used) {
@@ -105,12 +107,13 @@ static qm_status route(const qm_bound_op *op, const qm_vector_code *code, size_t
 
 static qm_status mix_experts(const qm_bound_op *op, const qm_vector_code *code, size_t token) {
     const qm_op_desc *desc = op->desc;
-    const float *logits = input_row(op, 1, token);
-    const int32_t *ids = (const int32_t *)(op->in[2] + qm_operand_row(&desc->in[2], token));
-    const size_t used = desc->in[2].shape[0];
+    const float *logits = input_row(op, QM_MIX_LOGITS, token);
+    const int32_t *ids =
+        (const int32_t *)(op->in[QM_MIX_IDS] + qm_operand_row(&desc->in[QM_MIX_IDS], token));
+    const size_t used = desc->in[QM_MIX_IDS].shape[0];
     float greatest = -__builtin_inff();
     for (size_t slot = 0; slot < used; slot++) {
-        QM_TRY(qm_check_index("expert id", ids[slot], desc->in[1].shape[0]));
+        QM_TRY(qm_check_index(QM_INDEX_EXPERT, ids[slot], desc->in[QM_MIX_LOGITS].shape[0]));
         greatest = logits[ids[slot]] > greatest ? logits[ids[slot]] : greatest;
     }
     float total = 0;
@@ -121,7 +124,8 @@ static qm_status mix_experts(const qm_bound_op *op, const qm_vector_code *code, 
     __builtin_memset(out, 0, desc->out.shape[0] * sizeof *out);
     for (size_t slot = 0; slot < used; slot++) {
         const float weight = code->exp(logits[ids[slot]] - greatest) / total;
-        code->add_scaled(input_row(op, 0, token * used + slot), weight, desc->out.shape[0], out);
+        code->add_scaled(input_row(op, QM_MIX_X, token * used + slot), weight, desc->out.shape[0],
+                         out);
     }
     return QM_OK;
 }
@@ -129,7 +133,7 @@ static qm_status mix_experts(const qm_bound_op *op, const qm_vector_code *code, 
 static qm_status copy(const qm_bound_op *op, const qm_vector_code *code, size_t row) {
     (void)code;
     __builtin_memcpy(op->out + qm_operand_row(&op->desc->out, row),
-                     op->in[0] + qm_operand_row(&op->desc->in[0], row),
+                     op->in[QM_COPY_X] + qm_operand_row(&op->desc->in[QM_COPY_X], row),
                      qm_operand_row_bytes(&op->desc->out));
     return QM_OK;
 }
@@ -142,13 +146,14 @@ static const item_fn item_functions[QM_OP_KINDS] = {
 
 static size_t item_count(const qm_op_desc *op) {
     const bool by_token = op->kind == QM_OP_ROPE || op->kind == QM_OP_SET_ROWS;
-    return by_token ? op->in[0].shape[2] : qm_operand_rows(&op->out);
+    return by_token ? op->in[QM_FIRST_INPUT].shape[2] : qm_operand_rows(&op->out);
 }
 
 static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
     (void)code;
     const size_t items = qm_max(1, item_count(op));
-    const size_t elements = qm_operand_elements(op->kind == QM_OP_GET_ROWS ? &op->out : &op->in[0]);
+    const size_t elements =
+        qm_operand_elements(op->kind == QM_OP_GET_ROWS ? &op->out : &op->in[QM_FIRST_INPUT]);
     const size_t per_item = qm_max(1, elements / items);
     return (qm_tiling){
         .tile = {.rows = (uint32_t)qm_even_part(items, TILE_ELEMENTS / per_item, 1)},
@@ -170,4 +175,10 @@ static qm_status run(qm_worker *worker, const qm_launch *launch) {
     return QM_OK;
 }
 
-const qm_driver qm_rows_driver = {cut, run, NULL};
+const qm_schedule *qm_vector_schedule_of(qm_op_kind kind) {
+    static const qm_schedule by_rows = {.cut = cut, .run = run};
+    if (kind == QM_OP_ATTENTION) {
+        return &qm_attention_schedule;
+    }
+    return item_functions[kind] != NULL ? &by_rows : NULL;
+}

@@ -16,14 +16,14 @@ qm_status open_faulty_device(const char *name, const qm_device_options *options,
                              qm_device **device);
 
 static const char *fault;
-static const qm_driver *sound_driver;
+static const qm_schedule *sound_schedule;
 
 static bool fault_is(const char *name) {
     return strcmp(fault, name) == 0;
 }
 
 static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
-    qm_tiling tiling = sound_driver->cut(op, code, limits);
+    qm_tiling tiling = sound_schedule->cut(op, code, limits);
     tiling.shared_bytes = fault_is("unreachable") ? UINT32_MAX : tiling.shared_bytes;
     return tiling;
 }
@@ -34,7 +34,7 @@ static void spoil(const qm_bound_op *op) {
     float *last = (float *)(op->out + qm_operand_span(shape)) - 1;
     if (fault_is("inexact")) {
         *last *= 1.01F;
-    } else if (fault_is("packed-differs") && op->desc->in[0].lanes != 0) {
+    } else if (fault_is("packed-differs") && op->desc->in[QM_MATMUL_WEIGHTS].lanes != 0) {
         *last = nextafterf(*last, INFINITY);
     } else if (fault_is("writes-between-rows") && shape->offset > 0) {
         first[-1] = 0;
@@ -50,7 +50,7 @@ static qm_status run(qm_worker *worker, const qm_launch *launch) {
         pause();
     }
     if (!fault_is("writes-nothing")) {
-        QM_TRY(sound_driver->run(worker, launch));
+        QM_TRY(sound_schedule->run(worker, launch));
         spoil(&launch->op);
     }
     return QM_OK;
@@ -58,13 +58,13 @@ static qm_status run(qm_worker *worker, const qm_launch *launch) {
 
 qm_status open_faulty_device(const char *name, const qm_device_options *options,
                              qm_device **device) {
-    static const qm_driver faulty_driver = {.cut = cut, .run = run};
+    static const qm_schedule faulty_schedule = {.cut = cut, .run = run};
     QM_TRY(qm_device_open(name, options, device));
     for (size_t i = 0; i < (*device)->table.count; i++) {
         qm_kernel *row = &(*device)->table.rows[i];
         if (strcmp(row->name, "portable/matmul/q4_0/stream") == 0) {
-            sound_driver = row->driver;
-            row->driver = &faulty_driver;
+            sound_schedule = row->schedule;
+            row->schedule = &faulty_schedule;
         }
     }
     return QM_OK;

@@ -10,7 +10,7 @@ SOURCE = ROOT / "src"
 LAYERS = ["base", "format", "gguf", "team", "op", "stage", "plan", "runtime", "backend"]
 LAYERS += ["compiler", "api", "model", "cli"]
 
-FREESTANDING = ["team/*.c", "op/*.c", "stage/*.c", "plan/planner.c", "plan/execute.c"]
+FREESTANDING = ["team/*.c", "op/*.c", "op/defs/*.c", "op/defs/*.c", "stage/*.c", "plan/planner.c", "plan/execute.c"]
 FREESTANDING += ["format/format.c", "format/decode_*.c", "format/turbo.c"]
 
 
@@ -59,7 +59,6 @@ def test_the_code_that_a_dsp_runs_needs_no_c_library(qmill):
         command = [compiler, *flags, *sources]
         return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stderr
 
-    hosted = SOURCE / "op/reference.c"
-    sources = [path for pattern in FREESTANDING for path in SOURCE.glob(pattern) if path != hosted]
+    sources = [path for pattern in FREESTANDING for path in SOURCE.glob(pattern)]
     assert complaints(sources) == ""
-    assert "math.h" in complaints([hosted])
+    assert "stdlib.h" in complaints([SOURCE / "op/check/judge.c"])

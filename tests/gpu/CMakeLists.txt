@@ -12,7 +12,7 @@ foreach(name libcuda.so.1 libnvrtc.so.13 libamdhip64.so.7 libhiprtc.so.7 libze_l
   file(CREATE_LINK libstand_in.so ${stand_ins}/${name} SYMBOLIC)
 endforeach()
 
-foreach(name test_gpu_drivers test_gpu_tables test_gpu_trust write_sources)
+foreach(name test_gpu_drivers test_gpu_tables test_gpu_self_test write_sources)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE qmill-test-support)
 endforeach()

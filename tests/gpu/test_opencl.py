@@ -96,7 +96,7 @@ def test_oclgrind_sees_no_race_and_no_stray_access(qmill, check, monkeypatch, tm
 
 
 def test_a_wrong_product_is_disabled(programs):
-    assert "[  PASSED  ] 1 test" in run_tool(programs / "test_gpu_trust")
+    assert "[  PASSED  ] 1 test" in run_tool(programs / "test_gpu_self_test")
 
 
 MODELS = {"dense": Model(qkv_biases=True), "experts": Model("qwen3moe", experts=4, ffn_width=32)}

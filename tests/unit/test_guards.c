@@ -13,7 +13,7 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *gi
     return code ? *(const qm_tiling *)code : (qm_tiling){.stages = 1};
 }
 
-static const qm_driver driver = {.cut = cut};
+static const qm_schedule schedule = {.cut = cut};
 
 static qm_op_desc matmul(void) {
     const qm_tensor weights = qm_tensor_view(NULL, 0, QM_TYPE_F16, 96, 8, 1);
@@ -30,7 +30,7 @@ static void expect(qm_kernel fast, qm_op_desc op, const char *reason, bool fallb
     const qm_kernel any = {"any", .type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT};
     memcpy(fast.name, "fast", sizeof "fast");
     fast.type = QM_TYPE_F16;
-    fast.driver = &driver;
+    fast.schedule = &schedule;
     qm_table table = {0};
     assert_ok(qm_table_add(&table, &fast));
     assert_ok(qm_table_add(&table, &any));

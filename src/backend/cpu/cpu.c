@@ -84,6 +84,8 @@ qm_status qm_cpu_check(const qm_device *device) {
 
 const qm_backend qm_cpu_backend = {
     .name = "cpu",
+    .uses_host_memory = true,
+    .runs_host_functions = true,
     .open = open_cpu,
     .close = close_cpu,
     .allocate = qm_cpu_allocate,

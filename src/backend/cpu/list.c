@@ -16,39 +16,39 @@ typedef struct cpu_list {
     size_t timing_capacity;
 } cpu_list;
 
-static qm_status run_as_task(qm_worker *worker, const void *sequence) {
+static qm_status run_as_task(qm_worker *worker, const void *routine) {
     qm_in_task = true;
-    const qm_status status = qm_sequence_task(worker, sequence);
+    const qm_status status = qm_routine_task(worker, routine);
     qm_in_task = false;
     return status;
 }
 
-static qm_status reserve_timings(cpu_list *list, qm_sequence *sequence) {
-    const size_t needed = (sequence->count + 1) * list->pool.size;
+static qm_status reserve_timings(cpu_list *list, qm_routine *routine) {
+    const size_t needed = (routine->count + 1) * list->pool.size;
     if (needed > list->timing_capacity) {
         free(list->timings);
         list->timings = malloc(needed * sizeof *list->timings);
         list->timing_capacity = list->timings ? needed : 0;
     }
-    sequence->timings = list->timings;
+    routine->timings = list->timings;
     return list->timings ? QM_OK : qm_out_of_memory();
 }
 
 static qm_status run_steps(void *ours, const qm_command *command) {
     cpu_list *list = ours;
-    qm_sequence sequence = qm_command_sequence(command);
+    qm_routine routine = qm_command_routine(command);
     const qm_dispatch dispatch = {
         .task = run_as_task,
-        .arguments = &sequence,
-        .alone = qm_sequence_is_solo(&sequence),
+        .arguments = &routine,
+        .alone = qm_routine_is_solo(&routine),
         .timed = command->profiler.report != NULL,
         .stop = &command->stream->failure.status,
     };
-    QM_TRY(dispatch.timed ? reserve_timings(list, &sequence) : QM_OK);
+    QM_TRY(dispatch.timed ? reserve_timings(list, &routine) : QM_OK);
     QM_TRY(qm_pool_run(&list->pool, &dispatch));
     if (dispatch.timed) {
         qm_in_task = true;
-        qm_profile_report(command, &sequence, dispatch.alone ? 1 : list->pool.size);
+        qm_profile_report(command, &routine, dispatch.alone ? 1 : list->pool.size);
         qm_in_task = false;
     }
     return QM_OK;

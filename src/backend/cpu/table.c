@@ -51,7 +51,7 @@ static qm_status add_matmul_rows(qm_table *table, const char *isa, qm_kernel row
     for (size_t i = 0; i < 2 * QM_COUNT(matmul_ops); i++) {
         const bool panel = i % 2 == 0;
         row.op = matmul_ops[i / 2];
-        row.driver = panel ? &qm_panel_driver : &qm_stream_driver;
+        row.schedule = panel ? &qm_panel_schedule : &qm_stream_schedule;
         row.least_tokens = panel ? code->panel_least_tokens : 0;
         snprintf(row.name, sizeof row.name, "%s/%s/%s/%s", isa, qm_op_name(row.op),
                  qm_type_name(code->type), panel ? "panel" : "stream");
@@ -68,10 +68,11 @@ static qm_status add_level(qm_table *table, const level *isa, qm_kernel row) {
     row.type = QM_EVERY_TYPE;
     row.lanes = QM_EVERY_LAYOUT;
     row.code = isa->kernels->vectors;
-    for (row.op = QM_OP_GET_ROWS; row.op < QM_OP_TASK; row.op++) {
-        row.driver = row.op == QM_OP_ATTENTION ? &qm_attention_driver : &qm_rows_driver;
-        snprintf(row.name, sizeof row.name, "%s/%s", isa->name, qm_op_name(row.op));
-        QM_TRY(qm_table_add(table, &row));
+    for (uint32_t kind = 0; kind < QM_OP_KINDS; kind++) {
+        row.op = kind;
+        row.schedule = qm_vector_schedule_of(kind);
+        snprintf(row.name, sizeof row.name, "%s/%s", isa->name, qm_op_name(kind));
+        QM_TRY(row.schedule ? qm_table_add(table, &row) : QM_OK);
     }
     return QM_OK;
 }
@@ -81,7 +82,7 @@ static qm_status add_generic_rows(qm_table *table) {
     qm_kernel row = {.type = QM_EVERY_TYPE,
                      .lanes = QM_EVERY_LAYOUT,
                      .slow = true,
-                     .driver = &qm_decoding_driver};
+                     .schedule = &qm_decoding_schedule};
     for (size_t i = 0; i < QM_COUNT(matmul_ops); i++) {
         row.op = matmul_ops[i];
         snprintf(row.name, sizeof row.name, "generic/%s", qm_op_name(row.op));

@@ -59,7 +59,7 @@ void qm_gpu_free_events(qm_gpu *gpu) {
 qm_gpu_event *qm_gpu_event_after(qm_gpu_list *list, uint64_t number) {
     qm_gpu_event *event = NULL;
     pthread_mutex_lock(&list->gpu->event_lock);
-    for (; event == NULL && number > atomic_load(&list->settled); number--) {
+    for (; event == NULL && number > atomic_load(&list->completed); number--) {
         event = qm_gpu_flight_of(list, number)->done;
     }
     if (event != NULL) {

@@ -82,7 +82,7 @@ static qm_status open_with(qm_device *device, const qm_gpu_driver *driver) {
     gpu->next_address = FIRST_ADDRESS;
     pthread_mutex_init(&gpu->build_lock, NULL);
     pthread_mutex_init(&gpu->side_lock, NULL);
-    pthread_mutex_init(&gpu->settle_lock, NULL);
+    pthread_mutex_init(&gpu->completion_lock, NULL);
     pthread_mutex_init(&gpu->event_lock, NULL);
     QM_TRY(driver->open(context, ordinal, &gpu->properties));
     QM_TRY(choose_arch(gpu, device->options.arch));
@@ -103,7 +103,7 @@ static void close_gpu(qm_device *device) {
     }
     pthread_mutex_destroy(&gpu->build_lock);
     pthread_mutex_destroy(&gpu->side_lock);
-    pthread_mutex_destroy(&gpu->settle_lock);
+    pthread_mutex_destroy(&gpu->completion_lock);
     pthread_mutex_destroy(&gpu->event_lock);
     free(gpu->context);
     free(gpu->kernels);

@@ -19,7 +19,7 @@ enum { QM_GPU_ANY_LAYOUT, QM_GPU_BEST_LAYOUT, QM_GPU_LAYOUTS };
 /* The `code` of a table row. */
 typedef struct qm_gpu_kernel {
     qm_gpu_recipe recipes[QM_GPU_LAYOUTS];
-    atomic_bool trusted[QM_GPU_LAYOUTS];
+    atomic_bool tested[QM_GPU_LAYOUTS];
 } qm_gpu_kernel;
 
 /* A driver's queue, with the memory that its launches share. */
@@ -49,7 +49,7 @@ typedef struct qm_gpu {
     pthread_mutex_t side_lock; /* guards `side`, which is opened on first use */
     qm_gpu_channel side;
 
-    pthread_mutex_t settle_lock; /* held while finished commands are dealt with */
+    pthread_mutex_t completion_lock; /* held while finished commands are dealt with */
     pthread_mutex_t event_lock;
     qm_gpu_event *free_events[2]; /* untimed, and timed */
 } qm_gpu;
@@ -81,9 +81,9 @@ void qm_gpu_release(qm_buffer *buffer);
 qm_status qm_gpu_write(qm_buffer *buffer, size_t offset, const void *data, size_t bytes);
 qm_status qm_gpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes);
 
-/* trust.c: where the step's kernel is new to this device, tries it on a small case. If it is
+/* self_test.c: where the step's kernel is new to this device, tries it on a small case. If it is
  * wrong or does not build, the row is disabled and the step is planned again. */
-qm_status qm_gpu_ensure_trust(qm_gpu *gpu, qm_step *step);
+qm_status qm_gpu_self_test(qm_gpu *gpu, qm_step *step);
 
 /* peaks.c: runs one of the three loops in kernels/peaks.cl, and gives its bytes or multiply-adds
  * per second. The read goes through `memory`. */

@@ -4,6 +4,8 @@
 
 enum { MOST_STAGES = 3, PIECE_SCALE_BYTES = 16, ATTENTION_GROUPS_PER_UNIT = 4, MOST_SPLITS = 64 };
 
+_Static_assert((int)QM_GPU_INPUTS == QM_OP_INPUTS, "a kernel gets every input of its op");
+
 typedef struct stage {
     qm_gpu_recipe recipe;
     size_t groups;
@@ -28,30 +30,15 @@ size_t qm_gpu_layout_of(const qm_step *step) {
     const qm_op_desc *op = &step->op;
     bool best = false;
     if (op->kind == QM_OP_ATTENTION) {
-        best = is_whole_quads(&op->in[1]) && is_whole_quads(&op->in[2]);
+        best = is_whole_quads(&op->in[QM_ATTENTION_KEYS]) &&
+               is_whole_quads(&op->in[QM_ATTENTION_VALUES]);
     } else if (step->kernel->activations.block_size != 0) {
-        best = op->in[0].lanes != 0;
+        best = op->in[QM_MATMUL_WEIGHTS].lanes != 0;
     } else if (qm_op_is_matmul(op->kind) && !step->kernel->slow) {
-        best = qm_operand_is_aligned(&op->in[0], qm_format_of(op->in[0].type)->block_bytes);
+        best = qm_operand_is_aligned(&op->in[QM_MATMUL_WEIGHTS],
+                                     qm_format_of(op->in[QM_MATMUL_WEIGHTS].type)->block_bytes);
     }
     return best ? QM_GPU_BEST_LAYOUT : QM_GPU_ANY_LAYOUT;
-}
-
-qm_gpu_indices qm_gpu_indices_of(const qm_op_desc *op) {
-    switch (op->kind) {
-    case QM_OP_MATMUL_ID:
-        return (qm_gpu_indices){"expert id", op->in[0].shape[2]};
-    case QM_OP_MIX_EXPERTS:
-        return (qm_gpu_indices){"expert id", op->in[1].shape[0]};
-    case QM_OP_GET_ROWS:
-        return (qm_gpu_indices){"row", op->in[0].shape[1]};
-    case QM_OP_SET_ROWS:
-        return (qm_gpu_indices){"position", op->out.shape[1]};
-    case QM_OP_ATTENTION:
-        return (qm_gpu_indices){"position", op->in[1].shape[1]};
-    default:
-        return (qm_gpu_indices){0};
-    }
 }
 
 static void add_stage(job *j, const qm_gpu_recipe *recipe, size_t groups) {
@@ -78,7 +65,7 @@ static size_t place_activations(job *j, const qm_operand *x) {
 }
 
 static void plan_quantizing(job *j, const qm_gpu_recipe *recipe, bool already_done) {
-    const size_t pieces = place_activations(j, &j->op->in[1]);
+    const size_t pieces = place_activations(j, &j->op->in[QM_MATMUL_X]);
     if (!already_done) {
         add_helper(j, qm_gpu_is_turbo(recipe->type) ? QM_GPU_ROTATE_AND_QUANTIZE : QM_GPU_QUANTIZE,
                    pieces);
@@ -88,7 +75,7 @@ static void plan_quantizing(job *j, const qm_gpu_recipe *recipe, bool already_do
 /* Each expert that is used may leave one batch partly empty. */
 static size_t plan_grouping(job *j, size_t batch_tokens, bool already_done) {
     const size_t tokens = qm_operand_rows(&j->op->out);
-    const size_t experts = j->op->in[0].shape[2];
+    const size_t experts = j->op->in[QM_MATMUL_WEIGHTS].shape[2];
     const size_t batches =
         qm_max(1, (tokens + qm_min(experts, tokens) * (batch_tokens - 1)) / batch_tokens);
     j->launch.arguments.batches_at = j->workspace_bytes;
@@ -119,13 +106,14 @@ static void plan_product(job *j, const qm_gpu_recipe *recipe, bool follows) {
 }
 
 static size_t attention_batches(const qm_op_desc *op, const qm_gpu_recipe *recipe) {
-    return qm_div_up(qm_operand_rows(&op->out) / op->in[1].shape[2], recipe->shape.tokens);
+    return qm_div_up(qm_operand_rows(&op->out) / op->in[QM_ATTENTION_KEYS].shape[2],
+                     recipe->shape.tokens);
 }
 
 /* Only the device knows the positions, so the splits are chosen for a full cache. */
 size_t qm_gpu_attention_splits(const qm_gpu *gpu, const qm_op_desc *op,
                                const qm_gpu_recipe *recipe) {
-    const qm_operand *keys = &op->in[1];
+    const qm_operand *keys = &op->in[QM_ATTENTION_KEYS];
     const size_t groups = attention_batches(op, recipe) * keys->shape[2];
     const size_t chunks = qm_div_up(keys->shape[1], recipe->shape.threads);
     const size_t wanted = ATTENTION_GROUPS_PER_UNIT * gpu->properties.units / groups;
@@ -138,7 +126,7 @@ static void plan_attention(job *j, const qm_gpu_recipe *recipe) {
     const size_t splits = qm_gpu_attention_splits(j->gpu, j->op, recipe);
     j->launch.arguments.batches = (uint32_t)batches;
     j->launch.arguments.splits = (uint32_t)splits;
-    add_stage(j, recipe, batches * j->op->in[1].shape[2] * splits);
+    add_stage(j, recipe, batches * j->op->in[QM_ATTENTION_KEYS].shape[2] * splits);
     if (splits > 1) {
         j->launch.arguments.records_at = j->workspace_bytes;
         j->workspace_bytes += sizeof(float) * qm_operand_rows(out) * splits * (out->shape[0] + 2);
@@ -148,7 +136,7 @@ static void plan_attention(job *j, const qm_gpu_recipe *recipe) {
 
 static size_t plan_copy(job *j) {
     qm_gpu_arguments *arguments = &j->launch.arguments;
-    arguments->aligned = is_whole_quads(&j->op->out) && is_whole_quads(&j->op->in[0]);
+    arguments->aligned = is_whole_quads(&j->op->out) && is_whole_quads(&j->op->in[QM_COPY_X]);
     const size_t length = qm_operand_row_bytes(&j->op->out) / (arguments->aligned ? 16 : 1);
     arguments->out.shape[0] = (uint32_t)length;
     return length <= UINT32_MAX ? length * qm_operand_rows(&j->op->out) : SIZE_MAX;
@@ -160,14 +148,15 @@ static size_t count_threads(job *j, const qm_gpu_recipe *recipe) {
     const size_t elements = qm_operand_elements(&op->out);
     switch (op->kind) {
     case QM_OP_GET_ROWS:
-        return qm_type_block_size(op->in[0].type) > 1 ? elements / QM_GPU_PIECE : elements;
+        return qm_type_block_size(op->in[QM_GET_ROWS_TABLE].type) > 1 ? elements / QM_GPU_PIECE
+                                                                      : elements;
     case QM_OP_SET_ROWS:
     case QM_OP_ROUTE:
-        return qm_operand_elements(&op->in[0]);
+        return qm_operand_elements(&op->in[QM_FIRST_INPUT]);
     case QM_OP_RMS_NORM:
         return qm_operand_rows(&op->out) * recipe->shape.threads;
     case QM_OP_ROPE:
-        return elements - op->in[2].shape[0] * qm_operand_rows(&op->out);
+        return elements - op->in[QM_ROPE_FREQUENCIES].shape[0] * qm_operand_rows(&op->out);
     case QM_OP_COPY:
         return plan_copy(j);
     default:
@@ -203,19 +192,22 @@ static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
         .scale = op->scale,
         .epsilon = op->epsilon,
         .step = number,
-        .lanes = (uint32_t)qm_max(1, op->in[0].lanes),
+        .lanes = (uint32_t)qm_max(1, op->in[QM_FIRST_INPUT].lanes),
         .rope_halves = op->rope_style == QM_ROPE_HALVES,
         .adds = j->links->addition != NULL,
         .overlaps = j->links->overlapped > 0,
         .holds_next = j->links->next_overlaps,
     };
-    for (size_t i = 0; i < QM_GPU_INPUTS && op->in[i].present; i++) {
-        bind_input(j, i, &op->in[i], buffers);
+    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
+        if (op->in[i].present) {
+            bind_input(j, i, &op->in[i], buffers);
+        }
     }
     const qm_op_desc *add = j->links->addition;
     if (add != NULL) {
-        bind_input(j, 2, &add->in[qm_operands_equal(&op->out, &add->in[0])], buffers);
-        bind_input(j, 3, &add->out, buffers);
+        const bool is_a = qm_operands_equal(&op->out, &add->in[QM_ADD_A]);
+        bind_input(j, QM_GPU_ADDEND, &add->in[is_a ? QM_ADD_B : QM_ADD_A], buffers);
+        bind_input(j, QM_GPU_SUM, &add->out, buffers);
     }
 }
 
@@ -223,7 +215,7 @@ static void plan(job *j, const qm_step *step) {
     const qm_gpu_kernel *kernel = step->kernel->code;
     const qm_gpu_recipe *recipe = &kernel->recipes[qm_gpu_layout_of(step)];
     const qm_op_desc *product = j->links->product;
-    const size_t pieces = product ? place_activations(j, &product->in[1]) : 0;
+    const size_t pieces = product ? place_activations(j, &product->in[QM_MATMUL_X]) : 0;
     if (qm_op_is_matmul(j->op->kind)) {
         plan_product(j, recipe, step->tiling.follows);
     } else if (j->op->kind == QM_OP_ATTENTION) {

@@ -7,14 +7,6 @@
 /* Which of its row's programs a step takes. */
 size_t qm_gpu_layout_of(const qm_step *step);
 
-/* The name and the bound of the indices that an op checks. The name is NULL if it has none. */
-typedef struct qm_gpu_indices {
-    const char *name;
-    size_t count;
-} qm_gpu_indices;
-
-qm_gpu_indices qm_gpu_indices_of(const qm_op_desc *op);
-
 /* The work-groups that share the positions of one query. */
 size_t qm_gpu_attention_splits(const qm_gpu *gpu, const qm_op_desc *op,
                                const qm_gpu_recipe *recipe);

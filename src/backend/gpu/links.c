@@ -68,29 +68,29 @@ static bool is_light(const qm_op_desc *op) {
 }
 
 /* Step i may start once the step `first` has, which waited for all before it. */
-static bool can_overlap(const qm_sequence *sequence, size_t first, size_t i) {
-    const qm_op_desc *op = &sequence->steps[i].op;
-    for (const qm_step *other = &sequence->steps[first]; other < &sequence->steps[i]; other++) {
-        if (!is_light(&other->op) || qm_ops_conflict(&other->op, op, sequence->regions)) {
+static bool can_overlap(const qm_routine *routine, size_t first, size_t i) {
+    const qm_op_desc *op = &routine->steps[i].op;
+    for (const qm_step *other = &routine->steps[first]; other < &routine->steps[i]; other++) {
+        if (!is_light(&other->op) || qm_ops_conflict(&other->op, op, routine->regions)) {
             return false;
         }
     }
     return is_light(op);
 }
 
-qm_gpu_links qm_gpu_link(const qm_gpu *gpu, const qm_sequence *sequence, size_t i,
+qm_gpu_links qm_gpu_link(const qm_gpu *gpu, const qm_routine *routine, size_t i,
                          const qm_gpu_links *before) {
-    const qm_step *step = &sequence->steps[i];
+    const qm_step *step = &routine->steps[i];
     qm_gpu_links links = {
         .is_done = before->addition != NULL,
         .is_quantized = before->product != NULL,
         .overlapped = before->next_overlaps ? before->overlapped + 1 : 0,
     };
-    if (i + 1 < sequence->count) {
+    if (i + 1 < routine->count) {
         const qm_step *next = step + 1;
-        links.addition = can_add(step, &next->op, sequence->regions) ? &next->op : NULL;
+        links.addition = can_add(step, &next->op, routine->regions) ? &next->op : NULL;
         links.product = can_quantize(gpu, step, next) ? &next->op : NULL;
-        links.next_overlaps = can_overlap(sequence, i - links.overlapped, i + 1);
+        links.next_overlaps = can_overlap(routine, i - links.overlapped, i + 1);
     }
     return links;
 }

@@ -17,7 +17,7 @@ typedef struct qm_gpu_links {
 } qm_gpu_links;
 
 /* The links of step i, given those of the step before. */
-qm_gpu_links qm_gpu_link(const qm_gpu *gpu, const qm_sequence *sequence, size_t i,
+qm_gpu_links qm_gpu_link(const qm_gpu *gpu, const qm_routine *routine, size_t i,
                          const qm_gpu_links *before);
 
 #endif

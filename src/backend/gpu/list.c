@@ -1,6 +1,7 @@
 #include "backend/gpu/list.h"
 
 #include "base/platform.h"
+#include "op/def.h"
 #include "runtime/event.h"
 #include "runtime/kept_error.h"
 
@@ -58,14 +59,14 @@ static qm_status mark(qm_gpu_list *list, const qm_gpu_event *after, const qm_gpu
                                    after ? after->handle : NULL, done->handle);
 }
 
-static bool is_trusted(const qm_step *step) {
+static bool is_tested(const qm_step *step) {
     const qm_gpu_kernel *kernel = step->kernel->code;
-    return atomic_load_explicit(&kernel->trusted[qm_gpu_layout_of(step)], memory_order_acquire);
+    return atomic_load_explicit(&kernel->tested[qm_gpu_layout_of(step)], memory_order_acquire);
 }
 
-static bool is_all_trusted(const qm_sequence *sequence) {
-    for (size_t i = 0; i < sequence->count; i++) {
-        if (!is_trusted(&sequence->steps[i])) {
+static bool is_all_tested(const qm_routine *routine) {
+    for (size_t i = 0; i < routine->count; i++) {
+        if (!is_tested(&routine->steps[i])) {
             return false;
         }
     }
@@ -76,12 +77,12 @@ static bool is_all_trusted(const qm_sequence *sequence) {
  * help from that one. */
 static qm_status launch_step(const qm_gpu_target *target, const qm_command *command, size_t i,
                              const qm_gpu_links *links, void *done) {
-    const qm_step *step = &qm_command_sequence(command).steps[i];
+    const qm_step *step = &qm_command_routine(command).steps[i];
     qm_step revised;
-    if (!is_trusted(step) || (step->tiling.follows && !is_trusted(step - 1))) {
+    if (!is_tested(step) || (step->tiling.follows && !is_tested(step - 1))) {
         revised = *step;
         revised.tiling.follows = false;
-        QM_TRY(qm_gpu_ensure_trust(target->gpu, &revised));
+        QM_TRY(qm_gpu_self_test(target->gpu, &revised));
         step = &revised;
     }
     qm_step_count_launch(step);
@@ -99,19 +100,19 @@ static qm_status tick(qm_gpu_list *list, qm_gpu_event **event) {
 static qm_status launch_steps(qm_gpu_list *list, void *queue, const qm_command *command,
                               qm_gpu_event **ticks, void *done) {
     const qm_gpu_target target = {list->gpu, &list->channel, queue};
-    const qm_sequence sequence = qm_command_sequence(command);
-    const bool linked = ticks == NULL && is_all_trusted(&sequence);
+    const qm_routine routine = qm_command_routine(command);
+    const bool linked = ticks == NULL && is_all_tested(&routine);
     qm_gpu_links links = {0};
-    for (size_t i = 0; i < sequence.count; i++) {
+    for (size_t i = 0; i < routine.count; i++) {
         if (ticks != NULL) {
             QM_TRY(tick(list, ticks));
             ticks = &(*ticks)->next;
         }
-        links = linked ? qm_gpu_link(list->gpu, &sequence, i, &links) : links;
+        links = linked ? qm_gpu_link(list->gpu, &routine, i, &links) : links;
         const qm_status status =
-            launch_step(&target, command, i, &links, i + 1 == sequence.count ? done : NULL);
+            launch_step(&target, command, i, &links, i + 1 == routine.count ? done : NULL);
         if (status != QM_OK) {
-            return qm_step_fail(&sequence.steps[i], status);
+            return qm_step_fail(&routine.steps[i], status);
         }
     }
     return ticks ? tick(list, ticks) : QM_OK;
@@ -128,7 +129,7 @@ static qm_gpu_graph *find_graph(qm_gpu_list *list, const qm_program *program, ui
         }
         oldest = graph->last_use < oldest->last_use ? graph : oldest;
     }
-    if (!is_all_trusted(&(qm_sequence){program->steps, program->step_count})) {
+    if (!is_all_tested(&(qm_routine){program->steps, program->step_count})) {
         return NULL;
     }
     forget_graph(list->gpu, oldest);
@@ -163,18 +164,27 @@ static qm_status replay(qm_gpu_list *list, const qm_command *command, qm_gpu_gra
     return list->gpu->driver->graph_launch(list->gpu->context, list->channel.queue, graph->handle);
 }
 
+static bool takes_indices(const qm_op_desc *op) {
+    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
+        if (qm_op_def_of(op)->in[i].is_index) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static qm_status submit_work(qm_gpu_list *list, uint64_t number, qm_gpu_flight *flight) {
     const qm_command *command = qm_queue_command(list->queue, number);
-    const qm_sequence sequence = qm_command_sequence(command);
-    for (size_t i = 0; i < sequence.count && !flight->can_fault; i++) {
-        flight->can_fault = qm_gpu_indices_of(&sequence.steps[i].op).name != NULL;
+    const qm_routine routine = qm_command_routine(command);
+    for (size_t i = 0; i < routine.count && !flight->can_fault; i++) {
+        flight->can_fault = takes_indices(&routine.steps[i].op);
     }
     const bool profiled = command->profiler.report != NULL;
     void *queue = list->channel.queue;
-    qm_gpu_graph *graph = list->gpu->properties.has_graphs && sequence.count > 1 && !profiled
+    qm_gpu_graph *graph = list->gpu->properties.has_graphs && routine.count > 1 && !profiled
                               ? find_graph(list, command->program, number)
                               : NULL;
-    if (graph == NULL && !profiled && !flight->can_fault && sequence.count > 0) {
+    if (graph == NULL && !profiled && !flight->can_fault && routine.count > 0) {
         return launch_steps(list, queue, command, NULL, flight->done->handle);
     }
     QM_TRY(graph ? replay(list, command, graph)

@@ -14,7 +14,7 @@ struct qm_gpu_event {
     qm_gpu_event *next;  /* in the pool, or among a command's ticks */
 };
 
-/* What is kept for a command until it is settled. */
+/* What is kept for a command until it is completed. */
 typedef struct qm_gpu_flight {
     qm_gpu_event *done;    /* NULL if not even that could be submitted */
     qm_gpu_event *awaited; /* another queue's, which must not be reused meanwhile */
@@ -37,14 +37,14 @@ typedef struct qm_gpu_list {
     qm_gpu *gpu;
     qm_queue *queue;
     atomic_uint_fast64_t appended;
-    atomic_uint_fast64_t settled; /* written under both the settle lock and the event lock */
+    atomic_uint_fast64_t completed; /* written under both the completion lock and the event lock */
 
     /* Under the queue's lock. */
     qm_gpu_channel channel;
     void *recording_queue;
     qm_gpu_graph graphs[QM_GPU_GRAPHS];
 
-    /* Under the settle lock: the latest timed event, and when that was on the host's clock. */
+    /* Under the completion lock: the latest timed event, and when that was on the host's clock. */
     qm_gpu_event *clock;
     uint64_t clock_nanoseconds;
 
@@ -68,7 +68,7 @@ qm_status qm_gpu_list_create(qm_queue *queue, void **list);
 void qm_gpu_list_destroy(void *list);
 void qm_gpu_list_append(void *list, uint64_t number, bool awaited);
 
-/* settle.c */
+/* completion.c */
 uint64_t qm_gpu_list_finished(void *list);
 void qm_gpu_list_wait(void *list, uint64_t number);
 

@@ -13,8 +13,8 @@
 
 /* From cmake/gpu.cmake. */
 extern const unsigned char qm_opencl_source[], qm_cuda_source[], qm_hip_source[], qm_types_source[],
-    qm_arguments_source[], qm_common_source[], qm_entry_source[], qm_blocks_source[],
-    qm_batches_source[], qm_fragments_source[], qm_vector_product_source[],
+    qm_operands_source[], qm_arguments_source[], qm_common_source[], qm_entry_source[],
+    qm_blocks_source[], qm_batches_source[], qm_fragments_source[], qm_vector_product_source[],
     qm_tile_product_source[], qm_float_product_source[], qm_get_rows_source[],
     qm_attention_source[], qm_quantize_source[], qm_grouping_source[], qm_rms_norm_source[],
     qm_elements_source[], qm_peaks_source[];
@@ -250,6 +250,7 @@ qm_status qm_gpu_source(const qm_gpu_recipe *recipe, qm_gpu_dialect dialect, cha
     define_settings(text, recipe);
     append(text, preludes[dialect]);
     append(text, qm_types_source);
+    append(text, qm_operands_source);
     append(text, qm_arguments_source);
     append(text, qm_common_source);
     for (size_t i = 0; i < MOST_FILES; i++) {

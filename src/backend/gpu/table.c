@@ -41,16 +41,18 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
 static bool can_follow(const qm_launch *first, const qm_launch *next) {
     const qm_op_desc *a = first->op.desc;
     const qm_op_desc *b = next->op.desc;
-    const bool same_batches = qm_operands_equal(&a->in[2], &b->in[2]) &&
-                              a->in[0].shape[2] == b->in[0].shape[2] &&
-                              first->tiling->tile.tokens == next->tiling->tile.tokens;
-    return a->kind == b->kind && qm_operands_equal(&a->in[1], &b->in[1]) &&
-           qm_gpu_is_turbo(a->in[0].type) == qm_gpu_is_turbo(b->in[0].type) &&
+    const bool same_batches =
+        qm_operands_equal(&a->in[QM_MATMUL_IDS], &b->in[QM_MATMUL_IDS]) &&
+        a->in[QM_MATMUL_WEIGHTS].shape[2] == b->in[QM_MATMUL_WEIGHTS].shape[2] &&
+        first->tiling->tile.tokens == next->tiling->tile.tokens;
+    return a->kind == b->kind && qm_operands_equal(&a->in[QM_MATMUL_X], &b->in[QM_MATMUL_X]) &&
+           qm_gpu_is_turbo(a->in[QM_MATMUL_WEIGHTS].type) ==
+               qm_gpu_is_turbo(b->in[QM_MATMUL_WEIGHTS].type) &&
            (a->kind == QM_OP_MATMUL || same_batches);
 }
 
-static const qm_driver integer_driver = {.cut = cut, .can_follow = can_follow};
-static const qm_driver float_driver = {.cut = cut};
+static const qm_schedule integer_schedule = {.cut = cut, .can_follow = can_follow};
+static const qm_schedule float_schedule = {.cut = cut};
 
 /* Gives the row the next of the device's kernels. */
 static qm_status add_row(qm_gpu *gpu, qm_kernel *row, qm_gpu_recipe any, qm_gpu_recipe best) {
@@ -58,10 +60,10 @@ static qm_status add_row(qm_gpu *gpu, qm_kernel *row, qm_gpu_recipe any, qm_gpu_
     kernel->recipes[QM_GPU_ANY_LAYOUT] = any;
     kernel->recipes[QM_GPU_BEST_LAYOUT] = best;
     for (size_t i = 0; i < QM_GPU_LAYOUTS; i++) {
-        atomic_init(&kernel->trusted[i], false);
+        atomic_init(&kernel->tested[i], false);
     }
     row->code = kernel;
-    row->driver = qm_gpu_is_integer_product(&any) ? &integer_driver : &float_driver;
+    row->schedule = qm_gpu_is_integer_product(&any) ? &integer_schedule : &float_schedule;
     row->lanes = QM_EVERY_LAYOUT;
     row->bits_vary = true;
     return qm_table_add(&gpu->device->table, row);

@@ -77,7 +77,7 @@ typedef struct qm_dsp_program {
     qm_dsp_step steps[];
 } qm_dsp_program;
 
-_Static_assert(sizeof(qm_operand) == 88 && offsetof(qm_op_desc, out) == 32 &&
+_Static_assert(sizeof(qm_operand) == 88 && offsetof(qm_op_desc, in) == 32 &&
                    sizeof(qm_op_desc) == 1248 && sizeof(qm_dsp_step) == 1296 &&
                    sizeof(qm_dsp_program) == 16,
                "both sides lay messages out alike");

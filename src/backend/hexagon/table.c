@@ -46,19 +46,20 @@ void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
             const qm_matmul_code *code = &table->matmuls[i];
             *row = (qm_kernel){.op = op, .type = code->type, .lanes = QM_HVX_LANES};
             row->activations = code->activations;
-            row->driver = &qm_dma_driver;
+            row->schedule = &qm_dma_schedule;
             row->code = code;
             name_row(row, "hvx");
         }
         *row = (qm_kernel){.op = op, .type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT};
         if (qm_op_is_matmul(op)) {
             row->slow = true;
-            row->driver = &qm_decoding_driver;
+            row->schedule = &qm_decoding_schedule;
             name_row(row, "generic");
         } else if (op == QM_OP_TASK) {
             name_row(row, "user");
         } else {
-            row->driver = op == QM_OP_ATTENTION ? &qm_attention_driver : &qm_rows_driver;
+            row->schedule = qm_vector_schedule_of(op);
+            row->unusable = row->schedule ? NULL : "the DSP has no kernel for this op";
             row->code = vectors;
             name_row(row, "scalar");
         }

@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "cli/json_output.h"
 #include "cli/statistics.h"
+#include "op/operands.h"
 #include "runtime/device.h"
 
 #include <stdlib.h>
@@ -39,7 +40,8 @@ static qm_status sample(benchmark *b, size_t tokens, qm_plan *plan, double *seco
     const double start = cli_seconds();
     size_t products = 0;
     do {
-        op.in[0] = &b->operands.matrices[b->next_matrix++ % b->operands.matrix_count];
+        op.in[QM_MATMUL_WEIGHTS] =
+            &b->operands.matrices[b->next_matrix++ % b->operands.matrix_count];
         QM_TRY(qm_op_run(b->compute.device, &op));
         products++;
     } while (cli_seconds() - start < SAMPLE_SECONDS);

@@ -13,30 +13,22 @@ typedef struct maker {
 } maker;
 
 /* m rows of length k for n tokens: one matrix, or two experts. */
-static check_case product(const maker *make, size_t m, size_t k, size_t n) {
-    if (make->row->op == QM_OP_MATMUL) {
-        return (check_case){
-            .op.kind = QM_OP_MATMUL,
-            .out = check_floats(m, n, 1),
-            .in = {check_tensor(make->type, k, m, 1), check_floats(k, n, 1)},
-        };
-    }
-    return (check_case){
-        .op.kind = QM_OP_MATMUL_ID,
-        .out = check_floats(m, 2, n),
-        .in = {check_tensor(make->type, k, m, 2), check_floats(k, 1, n),
-               check_indices(2, n, CHECK_ANY_INDEX, 2)},
-    };
+static qm_case product(const maker *make, size_t m, size_t k, size_t n) {
+    qm_case cases[QM_MOST_CASES];
+    qm_op_defs[make->row->op]->cases((qm_case_size){k, m, n, .weight_type = make->type}, cases);
+    cases[0].op.kind = make->row->op;
+    return cases[0];
 }
 
-static void try_case(const maker *make, const check_case *c, const char *what) {
+static void try_case(const maker *make, const qm_case *c, const char *what) {
     const size_t tokens = c->out.shape[c->op.kind == QM_OP_MATMUL ? 1 : 2];
     check_try(make->subject, c, "%s m=%zu k=%zu n=%zu %s", qm_type_name(make->type),
-              (size_t)c->in[0].shape[1], (size_t)c->in[0].shape[0], tokens, what);
+              (size_t)c->in[QM_MATMUL_WEIGHTS].shape[1], (size_t)c->in[QM_MATMUL_WEIGHTS].shape[0],
+              tokens, what);
 }
 
 static void try_shape(const maker *make, size_t m, size_t k, size_t n, const char *what) {
-    const check_case c = product(make, m, k, n);
+    const qm_case c = product(make, m, k, n);
     try_case(make, &c, what);
 }
 
@@ -68,7 +60,7 @@ static void try_cache_tile_edges(const maker *make, qm_tile tile) {
     const size_t tokens = qm_max(tile.tokens, make->tokens + 1);
     const size_t depth = qm_round_up(tile.depth, make->block);
     for (size_t i = 0; i < 3; i++) {
-        check_case edges[] = {
+        qm_case edges[] = {
             product(make, tile.rows + i - 1, make->depth, make->tokens),
             product(make, 2, make->depth, tokens + i - 1),
             product(make, 2, depth + i * make->block - make->block, make->tokens),
@@ -82,25 +74,25 @@ static void try_cache_tile_edges(const maker *make, qm_tile tile) {
 
 static void try_hard_operands(const maker *make) {
     const size_t tokens = qm_max(8, make->tokens);
-    check_case c = product(make, 32, qm_round_up(256, make->block), tokens);
-    c.in[0].pattern = CHECK_EXTREME_CODES;
-    c.in[1].pattern = make->row->activations.rotated ? CHECK_ROTATED_SIGNS : CHECK_SIGNS;
+    qm_case c = product(make, 32, qm_round_up(256, make->block), tokens);
+    c.in[QM_MATMUL_WEIGHTS].pattern = QM_CASE_EXTREME_CODES;
+    c.in[QM_MATMUL_X].pattern =
+        make->row->activations.rotated ? QM_CASE_ROTATED_SIGNS : QM_CASE_SIGNS;
     try_case(make, &c, "extreme codes");
 
     c = product(make, 12, 2 * make->depth, tokens);
-    c.in[0].pattern = CHECK_EXTREME_SCALES;
-    c.in[1].pattern = CHECK_MAGNITUDES;
+    c.in[QM_MATMUL_WEIGHTS].pattern = QM_CASE_EXTREME_SCALES;
+    c.in[QM_MATMUL_X].pattern = QM_CASE_MAGNITUDES;
     try_case(make, &c, "extreme scales");
 
     c = product(make, 5, 2 * make->depth, make->tokens);
-    c.in[1].pattern = CHECK_ONE_NAN;
+    c.in[QM_MATMUL_X].pattern = QM_CASE_ONE_NAN;
     try_case(make, &c, "NaN in one token");
 }
 
 static void try_team_and_stages(const maker *make) {
     const size_t slots = make->row->op == QM_OP_MATMUL ? 1 : 2;
-    check_case c =
-        product(make, 70, qm_round_up(256, make->block), qm_max(16 / slots, make->tokens));
+    qm_case c = product(make, 70, qm_round_up(256, make->block), qm_max(16 / slots, make->tokens));
     c.pooled = true;
     try_case(make, &c, "NMSE");
     try_shape(make, 5, qm_round_up(768, make->block) + make->block,
@@ -125,10 +117,10 @@ static void try_broadcasts(const maker *make) {
     /* Dimensions 2 and 3 of the weights, then of x. */
     static const size_t slices[][4] = {{1, 1, 3, 2}, {2, 3, 2, 3}, {2, 2, 4, 4}, {2, 1, 0, 1}};
     for (size_t i = 0; i < QM_COUNT(slices); i++) {
-        check_case c = product(make, 3, make->depth, make->tokens);
+        qm_case c = product(make, 3, make->depth, make->tokens);
         for (size_t d = 2; d < QM_MAX_DIMS; d++) {
-            c.in[0].shape[d] = slices[i][d - 2];
-            c.in[1].shape[d] = slices[i][d];
+            c.in[QM_MATMUL_WEIGHTS].shape[d] = slices[i][d - 2];
+            c.in[QM_MATMUL_X].shape[d] = slices[i][d];
             c.out.shape[d] = slices[i][d];
         }
         char what[64];
@@ -144,28 +136,28 @@ typedef struct routing {
     size_t experts;
     size_t used;
     size_t inputs; /* for each token */
-    check_pattern ids;
+    qm_case_pattern ids;
 } routing;
 
 static void try_routings(const maker *make) {
     static const routing routings[] = {
-        {"one input for all experts", 5, 4, 3, 1, CHECK_ANY_INDEX},
-        {"an input for each expert", 5, 4, 3, 3, CHECK_ANY_INDEX},
-        {"inputs that wrap around", 5, 5, 4, 2, CHECK_ANY_INDEX},
-        {"skewed routing", 37, 8, 2, 2, CHECK_SKEWED_INDEX},
-        {"260 experts", 1, 260, 8, 1, CHECK_ANY_INDEX},
-        {"expert id too high", 5, 4, 2, 1, CHECK_HIGH_INDEX},
-        {"expert id negative", 5, 4, 2, 1, CHECK_NEGATIVE_INDEX},
+        {"one input for all experts", 5, 4, 3, 1, QM_CASE_ANY_INDEX},
+        {"an input for each expert", 5, 4, 3, 3, QM_CASE_ANY_INDEX},
+        {"inputs that wrap around", 5, 5, 4, 2, QM_CASE_ANY_INDEX},
+        {"skewed routing", 37, 8, 2, 2, QM_CASE_SKEWED_INDEX},
+        {"260 experts", 1, 260, 8, 1, QM_CASE_ANY_INDEX},
+        {"expert id too high", 5, 4, 2, 1, QM_CASE_HIGH_INDEX},
+        {"expert id negative", 5, 4, 2, 1, QM_CASE_NEGATIVE_INDEX},
     };
     for (const routing *r = routings; r < routings + QM_COUNT(routings); r++) {
         const size_t tokens = qm_div_up(make->tokens * r->experts, r->used);
-        const check_case c = {
+        const qm_case c = {
             .op.kind = QM_OP_MATMUL_ID,
-            .out = check_floats(r->rows, r->used, tokens),
-            .in = {check_tensor(make->type, make->depth, r->rows, r->experts),
-                   check_floats(make->depth, r->inputs, tokens),
-                   check_indices(r->used, tokens, r->ids, r->experts)},
-            .must_fail = r->ids >= CHECK_HIGH_INDEX,
+            .out = qm_case_floats(r->rows, r->used, tokens),
+            .in = {qm_case_tensor(make->type, make->depth, r->rows, r->experts),
+                   qm_case_floats(make->depth, r->inputs, tokens),
+                   qm_case_indices(r->used, tokens, r->ids, r->experts)},
+            .must_fail = r->ids >= QM_CASE_HIGH_INDEX,
         };
         try_case(make, &c, r->name);
     }
@@ -180,7 +172,7 @@ void check_matmul_cases(check_subject *subject, const qm_kernel *row, qm_type ty
         .tokens = qm_max(3, row->least_tokens),
     };
     make.depth = qm_round_up(64, make.block);
-    const check_case large =
+    const qm_case large =
         product(&make, 2048, 16 * qm_round_up(256, make.block), qm_max(128, make.tokens));
     const qm_plan plan = check_probe(subject, &large);
 

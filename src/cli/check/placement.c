@@ -80,7 +80,7 @@ static qm_status lay_out(check_slot *slot, const qm_tensor *view, const uint8_t 
 qm_status check_slot_place(check_slot *slot, qm_device *device, const qm_tensor *view,
                            const uint8_t *data, check_arrangement arrangement, uint8_t gap_byte) {
     QM_TRY(lay_out(slot, view, data, arrangement, gap_byte));
-    if (device->backend->wrap != NULL) {
+    if (device->backend->uses_host_memory) {
         return qm_buffer_wrap(device, slot->start, slot->bytes, &slot->tensor.buffer);
     }
     QM_TRY(qm_buffer_create(device, slot->bytes, &slot->tensor.buffer));

@@ -4,8 +4,8 @@
 
 #include "op/op.h"
 
-/* Outputs start as this byte: a huge, finite number in every type. Gaps in inputs are NaN. */
-enum { CHECK_POISON = 0x7B, CHECK_NAN_BYTE = 0xFF };
+/* The gaps in inputs are filled with this byte, which makes a NaN in every float type. */
+enum { CHECK_NAN_BYTE = 0xFF };
 
 typedef enum check_arrangement {
     CHECK_CONTIGUOUS,

@@ -60,7 +60,7 @@ static uint64_t seed_of(const char *name) {
     return hash;
 }
 
-void check_try(check_subject *subject, const check_case *c, const char *name, ...) {
+void check_try(check_subject *subject, const qm_case *c, const char *name, ...) {
     check_progress *progress = subject->progress;
     char text[sizeof progress->activity.name];
     va_list arguments;
@@ -82,15 +82,15 @@ void check_try(check_subject *subject, const check_case *c, const char *name, ..
     }
 }
 
-qm_plan check_probe(const check_subject *subject, const check_case *c) {
+qm_plan check_probe(const check_subject *subject, const qm_case *c) {
     qm_tensor in[QM_OP_INPUTS];
-    const qm_tensor out = check_view(&c->out);
+    const qm_tensor out = qm_case_view(&c->out);
     qm_op op = c->op;
     op.size = sizeof op;
     op.out = &out;
-    for (size_t i = 0; i < QM_OP_INPUTS && c->in[i].present; i++) {
-        in[i] = check_view(&c->in[i]);
-        op.in[i] = &in[i];
+    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
+        in[i] = qm_case_view(&c->in[i]);
+        op.in[i] = c->in[i].present ? &in[i] : NULL;
     }
     qm_plan plan = {.size = sizeof plan};
     qm_op_explain(subject->rig.roomy, &op, &plan); /* if this fails, so will the cases */
@@ -103,25 +103,29 @@ qm_plan check_probe(const check_subject *subject, const check_case *c) {
     return plan;
 }
 
-static void try_cases(check_subject *subject, const qm_kernel *row) {
-    if (row->op == QM_OP_ATTENTION) {
-        check_attention_cases(subject);
-        return;
-    }
-    if (!qm_op_is_matmul(row->op) && row->op != QM_OP_GET_ROWS) {
-        check_row_op_cases(subject, row->op);
-        return;
-    }
+static void try_weight_types(check_subject *subject, const qm_kernel *row) {
     const qm_format *format = NULL;
     for (size_t i = 0; (format = qm_format_at(i)) != NULL; i++) {
         if (row->type != QM_EVERY_TYPE && row->type != format->type) {
             continue;
         }
-        if (row->op == QM_OP_GET_ROWS) {
-            check_lookup_cases(subject, format->type);
-        } else {
+        if (qm_op_is_matmul(row->op)) {
             check_matmul_cases(subject, row, format->type);
+        } else {
+            check_defined_cases(subject, row->op, format->type);
         }
+    }
+}
+
+static void try_cases(check_subject *subject, const qm_kernel *row) {
+    if (row->op == QM_OP_ATTENTION) {
+        check_attention_cases(subject);
+    } else if (row->op == QM_OP_TASK) {
+        check_task_cases(subject);
+    } else if (qm_op_takes_weights(qm_op_defs[row->op])) {
+        try_weight_types(subject, row);
+    } else {
+        check_defined_cases(subject, row->op, QM_TYPE_F32);
     }
 }
 
@@ -212,7 +216,7 @@ static const char *reason_to_skip(const check_request *request, const qm_device 
     if (row->unusable != NULL) {
         return row->unusable;
     }
-    if (row->op == QM_OP_TASK && device->backend->wrap == NULL) {
+    if (row->op == QM_OP_TASK && !device->backend->runs_host_functions) {
         return "the device cannot run the host's functions";
     }
     return request->best_only && row->slow ? "the device has better rows" : NULL;

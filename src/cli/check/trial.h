@@ -16,8 +16,7 @@ typedef struct check_activity {
 typedef struct check_rig {
     qm_device *roomy;
     qm_device *tight; /* the same, with the least scratch that it accepts */
-    check_slot out;
-    check_slot in[QM_OP_INPUTS];
+    check_slot slots[QM_OP_OPERANDS];
 
     const char *only_variant; /* for the ops that it applies to; NULL for all */
     const char *row_name;
@@ -25,8 +24,7 @@ typedef struct check_rig {
 } check_rig;
 
 /* Keeps the kernel and the variant in `activity` up to date. */
-qm_status check_run_case(check_rig *rig, const check_case *c, uint64_t seed,
-                         check_activity *activity);
+qm_status check_run_case(check_rig *rig, const qm_case *c, uint64_t seed, check_activity *activity);
 
 /* Closes the devices too. */
 void check_rig_free(check_rig *rig);

@@ -46,9 +46,10 @@ def kernel_row(op, first):
 def step(op, out, *inputs, grid=None):
     """The output lies in the program's second buffer, and the inputs in its first."""
     text = struct.pack("<IIff16x", OPS.index(op), 1, 1e-5, 0.5)
-    for index, (layout, kind) in enumerate([out, *inputs]):
-        text += layout + struct.pack("<I", index == 0) + kind
-    text = text.ljust(32 + 7 * 88, b"\0") + struct.pack("<I4x", grid is not None)
+    for layout, kind in inputs:
+        text += layout + struct.pack("<I", 0) + kind
+    text = text.ljust(32 + 6 * 88, b"\0") + out[0] + struct.pack("<I", 1) + out[1]
+    text += struct.pack("<I4x", grid is not None)
     if grid is not None:
         text += struct.pack("<8I", *grid, 2, 256, 128, 1, 1) + struct.pack("<62Q", *range(62))
         text += bytes([0, 0xFF, 1, 0xFF])

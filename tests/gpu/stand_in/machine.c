@@ -1,5 +1,7 @@
 #include "gpu/stand_in/machine.h"
 
+#include "op/operands.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -192,13 +194,15 @@ static float *row_of(void *memory, const qm_gpu_operand *operand, size_t row) {
     return (float *)start;
 }
 
-/* For contiguous operands of one shape. */
+/* For contiguous operands. */
 static void add(const kernel_call *call) {
     const qm_gpu_arguments *args = &call->arguments;
     for (size_t row = 0; row < (size_t)args->out.shape[1] * args->out.shape[2]; row++) {
         float *sum = row_of(call->memory[QM_GPU_OUT], &args->out, row);
-        const float *a = row_of(call->memory[QM_GPU_IN], &args->in[0], row);
-        const float *b = row_of(call->memory[QM_GPU_IN + 1], &args->in[1], row);
+        const float *a = row_of(call->memory[QM_GPU_IN + QM_ADD_A], &args->in[QM_ADD_A], row);
+        const qm_gpu_operand *addend = &args->in[QM_ADD_B];
+        const size_t addend_row = addend->shape[1] * addend->shape[2] == 1 ? 0 : row;
+        const float *b = row_of(call->memory[QM_GPU_IN + QM_ADD_B], addend, addend_row);
         for (size_t i = 0; i < args->out.shape[0]; i++) {
             sum[i] = a[i] + b[i];
         }

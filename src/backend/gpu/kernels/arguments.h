@@ -3,10 +3,13 @@
 #define QM_BACKEND_GPU_KERNELS_ARGUMENTS_H
 
 enum {
-    QM_GPU_INPUTS = 4,
+    QM_GPU_INPUTS = 6,
     QM_GPU_PIECE = 32, /* elements that are quantized, unpacked and multiplied together */
     QM_GPU_PADDING = 8 /* quantized rows are filled up with zeros to a multiple of these pieces */
 };
+
+/* A product that also does the addition after it has these two further inputs. */
+enum { QM_GPU_ADDEND = 4, QM_GPU_SUM = 5 };
 
 /* In packed weights, stride[1] leads from one bundle of rows to the next. */
 typedef struct qm_gpu_operand {
@@ -34,7 +37,7 @@ typedef struct qm_gpu_arguments {
     uint32_t rope_halves;
     uint32_t aligned;    /* the rows that are read start at multiples of 16 bytes */
     uint32_t own_pieces; /* of the output, that each work-group quantizes; may be 0 */
-    uint32_t adds;       /* a product also writes in[3] = in[2] + out */
+    uint32_t adds;       /* a product also writes sum = addend + out */
     uint32_t overlaps;   /* needs nothing from the launch before it */
     uint32_t holds_next; /* see entry.cl */
 } qm_gpu_arguments;
@@ -42,7 +45,9 @@ typedef struct qm_gpu_arguments {
 /* The first index out of range. Kernels write record 0, and the others keep it for a command. */
 typedef struct qm_gpu_fault {
     uint32_t step; /* 0: there was none */
+    uint32_t kind; /* a qm_index_kind */
     uint32_t index;
+    uint32_t count;
 } qm_gpu_fault;
 
 #endif

@@ -42,7 +42,7 @@ typedef struct task {
 /* The row of q, and of the output. */
 FUNCTION uint query_row(const operation *op, const task *t, uint q) {
     const uint heads = op->args->out.shape[1];
-    const uint sharing = heads / op->args->in[1].shape[2];
+    const uint sharing = heads / op->args->in[QM_ATTENTION_KEYS].shape[2];
     const uint query = t->first_query + lesser(q, t->count - 1);
     return query / sharing * heads + t->key_head * sharing + query % sharing;
 }
@@ -50,15 +50,15 @@ FUNCTION uint query_row(const operation *op, const task *t, uint q) {
 /* The last tokens of a prompt have the most to do, so they go first. */
 FUNCTION task find_task(const operation *op) {
     const qm_gpu_arguments *args = op->args;
-    const uint key_heads = args->in[1].shape[2];
+    const uint key_heads = args->in[QM_ATTENTION_KEYS].shape[2];
     const uint unsplit = group_index() / args->splits;
     task t = {group_index() % args->splits, unsplit % key_heads};
     t.first_query = (args->batches - 1 - unsplit / key_heads) * QUERIES;
     t.count = lesser(QUERIES, row_count(&args->out) / key_heads - t.first_query);
     UNROLLED
     for (uint q = 0; q < QUERIES; q++) {
-        const int position = index_row(op, 3, 0)[query_row(op, &t, q) / args->out.shape[1]];
-        t.depths[q] = check_index(op, position, args->in[1].shape[1]) ? position + 1 : 0;
+        const int position = index_row(op, QM_ATTENTION_POSITIONS, 0)[query_row(op, &t, q) / args->out.shape[1]];
+        t.depths[q] = check_index(op, QM_INDEX_POSITION, position, args->in[QM_ATTENTION_KEYS].shape[1]) ? position + 1 : 0;
         t.deepest = t.depths[q] > t.deepest ? t.depths[q] : t.deepest;
     }
     return t;
@@ -88,7 +88,7 @@ FUNCTION void load_octet(const operation *op, const task *t, uint input, uint po
 FUNCTION void load_queries(const operation *op, const task *t, LOCAL local_memory *shared) {
     const uint size = op->args->out.shape[0];
     const uint q = thread_index() / (THREADS / QUERIES);
-    GLOBAL const float *query = input_row(op, 0, query_row(op, t, q));
+    GLOBAL const float *query = input_row(op, QM_ATTENTION_Q, query_row(op, t, q));
     UNROLLED_BY_4
     for (uint i = thread_index() % (THREADS / QUERIES); i < 8 * div_up(size, 8);
          i += THREADS / QUERIES) {
@@ -103,7 +103,7 @@ FUNCTION per_query score(const operation *op, const task *t, uint position,
     OCTET_LOOP
     for (uint octet = 0; octet < octets; octet++) {
         float key[8];
-        load_octet(op, t, 1, position, octet, key);
+        load_octet(op, t, QM_ATTENTION_KEYS, position, octet, key);
         UNROLLED
         for (uint n = 0; n < 2 * QUERIES; n++) {
             const float_quad query = shared->queries[n / 2][2 * octet + n % 2];
@@ -154,7 +154,7 @@ FUNCTION void add_values(const operation *op, const task *t, uint start,
     OCTET_LOOP
     for (uint at = slice; at < count; at += slices) {
         float value[8];
-        load_octet(op, t, 2, start + at, thread_index() % octets, value);
+        load_octet(op, t, QM_ATTENTION_VALUES, start + at, thread_index() % octets, value);
         const per_query weights = shared->weights[at];
         UNROLLED
         for (uint q = 0; q < QUERIES; q++) {
@@ -249,8 +249,8 @@ FUNCTION void merge_attention(const operation *op) {
     if (!at.exists) {
         return;
     }
-    const uint position = (uint)index_row(op, 3, 0)[at.row / out->shape[1]];
-    const bool valid = position < op->args->in[1].shape[1];
+    const uint position = (uint)index_row(op, QM_ATTENTION_POSITIONS, 0)[at.row / out->shape[1]];
+    const bool valid = position < op->args->in[QM_ATTENTION_KEYS].shape[1];
     const uint splits = valid ? lesser(op->args->splits, position / CHUNK + 1) : 0;
     float peak = LOWEST;
     float sum = 0;

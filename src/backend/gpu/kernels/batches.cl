@@ -9,8 +9,8 @@ typedef struct batch {
 } batch;
 
 FUNCTION batch find_plain_batch(const operation *op, uint number) {
-    const qm_gpu_operand *w = &op->args->in[0];
-    const qm_gpu_operand *x = &op->args->in[1];
+    const qm_gpu_operand *w = &op->args->in[QM_MATMUL_WEIGHTS];
+    const qm_gpu_operand *x = &op->args->in[QM_MATMUL_X];
     const uint batches_per_slice = div_up(x->shape[1], TOKENS);
     batch found = {0, 0, number * TOKENS, 0};
     if (number >= batches_per_slice) {
@@ -29,12 +29,12 @@ FUNCTION GLOBAL const uint *grouped_batches(const operation *op) {
 }
 
 FUNCTION batch find_expert_batch(const operation *op, uint number) {
-    const qm_gpu_operand *experts = &op->args->in[0];
+    const qm_gpu_operand *experts = &op->args->in[QM_MATMUL_WEIGHTS];
     batch found = {0, 0, number * TOKENS, 0};
     if (TOKENS == 1) {
         const uint used = op->args->out.shape[1];
-        const int expert = index_row(op, 2, number / used)[number % used];
-        found.count = check_index(op, expert, experts->shape[2]) ? 1 : 0;
+        const int expert = index_row(op, QM_MATMUL_IDS, number / used)[number % used];
+        found.count = check_index(op, QM_INDEX_EXPERT, expert, experts->shape[2]) ? 1 : 0;
         found.matrix = found.count * (uint)expert * experts->stride[2];
     } else {
         found.matrix = grouped_batches(op)[2 * number] * experts->stride[2];
@@ -64,7 +64,7 @@ FUNCTION uint token_of(const operation *op, batch b, uint i) {
 /* The row of x that a token reads. */
 FUNCTION uint input_of(const operation *op, uint token) {
     const uint used = op->args->out.shape[1];
-    const uint inputs = op->args->in[1].shape[1];
+    const uint inputs = op->args->in[QM_MATMUL_X].shape[1];
     return used == inputs ? token : token / used * inputs + token % used % inputs;
 }
 
@@ -81,8 +81,9 @@ FUNCTION void store_product(const operation *op, batch b, uint row, uint token, 
     token = token_of(op, b, token);
     output_row(op, token)[row] = value;
     if (op->args->adds) {
-        const uint term = row_count(&op->args->in[2]) == 1 ? 0 : token;
-        ((GLOBAL float *)input_row(op, 3, token))[row] = input_row(op, 2, term)[row] + value;
+        const uint addend_row = row_count(&op->args->in[QM_GPU_ADDEND]) == 1 ? 0 : token;
+        const float addend = input_row(op, QM_GPU_ADDEND, addend_row)[row];
+        ((GLOBAL float *)input_row(op, QM_GPU_SUM, token))[row] = addend + value;
     }
 }
 
@@ -109,7 +110,7 @@ FUNCTION float group_sum(const piece_scale *x, uint group) {
 
 /* Where the activations are padding, any weights will do. A row of large blocks has no padding. */
 FUNCTION stored_piece fetch_padded(const operation *op, weights row, uint number) {
-    const uint last = op->args->in[0].shape[0] / PIECE - 1;
+    const uint last = op->args->in[QM_MATMUL_WEIGHTS].shape[0] / PIECE - 1;
     return fetch_piece(row, BLOCK_PIECES == QM_GPU_PADDING ? number : lesser(number, last));
 }
 
@@ -120,7 +121,7 @@ FUNCTION void prefetch_weights(const operation *op) {
     const uint row = group_index() / args->batches * ROWS + thread_index() * LANES;
     if (LANES > 1 && thread_index() < ROWS / LANES && row < args->out.shape[0] &&
         !args->has_experts && group_index() % args->batches == 0) {
-        const uint bytes = lesser((uint)args->in[0].stride[1], PREFETCHED_BYTES);
+        const uint bytes = lesser((uint)args->in[QM_MATMUL_WEIGHTS].stride[1], PREFETCHED_BYTES);
         GLOBAL const uchar *bundle = find_row(op, 0, row).bytes;
         if (bytes >= 16 && (ulong)bundle % 16 == 0) {
             prefetch_bytes(bundle, bytes / 16 * 16);

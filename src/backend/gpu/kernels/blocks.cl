@@ -11,7 +11,7 @@ typedef struct weights {
 
 FUNCTION weights find_row(const operation *op, ulong matrix, uint row) {
     const uint lanes = LANES != 0 ? LANES : op->args->lanes;
-    const weights found = {op->in[0] + matrix + row / lanes * op->args->in[0].stride[1], lanes,
+    const weights found = {op->in[QM_FIRST_INPUT] + matrix + row / lanes * op->args->in[QM_FIRST_INPUT].stride[1], lanes,
                            row % lanes};
     return found;
 }

@@ -56,12 +56,14 @@ FUNCTION place find_place(uint items_per_row, uint rows) {
 }
 
 /* Whether an index is below `count`. If not, the op fails. */
-FUNCTION bool check_index(const operation *op, int index, uint count) {
+FUNCTION bool check_index(const operation *op, qm_index_kind kind, int index, uint count) {
     if ((uint)index < count) {
         return true;
     }
     if (set_if_zero(&op->faults->step, op->args->step) == 0) {
+        op->faults->kind = kind;
         op->faults->index = (uint)index;
+        op->faults->count = count;
     }
     return false;
 }

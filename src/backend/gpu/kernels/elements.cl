@@ -7,17 +7,17 @@ FUNCTION place output_place(const operation *op) {
 FUNCTION void add(const operation *op) {
     const place at = output_place(op);
     if (at.exists) {
-        const uint b_row = row_count(&op->args->in[1]) == 1 ? 0 : at.row;
+        const uint b_row = row_count(&op->args->in[QM_ADD_B]) == 1 ? 0 : at.row;
         output_row(op, at.row)[at.item] =
-            input_row(op, 0, at.row)[at.item] + input_row(op, 1, b_row)[at.item];
+            input_row(op, QM_ADD_A, at.row)[at.item] + input_row(op, QM_ADD_B, b_row)[at.item];
     }
 }
 
 FUNCTION void swiglu(const operation *op) {
     const place at = output_place(op);
     if (at.exists) {
-        const float gate = input_row(op, 0, at.row)[at.item];
-        const float up = input_row(op, 1, at.row)[at.item];
+        const float gate = input_row(op, QM_SWIGLU_GATE, at.row)[at.item];
+        const float up = input_row(op, QM_SWIGLU_UP, at.row)[at.item];
         output_row(op, at.row)[at.item] = gate / (1 + exp(-gate)) * up;
     }
 }
@@ -28,7 +28,7 @@ FUNCTION void copy(const operation *op) {
     if (!at.exists) {
         return;
     }
-    GLOBAL const uchar *from = op->in[0] + row_offset(&op->args->in[0], at.row);
+    GLOBAL const uchar *from = op->in[QM_COPY_X] + row_offset(&op->args->in[QM_COPY_X], at.row);
     GLOBAL uchar *to = op->out + row_offset(&op->args->out, at.row);
     if (op->args->aligned) {
         ((GLOBAL quad *)to)[at.item] = ((GLOBAL const quad *)from)[at.item];
@@ -38,15 +38,15 @@ FUNCTION void copy(const operation *op) {
 }
 
 FUNCTION void set_rows(const operation *op) {
-    const qm_gpu_operand *x = &op->args->in[0];
+    const qm_gpu_operand *x = &op->args->in[QM_SET_ROWS_X];
     const qm_gpu_operand *cache = &op->args->out;
     const place at = find_place(x->shape[0], row_count(x));
     if (!at.exists) {
         return;
     }
-    const float value = input_row(op, 0, at.row)[at.item];
-    const int position = index_row(op, 1, 0)[at.row / x->shape[1]];
-    if (check_index(op, position, cache->shape[1])) {
+    const float value = input_row(op, QM_SET_ROWS_X, at.row)[at.item];
+    const int position = index_row(op, QM_SET_ROWS_SLOTS, 0)[at.row / x->shape[1]];
+    if (check_index(op, QM_INDEX_SLOT, position, cache->shape[1])) {
         const ulong row = position * cache->stride[1] + at.row % x->shape[1] * cache->stride[2];
         ((GLOBAL ushort *)(op->out + row))[at.item] = float_to_half(value);
     }
@@ -63,19 +63,19 @@ FUNCTION float to_turns(float angle) {
 /* A thread turns a pair, or copies an element past the pairs. */
 FUNCTION void rope(const operation *op) {
     const qm_gpu_operand *shape = &op->args->out;
-    const uint pairs = op->args->in[2].shape[0];
+    const uint pairs = op->args->in[QM_ROPE_FREQUENCIES].shape[0];
     const place at = find_place(shape->shape[0] - pairs, row_count(shape));
     if (!at.exists) {
         return;
     }
-    GLOBAL const float *x = input_row(op, 0, at.row);
+    GLOBAL const float *x = input_row(op, QM_ROPE_X, at.row);
     GLOBAL float *out = output_row(op, at.row);
     if (at.item >= pairs) {
         out[pairs + at.item] = x[pairs + at.item];
         return;
     }
-    const int position = index_row(op, 1, 0)[at.row / shape->shape[1]];
-    const float turns = to_turns((float)position * input_row(op, 2, 0)[at.item]);
+    const int position = index_row(op, QM_ROPE_POSITIONS, 0)[at.row / shape->shape[1]];
+    const float turns = to_turns((float)position * input_row(op, QM_ROPE_FREQUENCIES, 0)[at.item]);
     const float cosine = op->args->scale * cos_of_turns(turns);
     const float sine = op->args->scale * sin_of_turns(turns);
     const uint first = op->args->rope_halves ? at.item : 2 * at.item;
@@ -89,12 +89,12 @@ FUNCTION void rope(const operation *op) {
 /* An expert's slot is the number of experts that beat it. A NaN counts as the lowest number, so
  * that every slot is filled. */
 FUNCTION void route(const operation *op) {
-    const uint experts = op->args->in[0].shape[0];
+    const uint experts = op->args->in[QM_ROUTE_LOGITS].shape[0];
     const place at = find_place(experts, op->args->out.shape[1]);
     if (!at.exists) {
         return;
     }
-    GLOBAL const float *logits = input_row(op, 0, at.row);
+    GLOBAL const float *logits = input_row(op, QM_ROUTE_LOGITS, at.row);
     const float own = fmax(logits[at.item], LOWEST);
     uint slot = 0;
     for (uint other = 0; other < experts; other++) {
@@ -111,12 +111,12 @@ FUNCTION void mix_experts(const operation *op) {
     if (!at.exists) {
         return;
     }
-    const uint used = op->args->in[2].shape[0];
-    GLOBAL const float *logits = input_row(op, 1, at.row);
-    GLOBAL const int *ids = index_row(op, 2, at.row);
+    const uint used = op->args->in[QM_MIX_IDS].shape[0];
+    GLOBAL const float *logits = input_row(op, QM_MIX_LOGITS, at.row);
+    GLOBAL const int *ids = index_row(op, QM_MIX_IDS, at.row);
     float peak = LOWEST;
     for (uint slot = 0; slot < used; slot++) {
-        if (!check_index(op, ids[slot], op->args->in[1].shape[0])) {
+        if (!check_index(op, QM_INDEX_EXPERT, ids[slot], op->args->in[QM_MIX_LOGITS].shape[0])) {
             return;
         }
         peak = fmax(peak, logits[ids[slot]]);
@@ -125,7 +125,7 @@ FUNCTION void mix_experts(const operation *op) {
     float total = 0;
     for (uint slot = 0; slot < used; slot++) {
         const float weight = exp(logits[ids[slot]] - peak);
-        sum = fma(weight, input_row(op, 0, at.row * used + slot)[at.item], sum);
+        sum = fma(weight, input_row(op, QM_MIX_X, at.row * used + slot)[at.item], sum);
         total += weight;
     }
     output_row(op, at.row)[at.item] = used > 0 ? sum / total : 0;

@@ -35,17 +35,18 @@ FUNCTION void end_launch(const operation *op) {
 }
 #endif
 
+/* OpenCL takes buffers only as parameters of their own, so they cannot be an array. */
 KERNEL void KERNEL_NAME(GLOBAL uchar *out, GLOBAL const uchar *in0, GLOBAL const uchar *in1,
-                        GLOBAL const uchar *in2, GLOBAL const uchar *in3, GLOBAL uchar *workspace,
+                        GLOBAL const uchar *in2, GLOBAL const uchar *in3, GLOBAL const uchar *in4,
+                        GLOBAL const uchar *in5, GLOBAL uchar *workspace,
                         GLOBAL qm_gpu_fault *faults, const qm_gpu_arguments args) {
-    const operation op = {
-        out + args.out.offset,
-        {in0 + args.in[0].offset, in1 + args.in[1].offset, in2 + args.in[2].offset,
-         in3 + args.in[3].offset},
-        workspace,
-        faults,
-        &args,
+    operation op = {
+        out + args.out.offset, {in0, in1, in2, in3, in4, in5}, workspace, faults, &args,
     };
+    UNROLLED
+    for (uint i = 0; i < QM_GPU_INPUTS; i++) {
+        op.in[i] += args.in[i].offset;
+    }
     begin_launch(&op);
 #if LOCAL_BYTES > 0
     /* The planner's figure must be the true one, or this array has a negative size. */

@@ -7,13 +7,13 @@ FUNCTION void float_product(const operation *op, LOCAL local_memory *shared) {
     const batch b = find_batch(op);
     const uint row = thread_index() / SUBGROUP;
     const uint lane = thread_index() % SUBGROUP;
-    const uint parts = b.count > 0 ? op->args->in[0].shape[0] / DECODED : 0;
+    const uint parts = b.count > 0 ? op->args->in[QM_MATMUL_WEIGHTS].shape[0] / DECODED : 0;
     const weights w = row_of(op, b, row);
     GLOBAL const float *x[TOKENS];
     float sums[TOKENS];
     UNROLLED
     for (uint t = 0; t < TOKENS; t++) {
-        x[t] = input_row(op, 1, input_of(op, token_of(op, b, t)));
+        x[t] = input_row(op, QM_MATMUL_X, input_of(op, token_of(op, b, t)));
         sums[t] = 0;
     }
 #if DECODED == 1

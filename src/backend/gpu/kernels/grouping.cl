@@ -2,14 +2,14 @@
 
 FUNCTION int expert_of(const operation *op, uint token) {
     const uint used = op->args->out.shape[1];
-    return index_row(op, 2, token / used)[token % used];
+    return index_row(op, QM_MATMUL_IDS, token / used)[token % used];
 }
 
 /* One work-group sorts the tokens of a matmul_id into batches of one expert each, so a crowded
  * expert gets as many work-groups as it needs. It writes an expert and a count for each batch, then
  * the batches' tokens. Their order varies from run to run, and no result depends on it. */
 FUNCTION void group_by_expert(const operation *op) {
-    const uint experts = op->args->in[0].shape[2];
+    const uint experts = op->args->in[QM_MATMUL_WEIGHTS].shape[2];
     const uint tokens = row_count(&op->args->out);
     const uint size = op->args->batch_tokens;
     GLOBAL uint *batches = (GLOBAL uint *)(op->workspace + op->args->batches_at);
@@ -25,7 +25,7 @@ FUNCTION void group_by_expert(const operation *op) {
     group_barrier();
     for (uint token = thread_index(); token < tokens; token += THREADS) {
         const int expert = expert_of(op, token);
-        if (check_index(op, expert, experts)) {
+        if (check_index(op, QM_INDEX_EXPERT, expert, experts)) {
             fetch_and_add(&counters[expert], 1);
         }
     }

@@ -70,14 +70,14 @@ FUNCTION void round_piece(const operation *op, float *values, ulong index) {
 
 /* A thread takes one piece of x. */
 FUNCTION void quantize(const operation *op) {
-    const qm_gpu_operand *x = &op->args->in[1];
+    const qm_gpu_operand *x = &op->args->in[QM_MATMUL_X];
     const place at = find_place(op->args->pieces, row_count(x));
     if (!at.exists) {
         return;
     }
     float values[PIECE] = {0};
     if (at.item < x->shape[0] / PIECE) {
-        load_piece(op, input_row(op, 1, at.row) + at.item * PIECE, values);
+        load_piece(op, input_row(op, QM_MATMUL_X, at.row) + at.item * PIECE, values);
     }
     round_piece(op, values, (ulong)at.row * op->args->pieces + at.item);
 }

@@ -5,8 +5,8 @@ typedef struct local_memory {
 
 FUNCTION void rms_norm(const operation *op, LOCAL local_memory *shared) {
     const uint length = op->args->out.shape[0];
-    GLOBAL const float *x = input_row(op, 0, group_index());
-    GLOBAL const float *gain = input_row(op, 1, 0);
+    GLOBAL const float *x = input_row(op, QM_NORM_X, group_index());
+    GLOBAL const float *gain = input_row(op, QM_NORM_GAIN, 0);
     GLOBAL float *out = output_row(op, group_index());
     float squares = 0;
     UNROLLED_BY_4

@@ -27,7 +27,7 @@ FUNCTION void vector_product(const operation *op, LOCAL local_memory *shared) {
     const batch b = find_batch(op);
     const uint row = thread_index() % ROWS;
     const uint slice = thread_index() / ROWS;
-    const uint steps = b.count > 0 ? div_up(op->args->in[0].shape[0], STEP_PIECES * PIECE) : 0;
+    const uint steps = b.count > 0 ? div_up(op->args->in[QM_MATMUL_WEIGHTS].shape[0], STEP_PIECES * PIECE) : 0;
     const weights w = row_of(op, b, row);
     quantized_row x[TOKENS];
     float sums[TOKENS];

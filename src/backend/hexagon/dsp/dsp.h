@@ -8,7 +8,7 @@
 
 /* A program that has been checked and planned, in the DSP's own memory. */
 typedef struct qm_dsp_slot {
-    qm_sequence sequence;
+    qm_routine routine;
     size_t region_count;
     void *memory;
     size_t capacity;

@@ -1,5 +1,6 @@
 /* Checking, planning and running the host's programs. */
 #include "backend/hexagon/dsp/dsp.h"
+#include "op/def.h"
 #include "op/validate.h"
 
 static qm_status reserve(qm_dsp_slot *slot, uint64_t bytes) {
@@ -14,7 +15,7 @@ static qm_status reserve(qm_dsp_slot *slot, uint64_t bytes) {
 
 /* The host may not choose how weights are laid out, or make the kernels misread them. */
 static qm_status check_layouts(const qm_op_desc *op) {
-    const qm_operand *first = &op->in[0];
+    const qm_operand *first = &op->in[QM_FIRST_INPUT];
     const qm_format *format = qm_format_of(first->type);
     if (first->lanes != 0 && (first->lanes != QM_HVX_LANES || !format || format->block_size == 1)) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the weights are not packed as the DSP packs them");
@@ -32,7 +33,7 @@ static qm_status find_code(qm_dsp *dsp, uint32_t kernel, qm_step *step) {
     const qm_op_desc *op = &step->op;
     qm_kernel *row = kernel < QM_DSP_ROWS ? &dsp->table.rows[kernel] : NULL;
     if (row == NULL || row->op != op->kind ||
-        (row->type != QM_EVERY_TYPE && row->type != op->in[0].type)) {
+        (row->type != QM_EVERY_TYPE && row->type != op->in[QM_FIRST_INPUT].type)) {
         return QM_FAIL(QM_ERR_ARGUMENT, "kernel %u is not one for this op", kernel);
     }
     const char *reason = qm_guard(row, op, &dsp->limits, &step->tiling);
@@ -57,7 +58,7 @@ static qm_status take_step(qm_dsp *dsp, const qm_dsp_slot *slot, const qm_dsp_st
     __builtin_memcpy(step->label, sent->label, sizeof step->label - 1);
     QM_TRY(check_layouts(&step->op));
     QM_TRY(qm_validate_op(&step->op));
-    QM_TRY(qm_validate_memory(&step->op, slot->sequence.regions, slot->region_count));
+    QM_TRY(qm_validate_memory(&step->op, slot->routine.regions, slot->region_count));
     return find_code(dsp, sent->kernel, step);
 }
 
@@ -78,12 +79,12 @@ qm_status qm_dsp_define(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot 
     qm_step *steps = slot->memory;
     qm_region *regions = (qm_region *)&steps[step_count];
     const uint32_t *handles = (const uint32_t *)&program->steps[step_count];
-    slot->sequence = (qm_sequence){steps, (size_t)step_count, regions};
+    slot->routine = (qm_routine){steps, (size_t)step_count, regions};
     slot->region_count = (size_t)buffer_count;
     for (size_t i = 0; i < slot->region_count; i++) {
         QM_TRY(qm_dsp_find_buffer(dsp, handles[i], 0, &regions[i]));
     }
-    for (size_t i = 0; i < slot->sequence.count; i++) {
+    for (size_t i = 0; i < slot->routine.count; i++) {
         const qm_status status = take_step(dsp, slot, &program->steps[i], &steps[i]);
         QM_TRY(status == QM_OK ? QM_OK : qm_step_fail(&steps[i], status));
         qm_plan_sharing(steps, i + 1, regions);
@@ -94,7 +95,7 @@ qm_status qm_dsp_define(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot 
 
 static bool uses_buffer(const qm_dsp_slot *slot, const qm_region *buffer) {
     for (size_t i = 0; i < slot->region_count; i++) {
-        if (slot->sequence.regions[i].address == buffer->address) {
+        if (slot->routine.regions[i].address == buffer->address) {
             return true;
         }
     }
@@ -125,37 +126,40 @@ static void apply_to_grid(cache_fn apply, const qm_op_desc *op, const qm_region 
     }
 }
 
-static void invalidate_operands(const qm_sequence *sequence) {
-    for (const qm_step *step = sequence->steps; step < sequence->steps + sequence->count; step++) {
-        apply_to_grid(qm_port_invalidate, &step->op, sequence->regions);
-        apply_to_operand(qm_port_invalidate, &step->op.out, sequence->regions);
-        for (size_t i = 0; i < QM_OP_INPUTS; i++) {
-            apply_to_operand(qm_port_invalidate, &step->op.in[i], sequence->regions);
+static void invalidate_operands(const qm_routine *routine) {
+    for (const qm_step *step = routine->steps; step < routine->steps + routine->count; step++) {
+        apply_to_grid(qm_port_invalidate, &step->op, routine->regions);
+        for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
+            apply_to_operand(qm_port_invalidate, &step->op.operands[i], routine->regions);
         }
     }
 }
 
-static void flush_outputs(const qm_sequence *sequence) {
-    for (const qm_step *step = sequence->steps; step < sequence->steps + sequence->count; step++) {
-        apply_to_grid(qm_port_flush, &step->op, sequence->regions);
-        apply_to_operand(qm_port_flush, &step->op.out, sequence->regions);
+static void flush_outputs(const qm_routine *routine) {
+    for (const qm_step *step = routine->steps; step < routine->steps + routine->count; step++) {
+        apply_to_grid(qm_port_flush, &step->op, routine->regions);
+        for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
+            if (qm_op_writes(&step->op, i)) {
+                apply_to_operand(qm_port_flush, &step->op.operands[i], routine->regions);
+            }
+        }
     }
 }
 
 typedef struct run {
     qm_dsp *dsp;
-    qm_sequence sequence;
+    qm_routine routine;
 } run;
 
 static qm_status run_counted(qm_worker *worker, const void *argument) {
     const run *r = argument;
     if (worker->index == 0) {
         r->dsp->leader = worker;
-        return qm_sequence_task(worker, &r->sequence);
+        return qm_routine_task(worker, &r->routine);
     }
     uint64_t *packets = &r->dsp->counters[QM_DSP_WORKER_PACKETS + worker->index];
     const uint64_t before = qm_port_packets();
-    const qm_status status = qm_sequence_task(worker, &r->sequence);
+    const qm_status status = qm_routine_task(worker, &r->routine);
     *packets += qm_port_packets() - before;
     return status;
 }
@@ -164,29 +168,29 @@ qm_status qm_dsp_run(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *sl
     if (!slot->defined) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the DSP has no program in slot %u", request->slot);
     }
-    run r = {dsp, slot->sequence};
-    const size_t timing_bytes = (r.sequence.count + 1) * dsp->pool.size * sizeof(qm_timing);
+    run r = {dsp, slot->routine};
+    const size_t timing_bytes = (r.routine.count + 1) * dsp->pool.size * sizeof(qm_timing);
     if (request->timed) {
         qm_region parcel;
         QM_TRY(qm_dsp_find_buffer(dsp, request->buffer, timing_bytes, &parcel));
         if (uses_buffer(slot, &parcel)) { /* they could change an index after it was checked */
             return QM_FAIL(QM_ERR_ARGUMENT, "timings cannot go to a buffer that the program uses");
         }
-        r.sequence.timings = (qm_timing *)parcel.address;
+        r.routine.timings = (qm_timing *)parcel.address;
     }
     const qm_dispatch dispatch = {
         .task = run_counted,
         .arguments = &r,
-        .alone = !request->timed && qm_sequence_is_solo(&r.sequence),
+        .alone = !request->timed && qm_routine_is_solo(&r.routine),
         .timed = request->timed,
         .stop = &dsp->control->stop,
     };
-    invalidate_operands(&r.sequence);
+    invalidate_operands(&r.routine);
     const qm_status status = qm_pool_run(&dsp->pool, &dispatch);
     dsp->leader = NULL;
-    flush_outputs(&r.sequence);
+    flush_outputs(&r.routine);
     if (request->timed) {
-        qm_port_flush(r.sequence.timings, timing_bytes);
+        qm_port_flush(r.routine.timings, timing_bytes);
     }
     dsp->counters[QM_DSP_ROUND_TRIPS]++;
     return status;

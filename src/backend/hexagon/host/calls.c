@@ -78,28 +78,28 @@ static qm_bindings bindings_of(const qm_command *command) {
                          .count = command->op->buffer_count};
 }
 
-static size_t program_bytes(const qm_sequence *sequence, const qm_bindings *bindings) {
-    return sizeof(qm_dsp_program) + sequence->count * sizeof(qm_dsp_step) +
+static size_t program_bytes(const qm_routine *routine, const qm_bindings *bindings) {
+    return sizeof(qm_dsp_program) + routine->count * sizeof(qm_dsp_step) +
            bindings->count * sizeof(uint32_t);
 }
 
-static void write_program(const qm_table *table, const qm_sequence *sequence,
+static void write_program(const qm_table *table, const qm_routine *routine,
                           const qm_bindings *bindings, qm_dsp_program *program) {
-    program->step_count = (uint32_t)sequence->count;
+    program->step_count = (uint32_t)routine->count;
     program->buffer_count = (uint32_t)bindings->count;
-    for (size_t i = 0; i < sequence->count; i++) {
-        const qm_step *step = &sequence->steps[i];
+    for (size_t i = 0; i < routine->count; i++) {
+        const qm_step *step = &routine->steps[i];
         qm_dsp_step *sent = &program->steps[i];
         sent->op = step->op;
         sent->kernel = (uint32_t)(step->kernel - table->rows);
         sent->module = step->module;
         memcpy(sent->label, step->label, sizeof sent->label);
     }
-    uint32_t *handles = (uint32_t *)&program->steps[sequence->count];
+    uint32_t *handles = (uint32_t *)&program->steps[routine->count];
     for (size_t i = 0; i < bindings->count; i++) {
         handles[i] = ((const qm_shared *)bindings->buffers[i]->owner)->handle;
     }
-    qm_link_flush(program, program_bytes(sequence, bindings));
+    qm_link_flush(program, program_bytes(routine, bindings));
 }
 
 /* Sets the request's slot, and its kind by whether the DSP has the program there already. */
@@ -121,29 +121,29 @@ static void choose_slot(qm_hexagon *hexagon, const qm_program *program, qm_dsp_r
 
 static qm_status run_locked(qm_device *device, const qm_command *command) {
     qm_hexagon *hexagon = device->state;
-    qm_sequence sequence = qm_command_sequence(command);
+    qm_routine routine = qm_command_routine(command);
     const qm_bindings bindings = bindings_of(command);
-    const size_t timing_bytes = (sequence.count + 1) * device->info.threads * sizeof(qm_timing);
-    QM_TRY(reserve_parcel(hexagon, qm_max(timing_bytes, program_bytes(&sequence, &bindings))));
+    const size_t timing_bytes = (routine.count + 1) * device->info.threads * sizeof(qm_timing);
+    QM_TRY(reserve_parcel(hexagon, qm_max(timing_bytes, program_bytes(&routine, &bindings))));
     qm_dsp_request request = {.buffer = hexagon->parcel.handle,
                               .timed = command->profiler.report != NULL};
     choose_slot(hexagon, command->program, &request);
     if (request.kind == QM_DSP_DEFINE) {
-        write_program(&device->table, &sequence, &bindings, (void *)hexagon->parcel.memory);
+        write_program(&device->table, &routine, &bindings, (void *)hexagon->parcel.memory);
     }
     hexagon->defined[request.slot] = 0;
     qm_dsp_reply reply;
     QM_TRY(call(hexagon, &request, &command->stream->failure.status, &reply));
     hexagon->defined[request.slot] = command->program ? command->program->serial : 0;
 
-    for (size_t i = 0; i < sequence.count; i++) {
-        qm_step_count_launch(&sequence.steps[i]);
+    for (size_t i = 0; i < routine.count; i++) {
+        qm_step_count_launch(&routine.steps[i]);
     }
     if (request.timed) {
         qm_link_invalidate(hexagon->parcel.memory, timing_bytes);
-        sequence.timings = (qm_timing *)hexagon->parcel.memory;
+        routine.timings = (qm_timing *)hexagon->parcel.memory;
         qm_in_task = true;
-        qm_profile_report(command, &sequence, device->info.threads);
+        qm_profile_report(command, &routine, device->info.threads);
         qm_in_task = false;
     }
     return QM_OK;

@@ -1,12 +1,12 @@
 /* Quantized blocks are written field by field, since no encoder would produce the hard ones. */
 #include "base/random.h"
-#include "cli/check/fill.h"
 #include "format/layouts.h"
 #include "format/turbo.h"
+#include "op/check/fill.h"
 
 #include <string.h>
 
-/* What each bit of a row's number chooses under CHECK_EXTREME_CODES. */
+/* What each bit of a row's number chooses under QM_CASE_EXTREME_CODES. */
 enum {
     HIGH_CODES = 1,
     HIGH_MULTIPLIERS = 2,
@@ -67,31 +67,31 @@ static void write_extreme_turbo_codes(qm_type type, size_t row, uint8_t *block) 
     }
 }
 
-static void write_half_scale(const check_operand *weights, size_t row, size_t sign_choice,
+static void write_half_scale(const qm_case_operand *weights, size_t row, size_t sign_choice,
                              uint64_t *random, uint8_t *field) {
-    static const uint16_t first[CHECK_SCALE_CLASSES] = {0x2000, 1, 0, 0x7BFF};
-    static const uint16_t count[CHECK_SCALE_CLASSES] = {0x0800, 0x03FF, 1, 1};
-    const check_scale_class class = check_scale_class_of(weights, row);
+    static const uint16_t first[QM_CASE_SCALE_CLASSES] = {0x2000, 1, 0, 0x7BFF};
+    static const uint16_t count[QM_CASE_SCALE_CLASSES] = {0x0800, 0x03FF, 1, 1};
+    const qm_case_scale_class class = qm_case_scale_class_of(weights, row);
     const bool negative =
-        weights->pattern == CHECK_EXTREME_CODES ? row & sign_choice : qm_random_below(random, 2);
+        weights->pattern == QM_CASE_EXTREME_CODES ? row & sign_choice : qm_random_below(random, 2);
     const uint32_t magnitude = first[class] + qm_random_below(random, count[class]);
     qm_store_u16(field, (uint16_t)(magnitude | (negative ? 0x8000 : 0)));
 }
 
 /* An exponent cannot be zero, so a zero block needs zero codes. */
-static void write_exponent_scale(const qm_layout *layout, check_scale_class class, uint64_t *random,
-                                 uint8_t *block) {
-    static const uint8_t first[CHECK_SCALE_CLASSES] = {120, 0, 0, 200};
-    if (class == CHECK_ZERO) {
+static void write_exponent_scale(const qm_layout *layout, qm_case_scale_class class,
+                                 uint64_t *random, uint8_t *block) {
+    static const uint8_t first[QM_CASE_SCALE_CLASSES] = {120, 0, 0, 200};
+    if (class == QM_CASE_ZERO) {
         memset(block, 0, layout->bytes);
     }
     block[layout->scale_at] = (uint8_t)(first[class] + qm_random_below(random, 2));
 }
 
-qm_status check_fill_block(const check_operand *weights, size_t row, uint64_t *random,
-                           uint8_t *block) {
+qm_status qm_case_fill_block(const qm_case_operand *weights, size_t row, uint64_t *random,
+                             uint8_t *block) {
     const qm_format *format = qm_format_of(weights->type);
-    const bool extreme = weights->pattern == CHECK_EXTREME_CODES;
+    const bool extreme = weights->pattern == QM_CASE_EXTREME_CODES;
     for (size_t i = 0; i < format->block_bytes; i++) {
         block[i] = extreme ? 0 : (uint8_t)qm_random_next(random);
     }
@@ -111,7 +111,7 @@ qm_status check_fill_block(const check_operand *weights, size_t row, uint64_t *r
         write_extreme_fields(layout, row, block);
     }
     if (layout->exponent_scale) {
-        write_exponent_scale(layout, check_scale_class_of(weights, row), random, block);
+        write_exponent_scale(layout, qm_case_scale_class_of(weights, row), random, block);
     } else {
         write_half_scale(weights, row, NEGATIVE_SCALE, random, block + layout->scale_at);
     }

@@ -1,11 +1,11 @@
-/* A driver cuts one kind of op to fit a device's limits, and runs it on a team in stages. */
-#ifndef QM_STAGE_DRIVER_H
-#define QM_STAGE_DRIVER_H
+/* A schedule cuts one kind of op to fit a device's limits, and runs it on a team in stages. */
+#ifndef QM_STAGE_SCHEDULE_H
+#define QM_STAGE_SCHEDULE_H
 
 #include "op/op.h"
 #include "team/phase.h"
 
-/* With this much scratch, every driver runs every op. */
+/* With this much scratch, every schedule runs every op. */
 enum { QM_LEAST_SHARED_BYTES = 16 << 10, QM_LEAST_PRIVATE_BYTES = 32 << 10 };
 
 typedef struct qm_limits {
@@ -42,31 +42,33 @@ typedef struct qm_tiling {
     bool follows; /* it works from what the op before left in shared scratch */
 } qm_tiling;
 
-/* An op with its kernel's code, whose type the driver knows, and its tiling. */
+/* An op with its kernel's code, whose type the schedule knows, and its tiling. */
 typedef struct qm_launch {
     qm_bound_op op;
     const void *code;
     const qm_tiling *tiling;
 } qm_launch;
 
-typedef struct qm_driver {
+typedef struct qm_schedule {
     qm_tiling (*cut)(const qm_op_desc *op, const void *code, const qm_limits *limits);
     qm_status (*run)(qm_worker *worker, const qm_launch *launch);
 
     /* Optional: whether `next` would put in shared scratch just what `first` leaves there. */
     bool (*can_follow)(const qm_launch *first, const qm_launch *next);
-} qm_driver;
+} qm_schedule;
 
 /* With a qm_matmul_code: straight from the weights, for few tokens; through an unpacked panel, for
  * many; from weights that DMA brings into scratch. With no code: decode, then multiply in float. */
-extern const qm_driver qm_stream_driver;
-extern const qm_driver qm_panel_driver;
-extern const qm_driver qm_dma_driver;
-extern const qm_driver qm_decoding_driver;
+extern const qm_schedule qm_stream_schedule;
+extern const qm_schedule qm_panel_schedule;
+extern const qm_schedule qm_dma_schedule;
+extern const qm_schedule qm_decoding_schedule;
 
 /* With a qm_vector_code. */
-extern const qm_driver qm_attention_driver;
-extern const qm_driver qm_rows_driver;
+extern const qm_schedule qm_attention_schedule;
+
+/* The schedule that runs an op with a qm_vector_code, or NULL if there is none. */
+const qm_schedule *qm_vector_schedule_of(qm_op_kind kind);
 
 /* The size of the parts when `total` is cut into as few as `most` allows, as evenly as whole
  * `step`s allow. At least one step. */

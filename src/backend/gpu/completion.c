@@ -1,5 +1,6 @@
 /* Dealing with the commands that the device has finished. */
 #include "backend/gpu/list.h"
+#include "op/def.h"
 #include "runtime/event.h"
 #include "runtime/kept_error.h"
 #include "runtime/profile.h"
@@ -31,41 +32,52 @@ static qm_status check_for_fault(qm_gpu_list *list, uint64_t number) {
     if (status != QM_OK || fault.step == 0) {
         return status;
     }
-    const qm_sequence sequence = qm_command_sequence(qm_queue_command(list->queue, number));
-    if (fault.step > sequence.count) {
+    const qm_routine routine = qm_command_routine(qm_queue_command(list->queue, number));
+    if (fault.step > routine.count || fault.kind >= QM_INDEX_KINDS) {
         return QM_FAIL(QM_ERR_DEVICE, "the device reports a fault in an op that it was not given");
     }
-    const qm_step *step = &sequence.steps[fault.step - 1];
-    const qm_gpu_indices indices = qm_gpu_indices_of(&step->op);
-    return qm_step_fail(step, qm_check_index(indices.name, (int32_t)fault.index, indices.count));
+    return qm_step_fail(&routine.steps[fault.step - 1],
+                        qm_index_error(fault.kind, (int32_t)fault.index, fault.count));
 }
 
-/* Attention's cost depends on its positions. NULL for other ops, or if they cannot be had. */
-static int32_t *fetch_positions(const qm_command *command, const qm_op_desc *op) {
-    const qm_operand *list = &op->in[3];
-    const size_t bytes = op->kind == QM_OP_ATTENTION ? qm_operand_span(list) : 0;
-    int32_t *positions = bytes > 0 ? malloc(bytes) : NULL;
-    if (positions != NULL && qm_gpu_read(qm_gpu_buffers_of(command)[list->buffer], list->offset,
-                                         positions, bytes) != QM_OK) {
-        free(positions);
+/* A copy in host memory, to be freed; NULL if it cannot be had. */
+static uint8_t *fetch(const qm_command *command, const qm_operand *operand) {
+    const size_t bytes = qm_operand_span(operand);
+    uint8_t *copy = bytes > 0 ? malloc(bytes) : NULL;
+    if (copy != NULL && qm_gpu_read(qm_gpu_buffers_of(command)[operand->buffer], operand->offset,
+                                    copy, bytes) != QM_OK) {
+        free(copy);
         return NULL;
     }
-    return positions;
+    return copy;
+}
+
+/* An op's cost may depend on its indices, so those are fetched. */
+static void report_step(const qm_command *command, const qm_step *step, uint64_t begin,
+                        uint64_t end) {
+    qm_bound_op op = {.desc = &step->op};
+    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
+        if (step->op.in[i].present && qm_op_def_of(&step->op)->in[i].is_index) {
+            op.operands[i] = fetch(command, &step->op.in[i]);
+        }
+    }
+    const bool was_in_task = qm_in_task; /* a CPU's task may ask after a GPU's stream */
+    qm_in_task = true;
+    qm_profile_report_step(command, step, &op, begin, end);
+    qm_in_task = was_in_task;
+    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
+        free(op.operands[i]);
+    }
 }
 
 static qm_status report_profile(qm_gpu_list *list, const qm_command *command, qm_gpu_event *tick) {
     uint64_t begin = 0;
     QM_TRY(read_clock(list, tick, &begin));
-    for (const qm_step *step = qm_command_sequence(command).steps; tick->next != NULL; step++) {
+    for (const qm_step *step = qm_command_routine(command).steps; tick->next != NULL; step++) {
         uint64_t end = 0;
         tick = tick->next;
         QM_TRY(read_clock(list, tick, &end));
-        int32_t *positions = fetch_positions(command, &step->op);
-        const bool was_in_task = qm_in_task; /* a CPU's task may ask after a GPU's stream */
-        qm_in_task = true;
-        qm_profile_report_step(command, step, positions, begin, end);
-        qm_in_task = was_in_task;
-        free(positions);
+        report_step(command, step, begin, end);
         begin = end;
     }
     return QM_OK;
@@ -95,15 +107,15 @@ static void retire_flight(qm_gpu_list *list, uint64_t number) {
         tick = next;
     }
     pthread_mutex_lock(&gpu->event_lock);
-    atomic_store(&list->settled, number);
+    atomic_store(&list->completed, number);
     pthread_mutex_unlock(&gpu->event_lock);
     qm_gpu_event_drop(gpu, done);
 }
 
-/* Under the settle lock. The commands up to `last` have finished, or else `loss` says why they
+/* Under the completion lock. The commands up to `last` have finished, or else `loss` says why they
  * never will. */
-static void settle(qm_gpu_list *list, uint64_t last, const char *loss) {
-    for (uint64_t number = atomic_load(&list->settled) + 1; number <= last; number++) {
+static void complete(qm_gpu_list *list, uint64_t last, const char *loss) {
+    for (uint64_t number = atomic_load(&list->completed) + 1; number <= last; number++) {
         const qm_command *command = qm_queue_command(list->queue, number);
         uint64_t nanoseconds = 0;
         const qm_status status =
@@ -114,7 +126,7 @@ static void settle(qm_gpu_list *list, uint64_t last, const char *loss) {
         if (command->kind == QM_COMMAND_RECORD) {
             qm_command_finish_record(command, nanoseconds);
         } else if (command->kind == QM_COMMAND_WAIT && status == QM_OK) {
-            settle(command->mark->queue->list, command->mark->number, NULL);
+            complete(command->mark->queue->list, command->mark->number, NULL);
             qm_command_finish_wait(command);
         }
         retire_flight(list, number);
@@ -122,14 +134,14 @@ static void settle(qm_gpu_list *list, uint64_t last, const char *loss) {
 }
 
 /* `status` is what the driver said of the event after `last`. */
-static void settle_after(qm_gpu_list *list, uint64_t last, qm_status status) {
+static void complete_after(qm_gpu_list *list, uint64_t last, qm_status status) {
     qm_kept_error loss;
     if (status != QM_OK) {
         qm_fail(status, "%s failed or was lost: %s", list->gpu->properties.description,
                 qm_last_error());
         qm_error_keep(&loss);
     }
-    settle(list, last, status != QM_OK ? loss.text : NULL);
+    complete(list, last, status != QM_OK ? loss.text : NULL);
 }
 
 void qm_gpu_list_wait(void *list, uint64_t number) {
@@ -140,28 +152,28 @@ void qm_gpu_list_wait(void *list, uint64_t number) {
     qm_gpu_event *event = qm_gpu_event_after(ours, number);
     const qm_status status = event ? gpu->driver->wait(gpu->context, event->handle) : QM_OK;
     qm_gpu_event_drop(gpu, event);
-    pthread_mutex_lock(&gpu->settle_lock);
-    settle_after(ours, number, status);
-    pthread_mutex_unlock(&gpu->settle_lock);
+    pthread_mutex_lock(&gpu->completion_lock);
+    complete_after(ours, number, status);
+    pthread_mutex_unlock(&gpu->completion_lock);
     qm_error_restore(&callers_error);
 }
 
-/* Under the settle lock. It asks for the newest command first, and then halves the range. */
-static void settle_finished(qm_gpu_list *list) {
+/* Under the completion lock. It asks for the newest command first, and then halves the range. */
+static void complete_finished(qm_gpu_list *list) {
     qm_gpu *gpu = list->gpu;
     uint64_t last = atomic_load(&list->appended);
-    for (uint64_t guess = last; atomic_load(&list->settled) < last;) {
+    for (uint64_t guess = last; atomic_load(&list->completed) < last;) {
         qm_gpu_event *event = qm_gpu_event_after(list, guess);
         bool finished = true;
         const qm_status status =
             event ? gpu->driver->query(gpu->context, event->handle, &finished) : QM_OK;
         qm_gpu_event_drop(gpu, event);
         if (finished || status != QM_OK) {
-            settle_after(list, guess, status);
+            complete_after(list, guess, status);
         } else {
             last = guess - 1;
         }
-        guess = (atomic_load(&list->settled) + last + 1) / 2;
+        guess = (atomic_load(&list->completed) + last + 1) / 2;
     }
 }
 
@@ -170,15 +182,15 @@ static void settle_finished(qm_gpu_list *list) {
 uint64_t qm_gpu_list_finished(void *list) {
     qm_gpu_list *ours = list;
     if (pthread_mutex_trylock(&ours->queue->lock) != 0) {
-        return atomic_load(&ours->settled);
+        return atomic_load(&ours->completed);
     }
     pthread_mutex_unlock(&ours->queue->lock);
-    if (pthread_mutex_trylock(&ours->gpu->settle_lock) == 0) {
+    if (pthread_mutex_trylock(&ours->gpu->completion_lock) == 0) {
         qm_kept_error callers_error;
         qm_error_keep(&callers_error);
-        settle_finished(ours);
+        complete_finished(ours);
         qm_error_restore(&callers_error);
-        pthread_mutex_unlock(&ours->gpu->settle_lock);
+        pthread_mutex_unlock(&ours->gpu->completion_lock);
     }
-    return atomic_load(&ours->settled);
+    return atomic_load(&ours->completed);
 }

@@ -1,4 +1,4 @@
-#include "cli/check/fill.h"
+#include "op/check/fill.h"
 
 #include "base/random.h"
 #include "format/half.h"
@@ -13,55 +13,55 @@ static size_t sign_mask(size_t row) {
     return masks[row / 2 % QM_COUNT(masks)];
 }
 
-static float scaled_weight(const check_operand *weights, size_t row, float uniform) {
-    switch (check_scale_class_of(weights, row)) {
-    case CHECK_SUBNORMAL:
+static float scaled_weight(const qm_case_operand *weights, size_t row, float uniform) {
+    switch (qm_case_scale_class_of(weights, row)) {
+    case QM_CASE_SUBNORMAL:
         return uniform * (weights->type == QM_TYPE_F16 ? 0x1p-15F : 0x1p-127F);
-    case CHECK_ZERO:
+    case QM_CASE_ZERO:
         return 0;
-    case CHECK_HUGE:
+    case QM_CASE_HUGE:
         return uniform * 65504;
     default:
         return uniform;
     }
 }
 
-static float float_at(const check_operand *operand, size_t row, size_t i, uint64_t *random) {
+static float float_at(const qm_case_operand *operand, size_t row, size_t i, uint64_t *random) {
     static const float magnitudes[] = {1, 1e6F, 1e-20F, 0};
     const float uniform = qm_random_signed(random) * operand->magnitude;
     const float sign = row % 2 ? -1.0F : 1.0F;
     switch (operand->pattern) {
-    case CHECK_EXTREME_SCALES:
+    case QM_CASE_EXTREME_SCALES:
         return scaled_weight(operand, row, uniform);
-    case CHECK_MAGNITUDES:
+    case QM_CASE_MAGNITUDES:
         return uniform * magnitudes[row % QM_COUNT(magnitudes)];
-    case CHECK_EXTREME_CODES:
-    case CHECK_SIGNS:
+    case QM_CASE_EXTREME_CODES:
+    case QM_CASE_SIGNS:
         return __builtin_parityll(i & sign_mask(row)) ? -sign : sign;
-    case CHECK_ROTATED_SIGNS: /* the rotation turns a spike into a Walsh function */
+    case QM_CASE_ROTATED_SIGNS: /* the rotation turns a spike into a Walsh function */
         return i % QM_TURBO_SIZE == sign_mask(row) ? sign : 0;
-    case CHECK_ONE_NAN:
+    case QM_CASE_ONE_NAN:
         return row == 1 && i == operand->shape[0] * 2 / 3 ? NAN : uniform;
-    case CHECK_NAN_TAIL:
+    case QM_CASE_NAN_TAIL:
         return row % operand->shape[1] >= operand->limit ? NAN : uniform;
-    case CHECK_TIES:
+    case QM_CASE_TIES:
         return rintf(3 * uniform);
     default:
         return uniform;
     }
 }
 
-static int32_t index_at(const check_operand *operand, size_t i, size_t count, uint64_t *random) {
+static int32_t index_at(const qm_case_operand *operand, size_t i, size_t count, uint64_t *random) {
     const int32_t limit = (int32_t)operand->limit;
     const int32_t any = (int32_t)qm_random_below(random, (uint32_t)limit);
     switch (operand->pattern) {
-    case CHECK_SKEWED_INDEX:
+    case QM_CASE_SKEWED_INDEX:
         return qm_random_below(random, 10) == 0 ? any : limit - 1;
-    case CHECK_RISING_INDEX:
+    case QM_CASE_RISING_INDEX:
         return limit - (int32_t)(count - i);
-    case CHECK_HIGH_INDEX:
+    case QM_CASE_HIGH_INDEX:
         return i == count - 1 ? limit : any;
-    case CHECK_NEGATIVE_INDEX:
+    case QM_CASE_NEGATIVE_INDEX:
         return i == count / 2 ? -1 : any;
     default:
         return any;
@@ -77,7 +77,7 @@ static void store_float(qm_type type, float value, void *data, size_t index) {
     }
 }
 
-qm_status check_fill(const check_operand *operand, uint64_t *random, uint8_t *data) {
+qm_status qm_case_fill(const qm_case_operand *operand, uint64_t *random, uint8_t *data) {
     const qm_format *format = qm_format_of(operand->type);
     const size_t rows = operand->shape[1] * operand->shape[2] * operand->shape[3];
     const size_t blocks = operand->shape[0] / format->block_size;
@@ -85,7 +85,8 @@ qm_status check_fill(const check_operand *operand, uint64_t *random, uint8_t *da
         for (size_t i = 0; i < blocks; i++) {
             const size_t index = row * blocks + i;
             if (format->block_size > 1) {
-                QM_TRY(check_fill_block(operand, row, random, data + index * format->block_bytes));
+                QM_TRY(
+                    qm_case_fill_block(operand, row, random, data + index * format->block_bytes));
             } else if (operand->type == QM_TYPE_I32) {
                 ((int32_t *)data)[index] = index_at(operand, index, rows * blocks, random);
             } else {

@@ -1,0 +1,137 @@
+/* Before its first use on a device, a kernel must agree with the reference on the small cases of
+ * its op's definition. */
+#include "backend/gpu/list.h"
+#include "op/check/instance.h"
+#include "op/check/judge.h"
+#include "op/def.h"
+
+#include <stdio.h>
+
+/* Wider than the sweep's, for a device whose division rounds an activation the other way. */
+static const double tolerance = 1e-3;
+
+typedef struct trial {
+    qm_gpu *gpu;
+    const qm_step *step; /* whose kernel is on trial */
+    qm_case_instance instance;
+    qm_buffer buffers[QM_OP_OPERANDS];
+} trial;
+
+/* The weights are packed if the step's own are. */
+static qm_status upload(trial *t) {
+    for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
+        const qm_operand *operand = &t->instance.desc.operands[i];
+        if (operand->present) {
+            const uint32_t flags = t->step->op.operands[i].lanes != 0 ? 0 : QM_WEIGHTS_IN_PLACE;
+            qm_buffer buffer = {.device = t->gpu->device};
+            QM_TRY(qm_gpu_load_weights(&buffer, operand, t->instance.op.operands[i], flags));
+            t->buffers[i] = buffer;
+        }
+    }
+    return QM_OK;
+}
+
+/* The case runs on a copy of the kernel whose programs are all the one on trial. */
+static qm_status launch(trial *t) {
+    const qm_gpu_kernel *kernel = t->step->kernel->code;
+    const qm_gpu_recipe *recipe = &kernel->recipes[qm_gpu_layout_of(t->step)];
+    const qm_gpu_kernel on_trial = {.recipes = {*recipe, *recipe}};
+    qm_kernel entry = {.code = &on_trial};
+    qm_step step = {.op = t->instance.desc, .kernel = &entry};
+    qm_buffer *buffers[QM_OP_OPERANDS];
+    for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
+        buffers[i] = &t->buffers[i];
+        step.op.operands[i].lanes = t->buffers[i].packed.lanes;
+    }
+    qm_gpu *gpu = t->gpu;
+    QM_TRY(qm_gpu_lock_side(gpu));
+    const qm_gpu_target target = {gpu, &gpu->side, gpu->side.queue};
+    const qm_status status =
+        qm_gpu_launch_step(&target, &step, &(qm_gpu_links){0}, buffers, 1, NULL);
+    qm_gpu_unlock_side(gpu);
+    return status;
+}
+
+/* The read comes after the launches, on the same queue. */
+static qm_status judge(trial *t, size_t operand) {
+    uint8_t *result = t->instance.results[operand];
+    const size_t bytes = qm_operand_span(&t->instance.desc.operands[operand]);
+    QM_TRY(qm_gpu_read(&t->buffers[operand], 0, result, bytes));
+    const qm_status status = qm_judge_elements(&t->instance.op, &t->step->kernel->activations,
+                                               operand, result, tolerance);
+    return status == QM_ERR_DEVICE ? QM_ERR_UNSUPPORTED : status;
+}
+
+static qm_status run_trial(trial *t, const qm_case *c) {
+    QM_TRY(qm_case_instantiate(c, 1, &t->instance));
+    QM_TRY(upload(t));
+    QM_TRY(launch(t));
+    for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
+        QM_TRY(t->instance.results[i] ? judge(t, i) : QM_OK);
+    }
+    return QM_OK;
+}
+
+static qm_status try_case(qm_gpu *gpu, const qm_step *step, const qm_case *c) {
+    trial t = {.gpu = gpu, .step = step};
+    const qm_status status = run_trial(&t, c);
+    for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
+        if (t.buffers[i].device != NULL) {
+            qm_gpu_release(&t.buffers[i]);
+        }
+    }
+    qm_case_instance_free(&t.instance);
+    return status;
+}
+
+/* QM_ERR_UNSUPPORTED blames the kernel: a wrong result, or a program that does not build. */
+static qm_status try_kernel(qm_gpu *gpu, const qm_step *step) {
+    const qm_op_def *def = qm_op_def_of(&step->op);
+    qm_case_size size = def->self_test_size;
+    size.slices = qm_max(size.slices, step->tiling.tile.tokens + 1);
+    if (qm_op_takes_weights(def)) {
+        size.weight_type = step->op.in[QM_FIRST_INPUT].type;
+        size.length = qm_round_up(size.length, qm_type_block_size(size.weight_type));
+    }
+    qm_case cases[QM_MOST_CASES];
+    const size_t count = def->cases(size, cases);
+    for (qm_case *c = cases; c < cases + count; c++) {
+        c->op.kind = (qm_op_kind)step->op.kind;
+        QM_TRY(try_case(gpu, step, c));
+    }
+    return QM_OK;
+}
+
+static void disable(const qm_device *device, qm_kernel *row) {
+    char text[2 * QM_ERROR_BYTES];
+    snprintf(text, sizeof text, "%s is disabled, as it fails its check on %s: %s", row->name,
+             device->info.description, qm_last_error());
+    const char *earlier = atomic_exchange(&row->unusable, "it failed its check on this device");
+    if (earlier == NULL && device->options.log != NULL) {
+        device->options.log(text, device->options.log_user);
+    }
+}
+
+qm_status qm_gpu_self_test(qm_gpu *gpu, qm_step *step) {
+    qm_device *device = gpu->device;
+    for (;;) {
+        if (step->kernel->unusable == NULL) {
+            qm_gpu_kernel *kernel = (qm_gpu_kernel *)step->kernel->code;
+            const size_t layout = qm_gpu_layout_of(step);
+            const qm_status status =
+                atomic_load(&kernel->tested[layout]) ? QM_OK : try_kernel(gpu, step);
+            if (status == QM_OK) {
+                atomic_store(&kernel->tested[layout], true);
+            }
+            if (status != QM_ERR_UNSUPPORTED) {
+                return status;
+            }
+            disable(device, step->kernel);
+        }
+        QM_TRY(qm_plan_step(&device->table, &device->limits, step, NULL));
+        if (step->kernel->slow && device->options.strict) {
+            return QM_FAIL(QM_ERR_UNSUPPORTED, "only the slow kernel %s is left (strict mode)",
+                           step->kernel->name);
+        }
+    }
+}

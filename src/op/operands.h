@@ -1,0 +1,30 @@
+/* The names by which kernels find an op's inputs. The GPUs' kernels compile this file too. */
+#ifndef QM_OP_OPERANDS_H
+#define QM_OP_OPERANDS_H
+
+/* Every op's kernel is chosen by the type and the layout of this input. */
+enum { QM_FIRST_INPUT = 0 };
+
+/* QM_OP_MATMUL has no ids. */
+enum { QM_MATMUL_WEIGHTS, QM_MATMUL_X, QM_MATMUL_IDS };
+enum { QM_GET_ROWS_TABLE, QM_GET_ROWS_IDS };
+enum { QM_SET_ROWS_X, QM_SET_ROWS_SLOTS };
+enum { QM_NORM_X, QM_NORM_GAIN };
+enum { QM_ROPE_X, QM_ROPE_POSITIONS, QM_ROPE_FREQUENCIES };
+enum { QM_ATTENTION_Q, QM_ATTENTION_KEYS, QM_ATTENTION_VALUES, QM_ATTENTION_POSITIONS };
+enum { QM_SWIGLU_GATE, QM_SWIGLU_UP };
+enum { QM_ADD_A, QM_ADD_B };
+enum { QM_ROUTE_LOGITS };
+enum { QM_MIX_X, QM_MIX_LOGITS, QM_MIX_IDS };
+enum { QM_COPY_X };
+
+/* What an index that is checked at run time counts. */
+typedef enum qm_index_kind {
+    QM_INDEX_ROW,
+    QM_INDEX_EXPERT,
+    QM_INDEX_POSITION,
+    QM_INDEX_SLOT,
+    QM_INDEX_KINDS,
+} qm_index_kind;
+
+#endif
