@@ -6,6 +6,8 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 file(GLOB_RECURSE model_sources CONFIGURE_DEPENDS src/model/*.c)
 add_library(qmill-model-objects OBJECT ${model_sources})
+include(cmake/architectures.cmake)
+qmill_list_architectures(qmill-model-objects)
 target_link_libraries(qmill-model-objects PRIVATE PkgConfig::PCRE2 PkgConfig::JANSSON)
 
 qmill_add_libraries(qmill-model $<TARGET_OBJECTS:qmill-model-objects>)

@@ -20,7 +20,6 @@ typedef struct pass {
 struct qm_context {
     const qm_model *model;
     qm_workspace workspace;
-    qm_buffer *activations;
     size_t batch;
     size_t logit_rows;
     size_t length;
@@ -28,39 +27,15 @@ struct qm_context {
     pass passes[2]; /* the latest for one token, and for several */
 };
 
+/* One buffer holds the tokens, their positions, and then the recorder's temporaries. */
 static qm_status create_activations(qm_context *context) {
-    const qm_config *c = &context->model->config;
-    const size_t query_width = (size_t)c->heads * c->head_size;
-    const size_t key_width = (size_t)c->kv_heads * c->head_size;
-    const size_t ffn_width = c->ffn_width * qm_max(1, c->experts_used);
-    const size_t widths[QM_ACT_COUNT] = {
-        [QM_ACT_TOKENS] = 1,
-        [QM_ACT_POSITIONS] = 1,
-        [QM_ACT_RESIDUAL] = c->width,
-        [QM_ACT_NORMED] = c->width,
-        [QM_ACT_QUERIES] = query_width,
-        [QM_ACT_KEYS] = key_width,
-        [QM_ACT_VALUES] = key_width,
-        [QM_ACT_ATTENDED] = query_width,
-        [QM_ACT_GATE] = ffn_width,
-        [QM_ACT_UP] = ffn_width,
-        [QM_ACT_UPDATE] = c->width,
-        [QM_ACT_ROUTER] = c->experts,
-        [QM_ACT_CHOSEN] = c->experts_used,
-        [QM_ACT_EXPERT_OUTPUTS] = (size_t)c->width * c->experts_used,
-    };
-    qm_tensor *views = context->workspace.activations;
-    size_t bytes = 0;
-    for (size_t i = 0; i < QM_ACT_COUNT; i++) {
-        const bool integer = i == QM_ACT_TOKENS || i == QM_ACT_POSITIONS || i == QM_ACT_CHOSEN;
-        views[i] = qm_tensor_view(NULL, bytes, integer ? QM_TYPE_I32 : QM_TYPE_F32, widths[i],
-                                  context->batch, 1);
-        bytes += qm_round_up(views[i].stride[2], QM_CACHE_LINE);
-    }
-    QM_TRY(qm_buffer_create(context->model->device, bytes, &context->activations));
-    for (size_t i = 0; i < QM_ACT_COUNT; i++) {
-        views[i].buffer = context->activations;
-    }
+    qm_workspace *w = &context->workspace;
+    const size_t list_bytes = qm_round_up(context->batch * sizeof(int32_t), QM_CACHE_LINE);
+    w->temporaries = 2 * list_bytes;
+    const size_t bytes = qm_decoder_activation_bytes(context->model, w, context->batch);
+    QM_TRY(qm_buffer_create(context->model->device, bytes, &w->activations));
+    w->tokens = qm_tensor_view(w->activations, 0, QM_TYPE_I32, context->batch, 1, 1);
+    w->positions = qm_tensor_view(w->activations, list_bytes, QM_TYPE_I32, context->batch, 1, 1);
     return QM_OK;
 }
 
@@ -80,8 +55,12 @@ static qm_status create(qm_context *context, const qm_context_options *given) {
         return qm_out_of_memory();
     }
     context->workspace.capacity = capacity;
-    const size_t cache_bytes =
-        2 * sizeof(uint16_t) * c->layers * c->kv_heads * c->head_size * capacity;
+    size_t cache_bytes = 0;
+    for (uint32_t i = 0; i < c->layer_count; i++) {
+        const qm_layer_config *layer = &c->layers[i];
+        cache_bytes +=
+            sizeof(uint16_t) * layer->kv_heads * (layer->key_size + layer->value_size) * capacity;
+    }
     const qm_status status =
         qm_buffer_create(context->model->device, cache_bytes, &context->workspace.cache);
     if (status != QM_OK) {
@@ -125,7 +104,7 @@ static void drop_logits(qm_context *context) {
 void qm_context_release(qm_context *context) {
     if (context != NULL) {
         drop_logits(context);
-        qm_buffer_release(context->activations);
+        qm_buffer_release(context->workspace.activations);
         qm_buffer_release(context->workspace.cache);
         free(context->positions);
         free(context);
@@ -156,9 +135,7 @@ static qm_status program_for(qm_context *context, size_t tokens, size_t outputs,
     return QM_OK;
 }
 
-static qm_status write_list(qm_context *context, qm_activation which, const int32_t *values,
-                            size_t count) {
-    const qm_tensor *list = &context->workspace.activations[which];
+static qm_status write_list(const qm_tensor *list, const int32_t *values, size_t count) {
     return qm_buffer_write(list->buffer, list->offset, values, count * sizeof *values);
 }
 
@@ -169,8 +146,8 @@ static qm_status run_batch(qm_context *context, const int32_t *tokens, size_t co
     for (size_t i = 0; i < count; i++) {
         context->positions[i] = (int32_t)(position + i);
     }
-    QM_TRY(write_list(context, QM_ACT_TOKENS, tokens, count));
-    QM_TRY(write_list(context, QM_ACT_POSITIONS, context->positions, count));
+    QM_TRY(write_list(&context->workspace.tokens, tokens, count));
+    QM_TRY(write_list(&context->workspace.positions, context->positions, count));
     QM_TRY(qm_program_run(program));
     return outputs > 0
                ? qm_buffer_read(context->workspace.logits, 0, logits, logit_bytes(context, outputs))
@@ -183,7 +160,7 @@ static qm_status check_input(const qm_context *context, const int32_t *tokens, s
         return QM_FAIL(QM_ERR_LIMIT, "%zu more tokens do not fit in a context of %u that holds %zu",
                        count, context->workspace.capacity, context->length);
     }
-    const uint32_t window = model->config.sliding_window;
+    const uint32_t window = model->config.usual_layer.window;
     if (window != 0 && context->length + count > window) {
         return QM_FAIL(QM_ERR_UNSUPPORTED,
                        "past %u tokens the model needs sliding-window attention, which qmill lacks",

@@ -3,29 +3,19 @@
 #ifndef QM_MODEL_DECODER_DECODER_H
 #define QM_MODEL_DECODER_DECODER_H
 
-#include "model/decoder/config.h"
+#include "model/arch/shared/tensors.h"
 
 #include <qmill/model.h>
 
-typedef struct qm_linear {
-    qm_tensor weights;
+/* A matrix and its bias, or the gain of a norm. */
+typedef struct qm_weights {
+    qm_tensor weight;
     qm_tensor bias;
-} qm_linear;
+} qm_weights;
 
 typedef struct qm_layer {
-    qm_tensor attention_norm;
-    qm_linear query;
-    qm_linear key;
-    qm_linear value;
-    qm_tensor query_norm;
-    qm_tensor key_norm;
-    qm_linear attention_output;
-
-    qm_tensor ffn_norm;
-    qm_linear router;
-    qm_linear gate; /* with experts, these three have a matrix for each */
-    qm_linear up;
-    qm_linear down;
+    qm_weights weights[QM_LAYER_ROLES];
+    qm_tensor frequencies; /* of RoPE's pairs */
 } qm_layer;
 
 struct qm_model {
@@ -33,42 +23,30 @@ struct qm_model {
     qm_config config;
     qm_model_info info;
 
-    qm_tensor embeddings;
-    qm_tensor frequencies;
+    qm_weights embeddings;
     qm_layer *layers;
-    qm_tensor output_norm;
-    qm_linear output;
+    qm_weights output_norm;
+    qm_weights output;
 
-    qm_buffer **buffers; /* all of the above, each once */
+    qm_buffer **buffers; /* those of all the tensors above, each once */
     size_t buffer_count;
 };
 
-/* Each has a row for every token of a batch. */
-typedef enum qm_activation {
-    QM_ACT_TOKENS,
-    QM_ACT_POSITIONS,
-    QM_ACT_RESIDUAL,
-    QM_ACT_NORMED,
-    QM_ACT_QUERIES,
-    QM_ACT_KEYS,
-    QM_ACT_VALUES,
-    QM_ACT_ATTENDED,
-    QM_ACT_GATE,
-    QM_ACT_UP,
-    QM_ACT_UPDATE, /* what a block adds to the residual */
-    QM_ACT_ROUTER,
-    QM_ACT_CHOSEN,
-    QM_ACT_EXPERT_OUTPUTS,
-    QM_ACT_COUNT,
-} qm_activation;
-
-/* What one dispatch works on. */
+/* The memory that a pass works on. All the programs of a context share it. */
 typedef struct qm_workspace {
-    qm_tensor activations[QM_ACT_COUNT];
-    qm_buffer *cache;  /* for each layer its keys, then its values, each head by head */
-    uint32_t capacity; /* positions in the cache */
+    qm_tensor tokens;    /* I32 [batch] */
+    qm_tensor positions; /* I32 [batch] */
+    qm_buffer *activations;
+    size_t temporaries; /* the offset from which the recorder allocates in `activations` */
+    qm_buffer *cache;   /* for each layer its keys, then its values, each head by head */
+    uint32_t capacity;  /* positions in the cache */
     qm_buffer *logits;
 } qm_workspace;
+
+/* The size that `activations` needs for passes of up to `tokens` tokens. The buffer need not exist
+ * yet. */
+size_t qm_decoder_activation_bytes(const qm_model *model, const qm_workspace *workspace,
+                                   size_t tokens);
 
 /* Records the pass of `tokens` tokens through the model, with logits for the last `outputs`. */
 qm_status qm_decoder_record(const qm_model *model, const qm_workspace *workspace, size_t tokens,

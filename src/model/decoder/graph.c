@@ -5,234 +5,312 @@
 #include <math.h>
 #include <stdio.h>
 
-/* Once an op has failed the rest are dropped, so that the recording reads as the model does. */
+/* After a failure the recorder drops all further ops, so the functions here need no error checks.
+ */
 typedef struct recorder {
     const qm_model *model;
-    const qm_config *config;
     const qm_workspace *workspace;
-    qm_program *program;
+    qm_program *program; /* NULL while only measuring the temporaries */
     qm_status status;
+
+    /* The layer being recorded. */
+    const qm_layer_config *config;
+    const qm_layer *layer;
     char prefix[16];
+    size_t cache_offset;
 
     /* The tokens of the batch that are still being worked on. */
     size_t first;
     size_t count;
+
+    /* Temporaries are a stack in the activation buffer. */
+    size_t top;
+    size_t peak;
 } recorder;
 
 static void record(recorder *r, const char *name, qm_op op) {
-    char label[48];
-    snprintf(label, sizeof label, "%s%s", r->prefix, name);
-    op.size = sizeof op;
-    op.label = label;
-    if (r->status == QM_OK) {
+    if (r->program != NULL && r->status == QM_OK) {
+        char label[48];
+        snprintf(label, sizeof label, "%s%s", r->prefix, name);
+        op.size = sizeof op;
+        op.label = label;
         r->status = qm_program_add(r->program, &op);
     }
 }
 
-/* An activation, as [its width, tokens]. */
-static qm_tensor rows_of(const recorder *r, qm_activation which) {
-    qm_tensor view = r->workspace->activations[which];
-    view.offset += r->first * view.stride[1];
-    view.shape[1] = r->count;
-    return view;
+/* Allocates [width, tokens]. It lives until `top` is set back to an earlier value. */
+static qm_tensor temporary(recorder *r, qm_type type, size_t width) {
+    const qm_tensor rows =
+        qm_tensor_view(r->workspace->activations, r->top, type, width, r->count, 1);
+    r->top += qm_round_up(rows.stride[2], QM_CACHE_LINE);
+    r->peak = qm_max(r->peak, r->top);
+    return rows;
 }
 
-/* The same as [width / parts, parts, tokens]: heads, or the slots of experts. */
-static qm_tensor parts_of(const recorder *r, qm_activation which, size_t parts) {
-    const qm_tensor rows = rows_of(r, which);
+/* Views [width, tokens] as [width / parts, parts, tokens]. A part is a head, or a chosen expert. */
+static qm_tensor split(qm_tensor rows, size_t parts) {
     return qm_tensor_view(rows.buffer, rows.offset, rows.type, rows.shape[0] / parts, parts,
-                          r->count);
+                          rows.shape[1]);
 }
 
-/* An activation of one number for each token, as one row. */
-static qm_tensor list_of(const recorder *r, qm_activation which) {
-    const qm_tensor rows = rows_of(r, which);
-    return qm_tensor_view(rows.buffer, rows.offset, rows.type, r->count, 1, 1);
+static qm_tensor last_rows(qm_tensor rows, size_t count) {
+    const size_t offset = rows.offset + (rows.shape[1] - count) * rows.stride[1];
+    return qm_tensor_view(rows.buffer, offset, rows.type, rows.shape[0], count, 1);
 }
 
-/* Part 0 is a layer's keys, and part 1 its values. */
-static qm_tensor cache_of(const recorder *r, size_t layer, size_t part) {
-    qm_tensor view = qm_tensor_view(r->workspace->cache, 0, QM_TYPE_F16, r->config->head_size,
-                                    r->workspace->capacity, r->config->kv_heads);
-    view.offset = (2 * layer + part) * view.stride[3];
-    return view;
+/* Of a list with an I32 for each token of the batch, the part for the tokens still worked on. */
+static qm_tensor current(const recorder *r, qm_tensor list) {
+    const size_t offset = list.offset + r->first * sizeof(int32_t);
+    return qm_tensor_view(list.buffer, offset, QM_TYPE_I32, r->count, 1, 1);
 }
 
-static void norm(recorder *r, const char *name, qm_tensor out, qm_tensor x, const qm_tensor *gain) {
-    record(
-        r, name,
-        (qm_op){
-            .kind = QM_OP_RMS_NORM, .out = &out, .in = {&x, gain}, .epsilon = r->config->epsilon});
+static const qm_weights *weights_of(const recorder *r, qm_tensor_role role) {
+    return &r->layer->weights[role];
 }
 
-static void multiply(recorder *r, const char *name, qm_tensor out, const qm_linear *linear,
-                     qm_tensor x) {
-    record(r, name, (qm_op){.kind = QM_OP_MATMUL, .out = &out, .in = {&linear->weights, &x}});
+static void norm(recorder *r, const char *name, qm_tensor out, qm_tensor x,
+                 const qm_weights *gain) {
+    record(r, name,
+           (qm_op){
+               .kind = QM_OP_RMS_NORM,
+               .out = &out,
+               .in = {&x, &gain->weight},
+               .epsilon = r->model->config.norm_epsilon,
+           });
+}
+
+/* The norm of the residual, in a new temporary. */
+static qm_tensor normalize(recorder *r, const char *name, qm_tensor residual,
+                           const qm_weights *gain) {
+    const qm_tensor normed = temporary(r, QM_TYPE_F32, residual.shape[0]);
+    norm(r, name, normed, residual, gain);
+    return normed;
+}
+
+/* One of the layer's matrices times x, in a new temporary, and without the bias. Record the matmuls
+ * of one input one after the other, so that they can share its quantization. */
+static qm_tensor project(recorder *r, const char *name, qm_tensor_role role, qm_tensor x) {
+    const qm_tensor *matrix = &weights_of(r, role)->weight;
+    const qm_tensor out = temporary(r, QM_TYPE_F32, matrix->shape[1]);
+    record(r, name, (qm_op){.kind = QM_OP_MATMUL, .out = &out, .in = {matrix, &x}});
+    return out;
 }
 
 static void add_to(recorder *r, const char *name, qm_tensor sum, qm_tensor term) {
-    if (term.buffer != NULL) {
-        record(r, name, (qm_op){.kind = QM_OP_ADD, .out = &sum, .in = {&sum, &term}});
+    record(r, name, (qm_op){.kind = QM_OP_ADD, .out = &sum, .in = {&sum, &term}});
+}
+
+static void add_bias(recorder *r, const char *name, qm_tensor sum, const qm_weights *weights) {
+    if (weights->bias.buffer != NULL) {
+        add_to(r, name, sum, weights->bias);
     }
 }
 
-/* The norm and the rotation of queries or keys. */
-static void place_heads(recorder *r, const char *norm_name, const char *rope_name, qm_tensor heads,
-                        const qm_tensor *gain) {
-    const qm_tensor positions = list_of(r, QM_ACT_POSITIONS);
-    if (gain->buffer != NULL) {
-        norm(r, norm_name, heads, heads, gain);
-    }
-    record(r, rope_name,
-           (qm_op){
-               .kind = QM_OP_ROPE,
-               .out = &heads,
-               .in = {&heads, &positions, &r->model->frequencies},
-               .scale = (float)r->config->rope.magnitude,
-               .rope_style = r->config->architecture->rope_style,
-           });
+/* The KV cache: all that the recording knows of it is in the next three functions. */
+
+typedef struct layer_cache {
+    qm_tensor keys;
+    qm_tensor values;
+} layer_cache;
+
+static layer_cache next_layer_cache(recorder *r) {
+    const qm_workspace *w = r->workspace;
+    const qm_layer_config *c = r->config;
+    layer_cache cache;
+    cache.keys = qm_tensor_view(w->cache, r->cache_offset, QM_TYPE_F16, c->key_size, w->capacity,
+                                c->kv_heads);
+    r->cache_offset += cache.keys.stride[3];
+    cache.values = qm_tensor_view(w->cache, r->cache_offset, QM_TYPE_F16, c->value_size,
+                                  w->capacity, c->kv_heads);
+    r->cache_offset += cache.values.stride[3];
+    return cache;
 }
 
-static void store(recorder *r, const char *name, qm_tensor cache, qm_tensor heads) {
-    const qm_tensor positions = list_of(r, QM_ACT_POSITIONS);
-    record(r, name, (qm_op){.kind = QM_OP_SET_ROWS, .out = &cache, .in = {&heads, &positions}});
+static void store_in_cache(recorder *r, const layer_cache *cache, qm_tensor keys,
+                           qm_tensor values) {
+    const qm_tensor slots = current(r, r->workspace->positions);
+    record(r, "cache_k",
+           (qm_op){.kind = QM_OP_SET_ROWS, .out = &cache->keys, .in = {&keys, &slots}});
+    record(r, "cache_v",
+           (qm_op){.kind = QM_OP_SET_ROWS, .out = &cache->values, .in = {&values, &slots}});
 }
 
-/* Matmuls of one input are recorded together, so that they can share its quantization. */
-static void fill_cache(recorder *r, size_t index, bool with_queries) {
-    const qm_layer *layer = &r->model->layers[index];
-    const qm_tensor normed = rows_of(r, QM_ACT_NORMED);
-    const qm_tensor keys = parts_of(r, QM_ACT_KEYS, r->config->kv_heads);
-    norm(r, "attn_norm", normed, rows_of(r, QM_ACT_RESIDUAL), &layer->attention_norm);
-    if (with_queries) {
-        multiply(r, "attn_q", rows_of(r, QM_ACT_QUERIES), &layer->query, normed);
-    }
-    multiply(r, "attn_k", rows_of(r, QM_ACT_KEYS), &layer->key, normed);
-    multiply(r, "attn_v", rows_of(r, QM_ACT_VALUES), &layer->value, normed);
-    add_to(r, "attn_k_bias", rows_of(r, QM_ACT_KEYS), layer->key.bias);
-    add_to(r, "attn_v_bias", rows_of(r, QM_ACT_VALUES), layer->value.bias);
-    place_heads(r, "attn_k_norm", "rope_k", keys, &layer->key_norm);
-    store(r, "cache_k", cache_of(r, index, 0), keys);
-    store(r, "cache_v", cache_of(r, index, 1), parts_of(r, QM_ACT_VALUES, r->config->kv_heads));
-}
-
-static void attend(recorder *r, size_t index) {
-    const qm_layer *layer = &r->model->layers[index];
-    const qm_tensor queries = parts_of(r, QM_ACT_QUERIES, r->config->heads);
-    const qm_tensor attended = parts_of(r, QM_ACT_ATTENDED, r->config->heads);
-    const qm_tensor keys = cache_of(r, index, 0);
-    const qm_tensor values = cache_of(r, index, 1);
-    const qm_tensor positions = list_of(r, QM_ACT_POSITIONS);
-    const qm_tensor update = rows_of(r, QM_ACT_UPDATE);
-    add_to(r, "attn_q_bias", rows_of(r, QM_ACT_QUERIES), layer->query.bias);
-    place_heads(r, "attn_q_norm", "rope_q", queries, &layer->query_norm);
+static void attend_to_cache(recorder *r, const layer_cache *cache, qm_tensor out,
+                            qm_tensor queries) {
+    const qm_tensor positions = current(r, r->workspace->positions);
     record(r, "attention",
            (qm_op){
                .kind = QM_OP_ATTENTION,
-               .out = &attended,
-               .in = {&queries, &keys, &values, &positions},
-               .scale = 1 / sqrtf((float)r->config->head_size),
+               .out = &out,
+               .in = {&queries, &cache->keys, &cache->values, &positions},
+               .scale = 1 / sqrtf((float)r->config->key_size),
            });
-    multiply(r, "attn_output", update, &layer->attention_output, rows_of(r, QM_ACT_ATTENDED));
-    add_to(r, "attn_output_bias", update, layer->attention_output.bias);
-    add_to(r, "attn_residual", rows_of(r, QM_ACT_RESIDUAL), update);
 }
 
-static void activate(recorder *r, qm_tensor gate, qm_tensor up) {
+/* Applies in place, to query heads or key heads, the norm and the RoPE that the layer has. */
+static void norm_and_rotate(recorder *r, const char *norm_name, const char *rope_name,
+                            qm_tensor heads, qm_tensor_role gain) {
+    const qm_rope_config *rope = &r->config->rope;
+    const qm_tensor positions = current(r, r->workspace->positions);
+    if (r->config->norms & QM_NORM_QK) {
+        norm(r, norm_name, heads, heads, weights_of(r, gain));
+    }
+    if (rope->pairs > 0) {
+        record(r, rope_name,
+               (qm_op){
+                   .kind = QM_OP_ROPE,
+                   .out = &heads,
+                   .in = {&heads, &positions, &r->layer->frequencies},
+                   .scale = (float)qm_rope_magnitude(rope),
+                   .rope_style = rope->style,
+               });
+    }
+}
+
+static void add_keys_and_values(recorder *r, const layer_cache *cache, qm_tensor normed) {
+    const size_t kv_heads = r->config->kv_heads;
+    const qm_tensor keys = project(r, "attn_k", QM_TENSOR_KEY, normed);
+    const qm_tensor values = project(r, "attn_v", QM_TENSOR_VALUE, normed);
+    add_bias(r, "attn_k_bias", keys, weights_of(r, QM_TENSOR_KEY));
+    add_bias(r, "attn_v_bias", values, weights_of(r, QM_TENSOR_VALUE));
+    norm_and_rotate(r, "attn_k_norm", "rope_k", split(keys, kv_heads), QM_TENSOR_KEY_NORM);
+    store_in_cache(r, cache, split(keys, kv_heads), split(values, kv_heads));
+}
+
+/* Returns what attention adds to the residual. */
+static qm_tensor attend(recorder *r, const layer_cache *cache, qm_tensor queries) {
+    const size_t heads = r->config->heads;
+    const qm_tensor attended = temporary(r, QM_TYPE_F32, heads * r->config->value_size);
+    add_bias(r, "attn_q_bias", queries, weights_of(r, QM_TENSOR_QUERY));
+    norm_and_rotate(r, "attn_q_norm", "rope_q", split(queries, heads), QM_TENSOR_QUERY_NORM);
+    attend_to_cache(r, cache, split(attended, heads), split(queries, heads));
+    const qm_tensor update = project(r, "attn_output", QM_TENSOR_ATTENTION_OUTPUT, attended);
+    add_bias(r, "attn_output_bias", update, weights_of(r, QM_TENSOR_ATTENTION_OUTPUT));
+    return update;
+}
+
+/* Every token's keys and values go into the cache, but only the last `kept` tokens attend and go on
+ * through the model. Returns the residual of those. */
+static qm_tensor attention_block(recorder *r, qm_tensor residual, size_t kept) {
+    const layer_cache cache = next_layer_cache(r);
+    const qm_tensor normed =
+        normalize(r, "attn_norm", residual, weights_of(r, QM_TENSOR_ATTENTION_NORM));
+    qm_tensor queries;
+    if (kept == r->count) {
+        queries = project(r, "attn_q", QM_TENSOR_QUERY, normed);
+        add_keys_and_values(r, &cache, normed);
+    } else {
+        add_keys_and_values(r, &cache, normed);
+        r->first += r->count - kept;
+        r->count = kept;
+        residual = last_rows(residual, kept);
+        if (kept == 0) {
+            return residual;
+        }
+        queries = project(r, "attn_q", QM_TENSOR_QUERY, last_rows(normed, kept));
+    }
+    add_to(r, "attn_residual", residual, attend(r, &cache, queries));
+    return residual;
+}
+
+static void swiglu(recorder *r, qm_tensor gate, qm_tensor up) {
     record(r, "ffn_swiglu", (qm_op){.kind = QM_OP_SWIGLU, .out = &gate, .in = {&gate, &up}});
 }
 
-static void dense_ffn(recorder *r, const qm_layer *layer) {
-    const qm_tensor normed = rows_of(r, QM_ACT_NORMED);
-    const qm_tensor gate = rows_of(r, QM_ACT_GATE);
-    const qm_tensor up = rows_of(r, QM_ACT_UP);
-    const qm_tensor update = rows_of(r, QM_ACT_UPDATE);
-    multiply(r, "ffn_gate", gate, &layer->gate, normed);
-    multiply(r, "ffn_up", up, &layer->up, normed);
-    add_to(r, "ffn_gate_bias", gate, layer->gate.bias);
-    add_to(r, "ffn_up_bias", up, layer->up.bias);
-    activate(r, gate, up);
-    multiply(r, "ffn_down", update, &layer->down, gate);
-    add_to(r, "ffn_down_bias", update, layer->down.bias);
+static qm_tensor dense_ffn(recorder *r, qm_tensor normed) {
+    const qm_tensor gate = project(r, "ffn_gate", QM_TENSOR_GATE, normed);
+    const qm_tensor up = project(r, "ffn_up", QM_TENSOR_UP, normed);
+    add_bias(r, "ffn_gate_bias", gate, weights_of(r, QM_TENSOR_GATE));
+    add_bias(r, "ffn_up_bias", up, weights_of(r, QM_TENSOR_UP));
+    swiglu(r, gate, up);
+    const qm_tensor update = project(r, "ffn_down", QM_TENSOR_DOWN, gate);
+    add_bias(r, "ffn_down_bias", update, weights_of(r, QM_TENSOR_DOWN));
+    return update;
 }
 
-static void multiply_chosen(recorder *r, const char *name, qm_tensor out, const qm_linear *experts,
-                            qm_tensor x) {
-    const qm_tensor chosen = rows_of(r, QM_ACT_CHOSEN);
-    record(r, name,
-           (qm_op){.kind = QM_OP_MATMUL_ID, .out = &out, .in = {&experts->weights, &x, &chosen}});
+/* The matrices of each token's chosen experts times x, as [rows, chosen experts, tokens]. */
+static qm_tensor project_chosen(recorder *r, const char *name, qm_tensor_role role, qm_tensor x,
+                                qm_tensor chosen) {
+    const qm_tensor *experts = &weights_of(r, role)->weight;
+    const size_t used = chosen.shape[0];
+    const qm_tensor out = split(temporary(r, QM_TYPE_F32, experts->shape[1] * used), used);
+    record(r, name, (qm_op){.kind = QM_OP_MATMUL_ID, .out = &out, .in = {experts, &x, &chosen}});
+    return out;
 }
 
-static void expert_ffn(recorder *r, const qm_layer *layer) {
-    const size_t used = r->config->experts_used;
-    const qm_tensor logits = rows_of(r, QM_ACT_ROUTER);
-    const qm_tensor chosen = rows_of(r, QM_ACT_CHOSEN);
-    const qm_tensor normed = parts_of(r, QM_ACT_NORMED, 1);
-    const qm_tensor gate = parts_of(r, QM_ACT_GATE, used);
-    const qm_tensor up = parts_of(r, QM_ACT_UP, used);
-    const qm_tensor outputs = parts_of(r, QM_ACT_EXPERT_OUTPUTS, used);
-    const qm_tensor update = rows_of(r, QM_ACT_UPDATE);
-    multiply(r, "ffn_gate_inp", logits, &layer->router, rows_of(r, QM_ACT_NORMED));
+static qm_tensor expert_ffn(recorder *r, qm_tensor normed) {
+    const qm_tensor logits = project(r, "ffn_gate_inp", QM_TENSOR_ROUTER, normed);
+    const qm_tensor chosen = temporary(r, QM_TYPE_I32, r->model->config.experts_used);
     record(r, "ffn_route", (qm_op){.kind = QM_OP_ROUTE, .out = &chosen, .in = {&logits}});
-    multiply_chosen(r, "ffn_gate_exps", gate, &layer->gate, normed);
-    multiply_chosen(r, "ffn_up_exps", up, &layer->up, normed);
-    activate(r, gate, up);
-    multiply_chosen(r, "ffn_down_exps", outputs, &layer->down, gate);
+    const qm_tensor x = split(normed, 1);
+    const qm_tensor gate = project_chosen(r, "ffn_gate_exps", QM_TENSOR_EXPERT_GATES, x, chosen);
+    const qm_tensor up = project_chosen(r, "ffn_up_exps", QM_TENSOR_EXPERT_UPS, x, chosen);
+    swiglu(r, gate, up);
+    const qm_tensor down = project_chosen(r, "ffn_down_exps", QM_TENSOR_EXPERT_DOWNS, gate, chosen);
+    const qm_tensor update = temporary(r, QM_TYPE_F32, normed.shape[0]);
     record(r, "ffn_mix",
-           (qm_op){.kind = QM_OP_MIX_EXPERTS, .out = &update, .in = {&outputs, &logits, &chosen}});
+           (qm_op){.kind = QM_OP_MIX_EXPERTS, .out = &update, .in = {&down, &logits, &chosen}});
+    return update;
 }
 
-static void feed_forward(recorder *r, const qm_layer *layer) {
-    norm(r, "ffn_norm", rows_of(r, QM_ACT_NORMED), rows_of(r, QM_ACT_RESIDUAL), &layer->ffn_norm);
-    if (r->config->experts > 0) {
-        expert_ffn(r, layer);
-    } else {
-        dense_ffn(r, layer);
-    }
-    add_to(r, "ffn_residual", rows_of(r, QM_ACT_RESIDUAL), rows_of(r, QM_ACT_UPDATE));
+static void ffn_block(recorder *r, qm_tensor residual) {
+    const qm_tensor normed = normalize(r, "ffn_norm", residual, weights_of(r, QM_TENSOR_FFN_NORM));
+    const qm_tensor update =
+        r->config->ffn == QM_FFN_EXPERTS ? expert_ffn(r, normed) : dense_ffn(r, normed);
+    add_to(r, "ffn_residual", residual, update);
 }
 
-static void find_logits(recorder *r) {
+static void output_block(recorder *r, qm_tensor residual) {
     const qm_model *model = r->model;
-    const qm_tensor normed = rows_of(r, QM_ACT_NORMED);
     const qm_tensor logits =
-        qm_tensor_view(r->workspace->logits, 0, QM_TYPE_F32, model->info.vocab_size, r->count, 1);
+        qm_tensor_view(r->workspace->logits, 0, QM_TYPE_F32, model->config.vocab_size, r->count, 1);
     r->prefix[0] = '\0';
-    norm(r, "output_norm", normed, rows_of(r, QM_ACT_RESIDUAL), &model->output_norm);
-    multiply(r, "output", logits, &model->output, normed);
-    add_to(r, "output_bias", logits, model->output.bias);
+    const qm_tensor normed = normalize(r, "output_norm", residual, &model->output_norm);
+    record(r, "output",
+           (qm_op){.kind = QM_OP_MATMUL, .out = &logits, .in = {&model->output.weight, &normed}});
+    add_bias(r, "output_bias", logits, &model->output);
 }
 
 static void record_pass(recorder *r, size_t outputs) {
     const qm_model *model = r->model;
-    const qm_tensor tokens = list_of(r, QM_ACT_TOKENS);
-    const qm_tensor residual = rows_of(r, QM_ACT_RESIDUAL);
+    const qm_tensor tokens = current(r, r->workspace->tokens);
+    r->top = r->workspace->temporaries;
+    qm_tensor residual = temporary(r, QM_TYPE_F32, model->config.width);
     record(r, "token_embd",
-           (qm_op){.kind = QM_OP_GET_ROWS, .out = &residual, .in = {&model->embeddings, &tokens}});
-    for (uint32_t i = 0; i < r->config->layers; i++) {
-        /* In the last layer, tokens without logits are needed only for the cache. */
-        const bool narrows = i + 1 == r->config->layers && outputs < r->count;
+           (qm_op){.kind = QM_OP_GET_ROWS,
+                   .out = &residual,
+                   .in = {&model->embeddings.weight, &tokens}});
+
+    /* Only the residual outlives a block, so all blocks use the same memory above it. */
+    const size_t above_residual = r->top;
+    for (uint32_t i = 0; i < model->config.layer_count; i++) {
+        r->config = &model->config.layers[i];
+        r->layer = &model->layers[i];
         snprintf(r->prefix, sizeof r->prefix, "blk.%u.", i);
-        fill_cache(r, i, !narrows);
-        if (narrows) {
-            if (outputs == 0) {
-                return;
-            }
-            r->first = r->count - outputs;
-            r->count = outputs;
-            multiply(r, "attn_q", rows_of(r, QM_ACT_QUERIES), &model->layers[i].query,
-                     rows_of(r, QM_ACT_NORMED));
+        /* In the last layer, tokens without logits are needed only for the cache. */
+        const bool is_last = i + 1 == model->config.layer_count;
+        residual = attention_block(r, residual, is_last ? outputs : r->count);
+        r->top = above_residual;
+        if (r->count == 0) {
+            return;
         }
-        attend(r, i);
-        feed_forward(r, &model->layers[i]);
+        ffn_block(r, residual);
+        r->top = above_residual;
     }
-    find_logits(r);
+    output_block(r, residual);
+}
+
+/* A pass with fewer tokens or outputs allocates no other temporaries, and none that is larger. */
+size_t qm_decoder_activation_bytes(const qm_model *model, const qm_workspace *workspace,
+                                   size_t tokens) {
+    recorder r = {.model = model, .workspace = workspace, .count = tokens};
+    record_pass(&r, tokens);
+    return r.peak;
 }
 
 qm_status qm_decoder_record(const qm_model *model, const qm_workspace *workspace, size_t tokens,
                             size_t outputs, qm_program **program) {
-    recorder r = {
-        .model = model, .config = &model->config, .workspace = workspace, .count = tokens};
+    recorder r = {.model = model, .workspace = workspace, .count = tokens};
     QM_TRY(qm_program_create(model->device, &r.program));
     record_pass(&r, outputs);
     if (r.status != QM_OK) {

@@ -1,17 +1,12 @@
 /* Finding a model's tensors, checking their shapes and putting them on the device. */
 #include "base/common.h"
+#include "model/arch/arch.h"
+#include "model/arch/shared/keys.h"
 #include "model/decoder/decoder.h"
 #include "model/metadata.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct shape {
-    uint64_t columns;
-    uint64_t rows;
-    uint64_t slices;
-} shape;
 
 /* The walk over a model's tensors is made twice: first only to check, so that a bad file is refused
  * before any weights are packed. */
@@ -20,29 +15,30 @@ typedef struct loader {
     const qm_gguf *file;
     bool only_checking;
     uint32_t weight_flags;
-    char prefix[16]; /* "blk.N." within a layer */
+    uint32_t layer; /* the one being loaded */
     const qm_gguf_tensor **used;
     size_t used_count;
 } loader;
 
-static qm_status find_tensor(loader *l, const char *stem, const char *suffix, qm_presence presence,
-                             shape wanted, const qm_gguf_tensor **tensor) {
-    char name[64];
-    snprintf(name, sizeof name, "%s%s.%s", l->prefix, stem, suffix);
+static qm_status find_tensor(loader *l, qm_tensor_role role, const char *suffix,
+                             qm_presence presence, qm_tensor_shape shape,
+                             const qm_gguf_tensor **tensor) {
+    const qm_tensor_name full_name = qm_gguf_name(&l->model->config, role, l->layer, suffix);
+    const char *name = full_name.text;
     *tensor = qm_gguf_find_tensor(l->file, name);
     if (*tensor == NULL) {
         return presence == QM_OPTIONAL ? QM_OK
                                        : QM_FAIL(QM_ERR_DATA, "the model has no tensor '%s'", name);
     }
+    const uint64_t *wanted = shape.sizes;
     const uint64_t *got = (*tensor)->shape;
-    if (got[0] != wanted.columns || got[1] != wanted.rows || got[2] != wanted.slices ||
-        got[3] != 1) {
+    if (got[0] != wanted[0] || got[1] != wanted[1] || got[2] != wanted[2] || got[3] != 1) {
         return QM_FAIL(QM_ERR_DATA,
                        "tensor '%s' has the shape [%llu, %llu, %llu], but the model's metadata "
                        "calls for [%llu, %llu, %llu]",
                        name, (unsigned long long)got[0], (unsigned long long)got[1],
-                       (unsigned long long)got[2] * got[3], (unsigned long long)wanted.columns,
-                       (unsigned long long)wanted.rows, (unsigned long long)wanted.slices);
+                       (unsigned long long)got[2] * got[3], (unsigned long long)wanted[0],
+                       (unsigned long long)wanted[1], (unsigned long long)wanted[2]);
     }
     if (!qm_type_supported((*tensor)->type)) {
         const char *type = qm_type_name((*tensor)->type);
@@ -70,13 +66,14 @@ static qm_status upload_floats(qm_model *model, const float *values, size_t coun
 }
 
 /* Norms and biases become F32, whatever their type and alignment in the file. */
-static qm_status load_vector(loader *l, const char *stem, const char *suffix, qm_presence presence,
-                             size_t count, qm_tensor *vector) {
+static qm_status load_vector(loader *l, qm_tensor_role role, const char *suffix,
+                             qm_presence presence, qm_tensor_shape shape, qm_tensor *vector) {
     const qm_gguf_tensor *tensor = NULL;
-    QM_TRY(find_tensor(l, stem, suffix, presence, (shape){count, 1, 1}, &tensor));
+    QM_TRY(find_tensor(l, role, suffix, presence, shape, &tensor));
     if (tensor == NULL || l->only_checking) {
         return QM_OK;
     }
+    const size_t count = shape.sizes[0];
     float *values = malloc(count * sizeof *values);
     qm_status status =
         values ? qm_decode_row(tensor->type, tensor->data, count, values) : qm_out_of_memory();
@@ -87,88 +84,85 @@ static qm_status load_vector(loader *l, const char *stem, const char *suffix, qm
     return status;
 }
 
-static qm_status load_norm(loader *l, const char *stem, size_t count, qm_tensor *gain) {
-    return load_vector(l, stem, "weight", QM_REQUIRED, count, gain);
+static qm_status load_matrix(loader *l, qm_tensor_role role, qm_tensor_shape shape,
+                             qm_tensor *matrix) {
+    const qm_gguf_tensor *tensor = NULL;
+    QM_TRY(find_tensor(l, role, "weight", QM_REQUIRED, shape, &tensor));
+    if (l->only_checking) {
+        return QM_OK;
+    }
+    /* Packing speeds up matmuls, so it is wasted on embeddings that are only looked up. */
+    const bool only_looked_up = role == QM_TENSOR_EMBEDDINGS && !l->model->config.tied;
+    const uint32_t flags = l->weight_flags | (only_looked_up ? QM_WEIGHTS_IN_PLACE : 0);
+    QM_TRY(qm_weights_load(l->model->device, tensor, flags, matrix));
+    keep_buffer(l->model, matrix->buffer);
+    return QM_OK;
 }
 
-static qm_status load_matrix(loader *l, const char *stem, shape size, uint32_t flags,
-                             qm_tensor *weights) {
-    const qm_gguf_tensor *tensor = NULL;
-    QM_TRY(find_tensor(l, stem, "weight", QM_REQUIRED, size, &tensor));
-    if (!l->only_checking) {
-        QM_TRY(qm_weights_load(l->model->device, tensor, l->weight_flags | flags, weights));
-        keep_buffer(l->model, weights->buffer);
+static qm_status load_weights(loader *l, qm_tensor_role role, qm_weights *weights) {
+    const qm_config *c = &l->model->config;
+    const qm_tensor_shape shape = qm_weight_shape(c, role, l->layer);
+    if (shape.dims == 1) {
+        return load_vector(l, role, "weight", QM_REQUIRED, shape, &weights->weight);
+    }
+    QM_TRY(load_matrix(l, role, shape, &weights->weight));
+    if (qm_tensor_defs[role].bias != 0) {
+        QM_TRY(load_vector(l, role, "bias", QM_OPTIONAL, qm_bias_shape(c, role, l->layer),
+                           &weights->bias));
     }
     return QM_OK;
 }
 
-static qm_status load_linear(loader *l, const char *stem, size_t inputs, size_t outputs,
-                             qm_linear *linear) {
-    QM_TRY(load_matrix(l, stem, (shape){inputs, outputs, 1}, 0, &linear->weights));
-    return load_vector(l, stem, "bias", QM_OPTIONAL, outputs, &linear->bias);
-}
-
-static qm_status load_attention(loader *l, const qm_config *c, qm_layer *layer) {
-    const size_t query_width = (size_t)c->heads * c->head_size;
-    const size_t key_width = (size_t)c->kv_heads * c->head_size;
-    QM_TRY(load_norm(l, "attn_norm", c->width, &layer->attention_norm));
-    QM_TRY(load_linear(l, "attn_q", c->width, query_width, &layer->query));
-    QM_TRY(load_linear(l, "attn_k", c->width, key_width, &layer->key));
-    QM_TRY(load_linear(l, "attn_v", c->width, key_width, &layer->value));
-    if (c->architecture->qk_norms) {
-        QM_TRY(load_norm(l, "attn_q_norm", c->head_size, &layer->query_norm));
-        QM_TRY(load_norm(l, "attn_k_norm", c->head_size, &layer->key_norm));
+/* Layers with the same frequencies share one tensor. The file's divisors, if it has any, are for
+ * the layers that have the usual RoPE. */
+static qm_status make_frequencies(qm_model *model, uint32_t index, const qm_gguf_tensor *divisors) {
+    const qm_config *c = &model->config;
+    const qm_rope_config *rope = &c->layers[index].rope;
+    qm_tensor *frequencies = &model->layers[index].frequencies;
+    for (uint32_t earlier = 0; earlier < index; earlier++) {
+        if (qm_rope_same_frequencies(rope, &c->layers[earlier].rope)) {
+            *frequencies = model->layers[earlier].frequencies;
+            return QM_OK;
+        }
     }
-    return load_linear(l, "attn_output", query_width, c->width, &layer->attention_output);
-}
-
-static qm_status load_ffn(loader *l, const qm_config *c, qm_layer *layer) {
-    QM_TRY(load_norm(l, "ffn_norm", c->width, &layer->ffn_norm));
-    if (c->experts == 0) {
-        QM_TRY(load_linear(l, "ffn_gate", c->width, c->ffn_width, &layer->gate));
-        QM_TRY(load_linear(l, "ffn_up", c->width, c->ffn_width, &layer->up));
-        return load_linear(l, "ffn_down", c->ffn_width, c->width, &layer->down);
-    }
-    const shape widening = {c->width, c->ffn_width, c->experts};
-    const shape narrowing = {c->ffn_width, c->width, c->experts};
-    QM_TRY(load_matrix(l, "ffn_gate_inp", (shape){c->width, c->experts, 1}, 0,
-                       &layer->router.weights));
-    QM_TRY(load_matrix(l, "ffn_gate_exps", widening, 0, &layer->gate.weights));
-    QM_TRY(load_matrix(l, "ffn_up_exps", widening, 0, &layer->up.weights));
-    return load_matrix(l, "ffn_down_exps", narrowing, 0, &layer->down.weights);
-}
-
-static qm_status load_frequencies(loader *l, const qm_rope_config *rope) {
-    const qm_gguf_tensor *factors = NULL;
-    QM_TRY(
-        find_tensor(l, "rope_freqs", "weight", QM_OPTIONAL, (shape){rope->pairs, 1, 1}, &factors));
-    if (l->only_checking) {
-        return QM_OK;
-    }
+    const bool divided = divisors != NULL && qm_rope_same_frequencies(rope, &c->usual_layer.rope);
     float values[QM_MAX_HEAD_SIZE / 2];
-    QM_TRY(factors ? qm_decode_row(factors->type, factors->data, rope->pairs, values) : QM_OK);
+    QM_TRY(divided ? qm_decode_row(divisors->type, divisors->data, rope->pairs, values) : QM_OK);
     for (uint32_t i = 0; i < rope->pairs; i++) {
-        values[i] = qm_rope_frequency(rope, i, factors ? values[i] : 1);
+        values[i] = qm_rope_frequency(rope, i, divided ? values[i] : 1);
     }
-    return upload_floats(l->model, values, rope->pairs, &l->model->frequencies);
+    return upload_floats(model, values, rope->pairs, frequencies);
+}
+
+static qm_status load_layer(loader *l, uint32_t index, const qm_gguf_tensor *rope_divisors) {
+    const qm_layer_config *config = &l->model->config.layers[index];
+    l->layer = index;
+    for (qm_tensor_role role = 0; role < QM_LAYER_ROLES; role++) {
+        if (qm_layer_has(config, role)) {
+            QM_TRY(load_weights(l, role, &l->model->layers[index].weights[role]));
+        }
+    }
+    if (config->rope.pairs > 0 && !l->only_checking) {
+        QM_TRY(make_frequencies(l->model, index, rope_divisors));
+    }
+    return QM_OK;
 }
 
 static qm_status load_tensors(loader *l) {
     qm_model *model = l->model;
     const qm_config *c = &model->config;
-    const size_t vocab_size = model->info.vocab_size;
-    const bool tied = qm_gguf_find_tensor(l->file, "output.weight") == NULL;
-    l->prefix[0] = '\0';
-    QM_TRY(load_matrix(l, "token_embd", (shape){c->width, vocab_size, 1},
-                       tied ? 0 : QM_WEIGHTS_IN_PLACE, &model->embeddings));
-    model->output.weights = model->embeddings;
-    QM_TRY(tied ? QM_OK : load_linear(l, "output", c->width, vocab_size, &model->output));
-    QM_TRY(load_norm(l, "output_norm", c->width, &model->output_norm));
-    QM_TRY(load_frequencies(l, &c->rope));
-    for (uint32_t i = 0; i < c->layers; i++) {
-        snprintf(l->prefix, sizeof l->prefix, "blk.%u.", i);
-        QM_TRY(load_attention(l, c, &model->layers[i]));
-        QM_TRY(load_ffn(l, c, &model->layers[i]));
+    QM_TRY(load_weights(l, QM_TENSOR_EMBEDDINGS, &model->embeddings));
+    if (c->tied) {
+        model->output = model->embeddings;
+    } else {
+        QM_TRY(load_weights(l, QM_TENSOR_OUTPUT, &model->output));
+    }
+    QM_TRY(load_weights(l, QM_TENSOR_OUTPUT_NORM, &model->output_norm));
+    const qm_gguf_tensor *rope_divisors = NULL;
+    QM_TRY(find_tensor(l, QM_TENSOR_ROPE_DIVISORS, "weight", QM_OPTIONAL,
+                       qm_weight_shape(c, QM_TENSOR_ROPE_DIVISORS, 0), &rope_divisors));
+    for (uint32_t i = 0; i < c->layer_count; i++) {
+        QM_TRY(load_layer(l, i, rope_divisors));
     }
     return QM_OK;
 }
@@ -192,16 +186,10 @@ static qm_status refuse_unused(const loader *l) {
 
 static qm_status describe(qm_model *model, const qm_gguf *file) {
     QM_TRY(qm_config_read(file, &model->config));
-    const qm_gguf_tensor *embeddings = qm_gguf_find_tensor(file, "token_embd.weight");
-    const qm_gguf_entry *tokens = qm_gguf_find_entry(file, "tokenizer.ggml.tokens");
-    if (embeddings == NULL) {
-        return QM_FAIL(QM_ERR_DATA, "the model has no tensor 'token_embd.weight'");
-    }
     model->info = (qm_model_info){
         .architecture = model->config.architecture->name,
-        .vocab_size =
-            (uint32_t)qm_clamp(tokens ? tokens->count : embeddings->shape[1], 1, INT32_MAX),
-        .layers = model->config.layers,
+        .vocab_size = model->config.vocab_size,
+        .layers = model->config.layer_count,
         .width = model->config.width,
         .trained_context = model->config.trained_context,
     };
@@ -217,8 +205,9 @@ static qm_status load(loader *l) {
     qm_model *model = l->model;
     QM_TRY(describe(model, l->file));
     const size_t tensors = qm_gguf_tensor_count(l->file);
-    model->layers = calloc(model->config.layers, sizeof *model->layers);
-    model->buffers = calloc(tensors + 1, sizeof(void *)); /* the frequencies may have no tensor */
+    const size_t layers = model->config.layer_count;
+    model->layers = calloc(layers, sizeof *model->layers);
+    model->buffers = calloc(tensors + layers, sizeof(void *)); /* a layer may add its frequencies */
     l->used = calloc(tensors, sizeof(void *));
     if (model->layers == NULL || model->buffers == NULL || l->used == NULL) {
         return qm_out_of_memory();
@@ -268,6 +257,7 @@ void qm_model_release(qm_model *model) {
     }
     free(model->buffers);
     free(model->layers);
+    qm_config_release(&model->config);
     free(model);
 }
 

@@ -7,78 +7,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NAME_BYTES = 96, SHAPE_BYTES = 96 };
-
-typedef enum extent { NONE, WIDTH, FFN, QUERIES, KEYS, HEAD, VOCAB, EXPERTS } extent;
-
-typedef struct weight {
-    const char *name;    /* in the GGUF */
-    const char *stored;  /* in the checkpoint */
-    extent shape[2];     /* the row length first */
-    uint32_t needs;      /* QM_HAS_... */
-    bool rotated;        /* RoPE acts on its results */
-    const char *mixtral; /* that family's name for it */
-} weight;
-
-static const weight layer_weights[] = {
-    {"attn_norm.weight", "input_layernorm.weight", .shape = {WIDTH}},
-    {"attn_q.weight", "self_attn.q_proj.weight", .shape = {WIDTH, QUERIES}, .rotated = true},
-    {"attn_q.bias", "self_attn.q_proj.bias", {QUERIES}, QM_HAS_QKV_BIASES, .rotated = true},
-    {"attn_q_norm.weight", "self_attn.q_norm.weight", {HEAD}, .needs = QM_HAS_QK_NORMS},
-    {"attn_k.weight", "self_attn.k_proj.weight", .shape = {WIDTH, KEYS}, .rotated = true},
-    {"attn_k.bias", "self_attn.k_proj.bias", {KEYS}, QM_HAS_QKV_BIASES, .rotated = true},
-    {"attn_k_norm.weight", "self_attn.k_norm.weight", {HEAD}, .needs = QM_HAS_QK_NORMS},
-    {"attn_v.weight", "self_attn.v_proj.weight", .shape = {WIDTH, KEYS}},
-    {"attn_v.bias", "self_attn.v_proj.bias", {KEYS}, .needs = QM_HAS_QKV_BIASES},
-    {"attn_output.weight", "self_attn.o_proj.weight", .shape = {QUERIES, WIDTH}},
-    {"attn_output.bias", "self_attn.o_proj.bias", {WIDTH}, .needs = QM_HAS_OUTPUT_BIAS},
-    {"ffn_norm.weight", "post_attention_layernorm.weight", .shape = {WIDTH}},
-    {"ffn_gate.weight", "mlp.gate_proj.weight", {WIDTH, FFN}, .needs = QM_HAS_DENSE_FFN},
-    {"ffn_gate.bias", "mlp.gate_proj.bias", {FFN}, .needs = QM_HAS_FFN_BIASES},
-    {"ffn_up.weight", "mlp.up_proj.weight", {WIDTH, FFN}, .needs = QM_HAS_DENSE_FFN},
-    {"ffn_up.bias", "mlp.up_proj.bias", {FFN}, .needs = QM_HAS_FFN_BIASES},
-    {"ffn_down.weight", "mlp.down_proj.weight", {FFN, WIDTH}, .needs = QM_HAS_DENSE_FFN},
-    {"ffn_down.bias", "mlp.down_proj.bias", {WIDTH}, .needs = QM_HAS_FFN_BIASES},
-    {"ffn_gate_inp.weight",
-     "mlp.gate.weight",
-     {WIDTH, EXPERTS},
-     QM_HAS_EXPERTS,
-     .mixtral = "block_sparse_moe.gate.weight"},
-};
-
-/* Stored one expert at a time, and stacked in the GGUF. */
-static const weight expert_weights[] = {
-    {"ffn_gate_exps.weight", "gate_proj.weight", {WIDTH, FFN}, .mixtral = "w1.weight"},
-    {"ffn_up_exps.weight", "up_proj.weight", {WIDTH, FFN}, .mixtral = "w3.weight"},
-    {"ffn_down_exps.weight", "down_proj.weight", {FFN, WIDTH}, .mixtral = "w2.weight"},
-};
-
-static const weight embeddings = {"token_embd.weight", "model.embed_tokens.weight",
-                                  .shape = {WIDTH, VOCAB}};
-static const weight output_norm = {"output_norm.weight", "model.norm.weight", .shape = {WIDTH}};
-static const weight output = {"output.weight", "lm_head.weight", .shape = {WIDTH, VOCAB}};
-
-enum { WEIGHTS_OUTSIDE_LAYERS = 4 }; /* those three and rope_freqs */
+enum { SHAPE_BYTES = 96 };
 
 typedef struct importer {
     qm_source *source;
-    const qm_import_config *config;
+    const qm_model_type *type;
+    const qm_config *config;
     qm_checkpoint *checkpoint;
-    bool mixtral_names;
+    uint32_t layer; /* the one being imported */
 } importer;
 
-static uint64_t extent_size(const qm_import_config *config, extent which) {
-    const uint64_t sizes[] = {
-        [NONE] = 1,
-        [WIDTH] = config->width,
-        [FFN] = config->ffn_width,
-        [QUERIES] = (uint64_t)config->heads * config->head_size,
-        [KEYS] = (uint64_t)config->kv_heads * config->head_size,
-        [HEAD] = config->head_size,
-        [VOCAB] = config->vocab_size,
-        [EXPERTS] = config->experts,
-    };
-    return sizes[which];
+static qm_tensor_name checkpoint_name(const importer *im, qm_tensor_role role, uint32_t expert,
+                                      const char *suffix) {
+    const char *own = im->type->tensor_names[role];
+    const char *stem = own ? own : qm_tensor_defs[role].checkpoint_name;
+    const char *star = strchr(stem, '*');
+    qm_tensor_name name;
+    if (star != NULL) {
+        snprintf(name.text, sizeof name.text, "model.layers.%u.%.*s%u%s.%s", im->layer,
+                 (int)(star - stem), stem, expert, star + 1, suffix);
+    } else if (role < QM_LAYER_ROLES) {
+        snprintf(name.text, sizeof name.text, "model.layers.%u.%s.%s", im->layer, stem, suffix);
+    } else {
+        snprintf(name.text, sizeof name.text, "%s.%s", stem, suffix);
+    }
+    return name;
 }
 
 /* In PyTorch's order, as the checkpoint's owner knows it. */
@@ -92,15 +45,16 @@ static const char *shape_text(const qm_gguf_tensor *tensor, char text[SHAPE_BYTE
     return text;
 }
 
-static qm_status take(importer *im, const char *name, const weight *kind, qm_gguf_tensor *tensor) {
+/* Finds a tensor of the checkpoint, checks its shape, and marks it as used. */
+static qm_status take(importer *im, const char *name, qm_tensor_shape shape,
+                      qm_gguf_tensor *tensor) {
     qm_checkpoint_tensor *found = qm_checkpoint_find(im->checkpoint, name);
     if (found == NULL) {
         return QM_FAIL(QM_ERR_DATA, "the checkpoint has no tensor '%s'", name);
     }
     const qm_gguf_tensor wanted = {
-        .dims = kind->shape[1] == NONE ? 1 : 2,
-        .shape = {extent_size(im->config, kind->shape[0]), extent_size(im->config, kind->shape[1]),
-                  1, 1},
+        .dims = shape.dims,
+        .shape = {shape.sizes[0], shape.sizes[1], shape.sizes[2], 1},
     };
     if (memcmp(found->tensor.shape, wanted.shape, sizeof wanted.shape) != 0 ||
         found->tensor.dims != wanted.dims) {
@@ -114,39 +68,38 @@ static qm_status take(importer *im, const char *name, const weight *kind, qm_ggu
     return QM_OK;
 }
 
-/* Appends a tensor to the source, with its own copy of the name. */
-static qm_status append(importer *im, const char *name, qm_source_tensor tensor) {
-    tensor.header.name = strdup(name);
+/* Appends a tensor to the source, which then owns its slices and any data that is not mapped. */
+static qm_status append(importer *im, qm_tensor_role role, const char *suffix,
+                        qm_source_tensor tensor) {
+    tensor.header.name = strdup(qm_gguf_name(im->config, role, im->layer, suffix).text);
     tensor.stored_as_f32 = true;
     im->source->tensors[im->source->count++] = tensor;
     return tensor.header.name ? QM_OK : qm_out_of_memory();
 }
 
-static qm_status add_weight(importer *im, const weight *kind, const char *name,
-                            const char *stored) {
+static qm_status add_tensor(importer *im, qm_tensor_role role, const char *suffix,
+                            qm_tensor_shape shape) {
+    const qm_layer_config *layer = &im->config->layers[im->layer];
+    const qm_tensor_name stored = checkpoint_name(im, role, 0, suffix);
     qm_source_tensor tensor = {.mapped = true};
-    QM_TRY(take(im, stored, kind, &tensor.header));
-    if (kind->rotated && (im->config->parts & QM_HAS_ADJACENT_ROPE)) {
-        tensor.interleave = im->config->head_size;
+    QM_TRY(take(im, stored.text, shape, &tensor.header));
+    if (qm_tensor_defs[role].transform == QM_TRANSFORM_PAIR_ROWS &&
+        layer->rope.style == QM_ROPE_ADJACENT) {
+        tensor.interleave = layer->key_size;
     }
-    return append(im, name, tensor);
+    return append(im, role, suffix, tensor);
 }
 
-static const char *stored_name(const importer *im, const weight *kind) {
-    return im->mixtral_names && kind->mixtral ? kind->mixtral : kind->stored;
-}
-
-static qm_status gather_experts(importer *im, const weight *kind, uint32_t layer,
-                                qm_source_tensor *stack) {
+static qm_status gather_experts(importer *im, qm_tensor_role role, qm_source_tensor *stack) {
+    const qm_tensor_shape whole = qm_weight_shape(im->config, role, im->layer);
+    const qm_tensor_shape one = {.dims = 2, .sizes = {whole.sizes[0], whole.sizes[1], 1}};
     for (uint32_t expert = 0; expert < im->config->experts; expert++) {
-        char stored[NAME_BYTES];
-        snprintf(stored, sizeof stored, "model.layers.%u.%s.experts.%u.%s", layer,
-                 im->mixtral_names ? "block_sparse_moe" : "mlp", expert, stored_name(im, kind));
+        const qm_tensor_name stored = checkpoint_name(im, role, expert, "weight");
         const qm_type type_so_far = stack->header.type;
-        QM_TRY(take(im, stored, kind, &stack->header));
+        QM_TRY(take(im, stored.text, one, &stack->header));
         if (expert > 0 && stack->header.type != type_so_far) {
             return QM_FAIL(QM_ERR_DATA, "tensor '%s' differs in type from the other experts",
-                           stored);
+                           stored.text);
         }
         stack->slices[expert] = stack->header.data;
     }
@@ -155,53 +108,59 @@ static qm_status gather_experts(importer *im, const weight *kind, uint32_t layer
     return QM_OK;
 }
 
-static qm_status add_experts(importer *im, const weight *kind, uint32_t layer, const char *name) {
+static qm_status add_experts(importer *im, qm_tensor_role role) {
     qm_source_tensor stack = {.mapped = true,
                               .slices = calloc(im->config->experts, sizeof(void *))};
-    const qm_status status =
-        stack.slices ? gather_experts(im, kind, layer, &stack) : qm_out_of_memory();
+    const qm_status status = stack.slices ? gather_experts(im, role, &stack) : qm_out_of_memory();
     if (status != QM_OK) {
         free((void *)stack.slices);
         return status;
     }
-    return append(im, name, stack);
+    return append(im, role, "weight", stack);
 }
 
-static qm_status add_layer(importer *im, uint32_t layer) {
-    char name[NAME_BYTES];
-    char stored[NAME_BYTES];
-    for (size_t i = 0; i < QM_COUNT(layer_weights); i++) {
-        const weight *kind = &layer_weights[i];
-        if ((im->config->parts & kind->needs) == kind->needs) {
-            snprintf(name, sizeof name, "blk.%u.%s", layer, kind->name);
-            snprintf(stored, sizeof stored, "model.layers.%u.%s", layer, stored_name(im, kind));
-            QM_TRY(add_weight(im, kind, name, stored));
-        }
+static qm_status add_weight_and_bias(importer *im, qm_tensor_role role) {
+    const qm_tensor_def *def = &qm_tensor_defs[role];
+    if (def->transform == QM_TRANSFORM_STACK_EXPERTS) {
+        return add_experts(im, role);
     }
-    for (size_t i = 0; i < QM_COUNT(expert_weights) && im->config->experts > 0; i++) {
-        snprintf(name, sizeof name, "blk.%u.%s", layer, expert_weights[i].name);
-        QM_TRY(add_experts(im, &expert_weights[i], layer, name));
+    QM_TRY(add_tensor(im, role, "weight", qm_weight_shape(im->config, role, im->layer)));
+    if (def->bias & im->config->biases) {
+        QM_TRY(add_tensor(im, role, "bias", qm_bias_shape(im->config, role, im->layer)));
     }
     return QM_OK;
 }
 
-static qm_status add_rope_factors(importer *im) {
-    const size_t pairs = im->config->head_size / 2;
-    float *factors = calloc(pairs, sizeof *factors);
-    if (factors == NULL) {
+static qm_status add_layer(importer *im, uint32_t index) {
+    im->layer = index;
+    for (qm_tensor_role role = 0; role < QM_LAYER_ROLES; role++) {
+        if (qm_layer_has(&im->config->layers[index], role)) {
+            QM_TRY(add_weight_and_bias(im, role));
+        }
+    }
+    return QM_OK;
+}
+
+static qm_status add_rope_divisors(importer *im, const qm_rope_config *rope) {
+    float *divisors = calloc(rope->pairs, sizeof *divisors);
+    if (divisors == NULL) {
         return qm_out_of_memory();
     }
-    qm_import_rope_factors(im->config, factors);
+    for (uint32_t pair = 0; pair < rope->pairs; pair++) {
+        divisors[pair] = qm_rope_llama3_divisor(rope, pair);
+    }
     const qm_gguf_tensor header = {
-        .type = QM_TYPE_F32, .dims = 1, .shape = {pairs, 1, 1, 1}, .data = factors};
-    return append(im, "rope_freqs.weight", (qm_source_tensor){.header = header});
+        .type = QM_TYPE_F32, .dims = 1, .shape = {rope->pairs, 1, 1, 1}, .data = divisors};
+    return append(im, QM_TENSOR_ROPE_DIVISORS, "weight", (qm_source_tensor){.header = header});
 }
 
 /* A tied checkpoint holds the matrix under either name, or under both. If the two differ,
  * transformers unties them, and so do we. */
 static qm_status add_embeddings(importer *im) {
-    qm_checkpoint_tensor *in = qm_checkpoint_find(im->checkpoint, embeddings.stored);
-    qm_checkpoint_tensor *out = qm_checkpoint_find(im->checkpoint, output.stored);
+    const qm_tensor_name in_name = checkpoint_name(im, QM_TENSOR_EMBEDDINGS, 0, "weight");
+    const qm_tensor_name out_name = checkpoint_name(im, QM_TENSOR_OUTPUT, 0, "weight");
+    qm_checkpoint_tensor *in = qm_checkpoint_find(im->checkpoint, in_name.text);
+    qm_checkpoint_tensor *out = qm_checkpoint_find(im->checkpoint, out_name.text);
     bool tied = im->config->tied;
     if (tied && in != NULL && out != NULL) {
         tied = in->tensor.bytes == out->tensor.bytes &&
@@ -210,8 +169,10 @@ static qm_status add_embeddings(importer *im) {
     }
     im->source->shape.tied = tied;
     const bool only_output = tied && in == NULL && out != NULL;
-    return add_weight(im, &embeddings, embeddings.name,
-                      only_output ? output.stored : embeddings.stored);
+    qm_source_tensor tensor = {.mapped = true};
+    QM_TRY(take(im, only_output ? out_name.text : in_name.text,
+                qm_weight_shape(im->config, QM_TENSOR_EMBEDDINGS, 0), &tensor.header));
+    return append(im, QM_TENSOR_EMBEDDINGS, "weight", tensor);
 }
 
 static qm_status check_all_used(const qm_checkpoint *checkpoint) {
@@ -227,36 +188,32 @@ static qm_status check_all_used(const qm_checkpoint *checkpoint) {
     return QM_OK;
 }
 
-qm_status qm_import_weights(qm_source *source, const qm_import_config *config,
+qm_status qm_import_weights(qm_source *source, const qm_model_type *type, const qm_config *config,
                             qm_checkpoint *checkpoint) {
-    const size_t most_in_layer = QM_COUNT(layer_weights) + QM_COUNT(expert_weights);
-    source->tensors =
-        calloc(config->layers * most_in_layer + WEIGHTS_OUTSIDE_LAYERS, sizeof *source->tensors);
+    const size_t most_weights = (size_t)config->layer_count * QM_LAYER_ROLES + QM_ROLES;
+    const size_t most_biases = most_weights;
+    source->tensors = calloc(most_weights + most_biases, sizeof *source->tensors);
     if (source->tensors == NULL) {
         return qm_out_of_memory();
     }
+    const qm_layer_config *usual = &config->usual_layer;
     source->shape = (qm_mix_shape){
-        .layers = config->layers,
-        .heads = config->heads,
-        .kv_heads = config->kv_heads,
+        .layers = config->layer_count,
+        .heads = usual->heads,
+        .kv_heads = usual->kv_heads,
         .experts = config->experts,
     };
-    importer im = {
-        .source = source,
-        .config = config,
-        .checkpoint = checkpoint,
-        .mixtral_names = config->experts > 0 && strcmp(config->architecture, "llama") == 0,
-    };
+    importer im = {.source = source, .type = type, .config = config, .checkpoint = checkpoint};
     QM_TRY(add_embeddings(&im));
-    if (config->rope.scaling == QM_SCALING_LLAMA3) {
-        QM_TRY(add_rope_factors(&im));
+    if (usual->rope.scaling == QM_SCALING_LLAMA3) {
+        QM_TRY(add_rope_divisors(&im, &usual->rope));
     }
-    for (uint32_t layer = 0; layer < config->layers; layer++) {
-        QM_TRY(add_layer(&im, layer));
+    for (uint32_t i = 0; i < config->layer_count; i++) {
+        QM_TRY(add_layer(&im, i));
     }
-    QM_TRY(add_weight(&im, &output_norm, output_norm.name, output_norm.stored));
+    QM_TRY(add_weight_and_bias(&im, QM_TENSOR_OUTPUT_NORM));
     if (!source->shape.tied) {
-        QM_TRY(add_weight(&im, &output, output.name, output.stored));
+        QM_TRY(add_weight_and_bias(&im, QM_TENSOR_OUTPUT));
     }
     return check_all_used(checkpoint);
 }

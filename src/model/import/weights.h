@@ -8,7 +8,7 @@
 
 /* Fills in the source's tensors and shape. Every tensor that the config calls for must be there, in
  * its shape, and no other. The checkpoint must outlive the result. */
-qm_status qm_import_weights(qm_source *source, const qm_import_config *config,
+qm_status qm_import_weights(qm_source *source, const qm_model_type *type, const qm_config *config,
                             qm_checkpoint *checkpoint);
 
 /* Frees what qm_import_weights() made, even if it failed. */

@@ -1,0 +1,34 @@
+/* Qwen3 with experts in every layer. */
+#include "model/arch/arch.h"
+
+static void read_qwen3_moe(qm_settings *settings, qm_config *config) {
+    const json_t *json = settings->json;
+    qm_settings_refuse_if(settings, qm_settings_flag(settings, "attention_bias"),
+                          "attention_bias in a Qwen3 model");
+    if (qm_settings_flag(settings, "use_sliding_window")) {
+        qm_settings_read_window(settings, 4096, config);
+    }
+    qm_settings_read_experts(settings, config);
+    config->usual_layer.ffn_width =
+        qm_settings_count(settings, json, "moe_intermediate_size", QM_NO_DEFAULT);
+    qm_settings_refuse_if(settings, !qm_settings_flag(settings, "norm_topk_prob"),
+                          "experts without norm_topk_prob");
+    qm_settings_refuse_if(settings,
+                          qm_settings_count(settings, json, "decoder_sparse_step", 1) != 1,
+                          "a decoder_sparse_step other than 1");
+    qm_settings_refuse_if(settings, json_array_size(json_object_get(json, "mlp_only_layers")) > 0,
+                          "a model with mlp_only_layers");
+}
+
+const qm_architecture qm_arch_qwen3moe = {
+    .name = "qwen3moe",
+    .rope_style = QM_ROPE_HALVES,
+    .norms = QM_NORM_BEFORE | QM_NORM_QK,
+    .may_have_experts = true,
+    .model_types = {{
+        .name = "qwen3_moe",
+        .rope_base = 1e4,
+        .norm_epsilon = 1e-6,
+        .read = read_qwen3_moe,
+    }},
+};

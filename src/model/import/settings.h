@@ -1,0 +1,42 @@
+/* Reading the fields of config.json. The first failure is kept, and later reads return harmless
+ * values, so a series of reads needs only one check of `status`. */
+#ifndef QM_MODEL_IMPORT_SETTINGS_H
+#define QM_MODEL_IMPORT_SETTINGS_H
+
+#include "model/arch/shared/config.h"
+#include "model/import/json.h"
+
+typedef struct qm_settings {
+    const json_t *json;
+    qm_status status;
+} qm_settings;
+
+/* As `otherwise`, this makes a field required. */
+enum { QM_NO_DEFAULT = 0 };
+
+/* A positive number from `object`, which is config.json or a part of it. A field that is missing or
+ * null gives `otherwise`. */
+uint32_t qm_settings_count(qm_settings *settings, const json_t *object, const char *key,
+                           uint32_t otherwise);
+double qm_settings_real(qm_settings *settings, const json_t *object, const char *key,
+                        double otherwise);
+
+/* A field that is missing or null is false. */
+bool qm_settings_flag(qm_settings *settings, const char *key);
+
+/* These fail with "'KEY' must be WANTED", "'KEY' is COUNT; the limit is MOST" and "qmill cannot
+ * import WHAT". */
+void qm_settings_require(qm_settings *settings, bool holds, const char *key, const char *wanted);
+void qm_settings_limit(qm_settings *settings, uint32_t count, const char *key, uint32_t most);
+void qm_settings_refuse_if(qm_settings *settings, bool present, const char *what);
+
+/* Groups of fields that several model types have. */
+
+/* Gives the usual layer its window. A null sliding_window means none, and a missing one means
+ * `if_missing`, where 0 is none. */
+void qm_settings_read_window(qm_settings *settings, uint32_t if_missing, qm_config *config);
+
+/* Gives the usual layer experts. */
+void qm_settings_read_experts(qm_settings *settings, qm_config *config);
+
+#endif
