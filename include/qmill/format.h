@@ -43,6 +43,9 @@ QM_API qm_status qm_type_from_name(const char *name, qm_type *type);
 /* Whether qmill encodes, decodes and multiplies weights of this type. */
 QM_API bool qm_type_supported(qm_type type);
 
+/* Whether qmill decodes and multiplies weights of this type, even if it cannot encode them. */
+QM_API bool qm_type_readable(qm_type type);
+
 /* Elements in one block, or 0 for an unknown id. A row is a whole number of blocks. */
 QM_API size_t qm_type_block_size(qm_type type);
 

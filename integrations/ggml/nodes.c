@@ -86,9 +86,20 @@ static const char *translate(const host_tensor *node, translation *t) {
 const char *node_refusal(const host_tensor *node) {
     translation t;
     const char *refusal = translate(node, &t);
+    if (refusal != NULL) {
+        return refusal;
+    }
     qm_plan plan = {.size = sizeof plan};
-    return refusal == NULL && qm_op_explain(plugin_cpu, &t.op, &plan) != QM_OK ? qm_last_error()
-                                                                               : refusal;
+    if (qm_op_explain(plugin_cpu, &t.op, &plan) != QM_OK) {
+        return qm_last_error();
+    }
+    /* A fallback with nothing rejected is the generic kernel, which ggml's own would beat. */
+    if (plan.fallback && plan.rejection_count == 0) {
+        qm_fail(QM_ERR_UNSUPPORTED, "qmill has no fast kernel for %s",
+                qm_type_name(t.tensors[0].type));
+        return qm_last_error();
+    }
+    return NULL;
 }
 
 static bool is_computed_before(host_graph *graph, int index, const host_tensor *tensor) {

@@ -217,6 +217,7 @@ static json_t *tensor_json(const qm_gguf_tensor *tensor) {
     cli_json_set(&json, "name", cli_json_text(tensor->name));
     cli_json_set(&json, "type", cli_json_text(type_label(tensor->type).text));
     cli_json_set(&json, "supported", json_boolean(qm_type_supported(tensor->type)));
+    cli_json_set(&json, "readable", json_boolean(qm_type_readable(tensor->type)));
     cli_json_set(&json, "shape", shape);
     cli_json_set(&json, "bytes", cli_json_count(tensor->bytes));
     return json;
@@ -247,7 +248,7 @@ static qm_status dump(const qm_gguf *file, const char *path, const char *name) {
     if (tensor == NULL) {
         return QM_FAIL(QM_ERR_ARGUMENT, "%s has no tensor '%s'", path, name);
     }
-    if (!qm_type_supported(tensor->type)) {
+    if (!qm_type_readable(tensor->type)) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "tensor '%s' has type %s, which qmill cannot decode",
                        name, type_label(tensor->type).text);
     }
@@ -256,7 +257,7 @@ static qm_status dump(const qm_gguf *file, const char *path, const char *name) {
     float values[32 * QM_MAX_BLOCK_SIZE];
     for (size_t left = tensor->bytes / format->block_bytes; left > 0 && !ferror(stdout);) {
         const size_t block_count = qm_min(left, QM_COUNT(values) / format->block_size);
-        format->decode(blocks, block_count, values);
+        format->dequantize(blocks, block_count, values);
         fwrite(values, sizeof *values, block_count * format->block_size, stdout);
         blocks += block_count * format->block_bytes;
         left -= block_count;

@@ -63,13 +63,15 @@ static void print_totals(const totals *sum, double seconds) {
     }
 }
 
-static bool is_mix(const char *name) {
+/* A type that qmill only reads counts too, since qm_quantize() explains why it refuses that. */
+static bool is_known(const char *name) {
     for (size_t i = 0; qm_mix_name(i) != NULL; i++) {
         if (strcasecmp(name, qm_mix_name(i)) == 0) {
             return true;
         }
     }
-    return false;
+    qm_type type = 0;
+    return qm_type_from_name(name, &type) == QM_OK && qm_type_readable(type);
 }
 
 /* Cuts each PATTERN=TYPE, which lives in argv, in two. Returns the first that is malformed. */
@@ -78,7 +80,7 @@ static const char *parse_overrides(const cli_list *texts, qm_type_override *over
         char *equals = strrchr(texts->items[i], '=');
         if (equals == NULL || equals == texts->items[i] ||
             qm_type_from_name(equals + 1, &overrides[i].type) != QM_OK ||
-            !qm_type_supported(overrides[i].type)) {
+            !qm_type_readable(overrides[i].type)) {
             return texts->items[i];
         }
         *equals = '\0';
@@ -113,7 +115,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         {0},
     };
     cli_parse(command, table, argc, argv);
-    if (!is_mix(mix)) {
+    if (!is_known(mix)) {
         return cli_misuse(command, "unknown type '%s'; q4_k_m and q8_0 are the usual ones", mix);
     }
     const char *malformed = parse_overrides(&override_texts, overrides);

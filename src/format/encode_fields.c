@@ -14,13 +14,35 @@ static inline uint8_t gather_bits(uint64_t word) {
     return (uint8_t)(((word & QM_EACH_BYTE) * 0x0102040810204080U) >> 56);
 }
 
-static inline void write_plane(qm_plane plane, const int8_t *numbers, size_t count, uint8_t bias,
-                               unsigned shift, uint8_t *block) {
+/* The low `width` bits of each of eight bytes, back to back. `width` is at most 4. */
+static inline uint32_t squeeze(uint64_t word, unsigned width) {
+    const uint64_t ones = word & ((1U << width) - 1) * QM_EACH_BYTE;
+    const uint64_t twos = (ones | ones >> (8 - width)) & 0x00FF00FF00FF00FFU;
+    const uint64_t fours = (twos | twos >> (16 - 2 * width)) & 0x0000FFFF0000FFFFU;
+    return (uint32_t)(fours | fours >> (32 - 4 * width));
+}
+
+/* For a run of 1, where each eight numbers fill `width` whole bytes. */
+static inline void write_octets(unsigned width, const int8_t *numbers, size_t count, uint8_t bias,
+                                unsigned shift, uint8_t *bytes) {
+    for (size_t done = 0; done < count; done += 8, bytes += width) {
+        const uint64_t word = stored_form(numbers + done, bias) >> shift;
+        const uint32_t bits = width == 1 ? gather_bits(word) : squeeze(word, width);
+        for (unsigned i = 0; i < width; i++) {
+            bytes[i] = (uint8_t)(bits >> 8 * i);
+        }
+    }
+}
+
+QM_SPECIALISED void write_plane(qm_plane plane, const int8_t *numbers, size_t count, uint8_t bias,
+                                unsigned shift, uint8_t *block) {
     const unsigned mask = (1U << plane.width) - 1;
     uint8_t *bytes = block + plane.at;
-    if (plane.width == 1 && plane.run == 1) {
-        for (size_t done = 0; done < count; done += 8) {
-            *bytes++ = gather_bits(stored_form(numbers + done, bias) >> shift);
+    if (plane.run == 1) {
+        if (plane.width == 1) { /* as a constant, for the speed of Q5_0 and Q5_1 */
+            write_octets(1, numbers, count, bias, shift, bytes);
+        } else {
+            write_octets(plane.width, numbers, count, bias, shift, bytes);
         }
         return;
     }

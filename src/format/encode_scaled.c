@@ -1,12 +1,11 @@
-/* Encoders for the formats of layouts.h. */
+/* Encoders for the quantized formats that are not rotated. */
 #include "base/common.h"
 #include "format/encode.h"
-#include "format/format.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { CODEBOOK_SIZE = 16, MAX_BATCHES = QM_MAX_GROUPS / QM_LANES };
+enum { MAX_BATCHES = QM_MAX_GROUPS / QM_LANES };
 
 typedef struct range {
     int least;
@@ -17,26 +16,30 @@ static range range_of(qm_field field) {
     if (field.low.width == 8) {
         return (range){-INT8_MAX, INT8_MAX}; /* kernels that negate a code cannot take -128 */
     }
-    return (range){-field.bias, (1 << (field.low.width + field.high.width)) - 1 - field.bias};
+    return (range){-field.bias, (int)qm_field_values(field) - 1 - field.bias};
+}
+
+void qm_grid_of_format(qm_grid *grid, const qm_format *format) {
+    const range codes = range_of(format->codes);
+    if (format->codebook == NULL) {
+        qm_grid_of_integers(grid, codes.least, codes.most);
+        return;
+    }
+    float levels[QM_CODEBOOK_SIZE];
+    for (int code = 0; code <= codes.most; code++) {
+        levels[code] = qm_codebook_level(format->codebook, code);
+    }
+    qm_grid_of_codebook(grid, levels, codes.most + 1);
 }
 
 /* Returns the greatest magnitude that the format is sure to reach. */
 static float prepare_search(const qm_encoder *encoder, qm_search *search) {
-    const qm_layout *layout = qm_layout_of(encoder->type);
-    if (layout->codebook != NULL) {
-        float levels[CODEBOOK_SIZE];
-        for (size_t i = 0; i < CODEBOOK_SIZE; i++) {
-            levels[i] = layout->codebook[i];
-        }
-        qm_grid_of_codebook(&search->grid, levels, CODEBOOK_SIZE);
-    } else {
-        const range codes = range_of(layout->codes);
-        qm_grid_of_integers(&search->grid, codes.least, codes.most);
-    }
-    const bool single = layout->groups == 1;
-    const bool has_offset = qm_layout_has_offset(layout);
+    const qm_format *format = encoder->format;
+    qm_grid_of_format(&search->grid, format);
+    const bool single = format->groups == 1;
+    const bool has_offset = qm_format_has_offset(format);
     const float most_factor =
-        QM_HALF_MAX * (single ? 1 : (float)range_of(layout->multipliers).most);
+        QM_HALF_MAX * (single ? 1 : (float)range_of(format->multipliers).most);
     search->effort = encoder->effort;
     search->halves = single;
     search->least_offset = has_offset ? -most_factor : 0;
@@ -46,39 +49,39 @@ static float prepare_search(const qm_encoder *encoder, qm_search *search) {
 
 /* Blocks of one group go through the search QM_LANES at a time. This writes as many of those as
  * `count` values fill, with zeros for their scales. */
-static size_t write_batch(const qm_layout *layout, const int8_t *codes, size_t count,
+static size_t write_batch(const qm_format *format, const int8_t *codes, size_t count,
                           uint8_t *blocks) {
-    const size_t block_count = qm_min(QM_LANES, count / layout->size);
-    memset(blocks, 0, block_count * layout->bytes);
+    const size_t block_count = qm_min(QM_LANES, count / format->block_size);
+    memset(blocks, 0, block_count * format->block_bytes);
     for (size_t i = 0; i < block_count; i++) {
-        qm_field_write(&layout->codes, codes + i * layout->size, layout->size,
-                       blocks + i * layout->bytes);
+        qm_field_write(&format->codes, codes + i * format->block_size, format->block_size,
+                       blocks + i * format->block_bytes);
     }
     return block_count;
 }
 
-static void write_scales(const qm_layout *layout, float scale, float offset, uint8_t *block) {
-    qm_store_u16(block + layout->scale_at, qm_float_to_half(scale));
-    if (qm_layout_has_offset(layout)) {
-        qm_store_u16(block + layout->offset_at, qm_float_to_half(offset));
+static void write_scales(const qm_format *format, float scale, float offset, uint8_t *block) {
+    qm_store_u16(block + format->scale_at, qm_float_to_half(scale));
+    if (qm_format_has_offset(format)) {
+        qm_store_u16(block + format->offset_at, qm_float_to_half(offset));
     }
 }
 
 bool qm_encode_single(const qm_encoder *encoder, const float *values, size_t count, uint8_t *row) {
-    const qm_layout *layout = qm_layout_of(encoder->type);
+    const qm_format *format = encoder->format;
     qm_search search;
     const float reach = prepare_search(encoder, &search);
-    for (size_t done = 0; done < count; done += QM_LANES * layout->size) {
+    for (size_t done = 0; done < count; done += QM_LANES * format->block_size) {
         qm_groups groups;
-        if (!qm_groups_load(&groups, values + done, count - done, layout->size, reach)) {
+        if (!qm_groups_load(&groups, values + done, count - done, format->block_size, reach)) {
             return false;
         }
         const qm_fit fit = qm_search_fit(&search, &groups);
         int8_t codes[QM_LANES * QM_MAX_GROUP_SIZE];
         qm_search_codes(&search, &groups, fit, codes);
-        const size_t block_count = write_batch(layout, codes, count - done, row);
-        for (size_t lane = 0; lane < block_count; lane++, row += layout->bytes) {
-            write_scales(layout, fit.scale[lane], fit.offset[lane], row);
+        const size_t block_count = write_batch(format, codes, count - done, row);
+        for (size_t lane = 0; lane < block_count; lane++, row += format->block_bytes) {
+            write_scales(format, fit.scale[lane], fit.offset[lane], row);
         }
     }
     return true;
@@ -99,14 +102,14 @@ static qm_int_lanes normalise(qm_groups *groups) {
 bool qm_encode_exponent(const qm_encoder *encoder, const float *values, size_t count,
                         uint8_t *row) {
     enum { MOST_EXPONENT = 252 }; /* beyond it, the largest level overflows */
-    const qm_layout *layout = qm_layout_of(encoder->type);
+    const qm_format *format = encoder->format;
     const qm_lanes zero = {0};
     qm_search search;
     prepare_search(encoder, &search);
-    const float reach = qm_mxfp4_scale(MOST_EXPONENT) * search.grid.most;
-    for (size_t done = 0; done < count; done += QM_LANES * layout->size) {
+    const float reach = qm_exponent_scale(MOST_EXPONENT) * search.grid.most;
+    for (size_t done = 0; done < count; done += QM_LANES * format->block_size) {
         qm_groups groups;
-        if (!qm_groups_load(&groups, values + done, count - done, layout->size, reach)) {
+        if (!qm_groups_load(&groups, values + done, count - done, format->block_size, reach)) {
             return false;
         }
         const qm_int_lanes exponents = normalise(&groups);
@@ -118,9 +121,9 @@ bool qm_encode_exponent(const qm_encoder *encoder, const float *values, size_t c
 
         int8_t codes[QM_LANES * QM_MAX_GROUP_SIZE];
         qm_search_codes(&search, &groups, fit, codes);
-        const size_t block_count = write_batch(layout, codes, count - done, row);
-        for (size_t lane = 0; lane < block_count; lane++, row += layout->bytes) {
-            row[layout->scale_at] = (uint8_t)(exponents[lane] + ilogbf(fit.scale[lane]));
+        const size_t block_count = write_batch(format, codes, count - done, row);
+        for (size_t lane = 0; lane < block_count; lane++, row += format->block_bytes) {
+            row[format->scale_at] = (uint8_t)(exponents[lane] + ilogbf(fit.scale[lane]));
         }
     }
     return true;
@@ -194,10 +197,10 @@ static qm_fit fit_multiples(const qm_search *search, const qm_groups *groups, un
     return best;
 }
 
-static bool encode_grouped_block(const qm_layout *layout, const qm_search *search, float reach,
+static bool encode_grouped_block(const qm_format *format, const qm_search *search, float reach,
                                  const float *values, uint8_t *block) {
-    const size_t group_size = layout->size / layout->groups;
-    const size_t batch_count = layout->groups / QM_LANES;
+    const size_t group_size = qm_format_group_size(format);
+    const size_t batch_count = format->groups / QM_LANES;
     const size_t batch_size = QM_LANES * group_size;
     qm_groups groups[MAX_BATCHES];
     qm_lanes scales[MAX_BATCHES];
@@ -211,10 +214,10 @@ static bool encode_grouped_block(const qm_layout *layout, const qm_search *searc
         depths[i] = -fit.offset;
     }
 
-    units unit = {.multipliers = range_of(layout->multipliers)};
-    unit.scale = choose_unit(scales, layout->groups, unit.multipliers);
-    if (qm_layout_has_offset(layout)) {
-        unit.offset = choose_unit(depths, layout->groups, unit.multipliers);
+    units unit = {.multipliers = range_of(format->multipliers)};
+    unit.scale = choose_unit(scales, format->groups, unit.multipliers);
+    if (qm_format_has_offset(format)) {
+        unit.offset = choose_unit(depths, format->groups, unit.multipliers);
     }
 
     int8_t multipliers[2 * QM_MAX_GROUPS] = {0};
@@ -227,28 +230,28 @@ static bool encode_grouped_block(const qm_layout *layout, const qm_search *searc
             nearest_multiplier(unit.multipliers, -fit.offset, qm_lanes_of(unit.offset));
         for (size_t lane = 0; lane < QM_LANES; lane++) {
             multipliers[i * QM_LANES + lane] = (int8_t)s[lane];
-            multipliers[layout->groups + i * QM_LANES + lane] = (int8_t)o[lane];
+            multipliers[format->groups + i * QM_LANES + lane] = (int8_t)o[lane];
         }
     }
 
-    memset(block, 0, layout->bytes);
-    write_scales(layout, unit.scale, unit.offset, block);
-    qm_field_write(&layout->codes, codes, layout->size, block);
-    if (layout->multipliers.low.width == 6) {
-        qm_six_bit_write(multipliers, block + layout->multipliers.low.at);
+    memset(block, 0, format->block_bytes);
+    write_scales(format, unit.scale, unit.offset, block);
+    qm_field_write(&format->codes, codes, format->block_size, block);
+    if (format->multipliers.low.width == 6) {
+        qm_six_bit_write(multipliers, block + format->multipliers.low.at);
     } else {
-        qm_field_write(&layout->multipliers, multipliers, qm_layout_multiplier_count(layout),
+        qm_field_write(&format->multipliers, multipliers, qm_format_multiplier_count(format),
                        block);
     }
     return true;
 }
 
 bool qm_encode_grouped(const qm_encoder *encoder, const float *values, size_t count, uint8_t *row) {
-    const qm_layout *layout = qm_layout_of(encoder->type);
+    const qm_format *format = encoder->format;
     qm_search search;
     const float reach = prepare_search(encoder, &search);
-    for (size_t done = 0; done < count; done += layout->size, row += layout->bytes) {
-        if (!encode_grouped_block(layout, &search, reach, values + done, row)) {
+    for (size_t done = 0; done < count; done += format->block_size, row += format->block_bytes) {
+        if (!encode_grouped_block(format, &search, reach, values + done, row)) {
             return false;
         }
     }

@@ -24,10 +24,11 @@ static inline void qm_store_u16(uint8_t *bytes, uint16_t value) {
 
 /* `width` bits of each of a series of numbers. The first `run` numbers take the lowest bits of
  * `run` bytes, the next `run` the bits above those, and so on; when these bytes are full, the next
- * `run` bytes begin. So a run of 1 is a plain little-endian bit stream. */
+ * `run` bytes begin. So a run of 1 packs the numbers back to back, from bit 0 up, and only then may
+ * they straddle bytes. */
 typedef struct qm_plane {
     uint8_t at;    /* the first byte, within the block */
-    uint8_t width; /* 1, 2, 4 or 8; 0 if there is no such plane */
+    uint8_t width; /* 1, 2, 4 or 8, or 3 with a run of 1; 0 if there is no such plane */
     uint8_t run;
 } qm_plane;
 
@@ -38,6 +39,11 @@ typedef struct qm_field {
     qm_plane high;
     uint8_t bias;
 } qm_field;
+
+/* How many different numbers the field can hold. */
+static inline size_t qm_field_values(qm_field field) {
+    return (size_t)1 << (field.low.width + field.high.width);
+}
 
 /* Eight bytes can be worked on at once, as one word. */
 #define QM_EACH_BYTE 0x0101010101010101U
@@ -59,17 +65,36 @@ static inline uint64_t qm_spread_bits(uint8_t byte) {
     return ((own_bit + 0x7F * QM_EACH_BYTE) >> 7) & QM_EACH_BYTE;
 }
 
+/* qm_plane_read() for a run of 1, where each eight numbers fill `width` whole bytes. */
+QM_SPECIALISED void qm_octets_read(qm_plane plane, const uint8_t *restrict block, size_t count,
+                                   unsigned shift, uint8_t *restrict numbers) {
+    const unsigned mask = (1U << plane.width) - 1;
+    for (size_t octet = 0; octet < count / 8; octet++) {
+        const uint8_t *bytes = block + plane.at + octet * plane.width;
+        if (plane.width == 1) {
+            qm_merge_u64(numbers + 8 * octet, qm_spread_bits(bytes[0]) << shift);
+            continue;
+        }
+        uint32_t bits = 0;
+        __builtin_memcpy(&bits, bytes, plane.width);
+#pragma GCC unroll 8
+        for (size_t i = 0; i < 8; i++) {
+            numbers[8 * octet + i] |= (uint8_t)(((bits >> (i * plane.width)) & mask) << shift);
+        }
+    }
+}
+
 /* ORs the plane into `numbers`, from bit `shift` up. */
 QM_SPECIALISED void qm_plane_read(qm_plane plane, const uint8_t *restrict block, size_t count,
                                   unsigned shift, uint8_t *restrict numbers) {
+    if (plane.run == 1 && plane.width % 2 != 0) {
+        qm_octets_read(plane, block, count, shift, numbers);
+        return;
+    }
     const size_t layers = 8 / plane.width;
     const unsigned mask = (1U << plane.width) - 1;
     for (size_t start = 0; start < count / layers; start += plane.run) {
         const uint8_t *bytes = block + plane.at + start;
-        if (plane.width == 1 && plane.run == 1) {
-            qm_merge_u64(numbers + start * layers, qm_spread_bits(bytes[0]) << shift);
-            continue;
-        }
 #pragma GCC unroll 8
         for (size_t layer = 0; layer < layers; layer++) {
             uint8_t *run = numbers + start * layers + layer * plane.run;

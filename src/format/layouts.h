@@ -1,86 +1,105 @@
-/* The scaled formats, as data that drives both their decoder and their encoder. Freestanding.
+/* The readable types, each described once. The dequantizer, the encoders, the generic kernels, the
+ * GPU's reader and the random blocks of tests all follow from an entry here. format.h explains the
+ * fields, and a plane is {first byte, width, run}.
  *
- * A block holds a scale d, perhaps an offset m, and a code for each element. The code's level q is
- * the code itself, or what it selects from a codebook.
- *
- *     a block of one group:     y = d * q + m
- *     a block of many groups:   y = (d * s) * q - (m * o),  with integers s and o for each group
- */
+ * The entries are in a header so that code which names one is compiled for just that format. Other
+ * code finds them through qm_format_of(). Freestanding. */
 #ifndef QM_FORMAT_LAYOUTS_H
 #define QM_FORMAT_LAYOUTS_H
 
-#include "base/common.h"
-#include "format/codebooks.h"
-#include "format/fields.h"
+#include "format/format.h"
 
-#include <qmill/format.h>
+qm_dequantizer qm_dequantize_f32;
+static const qm_format qm_format_f32 = {
+    .name = "f32",
+    .type = QM_TYPE_F32,
+    .block_size = 1,
+    .block_bytes = 4,
+    .dequantize = qm_dequantize_f32,
+};
 
-#include <stdbool.h>
+qm_dequantizer qm_dequantize_f16;
+static const qm_format qm_format_f16 = {
+    .name = "f16",
+    .type = QM_TYPE_F16,
+    .block_size = 1,
+    .block_bytes = 2,
+    .dequantize = qm_dequantize_f16,
+};
 
-enum { QM_MAX_GROUPS = 16 };
+qm_dequantizer qm_dequantize_bf16;
+static const qm_format qm_format_bf16 = {
+    .name = "bf16",
+    .type = QM_TYPE_BF16,
+    .block_size = 1,
+    .block_bytes = 2,
+    .dequantize = qm_dequantize_bf16,
+};
 
-typedef struct qm_layout {
-    uint16_t size; /* elements */
-    uint8_t bytes;
-    uint8_t groups;
-    uint8_t scale_at;     /* of d, a binary16 unless `exponent_scale` */
-    uint8_t offset_at;    /* of m, a binary16; 0 in a format without offsets */
-    bool exponent_scale;  /* d is a byte for qm_mxfp4_scale() */
-    qm_field multipliers; /* every s, then every o; a width of 6 means qm_six_bit_read() */
-    qm_field codes;
-    const int8_t *codebook; /* 16 levels, or NULL */
-} qm_layout;
-
-static inline bool qm_layout_has_offset(const qm_layout *layout) {
-    return layout->offset_at != 0;
-}
-
-static inline size_t qm_layout_multiplier_count(const qm_layout *layout) {
-    return qm_layout_has_offset(layout) ? 2U * layout->groups : layout->groups;
-}
-
-/* A plane is {first byte, width, run}. */
-
-static const qm_layout qm_layout_q4_0 = {
-    .size = 32,
-    .bytes = 18,
+qm_dequantizer qm_dequantize_q4_0;
+static const qm_format qm_format_q4_0 = {
+    .name = "q4_0",
+    .type = QM_TYPE_Q4_0,
+    .block_size = 32,
+    .block_bytes = 18,
+    .dequantize = qm_dequantize_q4_0,
     .groups = 1,
     .codes = {.low = {2, 4, 16}, .bias = 8},
 };
 
-static const qm_layout qm_layout_q4_1 = {
-    .size = 32,
-    .bytes = 20,
+qm_dequantizer qm_dequantize_q4_1;
+static const qm_format qm_format_q4_1 = {
+    .name = "q4_1",
+    .type = QM_TYPE_Q4_1,
+    .block_size = 32,
+    .block_bytes = 20,
+    .dequantize = qm_dequantize_q4_1,
     .groups = 1,
     .offset_at = 2,
     .codes = {.low = {4, 4, 16}},
 };
 
-static const qm_layout qm_layout_q5_0 = {
-    .size = 32,
-    .bytes = 22,
+qm_dequantizer qm_dequantize_q5_0;
+static const qm_format qm_format_q5_0 = {
+    .name = "q5_0",
+    .type = QM_TYPE_Q5_0,
+    .block_size = 32,
+    .block_bytes = 22,
+    .dequantize = qm_dequantize_q5_0,
     .groups = 1,
     .codes = {.low = {6, 4, 16}, .high = {2, 1, 1}, .bias = 16},
 };
 
-static const qm_layout qm_layout_q5_1 = {
-    .size = 32,
-    .bytes = 24,
+qm_dequantizer qm_dequantize_q5_1;
+static const qm_format qm_format_q5_1 = {
+    .name = "q5_1",
+    .type = QM_TYPE_Q5_1,
+    .block_size = 32,
+    .block_bytes = 24,
+    .dequantize = qm_dequantize_q5_1,
     .groups = 1,
     .offset_at = 2,
     .codes = {.low = {8, 4, 16}, .high = {4, 1, 1}},
 };
 
-static const qm_layout qm_layout_q8_0 = {
-    .size = 32,
-    .bytes = 34,
+qm_dequantizer qm_dequantize_q8_0;
+static const qm_format qm_format_q8_0 = {
+    .name = "q8_0",
+    .type = QM_TYPE_Q8_0,
+    .block_size = 32,
+    .block_bytes = 34,
+    .dequantize = qm_dequantize_q8_0,
     .groups = 1,
     .codes = {.low = {2, 8, 32}},
 };
 
-static const qm_layout qm_layout_q2_k = {
-    .size = 256,
-    .bytes = 84,
+qm_dequantizer qm_dequantize_q2_k;
+static const qm_format qm_format_q2_k = {
+    .name = "q2_k",
+    .type = QM_TYPE_Q2_K,
+    .block_size = 256,
+    .block_bytes = 84,
+    .dequantize = qm_dequantize_q2_k,
     .groups = 16,
     .scale_at = 80,
     .offset_at = 82,
@@ -88,80 +107,120 @@ static const qm_layout qm_layout_q2_k = {
     .codes = {.low = {16, 2, 32}},
 };
 
-static const qm_layout qm_layout_q3_k = {
-    .size = 256,
-    .bytes = 110,
+qm_dequantizer qm_dequantize_q3_k;
+static const qm_format qm_format_q3_k = {
+    .name = "q3_k",
+    .type = QM_TYPE_Q3_K,
+    .block_size = 256,
+    .block_bytes = 110,
+    .dequantize = qm_dequantize_q3_k,
     .groups = 16,
     .scale_at = 108,
     .multipliers = {.low = {96, 4, 8}, .high = {104, 2, 4}, .bias = 32},
     .codes = {.low = {32, 2, 32}, .high = {0, 1, 32}, .bias = 4},
 };
 
-static const qm_layout qm_layout_q4_k = {
-    .size = 256,
-    .bytes = 144,
+qm_dequantizer qm_dequantize_q4_k;
+static const qm_format qm_format_q4_k = {
+    .name = "q4_k",
+    .type = QM_TYPE_Q4_K,
+    .block_size = 256,
+    .block_bytes = 144,
+    .dequantize = qm_dequantize_q4_k,
     .groups = 8,
     .offset_at = 2,
     .multipliers = {.low = {.at = 4, .width = 6}},
     .codes = {.low = {16, 4, 32}},
 };
 
-static const qm_layout qm_layout_q5_k = {
-    .size = 256,
-    .bytes = 176,
+qm_dequantizer qm_dequantize_q5_k;
+static const qm_format qm_format_q5_k = {
+    .name = "q5_k",
+    .type = QM_TYPE_Q5_K,
+    .block_size = 256,
+    .block_bytes = 176,
+    .dequantize = qm_dequantize_q5_k,
     .groups = 8,
     .offset_at = 2,
     .multipliers = {.low = {.at = 4, .width = 6}},
     .codes = {.low = {48, 4, 32}, .high = {16, 1, 32}},
 };
 
-static const qm_layout qm_layout_q6_k = {
-    .size = 256,
-    .bytes = 210,
+qm_dequantizer qm_dequantize_q6_k;
+static const qm_format qm_format_q6_k = {
+    .name = "q6_k",
+    .type = QM_TYPE_Q6_K,
+    .block_size = 256,
+    .block_bytes = 210,
+    .dequantize = qm_dequantize_q6_k,
     .groups = 16,
     .scale_at = 208,
     .multipliers = {.low = {192, 8, 16}},
     .codes = {.low = {0, 4, 64}, .high = {128, 2, 32}, .bias = 32},
 };
 
-static const qm_layout qm_layout_iq4_nl = {
-    .size = 32,
-    .bytes = 18,
+qm_dequantizer qm_dequantize_iq4_nl;
+static const qm_format qm_format_iq4_nl = {
+    .name = "iq4_nl",
+    .type = QM_TYPE_IQ4_NL,
+    .block_size = 32,
+    .block_bytes = 18,
+    .dequantize = qm_dequantize_iq4_nl,
     .groups = 1,
     .codes = {.low = {2, 4, 16}},
-    .codebook = qm_iq4_values,
+    .codebook = &qm_iq4_codebook,
 };
 
-static const qm_layout qm_layout_iq4_xs = {
-    .size = 256,
-    .bytes = 136,
+qm_dequantizer qm_dequantize_iq4_xs;
+static const qm_format qm_format_iq4_xs = {
+    .name = "iq4_xs",
+    .type = QM_TYPE_IQ4_XS,
+    .block_size = 256,
+    .block_bytes = 136,
+    .dequantize = qm_dequantize_iq4_xs,
     .groups = 8,
     .multipliers = {.low = {4, 4, 1}, .high = {2, 2, 1}, .bias = 32},
     .codes = {.low = {8, 4, 16}},
-    .codebook = qm_iq4_values,
+    .codebook = &qm_iq4_codebook,
 };
 
-static const qm_layout qm_layout_mxfp4 = {
-    .size = 32,
-    .bytes = 17,
+qm_dequantizer qm_dequantize_mxfp4;
+static const qm_format qm_format_mxfp4 = {
+    .name = "mxfp4",
+    .type = QM_TYPE_MXFP4,
+    .block_size = 32,
+    .block_bytes = 17,
+    .dequantize = qm_dequantize_mxfp4,
     .groups = 1,
     .exponent_scale = true,
     .codes = {.low = {1, 4, 16}},
-    .codebook = qm_mxfp4_values,
+    .codebook = &qm_e2m1_codebook,
 };
 
-/* NULL for a type that has none. */
-static inline const qm_layout *qm_layout_of(qm_type type) {
-    static const qm_layout *const layouts[] = {
-        [QM_TYPE_Q4_0] = &qm_layout_q4_0,     [QM_TYPE_Q4_1] = &qm_layout_q4_1,
-        [QM_TYPE_Q5_0] = &qm_layout_q5_0,     [QM_TYPE_Q5_1] = &qm_layout_q5_1,
-        [QM_TYPE_Q8_0] = &qm_layout_q8_0,     [QM_TYPE_Q2_K] = &qm_layout_q2_k,
-        [QM_TYPE_Q3_K] = &qm_layout_q3_k,     [QM_TYPE_Q4_K] = &qm_layout_q4_k,
-        [QM_TYPE_Q5_K] = &qm_layout_q5_k,     [QM_TYPE_Q6_K] = &qm_layout_q6_k,
-        [QM_TYPE_IQ4_NL] = &qm_layout_iq4_nl, [QM_TYPE_IQ4_XS] = &qm_layout_iq4_xs,
-        [QM_TYPE_MXFP4] = &qm_layout_mxfp4,
-    };
-    return type < QM_COUNT(layouts) ? layouts[type] : NULL;
-}
+qm_dequantizer qm_dequantize_tq3_1s;
+static const qm_format qm_format_tq3_1s = {
+    .name = "tq3_1s",
+    .type = QM_TYPE_TQ3_1S,
+    .block_size = 32,
+    .block_bytes = 16,
+    .dequantize = qm_dequantize_tq3_1s,
+    .groups = 2,
+    .rotated = true,
+    .codes = {.low = {4, 3, 1}},
+    .codebook = &qm_tq3_codebook,
+};
+
+qm_dequantizer qm_dequantize_tq4_1s;
+static const qm_format qm_format_tq4_1s = {
+    .name = "tq4_1s",
+    .type = QM_TYPE_TQ4_1S,
+    .block_size = 32,
+    .block_bytes = 20,
+    .dequantize = qm_dequantize_tq4_1s,
+    .groups = 2,
+    .rotated = true,
+    .codes = {.low = {4, 4, 1}},
+    .codebook = &qm_tq4_codebook,
+};
 
 #endif

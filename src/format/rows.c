@@ -1,4 +1,4 @@
-/* The public functions of qmill/format.h, but for encoding. */
+/* The public functions of qmill/format.h, except those that need the table of encoders. */
 #include "format/rows.h"
 
 #include "base/common.h"
@@ -29,9 +29,9 @@ qm_status qm_type_from_name(const char *name, qm_type *type) {
     return QM_FAIL(QM_ERR_ARGUMENT, "unknown type '%.64s'; the types are%s", name, choices);
 }
 
-bool qm_type_supported(qm_type type) {
+bool qm_type_readable(qm_type type) {
     const qm_format *format = qm_format_of(type);
-    return format != NULL && format->decode != NULL;
+    return format != NULL && format->dequantize != NULL;
 }
 
 size_t qm_type_block_size(qm_type type) {
@@ -62,7 +62,7 @@ qm_status qm_row_size(qm_type type, size_t count, size_t *bytes) {
 qm_status qm_check_row(qm_type type, size_t count, const void *row, const float *values,
                        const qm_format **format) {
     *format = qm_format_of(type);
-    if (*format != NULL && (*format)->decode == NULL) {
+    if (*format != NULL && (*format)->dequantize == NULL) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "type %s is not supported", (*format)->name);
     }
     size_t bytes = 0;
@@ -77,7 +77,7 @@ qm_status qm_decode_row(qm_type type, const void *row, size_t count, float *valu
     const qm_format *format = NULL;
     QM_TRY(qm_check_row(type, count, row, values, &format));
     if (count > 0) {
-        format->decode(row, count / format->block_size, values);
+        format->dequantize(row, count / format->block_size, values);
     }
     return QM_OK;
 }

@@ -7,6 +7,7 @@ qm_packing qm_packing_of(const qm_operand *weights) {
         .lanes = weights->lanes,
         .block_size = format->block_size * grouped,
         .block_bytes = format->block_bytes * grouped,
+        .scale_at = format->scale_at,
     };
     const size_t blocks = qm_div_up(weights->shape[0], layout.block_size);
     const size_t bundles = qm_div_up(weights->shape[1], layout.lanes);
@@ -29,8 +30,8 @@ size_t qm_matrix_offset(const qm_operand *weights, size_t matrix) {
 void qm_pack_bundle(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
                     size_t bytes, uint8_t *bundle) {
     const size_t short_bytes = layout->block_bytes % 4;
-    const size_t short_at = qm_block_short_field_at(layout->block_size, layout->block_bytes);
-    const size_t words_at = qm_block_words_at(layout->block_size, layout->block_bytes);
+    const size_t short_at = qm_block_short_field_at(layout->scale_at, layout->block_bytes);
+    const size_t words_at = qm_block_words_at(layout->scale_at, layout->block_bytes);
     for (size_t start = 0; start < bytes; start += layout->block_bytes) {
         uint8_t *packed = bundle + start * layout->lanes;
         for (size_t lane = 0; lane < layout->lanes; lane++) {
@@ -48,11 +49,11 @@ void qm_pack_bundle(const qm_packing *layout, const uint8_t *plain, size_t strid
 static void read_block(const qm_packing *layout, const uint8_t *packed, size_t lane,
                        uint8_t *plain) {
     const size_t short_bytes = layout->block_bytes % 4;
-    const size_t short_at = qm_block_short_field_at(layout->block_size, layout->block_bytes);
+    const size_t short_at = qm_block_short_field_at(layout->scale_at, layout->block_bytes);
     for (size_t i = 0; i < short_bytes; i++) {
         plain[short_at + i] = packed[short_at * layout->lanes + lane * short_bytes + i];
     }
-    const size_t words_at = qm_block_words_at(layout->block_size, layout->block_bytes);
+    const size_t words_at = qm_block_words_at(layout->scale_at, layout->block_bytes);
     for (size_t at = words_at; at + 4 <= layout->block_bytes; at += 4) {
         __builtin_memcpy(plain + at, packed + at * layout->lanes + lane * 4, 4);
     }
@@ -93,7 +94,8 @@ void qm_decode_weights(const qm_operand *weights, const uint8_t *matrix, size_t 
     const qm_format *format = qm_format_of(weights->type);
     size_t at = first / format->block_size * format->block_bytes;
     if (weights->lanes == 0) {
-        format->decode(matrix + row * weights->stride[1] + at, count / format->block_size, values);
+        format->dequantize(matrix + row * weights->stride[1] + at, count / format->block_size,
+                           values);
         return;
     }
     const qm_packing layout = qm_packing_of(weights);
@@ -101,7 +103,7 @@ void qm_decode_weights(const qm_operand *weights, const uint8_t *matrix, size_t 
         uint8_t plain[QM_MAX_BLOCK_SIZE * sizeof(float)];
         const size_t blocks = qm_min(count - done, QM_MAX_BLOCK_SIZE) / format->block_size;
         qm_packed_read(&layout, matrix, row, at, blocks * format->block_bytes, plain);
-        format->decode(plain, blocks, values + done);
+        format->dequantize(plain, blocks, values + done);
         at += blocks * format->block_bytes;
     }
 }

@@ -14,19 +14,20 @@
 
 enum { QM_STREAM_BUNDLES = 4, QM_FLOAT_BLOCK = 8 };
 
-/* Where a block's words start: the short field leads a block of 32 and ends a block of 256. */
-static inline size_t qm_block_words_at(size_t block_size, size_t block_bytes) {
-    return block_size == 32 ? block_bytes % 4 : 0;
+/* Where a block's words start. The short field is the scale, which either leads or ends a block. */
+static inline size_t qm_block_words_at(size_t scale_at, size_t block_bytes) {
+    return scale_at == 0 ? block_bytes % 4 : 0;
 }
 
-static inline size_t qm_block_short_field_at(size_t block_size, size_t block_bytes) {
-    return block_size == 32 ? 0 : block_bytes / 4 * 4;
+static inline size_t qm_block_short_field_at(size_t scale_at, size_t block_bytes) {
+    return scale_at == 0 ? 0 : block_bytes / 4 * 4;
 }
 
 typedef struct qm_packing {
     size_t lanes;
     size_t block_size;
     size_t block_bytes;
+    size_t scale_at;
     size_t bundle_bytes;
     size_t matrix_bytes;
     size_t bytes;

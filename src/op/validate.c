@@ -45,7 +45,7 @@ qm_status qm_validate_shape(const qm_operand *operand, const char *name) {
 static qm_status check_type(const qm_operand *operand, const qm_operand_def *wanted) {
     const qm_format *format = qm_format_of(operand->type);
     if (wanted->type == QM_WEIGHT_TYPES) {
-        return format->decode
+        return format->dequantize
                    ? QM_OK
                    : QM_FAIL(QM_ERR_UNSUPPORTED, "qmill cannot compute with %s of type %s",
                              wanted->name, format->name);

@@ -115,7 +115,7 @@ qm_status qm_weights_load(qm_device *device, const qm_gguf_tensor *source, uint3
     view.shape[3] = source->shape[3];
     const qm_operand shape = qm_operand_of(&view);
     QM_TRY(qm_validate_shape(&shape, name));
-    if (!qm_type_supported(source->type)) {
+    if (!qm_type_readable(source->type)) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "%s is of type %s, which qmill cannot compute with",
                        name, qm_type_name(source->type));
     }

@@ -26,8 +26,9 @@ size_t qm_arrival_bytes(const qm_matmul_code *code, size_t depth) {
 
 static route route_of(const qm_matmul_tile *tile) {
     const qm_format *format = qm_format_of(tile->code->type);
-    const qm_packing packing = {tile->code->lanes, format->block_size, format->block_bytes};
-    const size_t short_bytes = qm_block_words_at(packing.block_size, packing.block_bytes);
+    const qm_packing packing = {tile->code->lanes, format->block_size, format->block_bytes,
+                                format->scale_at};
+    const size_t short_bytes = qm_block_words_at(packing.scale_at, packing.block_bytes);
     uint8_t *buffer = tile->bundles + (4 - short_bytes) * packing.lanes;
     const size_t piece_blocks = tile->pass_depth / packing.block_size;
     return (route){

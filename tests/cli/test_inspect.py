@@ -43,14 +43,17 @@ def sample(tmp_path):
 
 
 def test_json_holds_every_value_exactly(qmill, sample):
+    def usable(answer):
+        return {"supported": answer, "readable": answer}
+
     assert describe(qmill, sample) == {
         "version": 3,
         "parameters": 197,
         "bytes": 404,
         "metadata": {"general.architecture": "test", **VALUES},
         "tensors": [
-            {"name": "matrix", "type": "f16", "supported": True, "shape": [64, 3], "bytes": 384},
-            {"name": "ids", "type": "i32", "supported": False, "shape": [5], "bytes": 20},
+            {"name": "matrix", "type": "f16", "shape": [64, 3], "bytes": 384} | usable(True),
+            {"name": "ids", "type": "i32", "shape": [5], "bytes": 20} | usable(False),
         ],
     }
 

@@ -10,8 +10,9 @@ SOURCE = ROOT / "src"
 LAYERS = ["base", "format", "gguf", "team", "op", "stage", "plan", "runtime", "backend"]
 LAYERS += ["compiler", "api", "model", "cli"]
 
-FREESTANDING = ["team/*.c", "op/*.c", "op/defs/*.c", "op/defs/*.c", "stage/*.c", "plan/planner.c", "plan/execute.c"]
-FREESTANDING += ["format/format.c", "format/decode_*.c", "format/turbo.c"]
+FREESTANDING = ["team/*.c", "op/*.c", "op/defs/*.c", "stage/*.c"]
+FREESTANDING += ["plan/planner.c", "plan/execute.c"]
+FREESTANDING += ["format/format.c", "format/dequantize_float.c", "format/rotation.c"]
 
 
 def private_includes(folder):

@@ -83,7 +83,7 @@ def test_products_agree_with_numpy(call, name):
 
 @pytest.mark.parametrize(("type_id", "block_bytes"), [(45, 16), (46, 20)], ids=["TQ3", "TQ4"])
 def test_rotating_activations_equals_decoding_turboquant(call, type_id, block_bytes):
-    """The `gguf` package lacks these types. test_decoders.py checks their decoder."""
+    """The `gguf` package lacks these types. test_dequantizers.py checks their dequantizer."""
     weights = uniform(1027, 512)
     blocks = encode(call, type_id, weights, 32, block_bytes)
     call("qm_decode_row", type_id, address(blocks), c.c_size_t(weights.size), address(weights))

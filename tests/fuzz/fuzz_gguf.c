@@ -27,7 +27,7 @@ static void read_entry(const qm_gguf *file, const qm_gguf_entry *entry) {
 /* Decodes the end of the tensor, which is the part that a wrong size would put outside the file. */
 static void read_tensor(const qm_gguf *file, const qm_gguf_tensor *tensor) {
     fuzz_require(qm_gguf_find_tensor(file, tensor->name) == tensor, "a tensor is found by name");
-    if (!qm_type_supported(tensor->type) || tensor->bytes == 0) {
+    if (!qm_type_readable(tensor->type) || tensor->bytes == 0) {
         return;
     }
     const size_t count = qm_min(tensor->shape[0], MOST_VALUES);

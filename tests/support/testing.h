@@ -17,4 +17,7 @@
 
 void check_status(qm_status got, qm_status wanted, const char *words, const char *file, int line);
 
+/* The types that qmill can encode, one by one, then NULL. */
+const struct qm_format *encodable_format_at(size_t index);
+
 #endif

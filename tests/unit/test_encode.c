@@ -113,8 +113,8 @@ static void a_block_does_not_depend_on_the_rest_of_the_call(void **state) {
     static float values[BLOCKS * QM_MAX_BLOCK_SIZE];
     static uint8_t together[BLOCKS * QM_MAX_BLOCK_BYTES];
     fill_normal(values, QM_COUNT(values), 1);
-    for (size_t i = 0; qm_format_at(i) != NULL; i++) {
-        const qm_format *format = qm_format_at(i);
+    for (size_t i = 0; encodable_format_at(i) != NULL; i++) {
+        const qm_format *format = encodable_format_at(i);
         assert_ok(qm_encode_row(format->type, values, BLOCKS * format->block_size, together));
         for (size_t block = 0; block < BLOCKS; block++) {
             uint8_t *alone = test_malloc(format->block_bytes);
@@ -166,8 +166,8 @@ static const qm_gguf_tensor *golden_tensor(const qm_gguf *file, const char *name
 static void golden_rows_decode_bit_for_bit(void **state) {
     (void)state;
     qm_gguf *file = open_golden();
-    for (size_t i = 0; qm_format_at(i) != NULL; i++) {
-        const qm_gguf_tensor *encoded = golden_tensor(file, qm_format_at(i)->name, "");
+    for (size_t i = 0; encodable_format_at(i) != NULL; i++) {
+        const qm_gguf_tensor *encoded = golden_tensor(file, encodable_format_at(i)->name, "");
         const qm_gguf_tensor *expected = golden_tensor(file, encoded->name, ".decoded");
         float *decoded = test_malloc(expected->bytes);
         assert_ok(qm_decode_row(encoded->type, encoded->data, expected->bytes / sizeof *decoded,
@@ -184,10 +184,10 @@ static void no_golden_row_loses_more_than_with_ggml(void **state) {
     const float *source = golden_tensor(file, "source", "")->data;
     int64_t rows = 0;
     assert_ok(qm_gguf_entry_int(qm_gguf_find_entry(file, "golden.encoded_rows"), 0, &rows));
-    for (size_t i = 0; qm_format_at(i) != NULL; i++) {
-        const float *theirs = golden_tensor(file, qm_format_at(i)->name, ".decoded")->data;
+    for (size_t i = 0; encodable_format_at(i) != NULL; i++) {
+        const float *theirs = golden_tensor(file, encodable_format_at(i)->name, ".decoded")->data;
         for (size_t first = 0; first < (size_t)rows * ROW; first += ROW) {
-            check_error(qm_format_at(i)->type, source + first, ROW,
+            check_error(encodable_format_at(i)->type, source + first, ROW,
                         relative_error(source + first, theirs + first, ROW));
         }
     }

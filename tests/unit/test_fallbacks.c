@@ -70,9 +70,9 @@ static void no_type_falls_back_where_its_rows_exist(void **state) {
     (void)state;
     qm_device *device = open_cpu(NULL, true);
     size_t products = 0;
-    for (size_t i = 0; qm_format_at(i) != NULL; i++) {
+    for (size_t i = 0; encodable_format_at(i) != NULL; i++) {
         for (size_t tokens = 1; tokens <= MOST_TOKENS; tokens *= 8, products++) {
-            assert_false(multiply(device, qm_format_at(i)->type, tokens).fallback);
+            assert_false(multiply(device, encodable_format_at(i)->type, tokens).fallback);
         }
     }
     assert_int_equal(counters_of(device, "").launches, products);

@@ -101,10 +101,10 @@ static void projections_of_one_input_share_it(void **state) {
 }
 
 static void any_two_types_keep_their_bits(void **state) {
-    for (size_t i = 0; qm_format_at(i) != NULL; i++) {
-        for (size_t j = 0; qm_format_at(j) != NULL; j++) {
-            const product pair[] = {{qm_format_at(i)->type, 3, 0, 1},
-                                    {qm_format_at(j)->type, 5, 0, 2}};
+    for (size_t i = 0; encodable_format_at(i) != NULL; i++) {
+        for (size_t j = 0; encodable_format_at(j) != NULL; j++) {
+            const product pair[] = {{encodable_format_at(i)->type, 3, 0, 1},
+                                    {encodable_format_at(j)->type, 5, 0, 2}};
             count_shared(*state, pair, 2, 2);
             count_shared(*state, pair, 2, 20);
         }

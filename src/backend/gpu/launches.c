@@ -67,8 +67,9 @@ static size_t place_activations(job *j, const qm_operand *x) {
 static void plan_quantizing(job *j, const qm_gpu_recipe *recipe, bool already_done) {
     const size_t pieces = place_activations(j, &j->op->in[QM_MATMUL_X]);
     if (!already_done) {
-        add_helper(j, qm_gpu_is_turbo(recipe->type) ? QM_GPU_ROTATE_AND_QUANTIZE : QM_GPU_QUANTIZE,
-                   pieces);
+        add_helper(
+            j, qm_format_of(recipe->type)->rotated ? QM_GPU_ROTATE_AND_QUANTIZE : QM_GPU_QUANTIZE,
+            pieces);
     }
 }
 

@@ -52,7 +52,7 @@ static bool writes_pieces(const qm_gpu *gpu, const qm_step *step) {
 static bool can_quantize(const qm_gpu *gpu, const qm_step *step, const qm_step *product) {
     const qm_operand *out = &step->op.out;
     const qm_operand *x = &product->op.in[1];
-    if (!is_vector_product(product) || qm_gpu_is_turbo(product->op.in[0].type) ||
+    if (!is_vector_product(product) || product->kernel->activations.rotated ||
         (product->op.kind == QM_OP_MATMUL_ID && recipe_of(product)->shape.tokens > 1)) {
         return false;
     }

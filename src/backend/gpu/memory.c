@@ -113,8 +113,8 @@ static void pack_row(const qm_packing *layout, const uint8_t *row, size_t lane, 
     const size_t lanes = layout->lanes;
     const size_t block_bytes = layout->block_bytes;
     const size_t short_bytes = block_bytes % 4;
-    const size_t short_at = qm_block_short_field_at(layout->block_size, block_bytes);
-    const size_t words_at = qm_block_words_at(layout->block_size, block_bytes);
+    const size_t short_at = qm_block_short_field_at(layout->scale_at, block_bytes);
+    const size_t words_at = qm_block_words_at(layout->scale_at, block_bytes);
     for (size_t block = 0; block * lanes < layout->bundle_bytes; block += block_bytes) {
         for (size_t i = 0; i < short_bytes; i++) {
             bundle[(block + short_at) * lanes + lane * short_bytes + i] = row[block + short_at + i];

@@ -61,10 +61,6 @@ static inline bool qm_gpu_is_integer_product(const qm_gpu_recipe *recipe) {
     return recipe->entry == QM_GPU_VECTOR_PRODUCT || recipe->entry == QM_GPU_TILE_PRODUCT;
 }
 
-static inline bool qm_gpu_is_turbo(qm_type type) {
-    return type == QM_TYPE_TQ3_1S || type == QM_TYPE_TQ4_1S;
-}
-
 qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_entry which, uint32_t subgroup);
 size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe);
 

@@ -1,8 +1,6 @@
 /* Puts a program's text together: settings as macros, then files from kernels/. */
+#include "backend/gpu/macros.h"
 #include "backend/gpu/recipe.h"
-#include "format/format.h"
-#include "format/layouts.h"
-#include "format/turbo.h"
 #include "op/activations.h"
 
 #include <qmill/op.h>
@@ -77,26 +75,6 @@ const char *qm_gpu_kernel_name(const qm_gpu_recipe *recipe) {
     return entries[recipe->entry].kernel_name;
 }
 
-/* TurboQuant as a layout: its second scale stands where an offset would. */
-static qm_layout layout_of(qm_type type) {
-    if (!qm_gpu_is_turbo(type)) {
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only block types come here */
-        return *qm_layout_of(type);
-    }
-    return (qm_layout){
-        .size = QM_TURBO_SIZE,
-        .bytes = (uint8_t)qm_turbo_block_bytes(type),
-        .groups = 2,
-        .codes.low = {QM_TURBO_CODES_AT, (uint8_t)qm_turbo_width(type), 1},
-        .codebook = type == QM_TYPE_TQ3_1S ? qm_tq3_bytes : qm_tq4_bytes,
-    };
-}
-
-static uint32_t groups_in_piece(qm_type type) {
-    const qm_layout layout = layout_of(type);
-    return (uint32_t)layout.groups * QM_GPU_PIECE / layout.size;
-}
-
 /* The size of each kernel's `local_memory`. A program fails to compile if this is wrong. */
 size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe) {
     const qm_gpu_shape *shape = &recipe->shape;
@@ -104,7 +82,8 @@ size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe) {
     case QM_GPU_VECTOR_PRODUCT:
         return sizeof(float) * shape->threads * shape->tokens;
     case QM_GPU_TILE_PRODUCT: {
-        const size_t piece = QM_GPU_PIECE + 2 * sizeof(float) * groups_in_piece(recipe->type);
+        const size_t groups = qm_gpu_groups_in_piece(qm_format_of(recipe->type));
+        const size_t piece = QM_GPU_PIECE + 2 * sizeof(float) * groups;
         return (shape->rows + shape->tokens) * (shape->step_pieces * piece + 16);
     }
     case QM_GPU_ATTENTION:
@@ -120,115 +99,45 @@ size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe) {
     }
 }
 
-static void define(FILE *text, const char *name, size_t value) {
-    fprintf(text, "#define %s %zu\n", name, value);
-}
-
-/* As an integer and a power of two, since printf's decimal point depends on the locale. */
-static void print_float(FILE *text, float value) {
-    uint32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    fprintf(text, "%s0x%Xp%dF", bits >> 31 ? "-" : "", (bits & 0x7FFFFF) | 0x800000,
-            (int)(bits >> 23 & 255) - 150);
-}
-
-static void define_floats(FILE *text, const char *name, const float *values, size_t count) {
-    fprintf(text, "#define %s ", name);
-    for (size_t i = 0; i < count; i++) {
-        print_float(text, values[i]);
-        fputs(i + 1 < count ? ", " : "\n", text);
-    }
-}
-
-static void define_field(FILE *text, const char *name, qm_field field) {
-    fprintf(text, "#define %s_LOW %u, %u, %u\n", name, field.low.at, field.low.width,
-            field.low.run);
-    fprintf(text, "#define %s_HIGH %u, %u, %u\n", name, field.high.at, field.high.width,
-            field.high.run);
-    fprintf(text, "#define %s_BIAS %u\n", name, field.bias);
-}
-
-static void define_rotation(FILE *text) {
-    uint32_t negative = 0;
-    for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
-        negative |= (uint32_t)(qm_turbo_signs[i] < 0) << i;
-    }
-    fprintf(text, "#define TURBO_SIGNS 0x%XU\n", negative);
-    define_floats(text, "TURBO_NORM", &(float){QM_TURBO_NORM}, 1);
-}
-
-static void define_blocks(FILE *text, qm_type type) {
-    const qm_layout layout = layout_of(type);
-    define(text, "GROUPS", groups_in_piece(type));
-    define(text, "SCALE_AT", layout.scale_at);
-    define(text, "HAS_OFFSET", qm_layout_has_offset(&layout));
-    define(text, "EXPONENT_SCALE", layout.exponent_scale);
-    define_field(text, "MULTIPLIERS", layout.multipliers);
-    define_field(text, "CODES", layout.codes);
-    if (layout.codebook != NULL) {
-        uint32_t words[4];
-        memcpy(words, layout.codebook, sizeof words);
-        fprintf(text, "#define CODEBOOK 0x%XU, 0x%XU, 0x%XU, 0x%XU\n", words[0], words[1], words[2],
-                words[3]);
-    }
-    float unit = 1;
-    if (qm_gpu_is_turbo(type)) {
-        unit = type == QM_TYPE_TQ3_1S ? QM_TQ3_UNIT : QM_TQ4_UNIT;
-        define_rotation(text);
-        define_floats(text, "TURBO_LEVELS", qm_turbo_codebook(type), 1U << qm_turbo_width(type));
-    }
-    define_floats(text, "LEVEL_UNIT", &unit, 1);
-}
-
-static void define_weights(FILE *text, const qm_gpu_recipe *recipe) {
-    const qm_format *format = qm_format_of(recipe->type);
-    define(text, "BLOCK_SIZE", format->block_size);
-    define(text, "BLOCK_BYTES", format->block_bytes);
-    define(text, "LANES", recipe->lanes);
-    if (format->block_size > 1) {
-        define_blocks(text, recipe->type);
-    } else {
-        define(text, "IS_BFLOAT", recipe->type == QM_TYPE_BF16);
-    }
-}
-
 static void define_shape(FILE *text, const qm_gpu_shape *shape) {
-    define(text, "THREADS", shape->threads);
-    define(text, "ROWS", shape->rows);
-    define(text, "TOKENS", shape->tokens);
-    define(text, "STEP_PIECES", shape->step_pieces);
-    define(text, "CREW_ROWS", shape->crew_rows);
-    define(text, "CREW_TOKENS", shape->crew_tokens);
-    define(text, "RESIDENT_GROUPS", shape->resident_groups);
+    qm_gpu_define(text, "THREADS", shape->threads);
+    qm_gpu_define(text, "ROWS", shape->rows);
+    qm_gpu_define(text, "TOKENS", shape->tokens);
+    qm_gpu_define(text, "STEP_PIECES", shape->step_pieces);
+    qm_gpu_define(text, "CREW_ROWS", shape->crew_rows);
+    qm_gpu_define(text, "CREW_TOKENS", shape->crew_tokens);
+    qm_gpu_define(text, "RESIDENT_GROUPS", shape->resident_groups);
 }
 
 static void define_settings(FILE *text, const qm_gpu_recipe *recipe) {
     const char *name = qm_gpu_kernel_name(recipe);
     fprintf(text, "#define KERNEL_NAME %s\n#define ENTRY %s\n", name, name + strlen(NAME_PREFIX));
     define_shape(text, &recipe->shape);
-    define(text, "LOCAL_BYTES", qm_gpu_local_bytes(recipe));
-    define(text, "ALIGNMENT", recipe->alignment);
-    define(text, "ROUNDS",
-           recipe->entry == QM_GPU_READ_PEAK ? QM_GPU_READ_ROUNDS : QM_GPU_ARITHMETIC_ROUNDS);
-    define_floats(text, "LEAST_ACTIVATION", &(float){QM_LEAST_ACTIVATION}, 1);
+    qm_gpu_define(text, "LOCAL_BYTES", qm_gpu_local_bytes(recipe));
+    qm_gpu_define(text, "ALIGNMENT", recipe->alignment);
+    qm_gpu_define(text, "ROUNDS",
+                  recipe->entry == QM_GPU_READ_PEAK ? QM_GPU_READ_ROUNDS
+                                                    : QM_GPU_ARITHMETIC_ROUNDS);
+    qm_gpu_define_floats(text, "LEAST_ACTIVATION", &(float){QM_LEAST_ACTIVATION}, 1);
     if (recipe->subgroup != 0) {
-        define(text, "SUBGROUP", recipe->subgroup);
+        qm_gpu_define(text, "SUBGROUP", recipe->subgroup);
     }
     const unsigned char *const *files = entries[recipe->entry].files;
     if (files[0] == qm_blocks_source) {
-        define_weights(text, recipe);
+        qm_gpu_define_format(text, qm_format_of(recipe->type));
+        qm_gpu_define(text, "LANES", recipe->lanes);
     }
     if (files[0] == qm_quantize_source && files[1] != NULL) {
-        define(text, "CAN_QUANTIZE_OUTPUT", 1);
+        qm_gpu_define(text, "CAN_QUANTIZE_OUTPUT", 1);
     }
     if (qm_gpu_is_integer_product(recipe)) {
-        define(text, "IS_INTEGER_PRODUCT", 1);
-        define(text, "PREFETCHED_BYTES", PREFETCHED_BYTES);
+        qm_gpu_define(text, "IS_INTEGER_PRODUCT", 1);
+        qm_gpu_define(text, "PREFETCHED_BYTES", PREFETCHED_BYTES);
     } else if (recipe->entry == QM_GPU_ROTATE_AND_QUANTIZE) {
-        define_rotation(text);
+        qm_gpu_define_rotation(text);
     } else if (recipe->entry == QM_GPU_ATTENTION) {
-        define(text, "QUERIES", recipe->shape.tokens);
-        define(text, "MAX_HEAD_SIZE", QM_MAX_HEAD_SIZE);
+        qm_gpu_define(text, "QUERIES", recipe->shape.tokens);
+        qm_gpu_define(text, "MAX_HEAD_SIZE", QM_MAX_HEAD_SIZE);
     }
 }
 

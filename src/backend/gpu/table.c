@@ -46,8 +46,8 @@ static bool can_follow(const qm_launch *first, const qm_launch *next) {
         a->in[QM_MATMUL_WEIGHTS].shape[2] == b->in[QM_MATMUL_WEIGHTS].shape[2] &&
         first->tiling->tile.tokens == next->tiling->tile.tokens;
     return a->kind == b->kind && qm_operands_equal(&a->in[QM_MATMUL_X], &b->in[QM_MATMUL_X]) &&
-           qm_gpu_is_turbo(a->in[QM_MATMUL_WEIGHTS].type) ==
-               qm_gpu_is_turbo(b->in[QM_MATMUL_WEIGHTS].type) &&
+           qm_format_of(a->in[QM_MATMUL_WEIGHTS].type)->rotated ==
+               qm_format_of(b->in[QM_MATMUL_WEIGHTS].type)->rotated &&
            (a->kind == QM_OP_MATMUL || same_batches);
 }
 
@@ -77,7 +77,7 @@ static qm_status add_integer_product(qm_gpu *gpu, qm_op_kind op, const qm_format
         .type = format->type,
         .least_tokens = product->least_tokens,
         .alignment = (uint32_t)qm_min(4, bytes & -bytes), /* which contiguous blocks have */
-        .activations = {.block_size = QM_GPU_PIECE, .rotated = qm_gpu_is_turbo(format->type)},
+        .activations = {.block_size = QM_GPU_PIECE, .rotated = format->rotated},
     };
     snprintf(row.name, sizeof row.name, "%s/%s/%s/%s", gpu->arch->name, qm_op_name(op),
              format->name, product->name);

@@ -2,30 +2,32 @@
 
 #include "backend/hexagon/protocol.h"
 
-/* HVX multiplies unsigned codes, so every format's levels are biased to be so. */
-static const struct {
-    qm_type type;
-    qm_activation_format activations;
-} hvx_formats[QM_HVX_FORMATS] = {
-    {QM_TYPE_Q4_0, {.block_size = 32, .group_size = 32, .code_bias = 8}},
-    {QM_TYPE_Q5_0, {.block_size = 32, .group_size = 32, .code_bias = 16}},
-    {QM_TYPE_Q8_0, {.block_size = 32, .group_size = 32, .code_bias = 128}},
-    {QM_TYPE_Q4_K, {.block_size = 256, .group_size = 32, .has_mins = true}},
-    {QM_TYPE_Q6_K, {.block_size = 256, .group_size = 16, .code_bias = 32}},
-    {QM_TYPE_IQ4_NL, {.block_size = 32, .group_size = 32, .code_bias = 128}},
-    {QM_TYPE_MXFP4, {.block_size = 32, .group_size = 32, .code_bias = 128}},
-    {QM_TYPE_TQ3_1S, {.block_size = 32, .rotated = true, .group_size = 16, .code_bias = 128}},
-    {QM_TYPE_TQ4_1S, {.block_size = 32, .rotated = true, .group_size = 16, .code_bias = 128}},
+/* The types that have a kernel in dsp/hvx/matmul.c. */
+static const qm_type hvx_types[QM_HVX_FORMATS] = {
+    QM_TYPE_Q4_0,   QM_TYPE_Q5_0,  QM_TYPE_Q8_0,   QM_TYPE_Q4_K,   QM_TYPE_Q6_K,
+    QM_TYPE_IQ4_NL, QM_TYPE_MXFP4, QM_TYPE_TQ3_1S, QM_TYPE_TQ4_1S,
 };
 
+/* HVX multiplies unsigned codes, so levels that are signed bytes are raised by 128. */
+static qm_activation_format activations_for(const qm_format *format) {
+    const bool signed_levels = format->codebook != NULL || format->codes.low.width == 8;
+    return (qm_activation_format){
+        .block_size = format->block_size,
+        .rotated = format->rotated,
+        .group_size = (uint32_t)qm_format_group_size(format),
+        .code_bias = signed_levels ? 128 : format->codes.bias,
+        .has_mins = qm_format_has_offset(format),
+    };
+}
+
 static qm_matmul_code describe_format(size_t index) {
-    const qm_format *format = qm_format_of(hvx_formats[index].type);
+    const qm_format *format = qm_format_of(hvx_types[index]);
     return (qm_matmul_code){
         .type = format->type,
         .lanes = QM_HVX_LANES,
         .block_size = QM_HVX_CHUNK,
         .block_bytes = QM_HVX_CHUNK / format->block_size * format->block_bytes,
-        .activations = hvx_formats[index].activations,
+        .activations = activations_for(format),
         .activation_bytes = sizeof(qm_hvx_chunk),
     };
 }

@@ -3,6 +3,7 @@
 #include "base/common.h"
 #include "base/random.h"
 #include "format/format.h"
+#include "op/check/fill.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -17,6 +18,11 @@ qm_status cli_weight_pool_make(qm_type type, cli_weight_pool *pool) {
     pool->runs = malloc(POOL_RUNS * pool->run_bytes);
     if (pool->runs == NULL) {
         return qm_out_of_memory();
+    }
+    if (qm_type_readable(type) && !qm_type_supported(type)) {
+        const qm_case_operand runs = qm_case_tensor(type, CLI_RUN_SIZE, POOL_RUNS, 1);
+        qm_case_fill(&runs, &pool->random, pool->runs);
+        return QM_OK;
     }
     for (size_t run = 0; run < POOL_RUNS; run++) {
         float values[CLI_RUN_SIZE];

@@ -4,8 +4,8 @@
 
 #include <qmill/device.h>
 
-/* Encoded runs of normal values. Encoding a whole model would take minutes, so tensors are made of
- * runs drawn from a pool. */
+/* Encoded runs of normal values, or random blocks of a type without an encoder. Encoding a whole
+ * model would take minutes, so tensors are made of runs drawn from a pool. */
 typedef struct cli_weight_pool {
     uint8_t *runs;
     size_t run_bytes;

@@ -40,7 +40,7 @@ static qm_status find_tensor(loader *l, qm_tensor_role role, const char *suffix,
                        (unsigned long long)got[2] * got[3], (unsigned long long)wanted[0],
                        (unsigned long long)wanted[1], (unsigned long long)wanted[2]);
     }
-    if (!qm_type_supported((*tensor)->type)) {
+    if (!qm_type_readable((*tensor)->type)) {
         const char *type = qm_type_name((*tensor)->type);
         return QM_FAIL(QM_ERR_UNSUPPORTED,
                        "tensor '%s' is of type %s (id %u), which qmill cannot compute with", name,

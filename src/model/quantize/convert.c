@@ -27,7 +27,7 @@ qm_status qm_conversion_init(qm_conversion *conversion, const qm_source_tensor *
                              qm_type type) {
     const qm_gguf_tensor *header = &source->header;
     const char *type_name = qm_type_name(header->type);
-    if (type_name == NULL || (type != header->type && !qm_type_supported(header->type))) {
+    if (type_name == NULL || (type != header->type && !qm_type_readable(header->type))) {
         return QM_FAIL(QM_ERR_UNSUPPORTED,
                        "tensor '%s' has type %s (id %u), which qmill cannot decode: start from an "
                        "F16 or BF16 file",
@@ -78,7 +78,7 @@ static void add_energy(qm_energy *sum, qm_energy more) {
 /* Dequantizing finds a block's bad scale too, since that spoils the block's values. Types that
  * qmill cannot read pass unchecked. */
 static qm_status check_finite(qm_type type, const uint8_t *row, size_t length) {
-    if (!qm_type_supported(type)) {
+    if (!qm_type_readable(type)) {
         return QM_OK;
     }
     for (size_t done = 0; done < length; done += PIECE) {

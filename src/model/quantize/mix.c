@@ -167,12 +167,21 @@ const char *qm_mix_name(size_t index) {
     return index < QM_COUNT(mixes) ? mixes[index].name : NULL;
 }
 
+qm_status qm_mix_refuse_read_only(qm_type type) {
+    /* Encoding no values fails only for want of an encoder, and says so. */
+    return qm_type_readable(type) ? qm_encode_row(type, NULL, 0, NULL) : QM_OK;
+}
+
 qm_status qm_mix_find(const char *name, const qm_mix **mix) {
     for (size_t i = 0; i < QM_COUNT(mixes); i++) {
         if (strcasecmp(name, mixes[i].name) == 0) {
             *mix = &mixes[i];
             return QM_OK;
         }
+    }
+    qm_type type = 0;
+    if (qm_type_from_name(name, &type) == QM_OK) {
+        QM_TRY(qm_mix_refuse_read_only(type));
     }
     return QM_FAIL(QM_ERR_ARGUMENT, "unknown type '%s'", name);
 }

@@ -17,6 +17,9 @@ typedef struct qm_mix_shape {
 } qm_mix_shape;
 
 /* Looks a name up, in either case. */
+/* Fails for a type that qmill reads but cannot encode. */
+qm_status qm_mix_refuse_read_only(qm_type type);
+
 qm_status qm_mix_find(const char *name, const qm_mix **mix);
 qm_type qm_mix_main_type(const qm_mix *mix);
 

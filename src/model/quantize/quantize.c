@@ -68,6 +68,7 @@ static qm_status override_matches(quantizer *q, const qm_type_override *override
 }
 
 static qm_status apply_override(quantizer *q, const qm_type_override *override) {
+    QM_TRY(qm_mix_refuse_read_only(override->type));
     if (override->pattern == NULL || !qm_type_supported(override->type)) {
         return QM_FAIL(QM_ERR_ARGUMENT,
                        "an override needs a pattern and a type that qmill encodes");

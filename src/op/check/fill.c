@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "format/half.h"
-#include "format/turbo.h"
+#include "format/rotation.h"
 
 #include <math.h>
 
@@ -39,7 +39,7 @@ static float float_at(const qm_case_operand *operand, size_t row, size_t i, uint
     case QM_CASE_SIGNS:
         return __builtin_parityll(i & sign_mask(row)) ? -sign : sign;
     case QM_CASE_ROTATED_SIGNS: /* the rotation turns a spike into a Walsh function */
-        return i % QM_TURBO_SIZE == sign_mask(row) ? sign : 0;
+        return i % QM_ROTATION_SIZE == sign_mask(row) ? sign : 0;
     case QM_CASE_ONE_NAN:
         return row == 1 && i == operand->shape[0] * 2 / 3 ? NAN : uniform;
     case QM_CASE_NAN_TAIL:
@@ -77,7 +77,7 @@ static void store_float(qm_type type, float value, void *data, size_t index) {
     }
 }
 
-qm_status qm_case_fill(const qm_case_operand *operand, uint64_t *random, uint8_t *data) {
+void qm_case_fill(const qm_case_operand *operand, uint64_t *random, uint8_t *data) {
     const qm_format *format = qm_format_of(operand->type);
     const size_t rows = operand->shape[1] * operand->shape[2] * operand->shape[3];
     const size_t blocks = operand->shape[0] / format->block_size;
@@ -85,8 +85,7 @@ qm_status qm_case_fill(const qm_case_operand *operand, uint64_t *random, uint8_t
         for (size_t i = 0; i < blocks; i++) {
             const size_t index = row * blocks + i;
             if (format->block_size > 1) {
-                QM_TRY(
-                    qm_case_fill_block(operand, row, random, data + index * format->block_bytes));
+                qm_case_fill_block(operand, row, random, data + index * format->block_bytes);
             } else if (operand->type == QM_TYPE_I32) {
                 ((int32_t *)data)[index] = index_at(operand, index, rows * blocks, random);
             } else {
@@ -94,5 +93,4 @@ qm_status qm_case_fill(const qm_case_operand *operand, uint64_t *random, uint8_t
             }
         }
     }
-    return QM_OK;
 }

@@ -5,11 +5,11 @@
 #include "op/case.h"
 
 /* Fills a contiguous operand. */
-qm_status qm_case_fill(const qm_case_operand *operand, uint64_t *random, uint8_t *data);
+void qm_case_fill(const qm_case_operand *operand, uint64_t *random, uint8_t *data);
 
 /* Fills one block of row `row` of quantized weights. */
-qm_status qm_case_fill_block(const qm_case_operand *weights, size_t row, uint64_t *random,
-                             uint8_t *block);
+void qm_case_fill_block(const qm_case_operand *weights, size_t row, uint64_t *random,
+                        uint8_t *block);
 
 typedef enum qm_case_scale_class {
     QM_CASE_ORDINARY,

@@ -24,7 +24,8 @@ static qm_status make_operand(const qm_case *c, uint32_t i, uint64_t *random,
         memset(data, QM_CASE_POISON, bytes);
         return QM_OK;
     }
-    return qm_case_fill(&c->operands[i], random, data);
+    qm_case_fill(&c->operands[i], random, data);
+    return QM_OK;
 }
 
 qm_status qm_case_instantiate(const qm_case *c, uint64_t seed, qm_case_instance *instance) {

@@ -1,5 +1,5 @@
 /* matmul and matmul_id, which differ in how a token picks its matrix. */
-#include "format/turbo.h"
+#include "format/dequantize.h"
 #include "op/def.h"
 #include "op/packing.h"
 
@@ -35,8 +35,8 @@ static void round_activations(const qm_activation_format *format, const float *x
                               double *rounded) {
     float values[CHUNK];
     __builtin_memcpy(values, x, count * sizeof *x);
-    for (size_t i = 0; format->rotated && i < count; i += QM_TURBO_SIZE) {
-        qm_turbo_rotate(values + i);
+    for (size_t i = 0; format->rotated && i < count; i += QM_ROTATION_SIZE) {
+        qm_rotate(values + i);
     }
     for (size_t i = 0; i < count; i++) {
         rounded[i] = values[i];
@@ -55,20 +55,26 @@ static void round_activations(const qm_activation_format *format, const float *x
     }
 }
 
-/* TurboQuant weights as the kernels see them: still rotated, with the codebook in bytes. */
+/* Plain weights of a rotated format as integer kernels see them: not rotated back, and with the
+ * codebook rounded to bytes. */
 static void read_rotated(const qm_operand *weights, const uint8_t *matrix, size_t row, size_t first,
                          size_t count, double *values) {
-    const bool three_bits = weights->type == QM_TYPE_TQ3_1S;
-    const size_t block_bytes = qm_turbo_block_bytes(weights->type);
-    for (size_t done = 0; done < count; done += QM_TURBO_SIZE) {
-        const size_t at = (first + done) / QM_TURBO_SIZE * block_bytes;
-        float scales[2];
-        uint8_t codes[QM_TURBO_SIZE];
-        qm_turbo_unpack(weights->type, matrix + row * weights->stride[1] + at, scales, codes);
-        for (size_t i = 0; i < QM_TURBO_SIZE; i++) {
-            const double level = three_bits ? qm_tq3_bytes[codes[i]] * (double)QM_TQ3_UNIT
-                                            : qm_tq4_bytes[codes[i]] * (double)QM_TQ4_UNIT;
-            values[done + i] = level * scales[i / 16];
+    const qm_format *format = qm_format_of(weights->type);
+    const qm_codebook *codebook = format->codebook;
+    const size_t group_size = qm_format_group_size(format);
+    const uint8_t *block =
+        matrix + row * weights->stride[1] + first / format->block_size * format->block_bytes;
+    for (size_t done = 0; done < count; done += format->block_size, block += format->block_bytes) {
+        float scales[QM_MAX_GROUPS];
+        float offsets[QM_MAX_GROUPS];
+        int8_t codes[QM_MAX_BLOCK_SIZE];
+        qm_read_groups(format, block, scales, offsets);
+        qm_field_read(format->codes, block, format->block_size, codes);
+        for (size_t group = 0; group < format->groups; group++) {
+            for (size_t i = group * group_size; i < (group + 1) * group_size; i++) {
+                values[done + i] =
+                    codebook->bytes[codes[i]] * (double)codebook->unit * scales[group];
+            }
         }
     }
 }

@@ -62,13 +62,8 @@ INLINE vu32 subtract_from_bytes(vu32 words, uint8_t amount) {
     return (vu32)((vu8)words - amount);
 }
 
-/* Kernels go through a block in steps of four elements. The functions below give one step of the
- * layouts that several formats share. */
-
-/* 16 bytes with elements 0 to 15 in their low nibbles, and 16 to 31 in their high ones. */
-INLINE vu32 nibble_step(const uint8_t *block, size_t offset, int step) {
-    return bits(word_at(block, offset + 4 * (step % 4)), 4 * (step / 4), 4);
-}
+/* Kernels go through a block in steps of four elements. Each function below gives the four numbers
+ * of one step, in a byte each. */
 
 /* A word with one bit for each of 32 elements. Gives it as bit 4 of the element's byte: one
  * multiplication moves two bits of a nibble to two bytes. */
@@ -78,14 +73,25 @@ INLINE vu32 fifth_bit_step(const uint8_t *block, size_t offset, int step) {
     return (vu32)((vu16)twice * (vu16)splat_word(0x02040810)) & 0x10101010;
 }
 
-/* Runs of `run` bytes, each holding a `width`-bit field of `run` elements, then of the next `run`
- * elements above that, and so on until its bytes are full. Gives the field at bit `to`. */
-INLINE vu32 striped_step(const uint8_t *block, size_t offset, int run, int width, int to,
-                         int step) {
-    const int stripe = 4 * step / run;
-    const int per_byte = 8 / width;
-    const vu32 word = word_at(block, offset + stripe / per_byte * run + 4 * step % run);
-    return moved_bits(word, stripe % per_byte * width, width, to);
+/* A plane whose run is a multiple of 4. Gives its bits from bit `to` of each byte. */
+INLINE vu32 plane_step(const uint8_t *block, qm_plane plane, int to, int step) {
+    if (plane.width == 8) {
+        return word_at(block, plane.at + 4 * step);
+    }
+    const int stripe = 4 * step / plane.run;
+    const int per_byte = 8 / plane.width;
+    const size_t offset = (size_t)plane.at + stripe / per_byte * plane.run + 4 * step % plane.run;
+    return moved_bits(word_at(block, offset), stripe % per_byte * plane.width, plane.width, to);
+}
+
+/* A field as it is stored, with its bias. A high plane with a run of 1 must be a fifth bit. */
+INLINE vu32 field_step(const uint8_t *block, qm_field field, int step) {
+    const vu32 low = plane_step(block, field.low, 0, step);
+    if (field.high.width == 0) {
+        return low;
+    }
+    return low | (field.high.run == 1 ? fifth_bit_step(block, field.high.at, step)
+                                      : plane_step(block, field.high, field.low.width, step));
 }
 
 #endif

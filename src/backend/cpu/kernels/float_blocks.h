@@ -1,5 +1,5 @@
 /* Float weights, in blocks of a few elements, by float activations. A format states KERNEL_NAME,
- * TYPE and ELEMENT_BYTES. */
+ * FORMAT, TYPE and ELEMENT_BYTES. */
 #include "backend/cpu/kernels/bundle.h"
 
 enum {

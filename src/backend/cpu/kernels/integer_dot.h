@@ -1,7 +1,9 @@
 /* What the two shapes of quantized block share: rounding activations to bytes, and the exact dot
  * product of one group. A format states:
  *
- *     KERNEL_NAME, TYPE, BLOCK_SIZE, BLOCK_BYTES
+ *     KERNEL_NAME  of the qm_matmul_code that its file defines
+ *     FORMAT       its entry in format/layouts.h
+ *     TYPE, BLOCK_SIZE, BLOCK_BYTES   as in that entry; C needs them as constant expressions
  *     GROUP_SIZE   elements that share a scale: 16 or 32
  *     CODE_BIAS    is subtracted from each code that read_codes() gives
  *     CODE_REACH   the greatest magnitude after that; at 128, the codes are signed bytes

@@ -59,9 +59,9 @@ INLINE void pack_short_field(const uint8_t *const rows[LANES], size_t offset, ui
 }
 
 INLINE void pack_block(const uint8_t *const rows[LANES], size_t offset, uint8_t *packed) {
-    const size_t words_at = qm_block_words_at(BLOCK_SIZE, BLOCK_BYTES);
+    const size_t words_at = qm_block_words_at(FORMAT.scale_at, BLOCK_BYTES);
     if (SHORT_BYTES > 0) {
-        const size_t short_at = qm_block_short_field_at(BLOCK_SIZE, BLOCK_BYTES);
+        const size_t short_at = qm_block_short_field_at(FORMAT.scale_at, BLOCK_BYTES);
         pack_short_field(rows, offset + short_at, packed + short_at * LANES);
     }
     UNROLLED

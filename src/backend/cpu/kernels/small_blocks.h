@@ -1,7 +1,7 @@
 /* Blocks of 32, with a float scale for each group. A format with two groups is TurboQuant's, whose
  * activations are rotated. */
 #include "backend/cpu/kernels/integer_dot.h"
-#include "format/turbo.h"
+#include "format/rotation.h"
 
 enum { ROTATED = GROUPS == 2 };
 
@@ -29,7 +29,7 @@ typedef struct unpacked_block {
 INLINE void rotate_and_reorder(const float *x, float reordered[BLOCK_SIZE]) {
     float rotated[BLOCK_SIZE];
     __builtin_memcpy(rotated, x, sizeof rotated);
-    qm_turbo_rotate(rotated);
+    qm_rotate(rotated);
     for (int first = 0; first < BLOCK_SIZE; first += 8) {
         UNROLLED
         for (int i = 0; i < 8; i++) {

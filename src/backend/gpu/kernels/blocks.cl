@@ -11,8 +11,9 @@ typedef struct weights {
 
 FUNCTION weights find_row(const operation *op, ulong matrix, uint row) {
     const uint lanes = LANES != 0 ? LANES : op->args->lanes;
-    const weights found = {op->in[QM_FIRST_INPUT] + matrix + row / lanes * op->args->in[QM_FIRST_INPUT].stride[1], lanes,
-                           row % lanes};
+    const weights found = {op->in[QM_FIRST_INPUT] + matrix +
+                               row / lanes * op->args->in[QM_FIRST_INPUT].stride[1],
+                           lanes, row % lanes};
     return found;
 }
 
@@ -210,7 +211,7 @@ FUNCTION piece unpack_piece(const stored_piece *stored, uint number) {
     UNROLLED
     for (uint g = 0; g < GROUPS; g++) {
         const uint group = index * GROUPS + g;
-        if (BLOCK_PIECES == 1) {
+        if (make_plane(MULTIPLIERS_LOW).width == 0) {
             unpacked.scales[g] = g == 0 ? first : second;
             unpacked.offsets[g] = HAS_OFFSET ? second : 0;
         } else {
@@ -221,8 +222,8 @@ FUNCTION piece unpack_piece(const stored_piece *stored, uint number) {
     return unpacked;
 }
 
-#if defined(TURBO_LEVELS)
-CONSTANT float turbo_levels[] = {TURBO_LEVELS};
+#if defined(FLOAT_LEVELS)
+CONSTANT float float_levels[] = {FLOAT_LEVELS};
 #endif
 
 /* A piece as floats, with the bits of the host's decoder. */
@@ -232,19 +233,20 @@ FUNCTION void decode(weights row, uint number, float *values) {
     UNROLLED
     for (uint i = 0; i < PIECE; i++) {
         const uint g = i * GROUPS / PIECE;
-#if defined(TURBO_LEVELS)
-        const float level = turbo_levels[(stored_codes(&stored, 0, i / 4) >> i % 4 * 8) & 255];
+#if defined(FLOAT_LEVELS)
+        const uint codes = stored_codes(&stored, number % BLOCK_PIECES, i / 4);
+        const float level = float_levels[(codes >> i % 4 * 8) & 255];
 #else
         const float level = (signed char)(unpacked.codes[i / 16].words[i / 4 % 4] >> i % 4 * 8);
 #endif
         values[i] = unpacked.scales[g] * level;
         values[i] = HAS_OFFSET ? values[i] + unpacked.offsets[g] : values[i];
     }
-#if defined(TURBO_LEVELS)
+#if defined(ROTATION_SIGNS)
     hadamard(values);
     UNROLLED
     for (uint i = 0; i < PIECE; i++) {
-        values[i] *= TURBO_NORM * turbo_sign(i);
+        values[i] *= ROTATION_NORM * rotation_sign(i);
     }
 #endif
 }

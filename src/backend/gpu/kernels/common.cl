@@ -68,9 +68,9 @@ FUNCTION bool check_index(const operation *op, qm_index_kind kind, int index, ui
     return false;
 }
 
-#if defined(TURBO_SIGNS)
-FUNCTION float turbo_sign(uint i) {
-    return (TURBO_SIGNS >> i) & 1 ? -1.0F : 1.0F;
+#if defined(ROTATION_SIGNS)
+FUNCTION float rotation_sign(uint i) {
+    return (ROTATION_SIGNS >> i) & 1 ? -1.0F : 1.0F;
 }
 
 /* The Hadamard transform of a piece, with the roundings that the format prescribes. */

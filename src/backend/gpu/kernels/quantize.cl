@@ -32,15 +32,15 @@ FUNCTION float greatest_magnitude(const float *values) {
 /* Makes piece `index` of the workspace as op/activations.h says, after TurboQuant's rotation if the
  * settings have one. */
 FUNCTION void round_piece(const operation *op, float *values, ulong index) {
-#if defined(TURBO_SIGNS)
+#if defined(ROTATION_SIGNS)
     UNROLLED
     for (uint i = 0; i < PIECE; i++) {
-        values[i] *= turbo_sign(i);
+        values[i] *= rotation_sign(i);
     }
     hadamard(values);
     UNROLLED
     for (uint i = 0; i < PIECE; i++) {
-        values[i] *= TURBO_NORM;
+        values[i] *= ROTATION_NORM;
     }
 #endif
     const float greatest = greatest_magnitude(values);

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_bf16
+#define FORMAT qm_format_bf16
 
 enum { TYPE = QM_TYPE_BF16, ELEMENT_BYTES = 2, PANEL_LEAST_TOKENS = 32 };
 

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_f16
+#define FORMAT qm_format_f16
 
 enum { TYPE = QM_TYPE_F16, ELEMENT_BYTES = 2, PANEL_LEAST_TOKENS = 10 };
 

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_f32
+#define FORMAT qm_format_f32
 
 enum { TYPE = QM_TYPE_F32, ELEMENT_BYTES = 4, PANEL_LEAST_TOKENS = 48 };
 

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_mxfp4
+#define FORMAT qm_format_mxfp4
 
 enum {
     TYPE = QM_TYPE_MXFP4,
@@ -18,7 +19,7 @@ enum {
 INLINE vu32 read_codes(const uint8_t *block, int step) {
     static const int8_t biased_values[16] = {12, 13, 14, 15, 16, 18, 20, 24,
                                              12, 11, 10, 9,  8,  6,  4,  0};
-    return look_up(biased_values, nibble_step(block, 1, step));
+    return look_up(biased_values, field_step(block, FORMAT.codes, step));
 }
 
 INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {

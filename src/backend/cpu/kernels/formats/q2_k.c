@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_q2_k
+#define FORMAT qm_format_q2_k
 
 enum {
     TYPE = QM_TYPE_Q2_K,
@@ -16,14 +17,14 @@ enum {
 #include "backend/cpu/kernels/super_blocks.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return striped_step(block, 16, 32, 2, 0, step);
+    return field_step(block, FORMAT.codes, step);
 }
 
 INLINE void read_scales(const uint8_t *block, stored_scales *scales) {
-    split_halves(word_at(block, 80), &scales->scale, &scales->min_scale);
+    split_halves(word_at(block, FORMAT.scale_at), &scales->scale, &scales->min_scale);
     UNROLLED
     for (int i = 0; i < GROUPS / 4; i++) {
-        scales->group_scales[i] = bits(word_at(block, 4 * i), 0, 4);
-        scales->group_mins[i] = bits(word_at(block, 4 * i), 4, 4);
+        scales->group_scales[i] = field_step(block, FORMAT.multipliers, i);
+        scales->group_mins[i] = field_step(block, FORMAT.multipliers, GROUPS / 4 + i);
     }
 }

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_q3_k
+#define FORMAT qm_format_q3_k
 
 enum {
     TYPE = QM_TYPE_Q3_K,
@@ -16,15 +17,14 @@ enum {
 #include "backend/cpu/kernels/super_blocks.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return striped_step(block, 32, 32, 2, 0, step) | striped_step(block, 0, 32, 1, 2, step);
+    return field_step(block, FORMAT.codes, step);
 }
 
 INLINE void read_scales(const uint8_t *block, stored_scales *scales) {
-    scales->scale = half_at(block, 108);
+    scales->scale = half_at(block, FORMAT.scale_at);
     UNROLLED
     for (int i = 0; i < GROUPS / 4; i++) {
-        const vu32 low = striped_step(block, 96, 8, 4, 0, i);
-        const vu32 high = striped_step(block, 104, 4, 2, 4, i);
-        scales->group_scales[i] = subtract_from_bytes(low | high, 32);
+        const vu32 biased = field_step(block, FORMAT.multipliers, i);
+        scales->group_scales[i] = subtract_from_bytes(biased, FORMAT.multipliers.bias);
     }
 }

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_q4_0
+#define FORMAT qm_format_q4_0
 
 enum {
     TYPE = QM_TYPE_Q4_0,
@@ -16,9 +17,9 @@ enum {
 #include "backend/cpu/kernels/small_blocks.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return nibble_step(block, 2, step);
+    return field_step(block, FORMAT.codes, step);
 }
 
 INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
-    scales[0] = half_at(block, 0);
+    scales[0] = half_at(block, FORMAT.scale_at);
 }

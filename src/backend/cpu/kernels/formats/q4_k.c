@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_q4_k
+#define FORMAT qm_format_q4_k
 
 enum {
     TYPE = QM_TYPE_Q4_K,
@@ -18,5 +19,5 @@ enum {
 #include "backend/cpu/kernels/formats/k_scales.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return striped_step(block, 16, 32, 4, 0, step);
+    return field_step(block, FORMAT.codes, step);
 }

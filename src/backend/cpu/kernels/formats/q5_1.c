@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_q5_1
+#define FORMAT qm_format_q5_1
 
 enum {
     TYPE = QM_TYPE_Q5_1,
@@ -16,9 +17,9 @@ enum {
 #include "backend/cpu/kernels/small_blocks.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return nibble_step(block, 8, step) | fifth_bit_step(block, 4, step);
+    return field_step(block, FORMAT.codes, step);
 }
 
 INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
-    split_halves(word_at(block, 0), &scales[0], &scales[1]);
+    split_halves(word_at(block, FORMAT.scale_at), &scales[0], &scales[1]);
 }

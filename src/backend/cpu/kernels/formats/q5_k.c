@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_q5_k
+#define FORMAT qm_format_q5_k
 
 enum {
     TYPE = QM_TYPE_Q5_K,
@@ -18,5 +19,5 @@ enum {
 #include "backend/cpu/kernels/formats/k_scales.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return striped_step(block, 48, 32, 4, 0, step) | striped_step(block, 16, 32, 1, 4, step);
+    return field_step(block, FORMAT.codes, step);
 }

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_q6_k
+#define FORMAT qm_format_q6_k
 
 enum {
     TYPE = QM_TYPE_Q6_K,
@@ -16,13 +17,13 @@ enum {
 #include "backend/cpu/kernels/super_blocks.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return striped_step(block, 0, 64, 4, 0, step) | striped_step(block, 128, 32, 2, 4, step);
+    return field_step(block, FORMAT.codes, step);
 }
 
 INLINE void read_scales(const uint8_t *block, stored_scales *scales) {
-    scales->scale = half_at(block, 208);
+    scales->scale = half_at(block, FORMAT.scale_at);
     UNROLLED
     for (int i = 0; i < GROUPS / 4; i++) {
-        scales->group_scales[i] = word_at(block, 192 + 4 * i);
+        scales->group_scales[i] = field_step(block, FORMAT.multipliers, i);
     }
 }

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_q8_0
+#define FORMAT qm_format_q8_0
 
 enum {
     TYPE = QM_TYPE_Q8_0,
@@ -16,9 +17,9 @@ enum {
 #include "backend/cpu/kernels/small_blocks.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return word_at(block, 2 + 4 * step);
+    return field_step(block, FORMAT.codes, step);
 }
 
 INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
-    scales[0] = half_at(block, 0);
+    scales[0] = half_at(block, FORMAT.scale_at);
 }

@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_tq3_1s
+#define FORMAT qm_format_tq3_1s
 
 enum {
     TYPE = QM_TYPE_TQ3_1S,
@@ -18,17 +19,17 @@ enum {
 /* Three bytes hold eight codes. They are spread out to four in each half, then two in each byte. */
 INLINE vu32 read_codes(const uint8_t *block, int step) {
     const int at = 3 * (step / 2);
-    vu32 eight_codes = word_at(block, 4 + at / 4 * 4) >> 8 * (at % 4);
+    vu32 eight_codes = word_at(block, FORMAT.codes.low.at + at / 4 * 4) >> 8 * (at % 4);
     if (at % 4 > 1) {
-        eight_codes |= word_at(block, 8 + at / 4 * 4) << 8 * (4 - at % 4);
+        eight_codes |= word_at(block, FORMAT.codes.low.at + at / 4 * 4 + 4) << 8 * (4 - at % 4);
     }
     const vu32 fours = (eight_codes & 0xFFF) | (eight_codes << 4 & 0x0FFF0000);
     const vu32 twos = (fours & 0x003F003F) | (fours << 2 & 0x3F003F00);
-    return look_up(qm_tq3_bytes, bits(twos, 3 * (step % 2), 3));
+    return look_up(FORMAT.codebook->bytes, bits(twos, 3 * (step % 2), 3));
 }
 
 INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
-    split_halves(word_at(block, 0), &scales[0], &scales[1]);
-    scales[0] *= QM_TQ3_UNIT;
-    scales[1] *= QM_TQ3_UNIT;
+    split_halves(word_at(block, FORMAT.scale_at), &scales[0], &scales[1]);
+    scales[0] *= FORMAT.codebook->unit;
+    scales[1] *= FORMAT.codebook->unit;
 }

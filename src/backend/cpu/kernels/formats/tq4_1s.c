@@ -1,6 +1,7 @@
-#include <qmill/format.h>
+#include "format/layouts.h"
 
 #define KERNEL_NAME qm_tq4_1s
+#define FORMAT qm_format_tq4_1s
 
 enum {
     TYPE = QM_TYPE_TQ4_1S,
@@ -16,11 +17,12 @@ enum {
 #include "backend/cpu/kernels/small_blocks.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    return look_up(qm_tq4_bytes, bits(word_at(block, 4 + step / 2 * 4), 4 * (step % 2), 4));
+    const vu32 eight_codes = word_at(block, FORMAT.codes.low.at + step / 2 * 4);
+    return look_up(FORMAT.codebook->bytes, bits(eight_codes, 4 * (step % 2), 4));
 }
 
 INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {
-    split_halves(word_at(block, 0), &scales[0], &scales[1]);
-    scales[0] *= QM_TQ4_UNIT;
-    scales[1] *= QM_TQ4_UNIT;
+    split_halves(word_at(block, FORMAT.scale_at), &scales[0], &scales[1]);
+    scales[0] *= FORMAT.codebook->unit;
+    scales[1] *= FORMAT.codebook->unit;
 }

@@ -3,7 +3,7 @@
 
 #include "backend/hexagon/dsp/divide.h"
 #include "backend/hexagon/dsp/hvx/vector.h"
-#include "format/turbo.h"
+#include "format/rotation.h"
 
 #include <hexagon_protos.h>
 
@@ -118,8 +118,8 @@ void qm_hvx_quantize(const qm_activation_format *format, const float *x, size_t 
         float rotated[QM_HVX_CHUNK];
         if (format->rotated) {
             values = __builtin_memcpy(rotated, values, elements * sizeof *x);
-            for (size_t i = 0; i < elements; i += QM_TURBO_SIZE) {
-                qm_turbo_rotate(rotated + i);
+            for (size_t i = 0; i < elements; i += QM_ROTATION_SIZE) {
+                qm_rotate(rotated + i);
             }
         }
         if (format->block_size == QM_HVX_CHUNK) {

@@ -7,16 +7,14 @@
 #include "backend/hexagon/dsp/dsp.h"
 #include "backend/hexagon/dsp/hvx/activations.h"
 #include "backend/hexagon/dsp/hvx/unpack.h"
-#include "format/turbo.h"
 
 enum { TOKENS = QM_STREAM_TOKENS, MOST_GROUPS = 16, CHUNK_BLOCKS = QM_HVX_CHUNK / 32 };
 
-typedef struct format {
-    const qm_layout *layout;
-    size_t group_size;
-    int sum_bits; /* bound the exact sum that one float scale multiplies */
-    float unit;   /* of the levels, if it is not 1 */
-} format;
+/* A kernel's constants. */
+typedef struct variant {
+    const qm_format *format;
+    int sum_bits; /* the exact sum that one float scale multiplies fits in this many */
+} variant;
 
 /* What all tokens share of a bundle's chunk. */
 typedef struct chunk {
@@ -27,89 +25,97 @@ typedef struct chunk {
     vi32 multipliers[8]; /* of a super-block */
 } chunk;
 
-INLINE bool is_super(format f) {
-    return f.layout->size == QM_HVX_CHUNK;
+INLINE bool is_super(variant v) {
+    return v.format->block_size == QM_HVX_CHUNK;
 }
 
-INLINE size_t groups_of(format f) {
-    return f.layout->size / f.group_size;
+INLINE size_t groups_of(variant v) {
+    return v.format->groups;
 }
 
-INLINE const uint8_t *block_at(format f, const uint8_t *blocks, size_t index) {
-    return blocks + index * qm_arrival_stride(f.layout->bytes, QM_HVX_LANES);
+INLINE size_t group_size_of(variant v) {
+    return qm_format_group_size(v.format);
+}
+
+INLINE float unit_of(variant v) {
+    return qm_format_level_unit(v.format);
+}
+
+INLINE const uint8_t *block_at(variant v, const uint8_t *blocks, size_t index) {
+    return blocks + index * qm_arrival_stride(v.format->block_bytes, QM_HVX_LANES);
 }
 
 /* A small block's sum times its mantissa is exact in 31 bits; shifted down by the headroom, a whole
  * chunk of them fits in 30. A super-block's two sums are shifted up to 29 bits instead. */
-INLINE int mantissa_bits(format f) {
-    return is_super(f) || f.sum_bits < 16 ? 15 : 31 - f.sum_bits;
+INLINE int mantissa_bits(variant v) {
+    return is_super(v) || v.sum_bits < 16 ? 15 : 31 - v.sum_bits;
 }
 
-INLINE int headroom(format f) {
-    return is_super(f) ? 0 : f.sum_bits + mantissa_bits(f) - 30 + (f.group_size == 16 ? 4 : 3);
+INLINE int headroom(variant v) {
+    return is_super(v) ? 0 : v.sum_bits + mantissa_bits(v) - 30 + (group_size_of(v) == 16 ? 4 : 3);
 }
 
-INLINE int boost(format f) {
-    return 29 - f.sum_bits;
+INLINE int boost(variant v) {
+    return 29 - v.sum_bits;
 }
 
 /* A short last chunk repeats its last block's scales. */
-INLINE void prepare_chunk(format f, const uint8_t *blocks, size_t block_count, chunk *c) {
-    const size_t pair_count = is_super(f) ? 1 : QM_HVX_CHUNK / f.group_size / 2;
-    const size_t blocks_per_pair = groups_of(f) == 1 ? 2 : 1;
+INLINE void prepare_chunk(variant v, const uint8_t *blocks, size_t block_count, chunk *c) {
+    const size_t pair_count = is_super(v) ? 1 : QM_HVX_CHUNK / group_size_of(v) / 2;
+    const size_t blocks_per_pair = groups_of(v) == 1 ? 2 : 1;
     scale_pair pairs[MOST_GROUPS / 2];
     vi16 top;
     UNROLLED
     for (size_t i = 0; i < pair_count; i++) {
         const size_t b = i * blocks_per_pair;
         pairs[i] =
-            read_scales(f.layout, block_at(f, blocks, qm_min(b, block_count - 1)),
-                        block_at(f, blocks, qm_min(b + 1, block_count - 1)), mantissa_bits(f));
+            read_scales(v.format, block_at(v, blocks, qm_min(b, block_count - 1)),
+                        block_at(v, blocks, qm_min(b + 1, block_count - 1)), mantissa_bits(v));
         top = i == 0 ? pairs[0].exponents : (vi16)Q6_Vh_vmax_VhVh(top, pairs[i].exponents);
     }
     top = Q6_Vh_vmax_VhVh(Q6_Vh_vshuffe_VhVh(top, top), Q6_Vh_vshuffo_VhVh(top, top));
     UNROLLED
     for (size_t i = 0; i < pair_count; i++) {
         const vi16 shifts =
-            Q6_Vh_vmin_VhVh(top + (int16_t)headroom(f) - pairs[i].exponents, splat(0x001F001F));
+            Q6_Vh_vmin_VhVh(top + (int16_t)headroom(v) - pairs[i].exponents, splat(0x001F001F));
         c->scales[2 * i] = Q6_Vh_vshuffe_VhVh(pairs[i].mantissas, shifts);
         c->scales[2 * i + 1] = Q6_Vh_vshuffo_VhVh(pairs[i].mantissas, shifts);
     }
     c->exponent = (vi32)top >> 16;
     c->blocks = blocks;
     c->block_count = block_count;
-    if (is_super(f)) {
-        read_multipliers(f.layout, blocks, c->multipliers);
+    if (is_super(v)) {
+        read_multipliers(v.format, blocks, c->multipliers);
     }
 }
 
 /* In Q31. */
-INLINE int32_t unit_mantissa(format f) {
-    return (int32_t)((qm_float_bits(f.unit) << 8 | 0x80000000) >> 1);
+INLINE int32_t unit_mantissa(variant v) {
+    return (int32_t)((qm_float_bits(unit_of(v)) << 8 | 0x80000000) >> 1);
 }
 
 /* The power of two that a total lacks, beside those of its row and its token. */
-INLINE int32_t format_exponent(format f) {
-    const int32_t of_unit = f.unit == 0 ? 0 : (int32_t)(qm_float_bits(f.unit) >> 23) - 126;
-    const int32_t of_shifts = is_super(f) ? -boost(f) : headroom(f) - mantissa_bits(f);
-    return of_unit + of_shifts + exponent_offset(f.layout);
+INLINE int32_t format_exponent(variant v) {
+    const int32_t of_unit = unit_of(v) == 1 ? 0 : (int32_t)(qm_float_bits(unit_of(v)) >> 23) - 126;
+    const int32_t of_shifts = is_super(v) ? -boost(v) : headroom(v) - mantissa_bits(v);
+    return of_unit + of_shifts + exponent_offset(v.format);
 }
 
 /* The exact sums of one group, for each token. `index` counts the chunk's groups. */
-INLINE void sum_group(format f, const uint8_t *block, size_t group, size_t index,
+INLINE void sum_group(variant v, const uint8_t *block, size_t group, size_t index,
                       const qm_hvx_chunk *const x[], size_t tokens, vi32 sums[]) {
-    const bool biased = !qm_layout_has_offset(f.layout);
+    const bool biased = !qm_format_has_offset(v.format);
     UNROLLED
     for (size_t t = 0; t < tokens; t++) {
         sums[t] = splat(biased ? x[t]->groups[index].start : 0);
     }
     UNROLLED
-    for (size_t i = 0; i < f.group_size; i += 8) {
-        const vi32 low = code_quad(f.layout, block, group * f.group_size + i);
-        const vi32 high = code_quad(f.layout, block, group * f.group_size + i + 4);
+    for (size_t i = 0; i < group_size_of(v); i += 8) {
+        const vi32 low = code_quad(v.format, block, group * group_size_of(v) + i);
+        const vi32 high = code_quad(v.format, block, group * group_size_of(v) + i + 4);
         UNROLLED
         for (size_t t = 0; t < tokens; t++) {
-            const uint64_t octet = x[t]->octets[(index * f.group_size + i) / 8];
+            const uint64_t octet = x[t]->octets[(index * group_size_of(v) + i) / 8];
             const vi32 first = i == 0 && !biased ? (vi32)Q6_Vw_vrmpy_VubRb(low, (uint32_t)octet)
                                                  : dot(sums[t], low, (uint32_t)octet);
             sums[t] = dot(first, high, (uint32_t)(octet >> 32));
@@ -117,14 +123,14 @@ INLINE void sum_group(format f, const uint8_t *block, size_t group, size_t index
     }
 }
 
-INLINE void add_small_block(format f, const chunk *c, size_t b, const qm_hvx_chunk *const x[],
+INLINE void add_small_block(variant v, const chunk *c, size_t b, const qm_hvx_chunk *const x[],
                             size_t tokens, vi32 totals[]) {
     UNROLLED
-    for (size_t group = 0; group < groups_of(f); group++) {
-        const size_t index = b * groups_of(f) + group;
+    for (size_t group = 0; group < groups_of(v); group++) {
+        const size_t index = b * groups_of(v) + group;
         const vi32 weight_scale = c->scales[index];
         vi32 sums[TOKENS];
-        sum_group(f, block_at(f, c->blocks, b), group, index, x, tokens, sums);
+        sum_group(v, block_at(v, c->blocks, b), group, index, x, tokens, sums);
         UNROLLED
         for (size_t t = 0; t < tokens; t++) {
             const uint32_t x_scale = x[t]->groups[index].scale;
@@ -135,31 +141,31 @@ INLINE void add_small_block(format f, const chunk *c, size_t b, const qm_hvx_chu
 }
 
 /* One token's products form one chain, so only a chunk unrolled whole fills the packets. */
-INLINE void total_small_blocks(format f, const chunk *c, const qm_hvx_chunk *const x[],
+INLINE void total_small_blocks(variant v, const chunk *c, const qm_hvx_chunk *const x[],
                                size_t tokens, vi32 totals[]) {
     if (tokens == 1 && c->block_count == CHUNK_BLOCKS) {
         UNROLLED
         for (size_t b = 0; b < CHUNK_BLOCKS; b++) {
-            add_small_block(f, c, b, x, tokens, totals);
+            add_small_block(v, c, b, x, tokens, totals);
         }
         return;
     }
 #pragma clang loop unroll_count(2)
     for (size_t b = 0; b < c->block_count; b++) {
-        add_small_block(f, c, b, x, tokens, totals);
+        add_small_block(v, c, b, x, tokens, totals);
     }
 }
 
-INLINE vi32 apply_scale(format f, vi32 sum, vi32 weight_scale) {
-    return shift_down(times_q15(sum << boost(f), weight_scale), weight_scale);
+INLINE vi32 apply_scale(variant v, vi32 sum, vi32 weight_scale) {
+    return shift_down(times_q15(sum << boost(v), weight_scale), weight_scale);
 }
 
-INLINE void total_super_block(format f, const chunk *c, const qm_hvx_chunk *const x[],
+INLINE void total_super_block(variant v, const chunk *c, const qm_hvx_chunk *const x[],
                               size_t tokens, vi32 totals[]) {
     UNROLLED
-    for (size_t group = 0; group < groups_of(f); group++) {
+    for (size_t group = 0; group < groups_of(v); group++) {
         vi32 sums[TOKENS];
-        sum_group(f, c->blocks, group, group, x, tokens, sums);
+        sum_group(v, c->blocks, group, group, x, tokens, sums);
         UNROLLED
         for (size_t t = 0; t < tokens; t++) {
             const vi32 pair = c->multipliers[group / 4 * 2 + group % 2];
@@ -169,14 +175,14 @@ INLINE void total_super_block(format f, const chunk *c, const qm_hvx_chunk *cons
     }
     UNROLLED
     for (size_t t = 0; t < tokens; t++) {
-        totals[t] = apply_scale(f, totals[t], c->scales[0]);
-        if (qm_layout_has_offset(f.layout)) {
+        totals[t] = apply_scale(v, totals[t], c->scales[0]);
+        if (qm_format_has_offset(v.format)) {
             vi32 mins = {0};
             UNROLLED
             for (size_t i = 0; i < 4; i++) {
                 mins = Q6_Vw_vdmpyacc_VwVhRh_sat(mins, c->multipliers[4 + i], x[t]->sum_pairs[i]);
             }
-            totals[t] -= apply_scale(f, mins, c->scales[1]);
+            totals[t] -= apply_scale(v, mins, c->scales[1]);
         }
         totals[t] = times_q15(totals[t], splat(x[t]->groups[0].scale));
     }
@@ -190,22 +196,23 @@ typedef struct running {
     vi32 exponent;
 } running;
 
-INLINE void add_chunk(format f, const uint8_t *blocks, size_t block_count, const qm_hvx_chunk *x[],
+INLINE void add_chunk(variant v, const uint8_t *blocks, size_t block_count, const qm_hvx_chunk *x[],
                       size_t tokens, running sums[]) {
     chunk c;
-    prepare_chunk(f, blocks, block_count, &c);
+    prepare_chunk(v, blocks, block_count, &c);
     vi32 totals[TOKENS] = {0};
-    if (is_super(f)) {
-        total_super_block(f, &c, x, tokens, totals);
+    if (is_super(v)) {
+        total_super_block(v, &c, x, tokens, totals);
     } else {
-        total_small_blocks(f, &c, x, tokens, totals);
+        total_small_blocks(v, &c, x, tokens, totals);
     }
     UNROLLED
     for (size_t t = 0; t < tokens; t++) {
         running *r = &sums[t];
-        const vi32 total = f.unit == 0 ? totals[t] : times_q31(totals[t], splat(unit_mantissa(f)));
+        const vi32 total =
+            unit_of(v) == 1 ? totals[t] : times_q31(totals[t], splat(unit_mantissa(v)));
         const vi32 exponent =
-            c.exponent + splat(x[t]++->exponent + format_exponent(f) + QM_HVX_BIAS);
+            c.exponent + splat(x[t]++->exponent + format_exponent(v) + QM_HVX_BIAS);
         if (tokens == 1) {
             *r = (running){add_to_floats(r->floats, r->total, r->exponent), total, exponent};
         } else {
@@ -215,8 +222,8 @@ INLINE void add_chunk(format f, const uint8_t *blocks, size_t block_count, const
 }
 
 /* Takes `tokens` from `first` on through the whole depth, with their sums in registers. */
-INLINE void multiply_tokens(format f, const qm_kernel_call *call, size_t first, size_t tokens) {
-    const size_t chunk_blocks = QM_HVX_CHUNK / f.layout->size;
+INLINE void multiply_tokens(variant v, const qm_kernel_call *call, size_t first, size_t tokens) {
+    const size_t chunk_blocks = QM_HVX_CHUNK / v.format->block_size;
     const qm_hvx_chunk *x[TOKENS];
     running sums[TOKENS];
     UNROLLED
@@ -227,11 +234,11 @@ INLINE void multiply_tokens(format f, const qm_kernel_call *call, size_t first, 
     const uint8_t *blocks = call->weights;
 #pragma clang loop pipeline(disable) /* it would run out of registers */
     for (size_t i = 0; i < call->blocks / chunk_blocks; i++) {
-        add_chunk(f, blocks, chunk_blocks, x, tokens, sums);
-        blocks = block_at(f, blocks, chunk_blocks);
+        add_chunk(v, blocks, chunk_blocks, x, tokens, sums);
+        blocks = block_at(v, blocks, chunk_blocks);
     }
     if (call->blocks % chunk_blocks != 0) {
-        add_chunk(f, blocks, call->blocks % chunk_blocks, x, tokens, sums);
+        add_chunk(v, blocks, call->blocks % chunk_blocks, x, tokens, sums);
     }
     UNROLLED
     for (size_t t = 0; t < tokens; t++) {
@@ -241,65 +248,50 @@ INLINE void multiply_tokens(format f, const qm_kernel_call *call, size_t first, 
     }
 }
 
-INLINE void multiply(format f, const qm_kernel_call *call) {
+INLINE void multiply(variant v, const qm_kernel_call *call) {
     size_t t = 0;
     for (; t + TOKENS <= call->tokens; t += TOKENS) {
-        multiply_tokens(f, call, t, TOKENS);
+        multiply_tokens(v, call, t, TOKENS);
     }
     for (; t < call->tokens; t++) {
-        multiply_tokens(f, call, t, 1);
+        multiply_tokens(v, call, t, 1);
     }
 }
 
-/* TurboQuant's blocks as kernels see them: still rotated, with the codebook in bytes. */
-static const qm_layout layout_tq3_1s = {
-    .size = QM_TURBO_SIZE,
-    .bytes = 16,
-    .codes = {.low = {QM_TURBO_CODES_AT, 3, 1}},
-    .codebook = qm_tq3_bytes,
-};
-
-static const qm_layout layout_tq4_1s = {
-    .size = QM_TURBO_SIZE,
-    .bytes = 20,
-    .codes = {.low = {QM_TURBO_CODES_AT, 4, 1}},
-    .codebook = qm_tq4_bytes,
-};
-
 static void multiply_q4_0(const qm_kernel_call *call) {
-    multiply((format){&qm_layout_q4_0, 32, 15}, call);
+    multiply((variant){&qm_format_q4_0, 15}, call);
 }
 
 static void multiply_q5_0(const qm_kernel_call *call) {
-    multiply((format){&qm_layout_q5_0, 32, 16}, call);
+    multiply((variant){&qm_format_q5_0, 16}, call);
 }
 
 static void multiply_q8_0(const qm_kernel_call *call) {
-    multiply((format){&qm_layout_q8_0, 32, 19}, call);
+    multiply((variant){&qm_format_q8_0, 19}, call);
 }
 
 static void multiply_q4_k(const qm_kernel_call *call) {
-    multiply((format){&qm_layout_q4_k, 32, 25}, call);
+    multiply((variant){&qm_format_q4_k, 25}, call);
 }
 
 static void multiply_q6_k(const qm_kernel_call *call) {
-    multiply((format){&qm_layout_q6_k, 16, 27}, call);
+    multiply((variant){&qm_format_q6_k, 27}, call);
 }
 
 static void multiply_iq4_nl(const qm_kernel_call *call) {
-    multiply((format){&qm_layout_iq4_nl, 32, 19}, call);
+    multiply((variant){&qm_format_iq4_nl, 19}, call);
 }
 
 static void multiply_mxfp4(const qm_kernel_call *call) {
-    multiply((format){&qm_layout_mxfp4, 32, 16}, call);
+    multiply((variant){&qm_format_mxfp4, 16}, call);
 }
 
 static void multiply_tq3_1s(const qm_kernel_call *call) {
-    multiply((format){&layout_tq3_1s, 16, 18, QM_TQ3_UNIT}, call);
+    multiply((variant){&qm_format_tq3_1s, 18}, call);
 }
 
 static void multiply_tq4_1s(const qm_kernel_call *call) {
-    multiply((format){&layout_tq4_1s, 16, 18, QM_TQ4_UNIT}, call);
+    multiply((variant){&qm_format_tq4_1s, 18}, call);
 }
 
 void qm_hvx_add_functions(qm_matmul_code *code) {

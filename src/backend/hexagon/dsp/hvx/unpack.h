@@ -49,8 +49,8 @@ INLINE vi32 table_of(const int8_t levels[16]) {
 }
 
 /* The levels of elements `first` to `first` + 3, plus the bias that table.c declares. */
-INLINE vi32 code_quad(const qm_layout *layout, const uint8_t *block, size_t first) {
-    const qm_field field = layout->codes;
+INLINE vi32 code_quad(const qm_format *format, const uint8_t *block, size_t first) {
+    const qm_field field = format->codes;
     vi32 codes;
     if (field.low.width == 3) { /* a bit stream whose codes straddle words */
         const size_t at = field.low.at + first * 3 / 32 * 4;
@@ -63,8 +63,8 @@ INLINE vi32 code_quad(const qm_layout *layout, const uint8_t *block, size_t firs
     if (field.high.width != 0) {
         codes |= plane_quad(field.high, block, first, field.low.width);
     }
-    if (layout->codebook != NULL) {
-        return Q6_Vb_vlut32_VbVbI(codes, table_of(layout->codebook), 0);
+    if (format->codebook != NULL) {
+        return Q6_Vb_vlut32_VbVbI(codes, table_of(format->codebook->bytes), 0);
     }
     return field.low.width == 8 ? codes ^ SIGN_BITS : codes;
 }
@@ -91,26 +91,26 @@ INLINE scale_pair split_halves(vi16 halves, int bits) {
 }
 
 /* What read_scales() leaves to be added to every exponent. */
-INLINE int exponent_offset(const qm_layout *layout) {
-    return layout->exponent_scale ? -127 : -8; /* see qm_mxfp4_scale() */
+INLINE int exponent_offset(const qm_format *format) {
+    return format->exponent_scale ? -127 : -8; /* see qm_exponent_scale() */
 }
 
 /* A block's two scales if it has two, and otherwise those of two blocks. A leading short field is
  * the end of the vector before the block's words. */
-INLINE scale_pair read_scales(const qm_layout *layout, const uint8_t *block, const uint8_t *second,
+INLINE scale_pair read_scales(const qm_format *format, const uint8_t *block, const uint8_t *second,
                               int bits) {
-    const size_t short_bytes = layout->bytes % 4;
+    const size_t short_bytes = format->block_bytes % 4;
     if (short_bytes == 0) {
-        return split_halves(word_at(block, layout->scale_at), bits);
+        return split_halves(word_at(block, format->scale_at), bits);
     }
-    if (layout->size != 32) {
-        const vi32 last = word_at(block, layout->scale_at);
+    if (format->scale_at != 0) {
+        const vi32 last = word_at(block, format->scale_at);
         return split_halves(Q6_V_lo_W(Q6_W_vshuff_VVR(last, last, -2)), bits);
     }
     const vi32 low = word_at(block, (ptrdiff_t)short_bytes - 4);
     const vi32 high = word_at(second, (ptrdiff_t)short_bytes - 4);
     const vi32 pairs = Q6_V_hi_W(Q6_W_vshuff_VVR(high, low, -(int)short_bytes));
-    if (layout->exponent_scale) {
+    if (format->exponent_scale) {
         return (scale_pair){splat(0x10001U << (bits - 1)), Q6_V_hi_W(Q6_Wuh_vunpack_Vub(pairs))};
     }
     return split_halves(pairs, bits);
@@ -118,12 +118,12 @@ INLINE scale_pair read_scales(const qm_layout *layout, const uint8_t *block, con
 
 /* A super-block's sixteen integers: one for each group, then any mins (see qm_six_bit_read()). Of
  * each four, the even two are the halves of one word, and the odd two of the next. */
-INLINE void read_multipliers(const qm_layout *layout, const uint8_t *block, vi32 pairs[8]) {
-    const size_t at = layout->multipliers.low.at;
+INLINE void read_multipliers(const qm_format *format, const uint8_t *block, vi32 pairs[8]) {
+    const size_t at = format->multipliers.low.at;
     vi32 bytes[4];
     UNROLLED
     for (size_t i = 0; i < 4; i++) {
-        if (layout->multipliers.low.width == 8) {
+        if (format->multipliers.low.width == 8) {
             bytes[i] = word_at(block, at + 4 * i);
         } else if (i % 2 == 0) {
             bytes[i] = word_at(block, at + 2 * i) & 63 * EACH_BYTE;

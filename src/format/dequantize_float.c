@@ -1,7 +1,7 @@
-#include "format/decode.h"
-#include "format/fields.h"
+/* The float types only need widening. */
+#include "format/layouts.h"
 
-void qm_decode_f32(const uint8_t *blocks, size_t block_count, float *values) {
+void qm_dequantize_f32(const uint8_t *blocks, size_t block_count, float *values) {
     __builtin_memcpy(values, blocks, block_count * sizeof *values);
 }
 
@@ -20,10 +20,10 @@ QM_SPECIALISED void widen(float (*convert)(uint16_t), const uint8_t *row, size_t
     }
 }
 
-void qm_decode_f16(const uint8_t *blocks, size_t block_count, float *values) {
+void qm_dequantize_f16(const uint8_t *blocks, size_t block_count, float *values) {
     widen(qm_half_to_float, blocks, block_count, values);
 }
 
-void qm_decode_bf16(const uint8_t *blocks, size_t block_count, float *values) {
+void qm_dequantize_bf16(const uint8_t *blocks, size_t block_count, float *values) {
     widen(qm_bfloat_to_float, blocks, block_count, values);
 }
