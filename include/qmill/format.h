@@ -27,6 +27,7 @@ enum {
     QM_TYPE_IQ4_XS = 23,
     QM_TYPE_I32 = 26, /* indices and positions; not a type for weights */
     QM_TYPE_BF16 = 30,
+    QM_TYPE_TQ2_0 = 35,
     QM_TYPE_MXFP4 = 39,
     QM_TYPE_TQ3_1S = 45,
     QM_TYPE_TQ4_1S = 46,

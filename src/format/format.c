@@ -65,11 +65,15 @@ void qm_dequantize_tq4_1s(const uint8_t *blocks, size_t block_count, float *valu
     qm_dequantize(&qm_format_tq4_1s, blocks, block_count, values);
 }
 
+void qm_dequantize_tq2_0(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_tq2_0, blocks, block_count, values);
+}
+
 static const qm_format *const readable[] = {
     &qm_format_f32,   &qm_format_f16,    &qm_format_bf16,   &qm_format_q4_0,   &qm_format_q4_1,
     &qm_format_q5_0,  &qm_format_q5_1,   &qm_format_q8_0,   &qm_format_q2_k,   &qm_format_q3_k,
     &qm_format_q4_k,  &qm_format_q5_k,   &qm_format_q6_k,   &qm_format_iq4_nl, &qm_format_iq4_xs,
-    &qm_format_mxfp4, &qm_format_tq3_1s, &qm_format_tq4_1s,
+    &qm_format_mxfp4, &qm_format_tq3_1s, &qm_format_tq4_1s, &qm_format_tq2_0,
 };
 
 /* Types that qmill can only list: {name, id, block size, block bytes, extra bytes in a row}. */
@@ -90,7 +94,6 @@ static const qm_format listed[] = {
     {"f64", 28, 1, 8},
     {"iq1_m", 29, 256, 56},
     {"tq1_0", 34, 256, 54},
-    {"tq2_0", 35, 256, 66},
     {"nvfp4", 40, 64, 36},
     {"q1_0", 41, 128, 18},
     /* the cache types of its TurboQuant fork */

@@ -223,4 +223,16 @@ static const qm_format qm_format_tq4_1s = {
     .codebook = &qm_tq4_codebook,
 };
 
+qm_dequantizer qm_dequantize_tq2_0;
+static const qm_format qm_format_tq2_0 = {
+    .name = "tq2_0",
+    .type = QM_TYPE_TQ2_0,
+    .block_size = 256,
+    .block_bytes = 66,
+    .dequantize = qm_dequantize_tq2_0,
+    .groups = 1,
+    .scale_at = 64,
+    .codes = {.low = {0, 2, 32}, .bias = 1},
+};
+
 #endif

@@ -1,4 +1,4 @@
-"""Every decoder against an independent one, bit for bit, on arbitrary blocks."""
+"""Every dequantizer against an independent one, bit for bit, on arbitrary blocks."""
 
 import gguf
 import numpy as np
@@ -7,7 +7,7 @@ from support.raw_gguf import Tensor, build, u32_entry, write
 
 BLOCKS = 1001
 TYPES = ["F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "MXFP4"]
-TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
+TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "TQ2_0"]
 
 SIGNS = np.float32([1 if sign == "+" else -1 for sign in "+-+-++-+--+-++-+--+-+--+-++-+--+"])
 TQ3 = [-1.996684, -1.291398, -0.740341, -0.247508, 0.230106, 0.725222, 1.277503, 1.988943]

@@ -102,6 +102,17 @@ static void rows_are_whole_blocks_of_a_readable_type(void **state) {
     assert_ok(qm_encode_row(QM_TYPE_Q4_K, NULL, 0, NULL));
 }
 
+static void a_type_without_an_encoder_is_readable_and_not_supported(void **state) {
+    (void)state;
+    const float values[QM_MAX_BLOCK_SIZE] = {0};
+    uint8_t block[QM_MAX_BLOCK_BYTES];
+    assert_true(qm_type_readable(QM_TYPE_TQ2_0));
+    assert_false(qm_type_supported(QM_TYPE_TQ2_0));
+    assert_true(qm_type_supported(QM_TYPE_TQ3_1S));
+    assert_fails(qm_encode_row(QM_TYPE_TQ2_0, values, QM_COUNT(values), block), QM_ERR_UNSUPPORTED,
+                 "only reads tq2_0");
+}
+
 /* Goes through every pair of neighbours, up to the pair that ends in infinity. */
 static void check_narrowing(uint16_t (*narrow)(float), float (*widen)(uint16_t),
                             uint16_t infinity) {
@@ -162,6 +173,7 @@ int main(void) {
         cmocka_unit_test(a_codebooks_bytes_are_its_levels_rounded),
         cmocka_unit_test(names_match_in_either_case),
         cmocka_unit_test(rows_are_whole_blocks_of_a_readable_type),
+        cmocka_unit_test(a_type_without_an_encoder_is_readable_and_not_supported),
         cmocka_unit_test(narrowing_rounds_to_nearest_even),
         cmocka_unit_test(rotating_the_activations_equals_dequantizing_the_weights),
     };
