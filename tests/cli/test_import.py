@@ -22,6 +22,10 @@ MODELS = {
     "qwen3moe": QWEN3_MOE,
 }
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+SLIDING, FULL = "sliding_attention", "full_attention"
+MISTRAL = {"model_type": "mistral", "sliding_window": 100}
+MINISTRAL = MISTRAL | {"model_type": "ministral"}
+QWEN_WINDOW = {"use_sliding_window": True, "sliding_window": 100}
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
 SECOND_SHARD = "model-00002-of-00002.safetensors"
 
@@ -78,20 +82,44 @@ def test_llama3_scaling_becomes_frequency_factors(quantize, folder):
 
 
 @pytest.mark.parametrize(
-    ("settings", "window"),
+    ("model", "settings", "window", "pattern"),
     [
-        ({"model_type": "mistral", "sliding_window": 100}, 100),
-        ({"model_type": "mistral", "sliding_window": None}, None),
-        ({"model_type": "mistral", "sliding_window": 4096}, None),
-        ({"model_type": "mistral", "max_position_embeddings": 32768}, 4096),
-        ({"sliding_window": 100}, None),
+        (LLAMA, MISTRAL, 100, None),
+        (LLAMA, MISTRAL | {"sliding_window": None}, None, None),
+        (LLAMA, MISTRAL | {"sliding_window": LLAMA.context}, None, None),
+        (LLAMA, {"model_type": "mistral", "max_position_embeddings": 32768}, 4096, None),
+        (LLAMA, {"sliding_window": 100}, None, None),
+        (LLAMA, MISTRAL | {"layer_types": [SLIDING, FULL]}, 100, [True, False]),
+        (LLAMA, MINISTRAL | {"layer_types": [FULL, SLIDING]}, 100, [False, True]),
+        (LLAMA, MINISTRAL | {"layer_types": [FULL, FULL]}, None, None),
+        (LLAMA, MINISTRAL, 100, None),
+        (MIXTRAL, {"sliding_window": 100}, 100, None),
+        (MIXTRAL, {"max_position_embeddings": 32768}, None, None),
+        (QWEN3, {"sliding_window": 100, "max_window_layers": 0}, None, None),
+        (QWEN3, QWEN_WINDOW, None, None),
+        (QWEN3, QWEN_WINDOW | {"max_window_layers": 0}, 100, None),
+        (QWEN3, QWEN_WINDOW | {"layer_types": [SLIDING, FULL]}, 100, [True, False]),
+        (MODELS["qwen2"], QWEN_WINDOW | {"max_window_layers": 1}, 100, [False, True]),
+        (QWEN3_MOE, QWEN_WINDOW | {"max_window_layers": 1}, 100, None),
     ],
 )
-def test_an_active_window_is_recorded_and_caps_the_context(quantize, folder, settings, window):
+def test_the_window_and_the_layers_that_slide_are_recorded(
+    quantize, tmp_path, model, settings, window, pattern
+):
+    folder = write_folder(tmp_path / "model", model)
     edit_json(folder / "config.json", **settings)
+    metadata, prefix = read_metadata(quantize(folder)), model.architecture
+    assert metadata.get(f"{prefix}.attention.sliding_window") == window
+    assert metadata.get(f"{prefix}.attention.sliding_window_pattern") == pattern
+    context = settings.get("max_position_embeddings", model.context)
+    assert metadata[f"{prefix}.context_length"] == context
+
+
+def test_a_config_without_a_context_length_has_that_of_its_model_type(quantize, folder):
+    edit_json(folder / "config.json", model_type="mistral", max_position_embeddings=None)
     metadata = read_metadata(quantize(folder))
-    assert metadata.get("llama.attention.sliding_window") == window
-    assert metadata["llama.context_length"] == (window or LLAMA.context)
+    assert metadata["llama.context_length"] == 131072
+    assert metadata["llama.attention.sliding_window"] == 4096
 
 
 def test_a_cache_of_links_to_files_saved_on_windows_works(quantize, folder, tmp_path):
@@ -125,6 +153,12 @@ def test_a_cache_of_links_to_files_saved_on_windows_works(quantize, folder, tmp_
         (LLAMA, {"num_hidden_layers": 3}, "no tensor 'model.layers.2."),
         (LLAMA, {"num_hidden_layers": 1}, "'model.layers.1.input_layernorm.weight' has no place"),
         (MODELS["tied"], {"tie_word_embeddings": False}, "no tensor 'lm_head.weight'"),
+        (LLAMA, MISTRAL | {"sliding_window": 0}, "'sliding_window'"),
+        (LLAMA, MISTRAL | {"layer_types": [SLIDING]}, "'layer_types' must be a list with an entry"),
+        (LLAMA, MISTRAL | {"layer_types": [FULL, "chunked_attention"]}, "layer_types other than"),
+        (LLAMA, MISTRAL | {"layer_types": [FULL, None]}, "layer_types other than"),
+        (QWEN3, {"layer_types": [FULL, SLIDING]}, "'sliding_window' must be set"),
+        (QWEN3, QWEN_WINDOW | {"max_window_layers": -1}, "'max_window_layers'"),
         (MIXTRAL, {"num_experts_per_tok": 4}, "num_experts_per_tok"),
         (QWEN3, {"attention_bias": True}, "attention_bias"),
         (QWEN3_MOE, {"norm_topk_prob": False}, "norm_topk_prob"),

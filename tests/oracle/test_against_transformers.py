@@ -40,6 +40,18 @@ VARIANTS = {
     "qwen3moe": ("qwen3_moe", EXPERTS | {"norm_topk_prob": True}),
 }
 
+SLIDING, FULL = "sliding_attention", "full_attention"
+WINDOW = {"sliding_window": 20, "num_hidden_layers": 4, "max_position_embeddings": 1024}
+ALTERNATING = WINDOW | {"layer_types": [SLIDING, FULL, FULL, SLIDING], "head_dim": 16}
+QWEN_WINDOW = WINDOW | {"use_sliding_window": True}
+WINDOWED = {
+    "mistral": ("mistral", WINDOW),
+    "ministral": ("ministral", ALTERNATING),
+    "qwen2": ("qwen2", QWEN_WINDOW | {"max_window_layers": 2}),
+    "qwen3": ("qwen3", QWEN_WINDOW | ALTERNATING),
+    "qwen3moe": ("qwen3_moe", QWEN_WINDOW | EXPERTS | {"norm_topk_prob": True}),
+}
+
 
 @pytest.fixture(scope="module")
 def torch():
@@ -51,18 +63,26 @@ def transformers():
     return require_module("transformers")
 
 
+@pytest.fixture
+def save_model(torch, transformers, tmp_path):
+    """Makes a model whose every parameter matters, and saves it in shards in tmp_path."""
+
+    def save(model_type, settings):
+        config = transformers.AutoConfig.for_model(model_type, **SHAPE | settings)
+        model = transformers.AutoModelForCausalLM.from_config(config).eval()
+        torch.manual_seed(1)
+        for name, parameter in model.named_parameters():
+            parameter.data.normal_(mean=1 if "norm" in name else 0, std=0.15)
+        model.save_pretrained(tmp_path, max_shard_size="150KB")
+        write_tokenizer(tmp_path)
+        return model
+
+    return save
+
+
 @pytest.fixture(params=VARIANTS)
-def random_model(request, torch, transformers, tmp_path):
-    """A model whose every parameter matters, saved in shards in tmp_path."""
-    model_type, settings = VARIANTS[request.param]
-    config = transformers.AutoConfig.for_model(model_type, **SHAPE, **settings)
-    model = transformers.AutoModelForCausalLM.from_config(config).eval()
-    torch.manual_seed(1)
-    for name, parameter in model.named_parameters():
-        parameter.data.normal_(mean=1 if "norm" in name else 0, std=0.15)
-    model.save_pretrained(tmp_path, max_shard_size="150KB")
-    write_tokenizer(tmp_path)
-    return model
+def random_model(request, save_model):
+    return save_model(*VARIANTS[request.param])
 
 
 def logits_of(torch, model, ids):
@@ -81,6 +101,17 @@ def test_llama_cpp_runs_an_import_as_transformers_does(
 ):
     ids, logits = llama_cpp_logits(llama_cpp, quantize(tmp_path), TEXT)
     assert nmse(logits, logits_of(torch, random_model, ids)) < 1e-5
+
+
+@pytest.mark.parametrize("name", WINDOWED)
+def test_llama_cpp_ignores_the_window(llama_cpp, quantize, torch, save_model, tmp_path, name):
+    """The manual says so."""
+    model_type, settings = WINDOWED[name]
+    save_model(model_type, settings)
+    ids, logits = llama_cpp_logits(llama_cpp, quantize(tmp_path), TEXT)
+    assert len(ids) > 2 * settings["sliding_window"]
+    without_window = save_model(model_type, settings | {"sliding_window": len(ids)})
+    assert nmse(logits, logits_of(torch, without_window, ids)) < 1e-5
 
 
 def test_the_demo_model_agrees_with_transformers(

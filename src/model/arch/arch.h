@@ -17,6 +17,7 @@ typedef struct qm_model_type {
     /* What transformers assumes where config.json is silent. */
     double rope_base;
     double norm_epsilon;
+    uint32_t context;
     uint32_t head_size; /* 0: the width divided by the heads */
 
     uint32_t biases;                    /* the QM_BIAS_... that every such checkpoint has */
@@ -25,7 +26,7 @@ typedef struct qm_model_type {
     /* Optional. They read the fields of config.json that only this type has, and refuse what a GGUF
      * cannot express. `read` runs before the layers are made, and `read_layer` on each of them. */
     void (*read)(qm_settings *settings, qm_config *config);
-    void (*read_layer)(qm_settings *settings, uint32_t index, qm_layer_config *layer);
+    void (*read_layer)(qm_settings *settings, qm_config *config, uint32_t index);
 } qm_model_type;
 
 struct qm_architecture {
@@ -39,7 +40,7 @@ struct qm_architecture {
     /* Optional. Changes a layer in the ways that follow from its index, and that no key states. */
     void (*adjust_layer)(uint32_t index, qm_layer_config *layer);
 
-    qm_model_type model_types[QM_MAX_MODEL_TYPES];
+    const qm_model_type *model_types[QM_MAX_MODEL_TYPES];
 };
 
 /* In the order of their files' names, and then NULL. */

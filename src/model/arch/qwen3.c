@@ -4,20 +4,22 @@
 static void read_qwen3(qm_settings *settings, qm_config *config) {
     qm_settings_refuse_if(settings, qm_settings_flag(settings, "attention_bias"),
                           "attention_bias in a Qwen3 model");
-    if (qm_settings_flag(settings, "use_sliding_window")) {
-        qm_settings_read_window(settings, 4096, config);
-    }
+    qm_settings_read_qwen_window(settings, config);
 }
+
+static const qm_model_type qwen3 = {
+    .name = "qwen3",
+    .rope_base = 1e4,
+    .norm_epsilon = 1e-6,
+    .context = 32768,
+    .head_size = 128,
+    .read = read_qwen3,
+    .read_layer = qm_settings_read_qwen_layer,
+};
 
 const qm_architecture qm_arch_qwen3 = {
     .name = "qwen3",
     .rope_style = QM_ROPE_HALVES,
     .norms = QM_NORM_BEFORE | QM_NORM_QK,
-    .model_types = {{
-        .name = "qwen3",
-        .rope_base = 1e4,
-        .norm_epsilon = 1e-6,
-        .head_size = 128,
-        .read = read_qwen3,
-    }},
+    .model_types = {&qwen3},
 };

@@ -5,9 +5,7 @@ static void read_qwen3_moe(qm_settings *settings, qm_config *config) {
     const json_t *json = settings->json;
     qm_settings_refuse_if(settings, qm_settings_flag(settings, "attention_bias"),
                           "attention_bias in a Qwen3 model");
-    if (qm_settings_flag(settings, "use_sliding_window")) {
-        qm_settings_read_window(settings, 4096, config);
-    }
+    qm_settings_read_qwen_window(settings, config);
     qm_settings_read_experts(settings, config);
     config->usual_layer.ffn_width =
         qm_settings_count(settings, json, "moe_intermediate_size", QM_NO_DEFAULT);
@@ -20,15 +18,18 @@ static void read_qwen3_moe(qm_settings *settings, qm_config *config) {
                           "a model with mlp_only_layers");
 }
 
+static const qm_model_type qwen3_moe = {
+    .name = "qwen3_moe",
+    .rope_base = 1e4,
+    .norm_epsilon = 1e-6,
+    .context = 32768,
+    .read = read_qwen3_moe,
+};
+
 const qm_architecture qm_arch_qwen3moe = {
     .name = "qwen3moe",
     .rope_style = QM_ROPE_HALVES,
     .norms = QM_NORM_BEFORE | QM_NORM_QK,
     .may_have_experts = true,
-    .model_types = {{
-        .name = "qwen3_moe",
-        .rope_base = 1e4,
-        .norm_epsilon = 1e-6,
-        .read = read_qwen3_moe,
-    }},
+    .model_types = {&qwen3_moe},
 };

@@ -42,7 +42,8 @@ static void read_model(qm_settings *s, const qm_model_type *type, qm_config *con
     config->vocab_size = read_size(s, "vocab_size", QM_MAX_TOKENS);
     config->layer_count = read_size(s, "num_hidden_layers", QM_MAX_LAYERS);
     config->width = read_size(s, "hidden_size", QM_MAX_WIDTH);
-    config->trained_context = qm_settings_count(s, s->json, "max_position_embeddings", 2048);
+    config->trained_context =
+        qm_settings_count(s, s->json, "max_position_embeddings", type->context);
     config->norm_epsilon = (float)qm_settings_real(s, s->json, "rms_norm_eps", type->norm_epsilon);
     config->tied = qm_settings_flag(s, "tie_word_embeddings");
     config->biases = type->biases;
@@ -143,7 +144,7 @@ static qm_status read_config(qm_settings *s, const qm_model_type *type, qm_confi
     QM_TRY(s->status);
     QM_TRY(qm_config_make_layers(config));
     for (uint32_t i = 0; i < config->layer_count && type->read_layer != NULL; i++) {
-        type->read_layer(s, i, &config->layers[i]);
+        type->read_layer(s, config, i);
     }
     return s->status;
 }

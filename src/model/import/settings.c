@@ -3,6 +3,7 @@
 #include "model/limits.h"
 
 #include <float.h>
+#include <string.h>
 
 void qm_settings_require(qm_settings *settings, bool holds, const char *key, const char *wanted) {
     if (!holds && settings->status == QM_OK) {
@@ -50,13 +51,55 @@ bool qm_settings_flag(qm_settings *settings, const char *key) {
     return json_is_true(value);
 }
 
+const json_t *qm_settings_layer_entry(qm_settings *settings, const char *key,
+                                      const qm_config *config, uint32_t index) {
+    const json_t *list = qm_json_given(settings->json, key);
+    qm_settings_require(settings, list == NULL || json_array_size(list) == config->layer_count, key,
+                        "a list with an entry for each layer");
+    return json_array_get(list, index);
+}
+
 void qm_settings_read_window(qm_settings *settings, uint32_t if_missing, qm_config *config) {
     const char *key = "sliding_window";
     uint32_t window = json_object_get(settings->json, key) ? 0 : if_missing;
     if (qm_json_given(settings->json, key) != NULL) {
         window = qm_settings_count(settings, settings->json, key, QM_NO_DEFAULT);
     }
-    config->usual_layer.window = window < config->trained_context ? window : 0;
+    config->usual_layer.window = window;
+}
+
+void qm_settings_read_layer_type(qm_settings *settings, qm_config *config, uint32_t index,
+                                 bool slides_if_missing) {
+    const json_t *entry = qm_settings_layer_entry(settings, "layer_types", config, index);
+    bool slides = slides_if_missing;
+    if (entry != NULL) {
+        const char *type = json_is_string(entry) ? json_string_value(entry) : "";
+        slides = strcmp(type, "sliding_attention") == 0;
+        qm_settings_refuse_if(settings, !slides && strcmp(type, "full_attention") != 0,
+                              "layer_types other than full_attention and sliding_attention");
+        qm_settings_require(settings, !slides || config->usual_layer.window != 0, "sliding_window",
+                            "set and in use, since layer_types has sliding_attention");
+    }
+    if (!slides) {
+        config->layers[index].window = 0;
+    }
+}
+
+void qm_settings_read_qwen_window(qm_settings *settings, qm_config *config) {
+    if (qm_settings_flag(settings, "use_sliding_window")) {
+        qm_settings_read_window(settings, 4096, config);
+    }
+}
+
+void qm_settings_read_qwen_layer(qm_settings *settings, qm_config *config, uint32_t index) {
+    const char *key = "max_window_layers";
+    const json_t *value = qm_json_given(settings->json, key);
+    uint64_t full_layers = 28;
+    if (value != NULL && config->usual_layer.window != 0) {
+        qm_settings_require(settings, qm_json_whole(value, INT32_MAX, &full_layers), key,
+                            "a whole number");
+    }
+    qm_settings_read_layer_type(settings, config, index, index >= full_layers);
 }
 
 void qm_settings_read_experts(qm_settings *settings, qm_config *config) {

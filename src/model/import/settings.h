@@ -24,6 +24,10 @@ double qm_settings_real(qm_settings *settings, const json_t *object, const char 
 /* A field that is missing or null is false. */
 bool qm_settings_flag(qm_settings *settings, const char *key);
 
+/* A layer's entry in a list that must have one for each layer. NULL if there is no list. */
+const json_t *qm_settings_layer_entry(qm_settings *settings, const char *key,
+                                      const qm_config *config, uint32_t index);
+
 /* These fail with "'KEY' must be WANTED", "'KEY' is COUNT; the limit is MOST" and "qmill cannot
  * import WHAT". */
 void qm_settings_require(qm_settings *settings, bool holds, const char *key, const char *wanted);
@@ -35,6 +39,16 @@ void qm_settings_refuse_if(qm_settings *settings, bool present, const char *what
 /* Gives the usual layer its window. A null sliding_window means none, and a missing one means
  * `if_missing`, where 0 is none. */
 void qm_settings_read_window(qm_settings *settings, uint32_t if_missing, qm_config *config);
+
+/* Takes the window away from a layer that does not slide. layer_types says whether it does; without
+ * that field, `slides_if_missing` does. */
+void qm_settings_read_layer_type(qm_settings *settings, qm_config *config, uint32_t index,
+                                 bool slides_if_missing);
+
+/* The same two for Qwen: there is a window only with use_sliding_window, and without layer_types
+ * the first max_window_layers layers do not slide. */
+void qm_settings_read_qwen_window(qm_settings *settings, qm_config *config);
+void qm_settings_read_qwen_layer(qm_settings *settings, qm_config *config, uint32_t index);
 
 /* Gives the usual layer experts. */
 void qm_settings_read_experts(qm_settings *settings, qm_config *config);

@@ -31,14 +31,14 @@ qm_status qm_find_model_type(const char *name, const qm_architecture **architect
                              const qm_model_type **type) {
     name_list known = {""};
     for (const qm_architecture *const *each = qm_architectures; *each != NULL; each++) {
-        const qm_model_type *types = (*each)->model_types;
-        for (size_t i = 0; i < QM_MAX_MODEL_TYPES && types[i].name != NULL; i++) {
-            if (strcmp(name, types[i].name) == 0) {
+        const qm_model_type *const *types = (*each)->model_types;
+        for (size_t i = 0; i < QM_MAX_MODEL_TYPES && types[i] != NULL; i++) {
+            if (strcmp(name, types[i]->name) == 0) {
                 *architecture = *each;
-                *type = &types[i];
+                *type = types[i];
                 return QM_OK;
             }
-            add_name(&known, types[i].name);
+            add_name(&known, types[i]->name);
         }
     }
     return QM_FAIL(QM_ERR_UNSUPPORTED,

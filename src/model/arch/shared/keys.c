@@ -7,6 +7,7 @@
 #include "model/quantize/entries.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 /* The keys that are both read and written. */
 static const char key_layers[] = "block_count";
@@ -218,6 +219,29 @@ qm_status qm_config_read(const qm_gguf *file, qm_config *config) {
     return read_vocabulary(file, config);
 }
 
+/* A window is left out if no layer has it, or if it covers the whole context. The pattern is left
+ * out if every layer slides. */
+static qm_status write_window(qm_entries *entries, const qm_config *config) {
+    uint8_t *slides = malloc(config->layer_count);
+    if (slides == NULL) {
+        return qm_out_of_memory();
+    }
+    uint32_t sliding_layers = 0;
+    for (uint32_t i = 0; i < config->layer_count; i++) {
+        const uint32_t window = config->layers[i].window;
+        slides[i] = window != 0 && window < config->trained_context;
+        sliding_layers += slides[i];
+    }
+    if (sliding_layers > 0) {
+        qm_put_u32(entries, key_window, config->usual_layer.window);
+    }
+    if (sliding_layers > 0 && sliding_layers < config->layer_count) {
+        qm_put_array(entries, key_window_pattern, QM_GGUF_BOOL, slides, config->layer_count);
+    }
+    free(slides);
+    return QM_OK;
+}
+
 static void write_rope(qm_entries *entries, const qm_rope_config *rope) {
     const bool yarn = rope->scaling == QM_SCALING_YARN;
     qm_put_u32(entries, key_rope_size, 2 * rope->pairs);
@@ -239,11 +263,8 @@ qm_status qm_config_write(const qm_config *config, qm_gguf_writer *writer) {
     qm_entries entries = {.writer = writer, .prefix = config->architecture->name};
     qm_put_u32(&entries, "vocab_size", config->vocab_size);
     qm_put_u32(&entries, key_layers, config->layer_count);
-    /* These decoders attend to everything, which is exact only until the window starts to slide. */
-    qm_put_u32(&entries, key_context, layer->window ? layer->window : config->trained_context);
-    if (layer->window != 0) {
-        qm_put_u32(&entries, key_window, layer->window);
-    }
+    qm_put_u32(&entries, key_context, config->trained_context);
+    QM_TRY(write_window(&entries, config));
     qm_put_u32(&entries, key_width, config->width);
     qm_put_u32(&entries, key_ffn_width, layer->ffn_width);
     qm_put_u32(&entries, key_heads, layer->heads);
