@@ -6,7 +6,7 @@
 
 QM_BEGIN_DECLS
 
-/* A row of a device's kernel table. An op takes the first row for it that can launch. */
+/* An entry of a device's kernel table. An op takes the first entry for it that can launch. */
 typedef struct qm_kernel_info {
     size_t size;
     const char *name; /* such as "avx2/matmul/q4_k/panel"; valid as long as the device */
@@ -14,7 +14,7 @@ typedef struct qm_kernel_info {
     const char *unusable; /* why it can never launch on this device, or NULL */
     size_t least_tokens;
     uint64_t launches;
-    uint64_t fallbacks; /* launches in place of a better row */
+    uint64_t fallbacks; /* launches in place of a better entry */
 } qm_kernel_info;
 
 QM_API size_t qm_kernel_count(const qm_device *device);
@@ -32,7 +32,7 @@ typedef struct qm_plan {
     qm_op_kind op;
     const char *label;
     const char *kernel;
-    bool fallback; /* a better row is missing, or was rejected for more than its batch range */
+    bool fallback; /* a better entry is missing, or was rejected for more than its batch range */
     size_t rejection_count;
     qm_rejection rejections[QM_MAX_REJECTIONS];
 
@@ -47,6 +47,7 @@ typedef struct qm_plan {
     uint64_t bytes;           /* that must be read and written */
     uint64_t operations;      /* two for each multiply-add */
     double intensity;         /* operations per byte */
+    const char *fusion;       /* how a program joins it to the op before, or NULL */
 } qm_plan;
 
 /* Plans an op without running it. Its tensors need no buffers. Set plan->size first. */

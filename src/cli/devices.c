@@ -42,7 +42,7 @@ static void add_details(json_t **json, const qm_device *device) {
     cli_json_set(json, "kernels", kernels);
 }
 
-/* Rows are of one family when their names agree up to the first slash. */
+/* Entries are of one family when their names agree up to the first slash. */
 static bool same_family(const char *a, const char *b) {
     return strncmp(a, b, strcspn(a, "/") + 1) == 0;
 }
@@ -57,25 +57,26 @@ static bool starts_family(const qm_device *device, size_t index) {
 }
 
 static void print_family(const qm_device *device, const char *member) {
-    size_t rows = 0;
+    size_t entries = 0;
     size_t unusable = 0;
     const char *reason = NULL;
     for (size_t i = 0; i < qm_kernel_count(device); i++) {
         const qm_kernel_info kernel = kernel_at(device, i);
         if (same_family(member, kernel.name)) {
-            rows++;
+            entries++;
             unusable += kernel.unusable != NULL;
             reason = reason ? reason : kernel.unusable;
         }
     }
-    printf("    %-14.*s %3zu row%s", (int)strcspn(member, "/"), member, rows, rows == 1 ? "" : "s");
+    printf("    %-14.*s %3zu %s", (int)strcspn(member, "/"), member, entries,
+           entries == 1 ? "entry" : "entries");
     if (reason != NULL) {
         printf(", %zu unusable: %s", unusable, reason);
     }
     putchar('\n');
 }
 
-static void print_row(const qm_kernel_info *kernel) {
+static void print_entry(const qm_kernel_info *kernel) {
     if (kernel->unusable != NULL) {
         printf("    %-38s unusable: %s\n", kernel->name, kernel->unusable);
     } else if (kernel->least_tokens > 1) {
@@ -92,7 +93,7 @@ static void print_heading(const char *name, const char *preface, const char *tex
     putchar('\n');
 }
 
-static void print_text(const qm_device *device, bool every_row) {
+static void print_text(const qm_device *device, bool every_entry) {
     const qm_device_info *info = qm_device_get_info(device);
     print_heading(info->name, "", info->description);
     printf("  features    %s (using %s)\n", info->features, info->isa);
@@ -112,8 +113,8 @@ static void print_text(const qm_device *device, bool every_row) {
     printf("  kernel table, best first\n");
     for (size_t i = 0; i < qm_kernel_count(device); i++) {
         const qm_kernel_info kernel = kernel_at(device, i);
-        if (every_row) {
-            print_row(&kernel);
+        if (every_entry) {
+            print_entry(&kernel);
         } else if (starts_family(device, i)) {
             print_family(device, kernel.name);
         }
@@ -121,7 +122,7 @@ static void print_text(const qm_device *device, bool every_row) {
 }
 
 /* A device that cannot be opened is listed with the reason. That is a failure if it is `needed`. */
-static bool list_device(const char *name, bool needed, json_t **json_list, bool every_row) {
+static bool list_device(const char *name, bool needed, json_t **json_list, bool every_entry) {
     qm_device *device = NULL;
     const bool opened = qm_device_open(name, NULL, &device) == QM_OK;
     if (json_list != NULL) {
@@ -133,7 +134,7 @@ static bool list_device(const char *name, bool needed, json_t **json_list, bool 
         }
         cli_json_append(json_list, json);
     } else if (opened) {
-        print_text(device, every_row);
+        print_text(device, every_entry);
     } else if (!needed) {
         print_heading(name, "not available: ", qm_last_error());
     } else {
@@ -146,10 +147,10 @@ static bool list_device(const char *name, bool needed, json_t **json_list, bool 
 static int run(const cli_command *command, int argc, char **argv) {
     const char *format = "text";
     const char *only = NULL;
-    bool every_row = false;
+    bool every_entry = false;
     const cli_option options[] = {
         {"-dev, --device", "NAME", "only this one, which loads no other driver", .text = &only},
-        {"-k, --kernels", NULL, "list every row of the kernel tables", .flag = &every_row},
+        {"-k, --kernels", NULL, "list every entry of the kernel tables", .flag = &every_entry},
         {"-o, --output", "FORMAT", "text or json (default: text)", .text = &format,
          .choices = "text|json"},
         {0},
@@ -158,9 +159,9 @@ static int run(const cli_command *command, int argc, char **argv) {
     const bool as_json = strcmp(format, "json") == 0;
     json_t *list = as_json ? json_array() : NULL;
     json_t **json = as_json ? &list : NULL;
-    const bool sound = list_device(only ? only : qm_device_name(0), true, json, every_row);
+    const bool sound = list_device(only ? only : qm_device_name(0), true, json, every_entry);
     for (size_t i = 1; sound && only == NULL && qm_device_name(i) != NULL; i++) {
-        list_device(qm_device_name(i), false, json, every_row);
+        list_device(qm_device_name(i), false, json, every_entry);
     }
     const int code = as_json ? cli_exit_code(cli_json_print(list)) : 0;
     return sound ? code : CLI_EXIT_FAILURE;

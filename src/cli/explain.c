@@ -9,23 +9,23 @@
 enum { NO_LAYER = -1 };
 
 /* A planned op, with its label "blk.3.attn_q" taken apart. */
-typedef struct entry {
+typedef struct planned_op {
     qm_plan plan;
     const char *name;
     long layer;
     bool printed;
-} entry;
+} planned_op;
 
-typedef struct entries {
-    entry *items; /* NULL while they are only being counted */
+typedef struct planned_ops {
+    planned_op *items; /* NULL while they are only being counted */
     size_t count;
-} entries;
+} planned_ops;
 
 static void collect(const qm_plan *plan, void *user) {
-    entries *list = user;
+    planned_ops *list = user;
     if (list->items != NULL) {
-        entry *e = &list->items[list->count];
-        *e = (entry){.plan = *plan, .name = plan->label, .layer = NO_LAYER};
+        planned_op *e = &list->items[list->count];
+        *e = (planned_op){.plan = *plan, .name = plan->label, .layer = NO_LAYER};
         if (strncmp(plan->label, "blk.", 4) == 0) {
             char *dot = NULL;
             e->layer = strtol(plan->label + 4, &dot, 10);
@@ -49,6 +49,7 @@ static json_t *plan_json(const qm_plan *plan) {
     cli_json_set(&json, "op", cli_json_text(qm_op_name(plan->op)));
     cli_json_set(&json, "kernel", cli_json_text(plan->kernel));
     cli_json_set(&json, "fallback", json_boolean(plan->fallback));
+    cli_json_set(&json, "fusion", plan->fusion ? cli_json_text(plan->fusion) : json_null());
     cli_json_set(&json, "threads", cli_json_count(plan->threads));
     cli_json_set(&json, "tile", tile_json(plan->tile));
     cli_json_set(&json, "register_tile", tile_json(plan->register_tile));
@@ -67,7 +68,7 @@ static json_t *plan_json(const qm_plan *plan) {
     return json;
 }
 
-static qm_status print_json(const qm_device_info *device, size_t batch, const entries *list) {
+static qm_status print_json(const qm_device_info *device, size_t batch, const planned_ops *list) {
     json_t *ops = json_array();
     for (size_t i = 0; i < list->count; i++) {
         cli_json_append(&ops, plan_json(&list->items[i].plan));
@@ -81,13 +82,13 @@ static qm_status print_json(const qm_device_info *device, size_t batch, const en
 }
 
 /* Whether two ops would print alike, but for their layers. */
-static bool look_alike(const entry *first, const entry *second) {
+static bool look_alike(const planned_op *first, const planned_op *second) {
     const qm_plan *a = &first->plan;
     const qm_plan *b = &second->plan;
     return strcmp(first->name, second->name) == 0 && a->kernel == b->kernel &&
            a->threads == b->threads && memcmp(&a->tile, &b->tile, sizeof a->tile) == 0 &&
            a->stages == b->stages && a->shared_bytes == b->shared_bytes &&
-           a->private_bytes == b->private_bytes &&
+           a->private_bytes == b->private_bytes && a->fusion == b->fusion &&
            memcmp(a->rejections, b->rejections, sizeof a->rejections) == 0;
 }
 
@@ -99,11 +100,11 @@ static void print_range(const char *separator, long first, long last) {
 }
 
 /* Prints the layers that share an op's plan, as "0-2,5", and marks their ops as printed. */
-static void print_layers(entry *model, entry *end) {
+static void print_layers(planned_op *model, planned_op *end) {
     const char *separator = "  ";
     long first = model->layer;
     long last = first;
-    for (entry *other = model + 1; other < end; other++) {
+    for (planned_op *other = model + 1; other < end; other++) {
         if (!look_alike(model, other)) {
             continue;
         }
@@ -118,7 +119,7 @@ static void print_layers(entry *model, entry *end) {
     print_range(separator, first, last);
 }
 
-static void print_line(entry *e, entry *end) {
+static void print_line(planned_op *e, planned_op *end) {
     const qm_plan *plan = &e->plan;
     char tile[40];
     if (plan->tile.tokens == 0) {
@@ -133,6 +134,9 @@ static void print_line(entry *e, entry *end) {
         print_layers(e, end);
     }
     printf("%s\n", plan->fallback ? "  FALLBACK" : "");
+    if (plan->fusion != NULL) {
+        printf("%12s fused with %s: %s\n", "", e[-1].name, plan->fusion);
+    }
     for (size_t i = 0; i < plan->rejection_count; i++) {
         printf("%12s not %s: %s\n", "", plan->rejections[i].kernel, plan->rejections[i].reason);
     }
@@ -140,32 +144,34 @@ static void print_line(entry *e, entry *end) {
 }
 
 /* One line for each way in which an op is planned, with the lines of one op together. */
-static void print_text(const qm_device_info *device, size_t batch, const entries *list) {
-    entry *end = list->items + list->count;
+static void print_text(const qm_device_info *device, size_t batch, const planned_ops *list) {
+    planned_op *end = list->items + list->count;
     size_t fallbacks = 0;
+    size_t fused = 0;
     printf("%s (%s), %zu token%s a pass. A tile is rows x tokens x depth.\n\n", device->name,
            device->isa, batch, batch == 1 ? "" : "s");
     printf("%-16s %-33s %7s %13s %6s %7s %7s  %s\n", "op", "kernel", "threads", "tile", "stages",
            "shared", "private", "layers");
-    for (entry *e = list->items; e < end; e++) {
+    for (planned_op *e = list->items; e < end; e++) {
         fallbacks += e->plan.fallback;
+        fused += e->plan.fusion != NULL;
         if (e->printed) {
             continue;
         }
-        for (entry *other = e; other < end; other++) {
+        for (planned_op *other = e; other < end; other++) {
             if (!other->printed && strcmp(other->name, e->name) == 0) {
                 print_line(other, end);
             }
         }
     }
-    printf("\n%zu ops, %zu on a fallback\n", list->count, fallbacks);
+    printf("\n%zu ops, %zu fused, %zu on a fallback\n", list->count, fused, fallbacks);
 }
 
 static qm_status explain(qm_context *context, const qm_device_info *device, size_t batch,
                          bool json) {
-    entries counted = {0};
+    planned_ops counted = {0};
     QM_TRY(qm_context_explain(context, batch, collect, &counted));
-    entries list = {.items = calloc(counted.count + 1, sizeof(entry))};
+    planned_ops list = {.items = calloc(counted.count + 1, sizeof(planned_op))};
     qm_status status =
         list.items ? qm_context_explain(context, batch, collect, &list) : qm_out_of_memory();
     if (status == QM_OK && json) {

@@ -13,23 +13,19 @@ typedef struct qm_step {
     qm_op_desc op;
     qm_kernel *kernel;
     qm_tiling tiling;
-    const char *fallback; /* why a better row did not take it, or NULL */
+    const char *fallback; /* why a better entry did not take it, or NULL */
     qm_task_fn task;
     uint32_t module; /* stands for the task on a device that is not the host */
     char label[QM_LABEL_BYTES];
 } qm_step;
 
-/* Why the row cannot launch the op, or NULL and the tiling with which it can. */
-const char *qm_guard(const qm_kernel *row, const qm_op_desc *op, const qm_limits *limits,
+/* Why the entry cannot launch the op, or NULL and the tiling with which it can. */
+const char *qm_guard(const qm_kernel *entry, const qm_op_desc *op, const qm_limits *limits,
                      qm_tiling *tiling);
 
 /* Sets the kernel and tiling of a step whose op is valid. `plan`, if given, gets the rejections. */
 qm_status qm_plan_step(const qm_table *table, const qm_limits *limits, qm_step *step,
                        qm_plan *plan);
-
-/* Lets the last step work from the activations that those before it leave in scratch, with no
- * barrier, if it is independent of them: as for the projections of one input. */
-void qm_plan_sharing(qm_step *steps, size_t count, const qm_region *regions);
 
 void qm_plan_describe(const qm_table *table, const qm_limits *limits, const qm_step *step,
                       qm_plan *plan);

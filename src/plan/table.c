@@ -3,28 +3,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-qm_status qm_table_add(qm_table *table, const qm_kernel *row) {
+qm_status qm_table_add(qm_table *table, const qm_kernel *entry) {
     if (table->count == table->capacity) {
         const size_t capacity = qm_max(128, 2 * table->capacity);
-        qm_kernel *rows = realloc(table->rows, capacity * sizeof *rows);
-        if (rows == NULL) {
+        qm_kernel *entries = realloc(table->entries, capacity * sizeof *entries);
+        if (entries == NULL) {
             return qm_out_of_memory();
         }
-        table->rows = rows;
+        table->entries = entries;
         table->capacity = capacity;
     }
-    const size_t at = table->starts[row->op + 1];
-    memmove(&table->rows[at + 1], &table->rows[at], (table->count - at) * sizeof *row);
-    memcpy(&table->rows[at], row, sizeof *row);
+    const size_t at = table->starts[entry->op + 1];
+    memmove(&table->entries[at + 1], &table->entries[at], (table->count - at) * sizeof *entry);
+    memcpy(&table->entries[at], entry, sizeof *entry);
     table->count++;
-    for (size_t kind = row->op + 1; kind <= QM_OP_KINDS; kind++) {
+    for (size_t kind = entry->op + 1; kind <= QM_OP_KINDS; kind++) {
         table->starts[kind]++;
     }
     return QM_OK;
 }
 
 void qm_table_free(qm_table *table) {
-    free(table->rows);
+    free(table->entries);
 }
 
 static bool contains(const char *name, const char *part, size_t length) {
@@ -41,10 +41,10 @@ qm_status qm_table_skip(qm_table *table, const char *parts) {
         const size_t length = strcspn(parts, ", ");
         bool found = false;
         for (size_t i = 0; i < table->count; i++) {
-            qm_kernel *row = &table->rows[i];
-            if (contains(row->name, parts, length)) {
-                row->unusable =
-                    row->unusable ? row->unusable : "it is on the list of kernels to skip";
+            qm_kernel *entry = &table->entries[i];
+            if (contains(entry->name, parts, length)) {
+                entry->unusable =
+                    entry->unusable ? entry->unusable : "it is on the list of kernels to skip";
                 found = true;
             }
         }
@@ -59,9 +59,9 @@ qm_status qm_table_skip(qm_table *table, const char *parts) {
 
 const qm_kernel *qm_table_packer(const qm_table *table, qm_type type) {
     for (size_t i = table->starts[QM_OP_MATMUL]; i < table->starts[QM_OP_MATMUL + 1]; i++) {
-        const qm_kernel *row = &table->rows[i];
-        if (row->type == type && row->unusable == NULL && row->lanes != QM_EVERY_LAYOUT) {
-            return row;
+        const qm_kernel *entry = &table->entries[i];
+        if (entry->type == type && entry->unusable == NULL && entry->lanes != QM_EVERY_LAYOUT) {
+            return entry;
         }
     }
     return NULL;

@@ -18,7 +18,7 @@ typedef struct qm_kernel {
     /* The guard. The scratch that a kernel needs comes from its schedule's tiling. */
     const char *_Atomic unusable; /* why it can never launch on this device, or NULL */
     bool for_other_cpus;   /* ...which is no loss: the device lacks, or caps, its instruction set */
-    uint32_t least_tokens; /* below this a later row is faster */
+    uint32_t least_tokens; /* below this a later entry is faster */
     uint32_t lanes;        /* the packed layout that it reads, besides plain rows */
     uint32_t depth_step;   /* divides the row length; 0 for any */
     uint32_t alignment;    /* of the first input's offset and strides; 0 for any */
@@ -34,22 +34,22 @@ typedef struct qm_kernel {
     atomic_uint_fast64_t warned_types; /* a bit for each type id */
 } qm_kernel;
 
-/* Rows are grouped by op: those of op k are from starts[k] up to starts[k + 1]. */
+/* Entries are grouped by op: those of op k are from starts[k] up to starts[k + 1]. */
 typedef struct qm_table {
-    qm_kernel *rows;
+    qm_kernel *entries;
     size_t count;
     size_t capacity;
     size_t starts[QM_OP_KINDS + 1];
 } qm_table;
 
-/* Puts a copy of the row after the others for its op. */
-qm_status qm_table_add(qm_table *table, const qm_kernel *row);
+/* Puts a copy of the entry after the others for its op. */
+qm_status qm_table_add(qm_table *table, const qm_kernel *entry);
 void qm_table_free(qm_table *table);
 
-/* Makes unusable each row whose name contains one of the comma-separated `parts`. */
+/* Makes unusable each entry whose name contains one of the comma-separated `parts`. */
 qm_status qm_table_skip(qm_table *table, const char *parts);
 
-/* The best usable matmul row that has a packed layout for a type, or NULL. */
+/* The best usable matmul entry that has a packed layout for a type, or NULL. */
 const qm_kernel *qm_table_packer(const qm_table *table, qm_type type);
 
 #endif

@@ -152,14 +152,14 @@ qm_status qm_kernel_get_info(const qm_device *device, size_t index, qm_kernel_in
     if (index >= qm_kernel_count(device)) {
         return QM_FAIL(QM_ERR_ARGUMENT, "there is no kernel %zu", index);
     }
-    qm_kernel *row = &device->table.rows[index];
+    qm_kernel *entry = &device->table.entries[index];
     const qm_kernel_info ours = {
-        .name = row->name,
-        .op = row->op,
-        .unusable = row->unusable,
-        .least_tokens = row->least_tokens,
-        .launches = atomic_load(&row->launches),
-        .fallbacks = atomic_load(&row->fallbacks),
+        .name = entry->name,
+        .op = entry->op,
+        .unusable = entry->unusable,
+        .least_tokens = entry->least_tokens,
+        .launches = atomic_load(&entry->launches),
+        .fallbacks = atomic_load(&entry->fallbacks),
     };
     return qm_write_sized(info, &ours, sizeof ours, "qm_kernel_info");
 }

@@ -1,5 +1,7 @@
 #include "runtime/program.h"
 
+#include "plan/fusion.h"
+
 #include <stdlib.h>
 
 qm_status qm_program_create(qm_device *device, qm_program **program) {
@@ -55,7 +57,7 @@ qm_status qm_program_add(qm_program *program, const qm_op *op) {
     for (; program->bindings.count < bindings.count; program->bindings.count++) {
         qm_buffer_hold(bindings.buffers[program->bindings.count]);
     }
-    qm_plan_sharing(program->steps, ++program->step_count, bindings.regions);
+    qm_plan_fusion(program->steps, ++program->step_count, bindings.regions);
     return QM_OK;
 }
 

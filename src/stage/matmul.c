@@ -277,7 +277,7 @@ static void prefetch_first_tile(const qm_worker *worker, const stage *s) {
 
 static qm_status run_stage(qm_worker *worker, const stage *s) {
     const qm_tiling *tiling = s->launch->tiling;
-    if (tiling->follows) {
+    if (tiling->fusion == QM_FUSION_SHARED_INPUT) {
         qm_phase_begin_beside(worker, tiling->solo);
     } else {
         prefetch_first_tile(worker, s);
@@ -330,12 +330,11 @@ static bool same_activations(const qm_matmul_code *a, const qm_matmul_code *b) {
            x->has_mins == y->has_mins;
 }
 
-static bool can_follow(const qm_launch *first, const qm_launch *next) {
+/* Whether `next` would put in shared scratch just what `first` leaves there. */
+static bool can_fuse(qm_fusion fusion, const qm_launch *first, const qm_launch *next) {
     const qm_op_desc *a = first->op.desc;
     const qm_op_desc *b = next->op.desc;
-    return a->kind == b->kind && same_activations(first->code, next->code) &&
-           qm_operands_equal(&a->in[QM_MATMUL_X], &b->in[QM_MATMUL_X]) &&
-           qm_operands_equal(&a->in[QM_MATMUL_IDS], &b->in[QM_MATMUL_IDS]) &&
+    return fusion == QM_FUSION_SHARED_INPUT && same_activations(first->code, next->code) &&
            a->in[QM_MATMUL_WEIGHTS].shape[2] == b->in[QM_MATMUL_WEIGHTS].shape[2] &&
            a->in[QM_MATMUL_WEIGHTS].shape[3] == b->in[QM_MATMUL_WEIGHTS].shape[3] &&
            first->tiling->stages == 1 && next->tiling->stages == 1 &&
@@ -374,7 +373,7 @@ static qm_status run_decoding(qm_worker *worker, const qm_launch *launch) {
     return run(worker, launch, QM_PATH_DECODING);
 }
 
-const qm_schedule qm_stream_schedule = {cut_stream, run_stream, can_follow};
-const qm_schedule qm_panel_schedule = {cut_panel, run_panel, can_follow};
-const qm_schedule qm_dma_schedule = {cut_dma, run_dma, can_follow};
+const qm_schedule qm_stream_schedule = {cut_stream, run_stream, can_fuse};
+const qm_schedule qm_panel_schedule = {cut_panel, run_panel, can_fuse};
+const qm_schedule qm_dma_schedule = {cut_dma, run_dma, can_fuse};
 const qm_schedule qm_decoding_schedule = {cut_decoding, run_decoding, NULL};

@@ -29,6 +29,16 @@ static inline size_t qm_limits_scratch(const qm_limits *limits) {
     return limits->shared_bytes + limits->threads * limits->private_bytes;
 }
 
+/* How an op is joined to the one before it. See plan/fusion.h. */
+typedef enum qm_fusion {
+    QM_FUSION_NONE,
+    QM_FUSION_SHARED_INPUT, /* this product uses the other's quantized input, and runs beside it */
+    QM_FUSION_ADD_EPILOGUE, /* the product before does this addition as it stores its sums */
+    QM_FUSION_QUANTIZE_EPILOGUE, /* the op before quantizes this product's input as it writes it */
+    QM_FUSION_CONCURRENT,        /* it starts without waiting for the op before */
+    QM_FUSIONS,
+} qm_fusion;
+
 typedef struct qm_tiling {
     qm_tile tile;
     qm_tile register_tile;
@@ -38,8 +48,8 @@ typedef struct qm_tiling {
     uint32_t shared_bytes;
     uint32_t private_bytes;
     uint32_t working_set_bytes;
-    bool solo;    /* too small to be worth a barrier: worker 0 runs it */
-    bool follows; /* it works from what the op before left in shared scratch */
+    bool solo; /* too small to be worth a barrier: worker 0 runs it */
+    qm_fusion fusion;
 } qm_tiling;
 
 /* An op with its kernel's code, whose type the schedule knows, and its tiling. */
@@ -53,8 +63,9 @@ typedef struct qm_schedule {
     qm_tiling (*cut)(const qm_op_desc *op, const void *code, const qm_limits *limits);
     qm_status (*run)(qm_worker *worker, const qm_launch *launch);
 
-    /* Optional: whether `next` would put in shared scratch just what `first` leaves there. */
-    bool (*can_follow)(const qm_launch *first, const qm_launch *next);
+    /* Optional: whether the kernels of two neighbouring ops, both on this schedule, are able to
+     * do a fusion. The planner checks that it would keep the results. */
+    bool (*can_fuse)(qm_fusion fusion, const qm_launch *first, const qm_launch *next);
 } qm_schedule;
 
 /* With a qm_matmul_code: straight from the weights, for few tokens; through an unpacked panel, for

@@ -51,6 +51,24 @@ def test_the_kernel_follows_the_batch(qmill, model):
     assert many["operations"] == 2 * 64 * 128 * 256
 
 
+def fusions(qmill, model, *arguments):
+    ops = plans(qmill, model, *arguments).items()
+    return {label[6:]: op["fusion"] for label, op in ops if op["fusion"] and "blk.0." in label}
+
+
+def test_fusion_is_shown_for_each_back_end(qmill, tmp_path):
+    model = Model(width=256, ffn_width=256, matrix_type="q8_0").write(tmp_path / "model.gguf")
+    shared = dict.fromkeys(["attn_k", "attn_v", "ffn_up"], "shared input")
+    assert fusions(qmill, model, "-t", 1) == shared
+    assert fusions(qmill, model, "--arch", "sm_90") == {
+        **shared,
+        **dict.fromkeys(["attn_q", "attn_output", "ffn_gate", "ffn_down"], "quantize epilogue"),
+        **dict.fromkeys(["attn_residual", "ffn_residual"], "add epilogue"),
+        **dict.fromkeys(["cache_v", "rope_q"], "concurrent"),
+    }
+    assert "fused with ffn_gate: shared input" in qmill("explain", "-m", model, "-t", 1)
+
+
 def test_plans_keep_within_the_scratch(qmill, model):
     ops = plans(qmill, model, "-b", 4096, "-t", 2, "--scratch", "128K").values()
     assert all(op["shared_bytes"] + 2 * op["private_bytes"] <= 128 << 10 for op in ops)

@@ -16,8 +16,8 @@ static void note_warning(const char *text, void *user) {
 /* IQ4_NL's blocks are laid out as Q4_0's are, and mean something else. */
 static void spoil(const qm_device *device, const char *name) {
     for (size_t i = 0; i < device->table.count; i++) {
-        if (strcmp(device->table.rows[i].name, name) == 0) {
-            qm_gpu_kernel *kernel = (qm_gpu_kernel *)device->table.rows[i].code;
+        if (strcmp(device->table.entries[i].name, name) == 0) {
+            qm_gpu_kernel *kernel = (qm_gpu_kernel *)device->table.entries[i].code;
             kernel->recipes[QM_GPU_ANY_LAYOUT].type = QM_TYPE_IQ4_NL;
         }
     }

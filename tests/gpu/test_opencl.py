@@ -141,9 +141,9 @@ def test_steps_that_share_launches_give_the_same_bits(
         launches = Counter(re.findall(r"queued.*name=qmill_(\w+)", log.read_text()))
         return out.read_bytes(), launches["quantize"], launches["add"]
 
-    linked, apart = run(), run("--trace", tmp_path / "trace.json")
-    assert linked[0] == apart[0]
-    assert linked[1] < apart[1] * share and linked[2] < apart[2] * 0.6
+    fused, apart = run(), run("--trace", tmp_path / "trace.json")
+    assert fused[0] == apart[0]
+    assert fused[1] < apart[1] * share and fused[2] < apart[2] * 0.6
 
 
 def test_explain_plans_for_a_gpu_that_is_not_present(qmill, tmp_path):

@@ -29,7 +29,7 @@ static qm_status write_source(const qm_gpu_recipe *recipe, qm_gpu_dialect dialec
 
 static qm_status write_all(const qm_device *device, qm_gpu_dialect dialect, const char *folder) {
     for (size_t i = 0; i < device->table.count; i++) {
-        const qm_kernel *row = &device->table.rows[i];
+        const qm_kernel *row = &device->table.entries[i];
         const qm_gpu_kernel *kernel = row->code;
         if (kernel == NULL || row->op == QM_OP_MATMUL_ID) { /* which has matmul's programs */
             continue;

@@ -86,7 +86,7 @@ static size_t count_shared(rig *r, const product *products, size_t count, size_t
 
     size_t shared = 0;
     for (size_t i = 0; i < count; i++) {
-        shared += program->steps[i].tiling.follows;
+        shared += program->steps[i].tiling.fusion == QM_FUSION_SHARED_INPUT;
     }
     qm_program_release(program);
     return shared;

@@ -42,51 +42,51 @@ enum { LEVELS = QM_COUNT(levels) };
 
 static const qm_op_kind matmul_ops[] = {QM_OP_MATMUL, QM_OP_MATMUL_ID};
 
-static qm_status add_matmul_rows(qm_table *table, const char *isa, qm_kernel row,
-                                 const qm_matmul_code *code) {
-    row.type = code->type;
-    row.lanes = code->lanes;
-    row.activations = code->activations;
-    row.code = code;
+static qm_status add_matmul_entries(qm_table *table, const char *isa, qm_kernel entry,
+                                    const qm_matmul_code *code) {
+    entry.type = code->type;
+    entry.lanes = code->lanes;
+    entry.activations = code->activations;
+    entry.code = code;
     for (size_t i = 0; i < 2 * QM_COUNT(matmul_ops); i++) {
         const bool panel = i % 2 == 0;
-        row.op = matmul_ops[i / 2];
-        row.schedule = panel ? &qm_panel_schedule : &qm_stream_schedule;
-        row.least_tokens = panel ? code->panel_least_tokens : 0;
-        snprintf(row.name, sizeof row.name, "%s/%s/%s/%s", isa, qm_op_name(row.op),
+        entry.op = matmul_ops[i / 2];
+        entry.schedule = panel ? &qm_panel_schedule : &qm_stream_schedule;
+        entry.least_tokens = panel ? code->panel_least_tokens : 0;
+        snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s", isa, qm_op_name(entry.op),
                  qm_type_name(code->type), panel ? "panel" : "stream");
-        QM_TRY(qm_table_add(table, &row));
+        QM_TRY(qm_table_add(table, &entry));
     }
     return QM_OK;
 }
 
-/* `row` has what all the rows of the level share. */
-static qm_status add_level(qm_table *table, const level *isa, qm_kernel row) {
+/* `entry` has what all the entries of the level share. */
+static qm_status add_level(qm_table *table, const level *isa, qm_kernel entry) {
     for (const qm_matmul_code *const *code = isa->kernels->matmuls; *code != NULL; code++) {
-        QM_TRY(add_matmul_rows(table, isa->name, row, *code));
+        QM_TRY(add_matmul_entries(table, isa->name, entry, *code));
     }
-    row.type = QM_EVERY_TYPE;
-    row.lanes = QM_EVERY_LAYOUT;
-    row.code = isa->kernels->vectors;
+    entry.type = QM_EVERY_TYPE;
+    entry.lanes = QM_EVERY_LAYOUT;
+    entry.code = isa->kernels->vectors;
     for (uint32_t kind = 0; kind < QM_OP_KINDS; kind++) {
-        row.op = kind;
-        row.schedule = qm_vector_schedule_of(kind);
-        snprintf(row.name, sizeof row.name, "%s/%s", isa->name, qm_op_name(kind));
-        QM_TRY(row.schedule ? qm_table_add(table, &row) : QM_OK);
+        entry.op = kind;
+        entry.schedule = qm_vector_schedule_of(kind);
+        snprintf(entry.name, sizeof entry.name, "%s/%s", isa->name, qm_op_name(kind));
+        QM_TRY(entry.schedule ? qm_table_add(table, &entry) : QM_OK);
     }
     return QM_OK;
 }
 
-static qm_status add_generic_rows(qm_table *table) {
+static qm_status add_generic_entries(qm_table *table) {
     const qm_kernel task = {.name = "user/task", .op = QM_OP_TASK, .type = QM_EVERY_TYPE};
-    qm_kernel row = {.type = QM_EVERY_TYPE,
-                     .lanes = QM_EVERY_LAYOUT,
-                     .slow = true,
-                     .schedule = &qm_decoding_schedule};
+    qm_kernel entry = {.type = QM_EVERY_TYPE,
+                       .lanes = QM_EVERY_LAYOUT,
+                       .slow = true,
+                       .schedule = &qm_decoding_schedule};
     for (size_t i = 0; i < QM_COUNT(matmul_ops); i++) {
-        row.op = matmul_ops[i];
-        snprintf(row.name, sizeof row.name, "generic/%s", qm_op_name(row.op));
-        QM_TRY(qm_table_add(table, &row));
+        entry.op = matmul_ops[i];
+        snprintf(entry.name, sizeof entry.name, "generic/%s", qm_op_name(entry.op));
+        QM_TRY(qm_table_add(table, &entry));
     }
     return qm_table_add(table, &task);
 }
@@ -129,20 +129,20 @@ qm_status qm_cpu_make_table(qm_device *device) {
     size_t cap = 0;
     QM_TRY(find_level(device->options.isa, &cap));
     for (size_t i = 0; i < LEVELS; i++) {
-        qm_kernel row = {0};
+        qm_kernel entry = {0};
         if (!can_run(&levels[i], features)) {
-            row.unusable = "this CPU lacks its instruction set";
+            entry.unusable = "this CPU lacks its instruction set";
         } else if (i < cap) {
-            row.unusable = "its instruction set is above the cap";
+            entry.unusable = "its instruction set is above the cap";
         } else if (device->info.isa == NULL) {
             device->info.isa = levels[i].name;
         } else {
-            row.slow = true;
+            entry.slow = true;
         }
-        row.for_other_cpus = row.unusable != NULL;
-        QM_TRY(add_level(&device->table, &levels[i], row));
+        entry.for_other_cpus = entry.unusable != NULL;
+        QM_TRY(add_level(&device->table, &levels[i], entry));
     }
-    return add_generic_rows(&device->table);
+    return add_generic_entries(&device->table);
 }
 
 const qm_kernel_set *qm_cpu_kernel_set(const qm_device *device) {

@@ -13,10 +13,10 @@ extern const qm_backend qm_opencl_backend;
 /* Plans for the architecture in the options, with no hardware. Whatever is submitted fails. */
 extern const qm_backend qm_absent_gpu_backend;
 
-/* A row has two programs: for packed weights or an aligned cache, and for the rest. */
+/* An entry has two programs: for packed weights or an aligned cache, and for the rest. */
 enum { QM_GPU_ANY_LAYOUT, QM_GPU_BEST_LAYOUT, QM_GPU_LAYOUTS };
 
-/* The `code` of a table row. */
+/* The `code` of a table entry. */
 typedef struct qm_gpu_kernel {
     qm_gpu_recipe recipes[QM_GPU_LAYOUTS];
     atomic_bool tested[QM_GPU_LAYOUTS];
@@ -57,6 +57,9 @@ typedef struct qm_gpu {
 /* NULL for a device of another back end. */
 qm_gpu *qm_gpu_of(const qm_device *device);
 
+/* schedule.c. An attention's `stages` are the work-groups that share one query's positions. */
+extern const qm_schedule qm_gpu_schedule;
+
 /* table.c */
 qm_status qm_gpu_make_table(qm_gpu *gpu);
 
@@ -82,7 +85,7 @@ qm_status qm_gpu_write(qm_buffer *buffer, size_t offset, const void *data, size_
 qm_status qm_gpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes);
 
 /* self_test.c: where the step's kernel is new to this device, tries it on a small case. If it is
- * wrong or does not build, the row is disabled and the step is planned again. */
+ * wrong or does not build, the entry is disabled and the step is planned again. */
 qm_status qm_gpu_self_test(qm_gpu *gpu, qm_step *step);
 
 /* peaks.c: runs one of the three loops in kernels/peaks.cl, and gives its bytes or multiply-adds

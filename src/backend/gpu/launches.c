@@ -1,8 +1,9 @@
 #include "backend/gpu/launches.h"
 
 #include "op/packing.h"
+#include "plan/fusion.h"
 
-enum { MOST_STAGES = 3, PIECE_SCALE_BYTES = 16, ATTENTION_GROUPS_PER_UNIT = 4, MOST_SPLITS = 64 };
+enum { MOST_STAGES = 3, PIECE_SCALE_BYTES = 16 };
 
 _Static_assert((int)QM_GPU_INPUTS == QM_OP_INPUTS, "a kernel gets every input of its op");
 
@@ -15,12 +16,18 @@ typedef struct stage {
 typedef struct job {
     const qm_gpu *gpu;
     const qm_op_desc *op;
-    const qm_gpu_links *links;
+    const qm_tiling *tiling;
+    const qm_step *next; /* that it is fused with, or NULL */
     qm_gpu_launch launch;
     size_t workspace_bytes;
     size_t stage_count;
     stage stages[MOST_STAGES];
 } job;
+
+/* The op that comes next, if the two are fused in this way. */
+static const qm_op_desc *next_by(const job *j, qm_fusion fusion) {
+    return j->next != NULL && j->next->tiling.fusion == fusion ? &j->next->op : NULL;
+}
 
 static bool is_whole_quads(const qm_operand *operand) {
     return qm_operand_is_aligned(operand, 16) && qm_operand_row_bytes(operand) % 16 == 0;
@@ -87,47 +94,35 @@ static size_t plan_grouping(job *j, size_t batch_tokens, bool already_done) {
     return batches;
 }
 
-static void plan_product(job *j, const qm_gpu_recipe *recipe, bool follows) {
+static void plan_product(job *j, const qm_gpu_recipe *recipe) {
+    const bool shares_input = j->tiling->fusion == QM_FUSION_SHARED_INPUT;
     const qm_operand *out = &j->op->out;
     const qm_gpu_shape *shape = &recipe->shape;
     qm_gpu_arguments *arguments = &j->launch.arguments;
     if (qm_gpu_is_integer_product(recipe)) {
-        plan_quantizing(j, recipe, follows || j->links->is_quantized);
+        plan_quantizing(j, recipe,
+                        shares_input || j->tiling->fusion == QM_FUSION_QUANTIZE_EPILOGUE);
     }
     arguments->has_experts = j->op->kind == QM_OP_MATMUL_ID;
     const size_t batches =
         arguments->has_experts && shape->tokens > 1
-            ? plan_grouping(j, shape->tokens, follows)
+            ? plan_grouping(j, shape->tokens, shares_input)
             : qm_div_up(out->shape[1], shape->tokens) * out->shape[2] * out->shape[3];
     arguments->batches = (uint32_t)batches;
     arguments->batch_tokens = shape->tokens;
-    arguments->overlaps = follows;
-    arguments->holds_next = true; /* which may follow */
+    arguments->overlaps = shares_input;
+    arguments->holds_next = true; /* the next launch may be a product that shares this input */
     add_stage(j, recipe, batches * qm_div_up(out->shape[0], shape->rows));
-}
-
-static size_t attention_batches(const qm_op_desc *op, const qm_gpu_recipe *recipe) {
-    return qm_div_up(qm_operand_rows(&op->out) / op->in[QM_ATTENTION_KEYS].shape[2],
-                     recipe->shape.tokens);
-}
-
-/* Only the device knows the positions, so the splits are chosen for a full cache. */
-size_t qm_gpu_attention_splits(const qm_gpu *gpu, const qm_op_desc *op,
-                               const qm_gpu_recipe *recipe) {
-    const qm_operand *keys = &op->in[QM_ATTENTION_KEYS];
-    const size_t groups = attention_batches(op, recipe) * keys->shape[2];
-    const size_t chunks = qm_div_up(keys->shape[1], recipe->shape.threads);
-    const size_t wanted = ATTENTION_GROUPS_PER_UNIT * gpu->properties.units / groups;
-    return qm_clamp(wanted, 1, qm_min(chunks, MOST_SPLITS));
 }
 
 static void plan_attention(job *j, const qm_gpu_recipe *recipe) {
     const qm_operand *out = &j->op->out;
-    const size_t batches = attention_batches(j->op, recipe);
-    const size_t splits = qm_gpu_attention_splits(j->gpu, j->op, recipe);
+    const size_t kv_heads = j->op->in[QM_ATTENTION_KEYS].shape[2];
+    const size_t batches = qm_div_up(qm_operand_rows(out) / kv_heads, recipe->shape.tokens);
+    const size_t splits = j->tiling->stages;
     j->launch.arguments.batches = (uint32_t)batches;
     j->launch.arguments.splits = (uint32_t)splits;
-    add_stage(j, recipe, batches * j->op->in[QM_ATTENTION_KEYS].shape[2] * splits);
+    add_stage(j, recipe, batches * kv_heads * splits);
     if (splits > 1) {
         j->launch.arguments.records_at = j->workspace_bytes;
         j->workspace_bytes += sizeof(float) * qm_operand_rows(out) * splits * (out->shape[0] + 2);
@@ -187,6 +182,7 @@ static void bind_input(job *j, size_t i, const qm_operand *operand, qm_buffer *c
 
 static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
     const qm_op_desc *op = j->op;
+    const qm_op_desc *add = next_by(j, QM_FUSION_ADD_EPILOGUE);
     j->launch.memory[QM_GPU_OUT] = buffers[op->out.buffer]->owner;
     j->launch.arguments = (qm_gpu_arguments){
         .out = describe(&op->out),
@@ -195,19 +191,17 @@ static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
         .step = number,
         .lanes = (uint32_t)qm_max(1, op->in[QM_FIRST_INPUT].lanes),
         .rope_halves = op->rope_style == QM_ROPE_HALVES,
-        .adds = j->links->addition != NULL,
-        .overlaps = j->links->overlapped > 0,
-        .holds_next = j->links->next_overlaps,
+        .adds = add != NULL,
+        .overlaps = j->tiling->fusion == QM_FUSION_CONCURRENT,
+        .holds_next = next_by(j, QM_FUSION_CONCURRENT) != NULL,
     };
     for (size_t i = 0; i < QM_OP_INPUTS; i++) {
         if (op->in[i].present) {
             bind_input(j, i, &op->in[i], buffers);
         }
     }
-    const qm_op_desc *add = j->links->addition;
     if (add != NULL) {
-        const bool is_a = qm_operands_equal(&op->out, &add->in[QM_ADD_A]);
-        bind_input(j, QM_GPU_ADDEND, &add->in[is_a ? QM_ADD_B : QM_ADD_A], buffers);
+        bind_input(j, QM_GPU_ADDEND, qm_fusion_addend(op, add), buffers);
         bind_input(j, QM_GPU_SUM, &add->out, buffers);
     }
 }
@@ -215,10 +209,10 @@ static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
 static void plan(job *j, const qm_step *step) {
     const qm_gpu_kernel *kernel = step->kernel->code;
     const qm_gpu_recipe *recipe = &kernel->recipes[qm_gpu_layout_of(step)];
-    const qm_op_desc *product = j->links->product;
+    const qm_op_desc *product = next_by(j, QM_FUSION_QUANTIZE_EPILOGUE);
     const size_t pieces = product ? place_activations(j, &product->in[QM_MATMUL_X]) : 0;
     if (qm_op_is_matmul(j->op->kind)) {
-        plan_product(j, recipe, step->tiling.follows);
+        plan_product(j, recipe);
     } else if (j->op->kind == QM_OP_ATTENTION) {
         plan_attention(j, recipe);
     } else {
@@ -249,13 +243,12 @@ static qm_status launch_stage(const qm_gpu_target *target, const stage *s, qm_gp
     return gpu->driver->launch(gpu->context, target->queue, launch, done);
 }
 
-qm_status qm_gpu_launch_step(const qm_gpu_target *target, const qm_step *step,
-                             const qm_gpu_links *links, qm_buffer *const *buffers, uint32_t number,
-                             void *done) {
+qm_status qm_gpu_launch_step(const qm_gpu_target *target, const qm_step *step, const qm_step *next,
+                             qm_buffer *const *buffers, uint32_t number, void *done) {
     qm_gpu *gpu = target->gpu;
     qm_gpu_channel *channel = target->channel;
-    job j = {.gpu = gpu, .op = &step->op, .links = links};
-    if (!links->is_done && qm_operand_elements(&step->op.out) > 0) {
+    job j = {.gpu = gpu, .op = &step->op, .tiling = &step->tiling, .next = next};
+    if (step->tiling.fusion != QM_FUSION_ADD_EPILOGUE && qm_operand_elements(&step->op.out) > 0) {
         bind(&j, buffers, number);
         plan(&j, step);
         QM_TRY(check_size(&j));

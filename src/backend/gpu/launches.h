@@ -2,14 +2,11 @@
 #ifndef QM_BACKEND_GPU_LAUNCHES_H
 #define QM_BACKEND_GPU_LAUNCHES_H
 
-#include "backend/gpu/links.h"
+#include "backend/gpu/gpu.h"
+#include "plan/execute.h"
 
 /* Which of its row's programs a step takes. */
 size_t qm_gpu_layout_of(const qm_step *step);
-
-/* The work-groups that share the positions of one query. */
-size_t qm_gpu_attention_splits(const qm_gpu *gpu, const qm_op_desc *op,
-                               const qm_gpu_recipe *recipe);
 
 /* Where launches go. */
 typedef struct qm_gpu_target {
@@ -18,10 +15,10 @@ typedef struct qm_gpu_target {
     void *queue; /* the channel's, or one that is recording a graph */
 } qm_gpu_target;
 
-/* `number` names the step in a fault, from 1. `done`, if given, is signalled at the step's end. */
-qm_status qm_gpu_launch_step(const qm_gpu_target *target, const qm_step *step,
-                             const qm_gpu_links *links, qm_buffer *const *buffers, uint32_t number,
-                             void *done);
+/* `next`, if given, is the step after it, with which it is fused. `number` names the step in a
+ * fault, from 1. `done`, if given, is signalled at the step's end. */
+qm_status qm_gpu_launch_step(const qm_gpu_target *target, const qm_step *step, const qm_step *next,
+                             qm_buffer *const *buffers, uint32_t number, void *done);
 
 /* Moves the channel's fault, if there was one, to its record `slot`. */
 qm_status qm_gpu_file_fault(const qm_gpu_target *target, uint32_t slot, void *done);

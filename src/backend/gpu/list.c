@@ -73,21 +73,23 @@ static bool is_all_tested(const qm_routine *routine) {
     return true;
 }
 
-/* Launches step i as it was planned or, if it or the step before has to be planned again, with no
- * help from that one. */
-static qm_status launch_step(const qm_gpu_target *target, const qm_command *command, size_t i,
-                             const qm_gpu_links *links, void *done) {
-    const qm_step *step = &qm_command_routine(command).steps[i];
-    qm_step revised;
-    if (!is_tested(step) || (step->tiling.follows && !is_tested(step - 1))) {
-        revised = *step;
-        revised.tiling.follows = false;
-        QM_TRY(qm_gpu_self_test(target->gpu, &revised));
-        step = &revised;
+/* Launches a step with no epilogue, and tests its kernel first if that is new. It still shares the
+ * input of the step before, unless either of them may get another kernel. */
+static qm_status launch_apart(const qm_gpu_target *target, const qm_step *step,
+                              qm_buffer *const *buffers, uint32_t number, void *done) {
+    qm_step apart = *step;
+    if (step->tiling.fusion != QM_FUSION_SHARED_INPUT || !is_tested(step) || !is_tested(step - 1)) {
+        apart.tiling.fusion = QM_FUSION_NONE;
     }
+    QM_TRY(is_tested(step) ? QM_OK : qm_gpu_self_test(target->gpu, &apart));
+    qm_step_count_launch(&apart);
+    return qm_gpu_launch_step(target, &apart, NULL, buffers, number, done);
+}
+
+static qm_status launch_fused(const qm_gpu_target *target, const qm_step *step, bool is_last,
+                              qm_buffer *const *buffers, uint32_t number, void *done) {
     qm_step_count_launch(step);
-    return qm_gpu_launch_step(target, step, links, qm_gpu_buffers_of(command), (uint32_t)i + 1,
-                              done);
+    return qm_gpu_launch_step(target, step, is_last ? NULL : step + 1, buffers, number, done);
 }
 
 static qm_status tick(qm_gpu_list *list, qm_gpu_event **event) {
@@ -95,24 +97,28 @@ static qm_status tick(qm_gpu_list *list, qm_gpu_event **event) {
     return mark(list, NULL, *event);
 }
 
-/* `ticks`, if given, gets a timed event before the first step and after each. Steps are linked only
+/* `ticks`, if given, gets a timed event before the first step and after each. Steps are fused only
  * if they need not be timed apart, and none may have to be planned again. */
 static qm_status launch_steps(qm_gpu_list *list, void *queue, const qm_command *command,
                               qm_gpu_event **ticks, void *done) {
     const qm_gpu_target target = {list->gpu, &list->channel, queue};
     const qm_routine routine = qm_command_routine(command);
-    const bool linked = ticks == NULL && is_all_tested(&routine);
-    qm_gpu_links links = {0};
+    const bool fused = ticks == NULL && is_all_tested(&routine);
+    qm_buffer *const *buffers = qm_gpu_buffers_of(command);
     for (size_t i = 0; i < routine.count; i++) {
         if (ticks != NULL) {
             QM_TRY(tick(list, ticks));
             ticks = &(*ticks)->next;
         }
-        links = linked ? qm_gpu_link(list->gpu, &routine, i, &links) : links;
-        const qm_status status =
-            launch_step(&target, command, i, &links, i + 1 == routine.count ? done : NULL);
+        const qm_step *step = &routine.steps[i];
+        const uint32_t number = (uint32_t)i + 1;
+        const bool is_last = number == routine.count;
+        void *signal = is_last ? done : NULL;
+        const qm_status status = fused
+                                     ? launch_fused(&target, step, is_last, buffers, number, signal)
+                                     : launch_apart(&target, step, buffers, number, signal);
         if (status != QM_OK) {
-            return qm_step_fail(&routine.steps[i], status);
+            return qm_step_fail(step, status);
         }
     }
     return ticks ? tick(list, ticks) : QM_OK;

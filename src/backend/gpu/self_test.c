@@ -44,10 +44,10 @@ static qm_status launch(trial *t) {
         step.op.operands[i].lanes = t->buffers[i].packed.lanes;
     }
     qm_gpu *gpu = t->gpu;
+    step.tiling = qm_gpu_schedule.cut(&step.op, &on_trial, &gpu->device->limits);
     QM_TRY(qm_gpu_lock_side(gpu));
     const qm_gpu_target target = {gpu, &gpu->side, gpu->side.queue};
-    const qm_status status =
-        qm_gpu_launch_step(&target, &step, &(qm_gpu_links){0}, buffers, 1, NULL);
+    const qm_status status = qm_gpu_launch_step(&target, &step, NULL, buffers, 1, NULL);
     qm_gpu_unlock_side(gpu);
     return status;
 }
@@ -102,11 +102,11 @@ static qm_status try_kernel(qm_gpu *gpu, const qm_step *step) {
     return QM_OK;
 }
 
-static void disable(const qm_device *device, qm_kernel *row) {
+static void disable(const qm_device *device, qm_kernel *entry) {
     char text[2 * QM_ERROR_BYTES];
-    snprintf(text, sizeof text, "%s is disabled, as it fails its check on %s: %s", row->name,
+    snprintf(text, sizeof text, "%s is disabled, as it fails its check on %s: %s", entry->name,
              device->info.description, qm_last_error());
-    const char *earlier = atomic_exchange(&row->unusable, "it failed its check on this device");
+    const char *earlier = atomic_exchange(&entry->unusable, "it failed its check on this device");
     if (earlier == NULL && device->options.log != NULL) {
         device->options.log(text, device->options.log_user);
     }

@@ -32,38 +32,38 @@ static qm_matmul_code describe_format(size_t index) {
     };
 }
 
-static void name_row(qm_kernel *row, const char *family) {
-    const bool typed = row->type != QM_EVERY_TYPE;
-    __builtin_snprintf(row->name, sizeof row->name, "%s/%s%s%s", family, qm_op_name(row->op),
-                       typed ? "/" : "", typed ? qm_format_of(row->type)->name : "");
+static void name_entry(qm_kernel *entry, const char *family) {
+    const bool typed = entry->type != QM_EVERY_TYPE;
+    __builtin_snprintf(entry->name, sizeof entry->name, "%s/%s%s%s", family, qm_op_name(entry->op),
+                       typed ? "/" : "", typed ? qm_format_of(entry->type)->name : "");
 }
 
 void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
     for (size_t i = 0; i < QM_HVX_FORMATS; i++) {
         table->matmuls[i] = describe_format(i);
     }
-    qm_kernel *row = table->rows;
-    for (uint32_t op = 0; op < QM_OP_KINDS; op++, row++) {
-        for (size_t i = 0; qm_op_is_matmul(op) && i < QM_HVX_FORMATS; i++, row++) {
+    qm_kernel *entry = table->entries;
+    for (uint32_t op = 0; op < QM_OP_KINDS; op++, entry++) {
+        for (size_t i = 0; qm_op_is_matmul(op) && i < QM_HVX_FORMATS; i++, entry++) {
             const qm_matmul_code *code = &table->matmuls[i];
-            *row = (qm_kernel){.op = op, .type = code->type, .lanes = QM_HVX_LANES};
-            row->activations = code->activations;
-            row->schedule = &qm_dma_schedule;
-            row->code = code;
-            name_row(row, "hvx");
+            *entry = (qm_kernel){.op = op, .type = code->type, .lanes = QM_HVX_LANES};
+            entry->activations = code->activations;
+            entry->schedule = &qm_dma_schedule;
+            entry->code = code;
+            name_entry(entry, "hvx");
         }
-        *row = (qm_kernel){.op = op, .type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT};
+        *entry = (qm_kernel){.op = op, .type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT};
         if (qm_op_is_matmul(op)) {
-            row->slow = true;
-            row->schedule = &qm_decoding_schedule;
-            name_row(row, "generic");
+            entry->slow = true;
+            entry->schedule = &qm_decoding_schedule;
+            name_entry(entry, "generic");
         } else if (op == QM_OP_TASK) {
-            name_row(row, "user");
+            name_entry(entry, "user");
         } else {
-            row->schedule = qm_vector_schedule_of(op);
-            row->unusable = row->schedule ? NULL : "the DSP has no kernel for this op";
-            row->code = vectors;
-            name_row(row, "scalar");
+            entry->schedule = qm_vector_schedule_of(op);
+            entry->unusable = entry->schedule ? NULL : "the DSP has no kernel for this op";
+            entry->code = vectors;
+            name_entry(entry, "scalar");
         }
     }
 }

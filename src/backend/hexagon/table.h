@@ -12,7 +12,7 @@ enum {
     QM_HVX_LANES = 32,
     QM_HVX_CHUNK = 256, /* elements whose products are summed in one fixed point */
     QM_HVX_FORMATS = 9,
-    QM_DSP_ROWS = 2 * (QM_HVX_FORMATS + 1) + QM_OP_KINDS - 2,
+    QM_DSP_ENTRIES = 2 * (QM_HVX_FORMATS + 1) + QM_OP_KINDS - 2,
 };
 
 /* What a kernel needs for the activations of one group of weights. */
@@ -37,7 +37,7 @@ typedef struct qm_hvx_chunk {
 
 typedef struct qm_dsp_table {
     qm_matmul_code matmuls[QM_HVX_FORMATS]; /* the DSP adds their functions */
-    qm_kernel rows[QM_DSP_ROWS];            /* in the order of a qm_table */
+    qm_kernel entries[QM_DSP_ENTRIES];      /* in the order of a qm_table */
 } qm_dsp_table;
 
 /* The host passes no `vectors`. */

@@ -1,5 +1,5 @@
 /* The sweep runs in a child process. When a kernel crashes or hangs, the parent names the case, and
- * another child goes on from the next row. */
+ * another child goes on from the next entry. */
 #include "cli/args.h"
 #include "cli/check/sweep.h"
 #include "cli/console.h"
@@ -31,7 +31,7 @@ static void report_death(const check_request *request, int ending, check_progres
         snprintf(reason, sizeof reason, "crashed: %s", strsignal(WTERMSIG(ending)));
     }
     check_report_failure(progress, reason);
-    progress->in_row = false;
+    progress->in_entry = false;
 }
 
 /* Returns whether the sweep reached the end of the table. */
@@ -47,11 +47,11 @@ static bool supervise(const check_request *request, check_progress *progress) {
             cli_error("cannot run the sweep: %s", strerror(errno));
             return false;
         }
-        if (WIFSIGNALED(ending) && (!progress->in_row || WTERMSIG(ending) == SIGPIPE)) {
+        if (WIFSIGNALED(ending) && (!progress->in_entry || WTERMSIG(ending) == SIGPIPE)) {
             cli_error("the sweep was ended: %s", strsignal(WTERMSIG(ending)));
             return false;
         }
-        if (!progress->in_row) {
+        if (!progress->in_entry) {
             return WEXITSTATUS(ending) == 0;
         }
         report_death(request, ending, progress);

@@ -1,22 +1,22 @@
-/* Cases for matmul and matmul_id, with shapes that follow from the row's own tiles. */
+/* Cases for matmul and matmul_id, with shapes that follow from the entry's own tiles. */
 #include "cli/check/case.h"
 
 #include <stdio.h>
 
 typedef struct maker {
     check_subject *subject;
-    const qm_kernel *row;
+    const qm_kernel *entry;
     qm_type type;
     size_t block;  /* the least step of a row's length */
     size_t depth;  /* a short row */
-    size_t tokens; /* a few, but enough for the row to be chosen */
+    size_t tokens; /* a few, but enough for the entry to be chosen */
 } maker;
 
 /* m rows of length k for n tokens: one matrix, or two experts. */
 static qm_case product(const maker *make, size_t m, size_t k, size_t n) {
     qm_case cases[QM_MOST_CASES];
-    qm_op_defs[make->row->op]->cases((qm_case_size){k, m, n, .weight_type = make->type}, cases);
-    cases[0].op.kind = make->row->op;
+    qm_op_defs[make->entry->op]->cases((qm_case_size){k, m, n, .weight_type = make->type}, cases);
+    cases[0].op.kind = make->entry->op;
     return cases[0];
 }
 
@@ -33,7 +33,7 @@ static void try_shape(const maker *make, size_t m, size_t k, size_t n, const cha
 }
 
 static void try_small_batches(const maker *make) {
-    const size_t least = make->row->least_tokens;
+    const size_t least = make->entry->least_tokens;
     const size_t depth = qm_round_up(256, make->block);
     for (size_t n = 1; n <= 9; n++) {
         try_shape(make, 16, depth, n, "small batch");
@@ -77,7 +77,7 @@ static void try_hard_operands(const maker *make) {
     qm_case c = product(make, 32, qm_round_up(256, make->block), tokens);
     c.in[QM_MATMUL_WEIGHTS].pattern = QM_CASE_EXTREME_CODES;
     c.in[QM_MATMUL_X].pattern =
-        make->row->activations.rotated ? QM_CASE_ROTATED_SIGNS : QM_CASE_SIGNS;
+        make->entry->activations.rotated ? QM_CASE_ROTATED_SIGNS : QM_CASE_SIGNS;
     try_case(make, &c, "extreme codes");
 
     c = product(make, 12, 2 * make->depth, tokens);
@@ -91,18 +91,18 @@ static void try_hard_operands(const maker *make) {
 }
 
 static void try_team_and_stages(const maker *make) {
-    const size_t slots = make->row->op == QM_OP_MATMUL ? 1 : 2;
+    const size_t slots = make->entry->op == QM_OP_MATMUL ? 1 : 2;
     qm_case c = product(make, 70, qm_round_up(256, make->block), qm_max(16 / slots, make->tokens));
     c.pooled = true;
     try_case(make, &c, "NMSE");
     try_shape(make, 5, qm_round_up(768, make->block) + make->block,
               qm_max(41 / slots, make->tokens), "stages");
-    if (make->row->op == QM_OP_MATMUL) {
+    if (make->entry->op == QM_OP_MATMUL) {
         c = product(make, 260, make->depth, qm_max(33, make->tokens));
         c.op.tile = (qm_tile){UINT32_MAX, UINT32_MAX, UINT32_MAX};
         try_case(make, &c, "tile beyond the scratch");
     }
-    if (make->row->least_tokens <= 1) {
+    if (make->entry->least_tokens <= 1) {
         try_shape(make, 131 / slots, qm_round_up(1024, make->block), 1, "one token on a team");
     }
 }
@@ -163,13 +163,13 @@ static void try_routings(const maker *make) {
     }
 }
 
-void check_matmul_cases(check_subject *subject, const qm_kernel *row, qm_type type) {
+void check_matmul_cases(check_subject *subject, const qm_kernel *entry, qm_type type) {
     maker make = {
         .subject = subject,
-        .row = row,
+        .entry = entry,
         .type = type,
-        .block = qm_max(qm_type_block_size(type), row->depth_step),
-        .tokens = qm_max(3, row->least_tokens),
+        .block = qm_max(qm_type_block_size(type), entry->depth_step),
+        .tokens = qm_max(3, entry->least_tokens),
     };
     make.depth = qm_round_up(64, make.block);
     const qm_case large =
@@ -182,7 +182,7 @@ void check_matmul_cases(check_subject *subject, const qm_kernel *row, qm_type ty
     try_hard_operands(&make);
     try_team_and_stages(&make);
     try_empty_shapes(&make);
-    if (row->op == QM_OP_MATMUL) {
+    if (entry->op == QM_OP_MATMUL) {
         try_broadcasts(&make);
     } else {
         try_routings(&make);

@@ -13,12 +13,12 @@ struct check_subject {
     const check_request *request;
     check_progress *progress;
     check_rig rig;
-    bool filtered; /* some case was left out, so the row need not have been entered */
+    bool filtered; /* some case was left out, so the entry need not have been entered */
 };
 
-static bool passes_filter(const check_request *request, const char *row, const char *name) {
+static bool passes_filter(const check_request *request, const char *entry, const char *name) {
     char text[sizeof(check_activity)];
-    snprintf(text, sizeof text, "%s %s", row, name);
+    snprintf(text, sizeof text, "%s %s", entry, name);
     return request->filter == NULL || regexec(request->filter, text, 0, NULL, 0) == 0;
 }
 
@@ -67,11 +67,11 @@ void check_try(check_subject *subject, const qm_case *c, const char *name, ...) 
     va_start(arguments, name);
     vsnprintf(text, sizeof text, name, arguments);
     va_end(arguments);
-    if (!passes_filter(subject->request, subject->rig.row_name, text)) {
+    if (!passes_filter(subject->request, subject->rig.entry_name, text)) {
         subject->filtered = true;
         return;
     }
-    begin_activity(subject->request, progress, subject->rig.row_name, text);
+    begin_activity(subject->request, progress, subject->rig.entry_name, text);
     if (check_run_case(&subject->rig, c, seed_of(text), &progress->activity) != QM_OK) {
         check_report_failure(progress, qm_last_error());
         return;
@@ -103,61 +103,61 @@ qm_plan check_probe(const check_subject *subject, const qm_case *c) {
     return plan;
 }
 
-static void try_weight_types(check_subject *subject, const qm_kernel *row) {
+static void try_weight_types(check_subject *subject, const qm_kernel *entry) {
     const qm_format *format = NULL;
     for (size_t i = 0; (format = qm_format_at(i)) != NULL; i++) {
-        if (row->type != QM_EVERY_TYPE && row->type != format->type) {
+        if (entry->type != QM_EVERY_TYPE && entry->type != format->type) {
             continue;
         }
-        if (qm_op_is_matmul(row->op)) {
-            check_matmul_cases(subject, row, format->type);
+        if (qm_op_is_matmul(entry->op)) {
+            check_matmul_cases(subject, entry, format->type);
         } else {
-            check_defined_cases(subject, row->op, format->type);
+            check_defined_cases(subject, entry->op, format->type);
         }
     }
 }
 
-static void try_cases(check_subject *subject, const qm_kernel *row) {
-    if (row->op == QM_OP_ATTENTION) {
+static void try_cases(check_subject *subject, const qm_kernel *entry) {
+    if (entry->op == QM_OP_ATTENTION) {
         check_attention_cases(subject);
-    } else if (row->op == QM_OP_TASK) {
+    } else if (entry->op == QM_OP_TASK) {
         check_task_cases(subject);
-    } else if (qm_op_takes_weights(qm_op_defs[row->op])) {
-        try_weight_types(subject, row);
+    } else if (qm_op_takes_weights(qm_op_defs[entry->op])) {
+        try_weight_types(subject, entry);
     } else {
-        check_defined_cases(subject, row->op, QM_TYPE_F32);
+        check_defined_cases(subject, entry->op, QM_TYPE_F32);
     }
 }
 
-/* The names of the rows that would be taken before this one, to be freed. */
-static char *list_better_rows(const qm_table *table, const qm_kernel *row) {
+/* The names of the entries that would be taken before this one, to be freed. */
+static char *list_better_entries(const qm_table *table, const qm_kernel *entry) {
     char *list = calloc(table->count + 1, QM_KERNEL_NAME_BYTES);
     size_t length = 0;
-    for (const qm_kernel *other = &table->rows[table->starts[row->op]]; list && other < row;
+    for (const qm_kernel *other = &table->entries[table->starts[entry->op]]; list && other < entry;
          other++) {
-        if (other->type == row->type || other->type == QM_EVERY_TYPE ||
-            row->type == QM_EVERY_TYPE) {
+        if (other->type == entry->type || other->type == QM_EVERY_TYPE ||
+            entry->type == QM_EVERY_TYPE) {
             length += (size_t)snprintf(list + length, QM_KERNEL_NAME_BYTES + 1, "%s,", other->name);
         }
     }
     return list;
 }
 
-/* A row whose name starts with an instruction set is run with that as the cap, so that weights are
- * packed as they would be on such hardware. */
-static void find_isa(const qm_device *device, const qm_kernel *row, char *isa) {
-    const size_t length = strcspn(row->name, "/");
+/* An entry whose name starts with an instruction set is run with that as the cap, so that weights
+ * are packed as they would be on such hardware. */
+static void find_isa(const qm_device *device, const qm_kernel *entry, char *isa) {
+    const size_t length = strcspn(entry->name, "/");
     const char *word = device->info.features ? device->info.features : "";
     for (; *word != '\0'; word += strspn(word, " ")) {
         const size_t word_length = strcspn(word, " ");
-        if (word_length == length && strncmp(word, row->name, length) == 0) {
+        if (word_length == length && strncmp(word, entry->name, length) == 0) {
             memcpy(isa, word, length);
         }
         word += word_length;
     }
 }
 
-/* That a row is slow is no news here, but that a GPU has disabled one is. */
+/* That an entry is slow is no news here, but that a GPU has disabled one is. */
 static void print_warning(const char *message, void *user) {
     (void)user;
     if (strstr(message, "is disabled") != NULL) {
@@ -165,20 +165,20 @@ static void print_warning(const char *message, void *user) {
     }
 }
 
-/* Opens the devices on which the row is the first choice. */
+/* Opens the devices on which the entry is the first choice. */
 static qm_status open_rig(const check_request *request, const qm_device *device,
-                          const qm_kernel *row, check_rig *rig) {
+                          const qm_kernel *entry, check_rig *rig) {
     char isa[QM_KERNEL_NAME_BYTES] = "";
-    find_isa(device, row, isa);
-    char *better_rows = list_better_rows(&device->table, row);
-    if (better_rows == NULL) {
+    find_isa(device, entry, isa);
+    char *better_entries = list_better_entries(&device->table, entry);
+    if (better_entries == NULL) {
         return qm_out_of_memory();
     }
     qm_device_options options = {
         .size = sizeof options,
         .threads = request->threads,
         .isa = isa[0] != '\0' ? isa : NULL,
-        .skip_kernels = better_rows,
+        .skip_kernels = better_entries,
         .arch = request->arch,
         .log = print_warning,
     };
@@ -187,20 +187,20 @@ static qm_status open_rig(const check_request *request, const qm_device *device,
         options.scratch_bytes = qm_device_get_info(rig->roomy)->least_scratch_bytes;
         status = qm_device_open(request->device, &options, &rig->tight);
     }
-    free(better_rows);
+    free(better_entries);
     return status;
 }
 
-static void check_row(const check_request *request, const qm_device *device, const qm_kernel *row,
-                      check_progress *progress) {
+static void check_entry(const check_request *request, const qm_device *device,
+                        const qm_kernel *entry, check_progress *progress) {
     check_subject subject = {.request = request,
                              .progress = progress,
-                             .rig = {.row_name = row->name, .only_variant = request->variant}};
-    qm_status status = open_rig(request, device, row, &subject.rig);
+                             .rig = {.entry_name = entry->name, .only_variant = request->variant}};
+    qm_status status = open_rig(request, device, entry, &subject.rig);
     if (status == QM_OK) {
-        try_cases(&subject, row);
-        begin_activity(request, progress, row->name, "row");
-        if (!subject.rig.row_entered && !subject.filtered) {
+        try_cases(&subject, entry);
+        begin_activity(request, progress, entry->name, "entry");
+        if (!subject.rig.entry_entered && !subject.filtered) {
             status = QM_FAIL(QM_ERR_DEVICE, "it can launch, but was never entered");
         }
     }
@@ -210,21 +210,21 @@ static void check_row(const check_request *request, const qm_device *device, con
     check_rig_free(&subject.rig);
 }
 
-/* NULL for a row that is to be checked. */
+/* NULL for an entry that is to be checked. */
 static const char *reason_to_skip(const check_request *request, const qm_device *device,
-                                  const qm_kernel *row) {
-    if (row->unusable != NULL) {
-        return row->unusable;
+                                  const qm_kernel *entry) {
+    if (entry->unusable != NULL) {
+        return entry->unusable;
     }
-    if (row->op == QM_OP_TASK && !device->backend->runs_host_functions) {
+    if (entry->op == QM_OP_TASK && !device->backend->runs_host_functions) {
         return "the device cannot run the host's functions";
     }
-    return request->best_only && row->slow ? "the device has better rows" : NULL;
+    return request->best_only && entry->slow ? "the device has better entries" : NULL;
 }
 
-static void skip_row(const check_request *request, const qm_kernel *row, const char *reason,
-                     check_progress *progress) {
-    if (!passes_filter(request, row->name, "")) {
+static void skip_entry(const check_request *request, const qm_kernel *entry, const char *reason,
+                       check_progress *progress) {
+    if (!passes_filter(request, entry->name, "")) {
         return;
     }
     progress->skipped++;
@@ -237,21 +237,21 @@ qm_status check_sweep(const check_request *request, check_progress *progress) {
     qm_device *device = NULL;
     const qm_device_options options = {.size = sizeof options, .arch = request->arch};
     QM_TRY(qm_device_open(request->device, &options, &device));
-    while (progress->next_row < device->table.count) {
-        const qm_kernel *row = &device->table.rows[progress->next_row++];
-        if (request->op != NULL && strcmp(request->op, qm_op_name(row->op)) != 0) {
+    while (progress->next_entry < device->table.count) {
+        const qm_kernel *entry = &device->table.entries[progress->next_entry++];
+        if (request->op != NULL && strcmp(request->op, qm_op_name(entry->op)) != 0) {
             continue;
         }
-        progress->in_row = true;
-        begin_activity(request, progress, row->name, "row");
-        const char *reason = reason_to_skip(request, device, row);
+        progress->in_entry = true;
+        begin_activity(request, progress, entry->name, "entry");
+        const char *reason = reason_to_skip(request, device, entry);
         if (reason != NULL) {
-            skip_row(request, row, reason, progress);
+            skip_entry(request, entry, reason, progress);
         } else {
-            check_row(request, device, row, progress);
+            check_entry(request, device, entry, progress);
         }
         alarm(0);
-        progress->in_row = false;
+        progress->in_entry = false;
     }
     qm_device_close(device);
     return QM_OK;

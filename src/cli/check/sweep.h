@@ -23,16 +23,16 @@ typedef struct check_request {
 
 /* Plain data, so that one process can carry on from where another died. */
 typedef struct check_progress {
-    size_t next_row;
+    size_t next_entry;
     size_t passed;
     size_t failed;
     size_t skipped;
-    bool in_row;
+    bool in_entry;
     check_activity activity;
 } check_progress;
 
-/* Checks the rows from progress->next_row on, and prints a line for each case. A failed case is
- * counted; the status tells only whether the device could be opened. */
+/* Checks the entries from progress->next_entry on, and prints a line for each case. A failed case
+ * is counted; the status tells only whether the device could be opened. */
 qm_status check_sweep(const check_request *request, check_progress *progress);
 
 /* The same in child processes, which it outlives, and then the totals. Returns an exit code, or

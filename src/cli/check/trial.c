@@ -110,8 +110,8 @@ static qm_status find_planned_kernel(qm_device *device, const qm_op *op, qm_kern
     qm_plan plan = {.size = sizeof plan};
     QM_TRY(qm_op_explain(device, op, &plan));
     for (size_t i = device->table.starts[op->kind]; i < device->table.count; i++) {
-        if (strcmp(device->table.rows[i].name, plan.kernel) == 0) {
-            *kernel = &device->table.rows[i];
+        if (strcmp(device->table.entries[i].name, plan.kernel) == 0) {
+            *kernel = &device->table.entries[i];
             return QM_OK;
         }
     }
@@ -163,7 +163,7 @@ static qm_status run_variant(check_rig *rig, trial *t, const variant *v, check_a
         if (atomic_load(&kernel->launches) != launches + 1) {
             return QM_FAIL(QM_ERR_DEVICE, "the planned kernel's launch counter did not move");
         }
-        rig->row_entered |= strcmp(kernel->name, rig->row_name) == 0;
+        rig->entry_entered |= strcmp(kernel->name, rig->entry_name) == 0;
     }
     for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
         if (t->instance.results[i] != NULL) {

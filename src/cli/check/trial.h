@@ -1,5 +1,5 @@
 /* Running one case in every variant: of layout, scratch and tiles. The first variant must agree
- * with the reference, and the others must have its bits, unless the row says that they vary. */
+ * with the reference, and the others must have its bits, unless the entry says that they vary. */
 #ifndef QM_CLI_CHECK_TRIAL_H
 #define QM_CLI_CHECK_TRIAL_H
 
@@ -19,8 +19,8 @@ typedef struct check_rig {
     check_slot slots[QM_OP_OPERANDS];
 
     const char *only_variant; /* for the ops that it applies to; NULL for all */
-    const char *row_name;
-    bool row_entered; /* its launch counter has moved for an op with work in it */
+    const char *entry_name;
+    bool entry_entered; /* its launch counter has moved for an op with work in it */
 } check_rig;
 
 /* Keeps the kernel and the variant in `activity` up to date. */

@@ -2,6 +2,7 @@
 #include "backend/hexagon/dsp/dsp.h"
 #include "op/def.h"
 #include "op/validate.h"
+#include "plan/fusion.h"
 
 static qm_status reserve(qm_dsp_slot *slot, uint64_t bytes) {
     if (slot->memory != NULL && bytes <= slot->capacity) {
@@ -31,16 +32,16 @@ static qm_status check_layouts(const qm_op_desc *op) {
 
 static qm_status find_code(qm_dsp *dsp, uint32_t kernel, qm_step *step) {
     const qm_op_desc *op = &step->op;
-    qm_kernel *row = kernel < QM_DSP_ROWS ? &dsp->table.rows[kernel] : NULL;
-    if (row == NULL || row->op != op->kind ||
-        (row->type != QM_EVERY_TYPE && row->type != op->in[QM_FIRST_INPUT].type)) {
+    qm_kernel *entry = kernel < QM_DSP_ENTRIES ? &dsp->table.entries[kernel] : NULL;
+    if (entry == NULL || entry->op != op->kind ||
+        (entry->type != QM_EVERY_TYPE && entry->type != op->in[QM_FIRST_INPUT].type)) {
         return QM_FAIL(QM_ERR_ARGUMENT, "kernel %u is not one for this op", kernel);
     }
-    const char *reason = qm_guard(row, op, &dsp->limits, &step->tiling);
+    const char *reason = qm_guard(entry, op, &dsp->limits, &step->tiling);
     if (reason != NULL) {
-        return QM_FAIL(QM_ERR_UNSUPPORTED, "%s cannot launch: %s", row->name, reason);
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "%s cannot launch: %s", entry->name, reason);
     }
-    step->kernel = row;
+    step->kernel = entry;
     if (op->kind == QM_OP_TASK) {
         if (step->module == 0 || step->module > dsp->module_count) {
             return QM_FAIL(QM_ERR_ARGUMENT, "the DSP has no module %u", step->module);
@@ -87,7 +88,7 @@ qm_status qm_dsp_define(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot 
     for (size_t i = 0; i < slot->routine.count; i++) {
         const qm_status status = take_step(dsp, slot, &program->steps[i], &steps[i]);
         QM_TRY(status == QM_OK ? QM_OK : qm_step_fail(&steps[i], status));
-        qm_plan_sharing(steps, i + 1, regions);
+        qm_plan_fusion(steps, i + 1, regions);
     }
     slot->defined = true;
     return QM_OK;

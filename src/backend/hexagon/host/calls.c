@@ -91,7 +91,7 @@ static void write_program(const qm_table *table, const qm_routine *routine,
         const qm_step *step = &routine->steps[i];
         qm_dsp_step *sent = &program->steps[i];
         sent->op = step->op;
-        sent->kernel = (uint32_t)(step->kernel - table->rows);
+        sent->kernel = (uint32_t)(step->kernel - table->entries);
         sent->module = step->module;
         memcpy(sent->label, step->label, sizeof sent->label);
     }

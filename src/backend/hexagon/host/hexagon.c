@@ -42,8 +42,8 @@ static qm_status open_hexagon(qm_device *device) {
                                   : QM_DSP_VTCM_BYTES;
     QM_TRY(describe(device, vtcm_bytes));
     qm_dsp_table_fill(&hexagon->table, NULL);
-    for (size_t i = 0; i < QM_DSP_ROWS; i++) {
-        QM_TRY(qm_table_add(&device->table, &hexagon->table.rows[i]));
+    for (size_t i = 0; i < QM_DSP_ENTRIES; i++) {
+        QM_TRY(qm_table_add(&device->table, &hexagon->table.entries[i]));
     }
     hexagon->timeout_seconds =
         options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;

@@ -1,0 +1,116 @@
+/* How a GPU's kernels cut their ops, and which fusions they can do. With few tokens, a pass takes
+ * as long as its chain of launches, so it pays to shorten that. */
+#include "backend/gpu/gpu.h"
+
+enum {
+    PADDED_LENGTH = QM_GPU_PADDING * QM_GPU_PIECE,
+    ATTENTION_GROUPS_PER_UNIT = 4,
+    MOST_SPLITS = 64,
+};
+
+static const qm_gpu_recipe *recipe_of(const void *code) {
+    return ((const qm_gpu_kernel *)code)->recipes;
+}
+
+/* The work-groups that share the positions of one query. Only the device knows the positions, so
+ * this is chosen for a full cache. */
+static uint32_t attention_splits(const qm_op_desc *op, const qm_gpu_shape *shape, uint32_t units) {
+    const qm_operand *keys = &op->in[QM_ATTENTION_KEYS];
+    const size_t kv_heads = qm_max(1, keys->shape[2]);
+    const size_t groups = qm_div_up(qm_operand_rows(&op->out) / kv_heads, shape->tokens) * kv_heads;
+    const size_t chunks = qm_div_up(keys->shape[1], shape->threads);
+    const size_t wanted = (size_t)ATTENTION_GROUPS_PER_UNIT * units / qm_max(1, groups);
+    return (uint32_t)qm_clamp(wanted, 1, qm_min(chunks, MOST_SPLITS));
+}
+
+static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
+    const qm_gpu_recipe *recipe = recipe_of(code);
+    const qm_gpu_shape *shape = &recipe->shape;
+    const uint32_t step = shape->step_pieces * QM_GPU_PIECE;
+    qm_tiling tiling = {.stages = 1, .private_bytes = (uint32_t)qm_gpu_local_bytes(recipe)};
+    switch (recipe->entry) {
+    case QM_GPU_TILE_PRODUCT:
+        tiling.tile = (qm_tile){shape->rows, shape->tokens, step};
+        tiling.register_tile = (qm_tile){shape->crew_rows, shape->crew_tokens, QM_GPU_PIECE};
+        break;
+    case QM_GPU_VECTOR_PRODUCT:
+        tiling.tile = (qm_tile){shape->rows, shape->tokens, shape->threads / shape->rows * step};
+        tiling.register_tile = (qm_tile){1, shape->tokens, step};
+        break;
+    case QM_GPU_FLOAT_PRODUCT: {
+        const uint32_t decoded = qm_type_block_size(recipe->type) > 1 ? QM_GPU_PIECE : 1;
+        tiling.tile = (qm_tile){shape->rows, shape->tokens, recipe->subgroup * decoded};
+        tiling.register_tile = (qm_tile){1, shape->tokens, decoded};
+        break;
+    }
+    case QM_GPU_ATTENTION:
+        tiling.tile = (qm_tile){shape->threads, shape->tokens, (uint32_t)op->out.shape[0]};
+        tiling.stages = attention_splits(op, shape, limits->threads);
+        break;
+    default:
+        tiling.tile.rows = 1;
+    }
+    tiling.working_set_bytes = tiling.private_bytes;
+    return tiling;
+}
+
+static bool is_vector_product(const qm_launch *launch) {
+    return recipe_of(launch->code)->entry == QM_GPU_VECTOR_PRODUCT;
+}
+
+/* The workspace holds the quantized activations and, for matmul_id, the batches of each expert. */
+static bool can_share_input(const qm_launch *first, const qm_launch *next) {
+    const qm_gpu_recipe *a = recipe_of(first->code);
+    const qm_gpu_recipe *b = recipe_of(next->code);
+    const bool same_batches = first->op.desc->in[QM_MATMUL_WEIGHTS].shape[2] ==
+                                  next->op.desc->in[QM_MATMUL_WEIGHTS].shape[2] &&
+                              a->shape.tokens == b->shape.tokens;
+    return qm_gpu_is_integer_product(a) && qm_gpu_is_integer_product(b) &&
+           qm_format_of(a->type)->rotated == qm_format_of(b->type)->rotated &&
+           (next->op.desc->kind == QM_OP_MATMUL || same_batches);
+}
+
+/* Whether each work-group of the op's last launch writes a run of whole pieces. */
+static bool writes_whole_pieces(const qm_launch *launch) {
+    const qm_op_desc *op = launch->op.desc;
+    switch (op->kind) {
+    case QM_OP_RMS_NORM:
+        return op->out.shape[0] % QM_GPU_PIECE == 0;
+    case QM_OP_ATTENTION:
+        return launch->tiling->stages > 1;
+    default:
+        return op->kind == QM_OP_SWIGLU;
+    }
+}
+
+/* The product must need nothing else in the workspace, and no padding or rotation. */
+static bool takes_plain_pieces(const qm_launch *product) {
+    const qm_gpu_recipe *recipe = recipe_of(product->code);
+    const qm_op_desc *op = product->op.desc;
+    const qm_operand *x = &op->in[QM_MATMUL_X];
+    return is_vector_product(product) && !qm_format_of(recipe->type)->rotated &&
+           (op->kind == QM_OP_MATMUL || recipe->shape.tokens == 1) && x->offset % 16 == 0 &&
+           x->shape[0] % PADDED_LENGTH == 0;
+}
+
+/* A launch that is over too soon to fill the device, and uses no workspace. */
+static bool is_light(const qm_launch *launch) {
+    const qm_op_desc *op = launch->op.desc;
+    return (op->kind == QM_OP_ROPE || op->kind == QM_OP_SET_ROWS) &&
+           qm_operand_elements(&op->in[QM_FIRST_INPUT]) > 0;
+}
+
+static bool can_fuse(qm_fusion fusion, const qm_launch *first, const qm_launch *next) {
+    switch (fusion) {
+    case QM_FUSION_SHARED_INPUT:
+        return can_share_input(first, next);
+    case QM_FUSION_ADD_EPILOGUE:
+        return is_vector_product(first);
+    case QM_FUSION_QUANTIZE_EPILOGUE:
+        return writes_whole_pieces(first) && takes_plain_pieces(next);
+    default:
+        return is_light(first) && is_light(next);
+    }
+}
+
+const qm_schedule qm_gpu_schedule = {.cut = cut, .can_fuse = can_fuse};
