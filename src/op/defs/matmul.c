@@ -61,20 +61,17 @@ static void read_rotated(const qm_operand *weights, const uint8_t *matrix, size_
                          size_t count, double *values) {
     const qm_format *format = qm_format_of(weights->type);
     const qm_codebook *codebook = format->codebook;
-    const size_t group_size = qm_format_group_size(format);
     const uint8_t *block =
         matrix + row * weights->stride[1] + first / format->block_size * format->block_bytes;
     for (size_t done = 0; done < count; done += format->block_size, block += format->block_bytes) {
-        float scales[QM_MAX_GROUPS];
+        float scales[QM_MAX_GROUPS] = {0};
         float offsets[QM_MAX_GROUPS];
         int8_t codes[QM_MAX_BLOCK_SIZE];
         qm_read_groups(format, block, scales, offsets);
         qm_field_read(format->codes, block, format->block_size, codes);
-        for (size_t group = 0; group < format->groups; group++) {
-            for (size_t i = group * group_size; i < (group + 1) * group_size; i++) {
-                values[done + i] =
-                    codebook->bytes[codes[i]] * (double)codebook->unit * scales[group];
-            }
+        for (size_t i = 0; i < format->block_size; i++) {
+            const double level = codebook->bytes[codes[i]] * (double)codebook->unit;
+            values[done + i] = level * scales[i * format->groups / format->block_size];
         }
     }
 }
