@@ -9,7 +9,7 @@ QM_BEGIN_DECLS
 /* An entry of a device's kernel table. An op takes the first entry for it that can launch. */
 typedef struct qm_kernel_info {
     size_t size;
-    const char *name; /* such as "avx2/matmul/q4_k/panel"; valid as long as the device */
+    const char *name; /* such as "avx2/matmul/q4_k/gemm"; valid as long as the device */
     qm_op_kind op;
     const char *unusable; /* why it can never launch on this device, or NULL */
     size_t least_tokens;

@@ -10,9 +10,9 @@ qm_packing qm_packing_of(const qm_operand *weights) {
         .scale_at = format->scale_at,
     };
     const size_t blocks = qm_div_up(weights->shape[0], layout.block_size);
-    const size_t bundles = qm_div_up(weights->shape[1], layout.lanes);
-    layout.bundle_bytes = blocks * layout.block_bytes * layout.lanes;
-    layout.matrix_bytes = qm_round_up(bundles, QM_STREAM_BUNDLES) * layout.bundle_bytes;
+    const size_t panels = qm_div_up(weights->shape[1], layout.lanes);
+    layout.panel_bytes = blocks * layout.block_bytes * layout.lanes;
+    layout.matrix_bytes = qm_round_up(panels, QM_GEMV_PANELS) * layout.panel_bytes;
     layout.bytes = layout.matrix_bytes * weights->shape[2] * weights->shape[3];
     return layout;
 }
@@ -27,13 +27,13 @@ size_t qm_matrix_offset(const qm_operand *weights, size_t matrix) {
     return qm_operand_at(weights, 0, matrix % weights->shape[2], matrix / weights->shape[2]);
 }
 
-void qm_pack_bundle(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
-                    size_t bytes, uint8_t *bundle) {
+void qm_pack_panel(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
+                   size_t bytes, uint8_t *panel) {
     const size_t short_bytes = layout->block_bytes % 4;
     const size_t short_at = qm_block_short_field_at(layout->scale_at, layout->block_bytes);
     const size_t words_at = qm_block_words_at(layout->scale_at, layout->block_bytes);
     for (size_t start = 0; start < bytes; start += layout->block_bytes) {
-        uint8_t *packed = bundle + start * layout->lanes;
+        uint8_t *packed = panel + start * layout->lanes;
         for (size_t lane = 0; lane < layout->lanes; lane++) {
             const uint8_t *block = plain + qm_min(lane, rows - 1) * stride + start;
             for (size_t i = 0; i < short_bytes; i++) {
@@ -61,12 +61,12 @@ static void read_block(const qm_packing *layout, const uint8_t *packed, size_t l
 
 void qm_packed_read(const qm_packing *layout, const uint8_t *matrix, size_t row, size_t first,
                     size_t count, uint8_t *plain) {
-    const uint8_t *bundle = matrix + row / layout->lanes * layout->bundle_bytes;
+    const uint8_t *panel = matrix + row / layout->lanes * layout->panel_bytes;
     const size_t lane = row % layout->lanes;
     size_t skipped = first % layout->block_bytes;
     for (size_t at = first - skipped; count > 0; at += layout->block_bytes) {
         uint8_t block[QM_MAX_BLOCK_BYTES];
-        read_block(layout, bundle + at * layout->lanes, lane, block);
+        read_block(layout, panel + at * layout->lanes, lane, block);
         const size_t taken = qm_min(count, layout->block_bytes - skipped);
         __builtin_memcpy(plain, block + skipped, taken);
         plain += taken;
@@ -89,8 +89,8 @@ void qm_packed_read_back(const qm_operand *weights, const uint8_t *packed, size_
     }
 }
 
-void qm_decode_weights(const qm_operand *weights, const uint8_t *matrix, size_t row, size_t first,
-                       size_t count, float *values) {
+void qm_dequantize_weights(const qm_operand *weights, const uint8_t *matrix, size_t row,
+                           size_t first, size_t count, float *values) {
     const qm_format *format = qm_format_of(weights->type);
     size_t at = first / format->block_size * format->block_bytes;
     if (weights->lanes == 0) {

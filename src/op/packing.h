@@ -1,18 +1,18 @@
 /* The packed layout of weights, "rows in lanes".
  *
- * `lanes` consecutive rows make a bundle, stored block by block. A block is cut into 4-byte words
+ * `lanes` consecutive rows make a panel, stored block by block. A block is cut into 4-byte words
  * and at most one shorter field, and each piece lies beside the same piece of the other rows: what
- * a row has at offset o, w bytes wide, the bundle has at o * lanes + lane * w. So one vector load
+ * a row has at offset o, w bytes wide, the panel has at o * lanes + lane * w. So one vector load
  * gives the same four bytes of every row. Nothing is added or lost, and packing is reversible.
  *
- * A matrix is padded to a whole number of QM_STREAM_BUNDLES bundles. The float types are given
+ * A matrix is padded to a whole number of QM_GEMV_PANELS panels. The float types are given
  * blocks of QM_FLOAT_BLOCK elements, the last of which is filled up with zeros. */
 #ifndef QM_OP_PACKING_H
 #define QM_OP_PACKING_H
 
 #include "op/op.h"
 
-enum { QM_STREAM_BUNDLES = 4, QM_FLOAT_BLOCK = 8 };
+enum { QM_GEMV_PANELS = 4, QM_FLOAT_BLOCK = 8 };
 
 /* Where a block's words start. The short field is the scale, which either leads or ends a block. */
 static inline size_t qm_block_words_at(size_t scale_at, size_t block_bytes) {
@@ -28,7 +28,7 @@ typedef struct qm_packing {
     size_t block_size;
     size_t block_bytes;
     size_t scale_at;
-    size_t bundle_bytes;
+    size_t panel_bytes;
     size_t matrix_bytes;
     size_t bytes;
 } qm_packing;
@@ -38,10 +38,10 @@ qm_packing qm_packing_of(const qm_operand *weights);
 /* The offset of a matrix of plain or packed weights, counting through dimensions 2 and 3. */
 size_t qm_matrix_offset(const qm_operand *weights, size_t matrix);
 
-/* Packs `bytes` from each of the first `rows` rows into one bundle, in plain C. Lanes beyond `rows`
+/* Packs `bytes` from each of the first `rows` rows into one panel, in plain C. Lanes beyond `rows`
  * repeat the last. Only for quantized types. */
-void qm_pack_bundle(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
-                    size_t bytes, uint8_t *bundle);
+void qm_pack_panel(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
+                   size_t bytes, uint8_t *panel);
 
 /* Copies out any stretch of the bytes that whole packed weights were made from. */
 void qm_packed_read_back(const qm_operand *weights, const uint8_t *packed, size_t offset,
@@ -53,7 +53,7 @@ void qm_packed_read(const qm_packing *layout, const uint8_t *matrix, size_t row,
 
 /* Decodes elements [first, first + count) of a row of a plain or packed matrix. Both numbers are
  * whole blocks. */
-void qm_decode_weights(const qm_operand *weights, const uint8_t *matrix, size_t row, size_t first,
-                       size_t count, float *values);
+void qm_dequantize_weights(const qm_operand *weights, const uint8_t *matrix, size_t row,
+                           size_t first, size_t count, float *values);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct extents {
  * count as 1, and packed weights with their padding. */
 static bool is_countable(const qm_operand *operand, const qm_format *format) {
     const uint64_t padding[QM_MAX_DIMS] = {operand->lanes ? QM_FLOAT_BLOCK : 0,
-                                           (uint64_t)operand->lanes * QM_STREAM_BUNDLES};
+                                           (uint64_t)operand->lanes * QM_GEMV_PANELS};
     uint64_t elements = 1;
     for (size_t d = 0; d < QM_MAX_DIMS; d++) {
         const uint64_t extent = operand->shape[d] + padding[d];

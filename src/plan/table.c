@@ -1,5 +1,6 @@
 #include "plan/table.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,18 @@ void qm_table_free(qm_table *table) {
     free(table->entries);
 }
 
+void qm_kernel_former_name(const char *name, char former[QM_KERNEL_NAME_BYTES]) {
+    const char *slash = strrchr(name, '/');
+    const int kept = slash != NULL ? (int)(slash - name) : 0;
+    const char *ending = name + kept;
+    if (strcmp(ending, "/gemv") == 0) {
+        ending = "/stream";
+    } else if (strcmp(ending, "/gemm") == 0) {
+        ending = "/panel";
+    }
+    snprintf(former, QM_KERNEL_NAME_BYTES, "%.*s%s", kept, name, ending);
+}
+
 static bool contains(const char *name, const char *part, size_t length) {
     for (; *name != '\0'; name++) {
         if (strncmp(name, part, length) == 0) {
@@ -42,7 +55,9 @@ qm_status qm_table_skip(qm_table *table, const char *parts) {
         bool found = false;
         for (size_t i = 0; i < table->count; i++) {
             qm_kernel *entry = &table->entries[i];
-            if (contains(entry->name, parts, length)) {
+            char former[QM_KERNEL_NAME_BYTES];
+            qm_kernel_former_name(entry->name, former);
+            if (contains(entry->name, parts, length) || contains(former, parts, length)) {
                 entry->unusable =
                     entry->unusable ? entry->unusable : "it is on the list of kernels to skip";
                 found = true;

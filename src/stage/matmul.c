@@ -152,9 +152,9 @@ static qm_status prepare(qm_worker *worker, const stage *s) {
 /* Even where the average expert has tokens enough for a panel, this one may not. */
 static qm_matmul_path path_for(const stage *s, const qm_batch *batch) {
     const qm_matmul_code *code = s->launch->code;
-    const bool sparse = s->path == QM_PATH_PANEL && s->launch->op.desc->kind == QM_OP_MATMUL_ID &&
-                        batch->count < code->panel_least_tokens;
-    return sparse ? QM_PATH_STREAM : s->path;
+    const bool sparse = s->path == QM_PATH_GEMM && s->launch->op.desc->kind == QM_OP_MATMUL_ID &&
+                        batch->count < code->gemm_least_tokens;
+    return sparse ? QM_PATH_GEMV : s->path;
 }
 
 /* Runs a tile between two copies of its sums. A stage after the first carries on from the output.
@@ -206,7 +206,7 @@ static const uint8_t *packed_rows(const stage *s, size_t matrix, size_t first_ro
     const qm_packing packing = qm_packing_of(&s->launch->op.desc->in[QM_MATMUL_WEIGHTS]);
     const size_t first_byte = s->first_element / packing.block_size * packing.block_bytes;
     return s->launch->op.in[QM_MATMUL_WEIGHTS] + matrix * packing.matrix_bytes +
-           first_row / packing.lanes * packing.bundle_bytes + first_byte * packing.lanes;
+           first_row / packing.lanes * packing.panel_bytes + first_byte * packing.lanes;
 }
 
 static const uint8_t *claim_early(void *argument) {
@@ -236,12 +236,12 @@ static void multiply(qm_worker *worker, const stage *s) {
         .code = s->launch->code,
         .first_element = s->first_element,
         .elements = s->elements,
-        .pass_depth = size.depth,
+        .kc = size.depth,
         .x = (const uint8_t **)(scratch + layout.x),
         .sums = (float *)(scratch + layout.sums),
         .sums_per_token = size.rows,
-        .bundles = scratch + layout.bundles,
-        .panel = scratch + layout.panel,
+        .panels = scratch + layout.panels,
+        .unpacked = scratch + layout.unpacked,
         .arrivals = &(qm_arrivals){.worker = worker},
         .claim_next = claim_early,
         .claims = &c,
@@ -260,17 +260,17 @@ static void prefetch_first_tile(const qm_worker *worker, const stage *s) {
     const size_t tile_rows = s->launch->tiling->tile.rows;
     const size_t first_row = qm_phase_held_tile(worker) * tile_rows;
     if (op->kind != QM_OP_MATMUL || op->in[QM_MATMUL_WEIGHTS].lanes == 0 ||
-        s->path != QM_PATH_STREAM || first_row + tile_rows > op->in[QM_MATMUL_WEIGHTS].shape[1]) {
+        s->path != QM_PATH_GEMV || first_row + tile_rows > op->in[QM_MATMUL_WEIGHTS].shape[1]) {
         return;
     }
-    const size_t stream_bytes =
-        tile_rows / QM_STREAM_BUNDLES * qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]);
+    const size_t strip_bytes =
+        tile_rows / QM_GEMV_PANELS * qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]);
     const size_t bytes =
-        qm_min(stream_bytes, worker->index == 0 ? BUSY_PREFETCH_BYTES : IDLE_PREFETCH_BYTES);
+        qm_min(strip_bytes, worker->index == 0 ? BUSY_PREFETCH_BYTES : IDLE_PREFETCH_BYTES);
     const uint8_t *weights = packed_rows(s, 0, first_row);
     for (size_t at = 0; at < bytes; at += QM_CACHE_LINE) {
-        for (size_t stream = 0; stream < QM_STREAM_BUNDLES; stream++) {
-            __builtin_prefetch(weights + stream * stream_bytes + at);
+        for (size_t strip = 0; strip < QM_GEMV_PANELS; strip++) {
+            __builtin_prefetch(weights + strip * strip_bytes + at);
         }
     }
 }
@@ -341,39 +341,39 @@ static bool can_fuse(qm_fusion fusion, const qm_launch *first, const qm_launch *
            first->tiling->tile.tokens == next->tiling->tile.tokens;
 }
 
-static qm_tiling cut_stream(const qm_op_desc *op, const void *code, const qm_limits *limits) {
-    return qm_matmul_cut(op, code, QM_PATH_STREAM, limits);
+static qm_tiling cut_gemv(const qm_op_desc *op, const void *code, const qm_limits *limits) {
+    return qm_matmul_cut(op, code, QM_PATH_GEMV, limits);
 }
 
-static qm_tiling cut_panel(const qm_op_desc *op, const void *code, const qm_limits *limits) {
-    return qm_matmul_cut(op, code, QM_PATH_PANEL, limits);
+static qm_tiling cut_gemm(const qm_op_desc *op, const void *code, const qm_limits *limits) {
+    return qm_matmul_cut(op, code, QM_PATH_GEMM, limits);
 }
 
 static qm_tiling cut_dma(const qm_op_desc *op, const void *code, const qm_limits *limits) {
     return qm_matmul_cut(op, code, QM_PATH_DMA, limits);
 }
 
-static qm_tiling cut_decoding(const qm_op_desc *op, const void *code, const qm_limits *limits) {
-    return qm_matmul_cut(op, code, QM_PATH_DECODING, limits);
+static qm_tiling cut_dequantizing(const qm_op_desc *op, const void *code, const qm_limits *limits) {
+    return qm_matmul_cut(op, code, QM_PATH_DEQUANTIZING, limits);
 }
 
-static qm_status run_stream(qm_worker *worker, const qm_launch *launch) {
-    return run(worker, launch, QM_PATH_STREAM);
+static qm_status run_gemv(qm_worker *worker, const qm_launch *launch) {
+    return run(worker, launch, QM_PATH_GEMV);
 }
 
-static qm_status run_panel(qm_worker *worker, const qm_launch *launch) {
-    return run(worker, launch, QM_PATH_PANEL);
+static qm_status run_gemm(qm_worker *worker, const qm_launch *launch) {
+    return run(worker, launch, QM_PATH_GEMM);
 }
 
 static qm_status run_dma(qm_worker *worker, const qm_launch *launch) {
     return run(worker, launch, QM_PATH_DMA);
 }
 
-static qm_status run_decoding(qm_worker *worker, const qm_launch *launch) {
-    return run(worker, launch, QM_PATH_DECODING);
+static qm_status run_dequantizing(qm_worker *worker, const qm_launch *launch) {
+    return run(worker, launch, QM_PATH_DEQUANTIZING);
 }
 
-const qm_schedule qm_stream_schedule = {cut_stream, run_stream, can_fuse};
-const qm_schedule qm_panel_schedule = {cut_panel, run_panel, can_fuse};
+const qm_schedule qm_gemv_schedule = {cut_gemv, run_gemv, can_fuse};
+const qm_schedule qm_gemm_schedule = {cut_gemm, run_gemm, can_fuse};
 const qm_schedule qm_dma_schedule = {cut_dma, run_dma, can_fuse};
-const qm_schedule qm_decoding_schedule = {cut_decoding, run_decoding, NULL};
+const qm_schedule qm_dequantizing_schedule = {cut_dequantizing, run_dequantizing, NULL};

@@ -11,10 +11,10 @@
 #include "stage/schedule.h"
 
 typedef enum qm_matmul_path {
-    QM_PATH_STREAM,
-    QM_PATH_PANEL,
+    QM_PATH_GEMV,
+    QM_PATH_GEMM,
     QM_PATH_DMA,
-    QM_PATH_DECODING,
+    QM_PATH_DEQUANTIZING,
 } qm_matmul_path;
 
 typedef struct qm_batch {
@@ -37,8 +37,8 @@ typedef struct qm_stage_layout {
 /* Offsets into private scratch. What vectors touch comes first, in whole vectors. */
 typedef struct qm_tile_layout {
     size_t sums;
-    size_t bundles; /* where weights get packed on the spot, or arrive by DMA */
-    size_t panel;
+    size_t panels; /* where weights get packed on the spot, or arrive by DMA */
+    size_t unpacked;
     size_t x;
     size_t out;
     size_t bytes;
@@ -75,14 +75,14 @@ typedef struct qm_matmul_tile {
     size_t rows;
     size_t first_element;
     size_t elements;
-    size_t pass_depth;
+    size_t kc;
 
     const uint8_t **x;
     size_t tokens;
     float *sums;
     size_t sums_per_token;
-    uint8_t *bundles;
-    uint8_t *panel;
+    uint8_t *panels;
+    uint8_t *unpacked;
     qm_arrivals *arrivals;
 
     /* Claims the worker's next tile early, to prefetch it. Gives its packed weights, or NULL. */

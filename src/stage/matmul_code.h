@@ -1,6 +1,6 @@
 /* What a format's matmul kernels offer the schedules, on one instruction set.
  *
- * Kernels read bundles of packed rows (op/packing.h) and add to float sums, block by block in
+ * Kernels read panels of packed rows (op/packing.h) and add to float sums, block by block in
  * rising order. `stream` and `multiply` round alike, so neither the choice between them nor a cut
  * along the row changes a bit of the result. */
 #ifndef QM_STAGE_MATMUL_CODE_H
@@ -9,7 +9,7 @@
 #include "op/activations.h"
 #include "op/packing.h"
 
-enum { QM_STREAM_TOKENS = 4 };
+enum { QM_GEMV_NR = 4 };
 
 /* Memory that is wanted soon: rows of bytes, fetched a few lines at a time. */
 typedef struct qm_prefetcher {
@@ -33,7 +33,7 @@ static inline void qm_prefetch_lines(qm_prefetcher *ahead, size_t lines) {
 
 typedef struct qm_kernel_call {
     const uint8_t *weights;
-    size_t bundle_stride; /* bytes from one of the call's bundles to the next */
+    size_t panel_stride; /* bytes from one of the call's panels to the next */
     size_t blocks;
 
     /* Each token's activations. The list is padded to an even length, and so are the sums. */
@@ -43,9 +43,9 @@ typedef struct qm_kernel_call {
 
     float *sums; /* aligned to a vector */
     size_t sums_per_token;
-    size_t sums_per_bundle;
+    size_t sums_per_panel;
 
-    /* What `stream` prefetches as it goes through each bundle. The address need not be valid. */
+    /* What `stream` prefetches as it goes through each panel. The address need not be valid. */
     uintptr_t ahead;
     size_t ahead_stride;
 } qm_kernel_call;
@@ -68,25 +68,25 @@ typedef struct qm_matmul_code {
     void (*quantize)(const qm_activation_format *format, const float *x, size_t count,
                      uint8_t *activations);
 
-    /* Packs `bytes` from each of the first `rows` rows into one bundle. Lanes beyond `rows` repeat
+    /* Packs `bytes` from each of the first `rows` rows into one panel. Lanes beyond `rows` repeat
      * the last. Reads nothing else. */
-    void (*pack)(const uint8_t *plain, size_t stride, size_t rows, size_t bytes, uint8_t *bundle);
+    void (*pack)(const uint8_t *plain, size_t stride, size_t rows, size_t bytes, uint8_t *panel);
 
-    /* QM_STREAM_BUNDLES bundles by at most QM_STREAM_TOKENS tokens. Under the DMA schedule, which
-     * needs only this and `quantize`: one bundle by any number, laid out as below. */
-    void (*stream)(const qm_kernel_call *call);
-    uint32_t stream_lead_blocks; /* how far ahead it should prefetch */
+    /* QM_GEMV_PANELS panels by at most QM_GEMV_NR tokens. Under the DMA schedule, which
+     * needs only this and `quantize`: one panel by any number, laid out as below. */
+    void (*gemv)(const qm_kernel_call *call);
+    uint32_t gemv_lead_blocks; /* how far ahead it should prefetch */
 
-    /* One token by `lanes` plain rows of whole blocks, which are `bundle_stride` apart. */
-    void (*stream_plain)(const qm_kernel_call *call);
+    /* One token by `lanes` plain rows of whole blocks, which are `panel_stride` apart. */
+    void (*gemv_plain)(const qm_kernel_call *call);
 
-    /* `panel_bundles` bundles become a panel, which is then multiplied by any number of tokens. */
-    uint32_t panel_bundles;
-    uint32_t panel_tokens;       /* of the register tile */
-    uint32_t panel_least_tokens; /* from here on, unpacking pays */
-    uint32_t panel_block_bytes;
-    void (*unpack)(const qm_kernel_call *call, uint8_t *panel);
-    void (*multiply)(const qm_kernel_call *call, const uint8_t *panel, qm_prefetcher *ahead);
+    /* `gemm_panels` panels become a panel, which is then multiplied by any number of tokens. */
+    uint32_t gemm_panels;
+    uint32_t gemm_nr;           /* of the register tile */
+    uint32_t gemm_least_tokens; /* from here on, unpacking pays */
+    uint32_t unpacked_block_bytes;
+    void (*unpack)(const qm_kernel_call *call, uint8_t *unpacked);
+    void (*gemm)(const qm_kernel_call *call, const uint8_t *unpacked, qm_prefetcher *ahead);
 } qm_matmul_code;
 
 #endif

@@ -1,4 +1,4 @@
-/* One tile of a matmul whose weights come into scratch by DMA. A piece is one bundle over one pass
+/* One tile of a matmul whose weights come into scratch by DMA. A piece is one panel over one pass
  * of the depth. While the kernel works on one piece, the next is on its way to the other buffer. */
 #include "stage/matmul.h"
 
@@ -29,8 +29,8 @@ static route route_of(const qm_matmul_tile *tile) {
     const qm_packing packing = {tile->code->lanes, format->block_size, format->block_bytes,
                                 format->scale_at};
     const size_t short_bytes = qm_block_words_at(packing.scale_at, packing.block_bytes);
-    uint8_t *buffer = tile->bundles + (4 - short_bytes) * packing.lanes;
-    const size_t piece_blocks = tile->pass_depth / packing.block_size;
+    uint8_t *buffer = tile->panels + (4 - short_bytes) * packing.lanes;
+    const size_t piece_blocks = tile->kc / packing.block_size;
     return (route){
         .tile = tile,
         .packing = packing,
@@ -44,14 +44,14 @@ static route route_of(const qm_matmul_tile *tile) {
     };
 }
 
-/* `bundle` is where the stage starts in a packed bundle. */
-static inline void send_for(const route *r, const uint8_t *bundle, size_t block) {
+/* `panel` is where the stage starts in a packed panel. */
+static inline void send_for(const route *r, const uint8_t *panel, size_t block) {
     qm_arrivals *arrivals = r->tile->arrivals;
     const size_t bytes = r->packing.block_bytes * r->packing.lanes;
     const qm_copy_2d copy = {
         .to = r->buffers[arrivals->buffer],
         .to_stride = r->stride,
-        .from = bundle + block * bytes,
+        .from = panel + block * bytes,
         .from_stride = bytes,
         .row_bytes = bytes,
         .rows = qm_min(r->piece_blocks, r->blocks - block),
@@ -60,15 +60,15 @@ static inline void send_for(const route *r, const uint8_t *bundle, size_t block)
     arrivals->under_way = true;
 }
 
-static void send_for_next(const route *r, const uint8_t *bundle, size_t row, size_t block) {
+static void send_for_next(const route *r, const uint8_t *panel, size_t row, size_t block) {
     const qm_matmul_tile *tile = r->tile;
     if (block + r->piece_blocks < r->blocks) {
-        send_for(r, bundle, block + r->piece_blocks);
+        send_for(r, panel, block + r->piece_blocks);
         return;
     }
     const bool last = row + r->packing.lanes >= tile->rows;
     const uint8_t *next =
-        last ? tile->claim_next(tile->claims) : bundle + r->packing.lanes * r->row_bytes;
+        last ? tile->claim_next(tile->claims) : panel + r->packing.lanes * r->row_bytes;
     if (next != NULL) {
         send_for(r, next, 0);
     }
@@ -76,17 +76,17 @@ static void send_for_next(const route *r, const uint8_t *bundle, size_t row, siz
 
 static const uint8_t *receive_piece(const route *r, size_t row, size_t block) {
     const qm_matmul_tile *tile = r->tile;
-    const uint8_t *bundle = tile->matrix + (tile->first_row + row) * r->row_bytes +
-                            r->first_block * r->packing.block_bytes * r->packing.lanes;
+    const uint8_t *panel = tile->matrix + (tile->first_row + row) * r->row_bytes +
+                           r->first_block * r->packing.block_bytes * r->packing.lanes;
     qm_arrivals *arrivals = tile->arrivals;
     if (!arrivals->under_way) {
-        send_for(r, bundle, block);
+        send_for(r, panel, block);
     }
     const uint32_t ticket = arrivals->ticket;
     const uint8_t *piece = r->buffers[arrivals->buffer];
     arrivals->buffer ^= 1;
     arrivals->under_way = false;
-    send_for_next(r, bundle, row, block);
+    send_for_next(r, panel, row, block);
     qm_worker_copy_wait(arrivals->worker, ticket);
     return piece;
 }
@@ -99,8 +99,8 @@ static const uint8_t *pack_piece(const route *r, size_t row, size_t block, size_
     const uint8_t *plain =
         tile->matrix + (tile->first_row + row) * stride + (r->first_block + block) * bytes;
     for (size_t i = 0; i < blocks; i++) {
-        qm_pack_bundle(&r->packing, plain + i * bytes, stride, tile->rows - row, bytes,
-                       r->buffers[0] + i * r->stride);
+        qm_pack_panel(&r->packing, plain + i * bytes, stride, tile->rows - row, bytes,
+                      r->buffers[0] + i * r->stride);
     }
     return r->buffers[0];
 }
@@ -108,7 +108,7 @@ static const uint8_t *pack_piece(const route *r, size_t row, size_t block, size_
 void qm_matmul_tile_run_dma(const qm_matmul_tile *tile) {
     const route r = route_of(tile);
     const size_t piece_activations =
-        tile->pass_depth / tile->code->block_size * tile->code->activation_bytes;
+        tile->kc / tile->code->block_size * tile->code->activation_bytes;
     qm_kernel_call call = {
         .x = tile->x, .tokens = tile->tokens, .sums_per_token = tile->sums_per_token};
     for (size_t row = 0; row < tile->rows; row += r.packing.lanes) {
@@ -118,7 +118,7 @@ void qm_matmul_tile_run_dma(const qm_matmul_tile *tile) {
             call.blocks = qm_min(r.piece_blocks, r.blocks - block);
             call.weights = tile->weights->lanes != 0 ? receive_piece(&r, row, block)
                                                      : pack_piece(&r, row, block, call.blocks);
-            tile->code->stream(&call);
+            tile->code->gemv(&call);
             call.x_offset += piece_activations;
         }
     }

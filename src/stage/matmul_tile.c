@@ -1,4 +1,4 @@
-/* The loops inside one tile of a matmul: they feed a kernel bundles, packed beforehand or on the
+/* The loops inside one tile of a matmul: they feed a kernel panels, packed beforehand or on the
  * spot, and say what to prefetch. */
 #include "stage/matmul.h"
 
@@ -15,9 +15,9 @@ typedef struct walk {
     const qm_matmul_tile *tile;
     const qm_matmul_code *code;
     bool packed;
-    size_t row_stride; /* in a bundle too, each row accounts for this many bytes */
+    size_t row_stride; /* in a panel too, each row accounts for this many bytes */
     size_t blocks;
-    size_t pass_blocks;
+    size_t kc_blocks;
     size_t stage_offset;
     size_t stage_bytes;
 } walk;
@@ -33,14 +33,14 @@ static walk walk_of(const qm_matmul_tile *tile) {
         .packed = weights->lanes != 0,
         .row_stride = weights->lanes != 0 ? packed_row_bytes : weights->stride[1],
         .blocks = qm_div_up(tile->elements, code->block_size),
-        .pass_blocks = tile->pass_depth / code->block_size,
+        .kc_blocks = tile->kc / code->block_size,
         .stage_offset = tile->first_element / code->block_size * code->block_bytes,
         .stage_bytes = (size_t)((uint64_t)tile->elements * code->block_bytes / code->block_size),
     };
 }
 
 static pass pass_at(const walk *w, size_t first_block) {
-    const size_t blocks = qm_min(w->pass_blocks, w->blocks - first_block);
+    const size_t blocks = qm_min(w->kc_blocks, w->blocks - first_block);
     const size_t skipped = first_block * w->code->block_bytes;
     return (pass){
         .first_block = first_block,
@@ -50,54 +50,54 @@ static pass pass_at(const walk *w, size_t first_block) {
     };
 }
 
-/* Where a pass starts in a plain row of the tile, or in the bundle that starts with that row. */
+/* Where a pass starts in a plain row of the tile, or in the panel that starts with that row. */
 static const uint8_t *weights_at(const walk *w, size_t row, const pass *p) {
     const size_t offset = w->packed ? p->plain_offset * w->code->lanes : p->plain_offset;
     return w->tile->matrix + (w->tile->first_row + row) * w->row_stride + offset;
 }
 
-/* A call for `bundles` consecutive bundles from `row` on. Weights that are read in place are packed
+/* A call for `panels` consecutive panels from `row` on. Weights that are read in place are packed
  * into scratch for it. */
-static qm_kernel_call call_for(const walk *w, size_t row, size_t bundles, const pass *p) {
+static qm_kernel_call call_for(const walk *w, size_t row, size_t panels, const pass *p) {
     const qm_matmul_tile *tile = w->tile;
     const size_t lanes = w->code->lanes;
     qm_kernel_call call = {
-        .weights = w->packed ? weights_at(w, row, p) : tile->bundles,
-        .bundle_stride = lanes * (w->packed ? w->row_stride : p->blocks * w->code->block_bytes),
+        .weights = w->packed ? weights_at(w, row, p) : tile->panels,
+        .panel_stride = lanes * (w->packed ? w->row_stride : p->blocks * w->code->block_bytes),
         .blocks = p->blocks,
         .x = tile->x,
         .x_offset = p->first_block * w->code->activation_bytes,
         .tokens = tile->tokens,
         .sums = tile->sums + row,
         .sums_per_token = tile->sums_per_token,
-        .sums_per_bundle = lanes,
+        .sums_per_panel = lanes,
     };
-    for (size_t b = 0; b < bundles && !w->packed; b++) {
+    for (size_t b = 0; b < panels && !w->packed; b++) {
         const size_t first = qm_min(row + b * lanes, tile->rows - 1);
         w->code->pack(weights_at(w, first, p), w->row_stride, tile->rows - first, p->plain_bytes,
-                      tile->bundles + b * call.bundle_stride);
+                      tile->panels + b * call.panel_stride);
     }
     return call;
 }
 
-static void stream_all_tokens(const walk *w, qm_kernel_call *call) {
-    for (size_t left = call->tokens;; left -= QM_STREAM_TOKENS) {
-        call->tokens = qm_min(left, QM_STREAM_TOKENS);
-        w->code->stream(call);
-        if (left <= QM_STREAM_TOKENS) {
+static void gemv_all_tokens(const walk *w, qm_kernel_call *call) {
+    for (size_t left = call->tokens;; left -= QM_GEMV_NR) {
+        call->tokens = qm_min(left, QM_GEMV_NR);
+        w->code->gemv(call);
+        if (left <= QM_GEMV_NR) {
             return;
         }
-        call->x += QM_STREAM_TOKENS;
-        call->sums += QM_STREAM_TOKENS * call->sums_per_token;
+        call->x += QM_GEMV_NR;
+        call->sums += QM_GEMV_NR * call->sums_per_token;
     }
 }
 
 /* Runs `blocks` of the call's blocks, prefetching from `ahead` on, and leaves the rest in it. */
-static void stream_blocks(const walk *w, qm_kernel_call *call, size_t blocks, uintptr_t ahead) {
+static void gemv_blocks(const walk *w, qm_kernel_call *call, size_t blocks, uintptr_t ahead) {
     qm_kernel_call part = *call;
     part.blocks = blocks;
     part.ahead = ahead;
-    stream_all_tokens(w, &part);
+    gemv_all_tokens(w, &part);
     call->weights += blocks * w->code->lanes * w->code->block_bytes;
     call->x_offset += blocks * w->code->activation_bytes;
     call->blocks -= blocks;
@@ -105,31 +105,31 @@ static void stream_blocks(const walk *w, qm_kernel_call *call, size_t blocks, ui
 
 /* The tile is read as four long streams, a quarter each. Their prefetching runs on into the streams
  * of the worker's next tile, so that memory is never idle. */
-static void stream_packed(const walk *w) {
+static void gemv_packed(const walk *w) {
     const size_t lanes = w->code->lanes;
-    const size_t bundles_per_stream = qm_div_up(w->tile->rows, lanes * QM_STREAM_BUNDLES);
-    const size_t lead_blocks = w->code->stream_lead_blocks;
+    const size_t panels_per_strip = qm_div_up(w->tile->rows, lanes * QM_GEMV_PANELS);
+    const size_t lead_blocks = w->code->gemv_lead_blocks;
     const size_t lead_bytes = lead_blocks * lanes * w->code->block_bytes;
-    for (size_t bundle = 0; bundle < bundles_per_stream; bundle++) {
-        for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {
+    for (size_t panel = 0; panel < panels_per_strip; panel++) {
+        for (size_t block = 0; block < w->blocks; block += w->kc_blocks) {
             const pass p = pass_at(w, block);
-            qm_kernel_call call = call_for(w, bundle * lanes, QM_STREAM_BUNDLES, &p);
-            call.bundle_stride *= bundles_per_stream;
-            call.sums_per_bundle *= bundles_per_stream;
-            call.ahead_stride = call.bundle_stride;
-            const bool last = bundle + 1 == bundles_per_stream && block + p.blocks == w->blocks;
+            qm_kernel_call call = call_for(w, panel * lanes, QM_GEMV_PANELS, &p);
+            call.panel_stride *= panels_per_strip;
+            call.sums_per_panel *= panels_per_strip;
+            call.ahead_stride = call.panel_stride;
+            const bool last = panel + 1 == panels_per_strip && block + p.blocks == w->blocks;
             const size_t final_blocks = last ? qm_min(lead_blocks, p.blocks) : 0;
-            stream_blocks(w, &call, p.blocks - final_blocks, (uintptr_t)call.weights + lead_bytes);
+            gemv_blocks(w, &call, p.blocks - final_blocks, (uintptr_t)call.weights + lead_bytes);
             if (last) {
                 const uint8_t *next = w->tile->claim_next(w->tile->claims);
-                stream_blocks(w, &call, final_blocks, (uintptr_t)(next ? next : call.weights));
+                gemv_blocks(w, &call, final_blocks, (uintptr_t)(next ? next : call.weights));
             }
         }
     }
 }
 
 /* One token gains nothing from packing rows first. Returns how many rows it could take. */
-static size_t stream_plain_rows(const walk *w) {
+static size_t gemv_plain_rows(const walk *w) {
     const qm_matmul_tile *tile = w->tile;
     const size_t lanes = w->code->lanes;
     if (tile->tokens > 1 || tile->elements % w->code->block_size != 0) {
@@ -139,9 +139,9 @@ static size_t stream_plain_rows(const walk *w) {
     size_t row = 0;
     for (; row + lanes <= tile->rows; row += lanes) {
         const uint8_t *weights = weights_at(w, row, &first);
-        w->code->stream_plain(&(qm_kernel_call){
+        w->code->gemv_plain(&(qm_kernel_call){
             .weights = weights,
-            .bundle_stride = w->row_stride,
+            .panel_stride = w->row_stride,
             .blocks = w->blocks,
             .x = tile->x,
             .sums = tile->sums + row,
@@ -152,30 +152,30 @@ static size_t stream_plain_rows(const walk *w) {
 }
 
 /* While the kernel works on these rows, it prefetches as many bytes of the next ones. */
-static void stream_in_place(const walk *w) {
+static void gemv_in_place(const walk *w) {
     const size_t lanes = w->code->lanes;
-    const size_t rows = lanes * QM_STREAM_BUNDLES;
-    for (size_t row = stream_plain_rows(w); row < w->tile->rows; row += rows) {
+    const size_t rows = lanes * QM_GEMV_PANELS;
+    for (size_t row = gemv_plain_rows(w); row < w->tile->rows; row += rows) {
         const pass first = pass_at(w, 0);
         const uintptr_t next_rows = (uintptr_t)weights_at(w, row, &first) + rows * w->row_stride;
-        for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {
+        for (size_t block = 0; block < w->blocks; block += w->kc_blocks) {
             const pass p = pass_at(w, block);
-            qm_kernel_call call = call_for(w, row, QM_STREAM_BUNDLES, &p);
+            qm_kernel_call call = call_for(w, row, QM_GEMV_PANELS, &p);
             call.ahead = next_rows + block * w->code->block_bytes * lanes;
             call.ahead_stride = lanes * w->row_stride;
-            stream_all_tokens(w, &call);
+            gemv_all_tokens(w, &call);
         }
     }
 }
 
 /* The weights of the panel after the one at `row` and `block`. */
-static qm_prefetcher next_panel(const walk *w, size_t row, size_t block) {
+static qm_prefetcher next_weights(const walk *w, size_t row, size_t block) {
     const size_t lanes = w->code->lanes;
-    const size_t rows = lanes * w->code->panel_bundles;
+    const size_t rows = lanes * w->code->gemm_panels;
     row += rows;
     if (row >= w->tile->rows) {
         row = 0;
-        block += w->pass_blocks;
+        block += w->kc_blocks;
     }
     if (block >= w->blocks) {
         return (qm_prefetcher){0};
@@ -190,26 +190,26 @@ static qm_prefetcher next_panel(const walk *w, size_t row, size_t block) {
     };
 }
 
-static void multiply_panels(const walk *w) {
+static void gemm_tile(const walk *w) {
     const qm_matmul_code *code = w->code;
-    for (size_t block = 0; block < w->blocks; block += w->pass_blocks) {
+    for (size_t block = 0; block < w->blocks; block += w->kc_blocks) {
         const pass p = pass_at(w, block);
-        for (size_t row = 0; row < w->tile->rows; row += code->lanes * code->panel_bundles) {
-            const qm_kernel_call call = call_for(w, row, code->panel_bundles, &p);
-            qm_prefetcher ahead = next_panel(w, row, block);
-            code->unpack(&call, w->tile->panel);
-            code->multiply(&call, w->tile->panel, &ahead);
+        for (size_t row = 0; row < w->tile->rows; row += code->lanes * code->gemm_panels) {
+            const qm_kernel_call call = call_for(w, row, code->gemm_panels, &p);
+            qm_prefetcher ahead = next_weights(w, row, block);
+            code->unpack(&call, w->tile->unpacked);
+            code->gemm(&call, w->tile->unpacked, &ahead);
         }
     }
 }
 
-static void decode_and_multiply(const qm_matmul_tile *tile) {
+static void dequantize_and_multiply(const qm_matmul_tile *tile) {
     for (size_t row = 0; row < tile->rows; row++) {
         for (size_t done = 0; done < tile->elements; done += QM_MAX_BLOCK_SIZE) {
             float weights[QM_MAX_BLOCK_SIZE];
             const size_t count = qm_min(QM_MAX_BLOCK_SIZE, tile->elements - done);
-            qm_decode_weights(tile->weights, tile->matrix, tile->first_row + row,
-                              tile->first_element + done, count, weights);
+            qm_dequantize_weights(tile->weights, tile->matrix, tile->first_row + row,
+                                  tile->first_element + done, count, weights);
             for (size_t t = 0; t < tile->tokens; t++) {
                 const float *x = (const float *)tile->x[t] + done;
                 float sum = tile->sums[t * tile->sums_per_token + row];
@@ -226,8 +226,8 @@ void qm_matmul_tile_run(const qm_matmul_tile *tile, qm_matmul_path path) {
     if (tile->elements == 0) {
         return;
     }
-    if (path == QM_PATH_DECODING) {
-        decode_and_multiply(tile);
+    if (path == QM_PATH_DEQUANTIZING) {
+        dequantize_and_multiply(tile);
         return;
     }
     if (path == QM_PATH_DMA) {
@@ -235,11 +235,11 @@ void qm_matmul_tile_run(const qm_matmul_tile *tile, qm_matmul_path path) {
         return;
     }
     const walk w = walk_of(tile);
-    if (path == QM_PATH_PANEL) {
-        multiply_panels(&w);
+    if (path == QM_PATH_GEMM) {
+        gemm_tile(&w);
     } else if (w.packed) {
-        stream_packed(&w);
+        gemv_packed(&w);
     } else {
-        stream_in_place(&w);
+        gemv_in_place(&w);
     }
 }

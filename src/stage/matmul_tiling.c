@@ -3,8 +3,8 @@
 
 enum {
     SOLO_MULTIPLY_ADDS = 1 << 17, /* a few microseconds: no more than a dispatch would cost */
-    STREAM_TILE_BYTES = 256 << 10,
-    STREAM_TILE_TOKENS = 32,
+    GEMV_TILE_BYTES = 256 << 10,
+    GEMV_TILE_TOKENS = 32,
     DMA_TILE_ROWS = 256,
     DMA_TILE_TOKENS = 128,
     DMA_PIECE_DEPTH = 2048,
@@ -15,14 +15,14 @@ enum {
 
 /* The units in which a kernel's tiles come. */
 static qm_tile steps_of(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path) {
-    if (path == QM_PATH_DECODING) {
+    if (path == QM_PATH_DEQUANTIZING) {
         return (qm_tile){.rows = 1,
                          .tokens = 1,
                          .depth = qm_format_of(op->in[QM_MATMUL_WEIGHTS].type)->block_size};
     }
     return (qm_tile){
-        .rows = code->lanes * QM_STREAM_BUNDLES,
-        .tokens = path == QM_PATH_PANEL ? code->panel_tokens : QM_STREAM_TOKENS,
+        .rows = code->lanes * QM_GEMV_PANELS,
+        .tokens = path == QM_PATH_GEMM ? code->gemm_nr : QM_GEMV_NR,
         .depth = code->block_size,
     };
 }
@@ -62,14 +62,14 @@ qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code 
     qm_tile_layout layout = {0};
     layout.sums = place(&layout.bytes, tokens * tile.rows * sizeof(float));
     if (path == QM_PATH_DMA) {
-        layout.bundles = place(&layout.bytes, 2 * qm_arrival_bytes(code, tile.depth));
-    } else if (path != QM_PATH_DECODING && op->in[QM_MATMUL_WEIGHTS].lanes == 0) {
+        layout.panels = place(&layout.bytes, 2 * qm_arrival_bytes(code, tile.depth));
+    } else if (path != QM_PATH_DEQUANTIZING && op->in[QM_MATMUL_WEIGHTS].lanes == 0) {
         const size_t row_bytes = tile.depth / code->block_size * code->block_bytes;
-        layout.bundles = place(&layout.bytes, QM_STREAM_BUNDLES * code->lanes * row_bytes);
+        layout.panels = place(&layout.bytes, QM_GEMV_PANELS * code->lanes * row_bytes);
     }
-    if (path == QM_PATH_PANEL) {
-        layout.panel =
-            place(&layout.bytes, tile.depth / code->block_size * code->panel_block_bytes);
+    if (path == QM_PATH_GEMM) {
+        layout.unpacked =
+            place(&layout.bytes, tile.depth / code->block_size * code->unpacked_block_bytes);
     }
     layout.x = place(&layout.bytes, tokens * sizeof(void *));
     layout.out = place(&layout.bytes, tokens * sizeof(void *));
@@ -107,21 +107,21 @@ static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
                                qm_matmul_path path, const qm_limits *limits, size_t tokens) {
     const size_t row_bytes = qm_max(1, qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]));
     qm_tile tile = {
-        .rows = (uint32_t)(STREAM_TILE_BYTES / row_bytes),
-        .tokens = STREAM_TILE_TOKENS,
+        .rows = (uint32_t)(GEMV_TILE_BYTES / row_bytes),
+        .tokens = GEMV_TILE_TOKENS,
         .depth = INT32_MAX,
     };
-    if (path == QM_PATH_PANEL) {
-        const size_t blocks = qm_max(1, limits->l1_bytes * 3 / 4 / code->panel_block_bytes);
+    if (path == QM_PATH_GEMM) {
+        const size_t blocks = qm_max(1, limits->l1_bytes * 3 / 4 / code->unpacked_block_bytes);
         tile.depth = (uint32_t)qm_even_part(op->in[QM_MATMUL_WEIGHTS].shape[0],
                                             blocks * code->block_size, code->block_size);
         tile.tokens = (uint32_t)qm_even_part(
-            tokens, limits->l2_bytes / 2 / activation_bytes(code, tile.depth), code->panel_tokens);
+            tokens, limits->l2_bytes / 2 / activation_bytes(code, tile.depth), code->gemm_nr);
         tile.rows = (uint32_t)(limits->l2_bytes / 8 / sizeof(float) / qm_max(tile.tokens, 128));
     } else if (path == QM_PATH_DMA) {
         tile = (qm_tile){DMA_TILE_ROWS, DMA_TILE_TOKENS, DMA_PIECE_DEPTH};
-    } else if (path == QM_PATH_STREAM && op->in[QM_MATMUL_WEIGHTS].lanes == 0) {
-        const size_t block_bytes = (size_t)QM_STREAM_BUNDLES * code->lanes * code->block_bytes;
+    } else if (path == QM_PATH_GEMV && op->in[QM_MATMUL_WEIGHTS].lanes == 0) {
+        const size_t block_bytes = (size_t)QM_GEMV_PANELS * code->lanes * code->block_bytes;
         tile.depth = (uint32_t)(limits->l1_bytes / 3 / block_bytes * code->block_size);
     }
     return tile;
@@ -147,7 +147,7 @@ static void split_for_team(const qm_op_desc *op, qm_tile steps, size_t tiles_per
         if (op->tile.rows == 0 && tile->rows > steps.rows &&
             tiles < tiles_per_worker * limits->threads) {
             tile->rows = (uint32_t)halved(tile->rows, steps.rows);
-        } else if (op->tile.tokens == 0 && tile->tokens > STREAM_TILE_TOKENS &&
+        } else if (op->tile.tokens == 0 && tile->tokens > GEMV_TILE_TOKENS &&
                    tiles < 2 * limits->threads) {
             tile->tokens = (uint32_t)halved(tile->tokens, steps.tokens);
         } else {
@@ -210,8 +210,8 @@ qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
     fit_scratch(op, code, path, limits, &tiling.tile);
 
     tiling.register_tile.tokens = (uint32_t)qm_min(steps.tokens, tokens);
-    if (path == QM_PATH_PANEL) {
-        tiling.register_tile.rows = code->lanes * code->panel_bundles;
+    if (path == QM_PATH_GEMM) {
+        tiling.register_tile.rows = code->lanes * code->gemm_panels;
     }
     tiling.private_bytes = (uint32_t)qm_matmul_tile_layout(op, code, path, tiling.tile).bytes;
     tiling.working_set_bytes =

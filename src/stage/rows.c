@@ -21,8 +21,8 @@ static qm_status get_row(const qm_bound_op *op, const qm_vector_code *code, size
     const qm_operand *table = &op->desc->in[QM_GET_ROWS_TABLE];
     const int32_t id = ((const int32_t *)op->in[QM_GET_ROWS_IDS])[token];
     QM_TRY(qm_check_index(QM_INDEX_ROW, id, table->shape[1]));
-    qm_decode_weights(table, op->in[QM_GET_ROWS_TABLE], (size_t)id, 0, table->shape[0],
-                      output_row(op, token));
+    qm_dequantize_weights(table, op->in[QM_GET_ROWS_TABLE], (size_t)id, 0, table->shape[0],
+                          output_row(op, token));
     return QM_OK;
 }
 

@@ -70,10 +70,10 @@ typedef struct qm_schedule {
 
 /* With a qm_matmul_code: straight from the weights, for few tokens; through an unpacked panel, for
  * many; from weights that DMA brings into scratch. With no code: decode, then multiply in float. */
-extern const qm_schedule qm_stream_schedule;
-extern const qm_schedule qm_panel_schedule;
+extern const qm_schedule qm_gemv_schedule;
+extern const qm_schedule qm_gemm_schedule;
 extern const qm_schedule qm_dma_schedule;
-extern const qm_schedule qm_decoding_schedule;
+extern const qm_schedule qm_dequantizing_schedule;
 
 /* With a qm_vector_code. */
 extern const qm_schedule qm_attention_schedule;

@@ -62,7 +62,7 @@ qm_status open_faulty_device(const char *name, const qm_device_options *options,
     QM_TRY(qm_device_open(name, options, device));
     for (size_t i = 0; i < (*device)->table.count; i++) {
         qm_kernel *row = &(*device)->table.entries[i];
-        if (strcmp(row->name, "portable/matmul/q4_0/stream") == 0) {
+        if (strcmp(row->name, "portable/matmul/q4_0/gemv") == 0) {
             sound_schedule = row->schedule;
             row->schedule = &faulty_schedule;
         }

@@ -93,7 +93,7 @@ def test_a_saved_shape_is_a_model_of_that_shape(qmill, tmp_path):
 
 def test_products_are_reported_with_their_kernels_and_the_ceilings(qmill):
     rows = bench(qmill, "ops", "--type", "Q4_0", "-b", "1,64", "--rows", 64, "--depth", 64, "-r", 1)
-    assert [row["kernel"].split("/")[2:] for row in rows] == [["q4_0", "stream"], ["q4_0", "panel"]]
+    assert [row["kernel"].split("/")[2:] for row in rows] == [["q4_0", "gemv"], ["q4_0", "gemm"]]
     for row in rows:
         assert row["gmacs"] * row["us"] * 1000 == pytest.approx(64 * 64 * row["tokens"])
         assert row["gmacs_ceiling"] > 0 and row["gbs_ceiling"] > 0

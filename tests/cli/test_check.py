@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from support.build import ROOT, cmake_setting
 
-FAULTY_ROW = "portable/matmul/q4_0/stream"
+FAULTY_ROW = "portable/matmul/q4_0/gemv"
 
 
 def totals(output):
@@ -34,12 +34,44 @@ def test_every_usable_row_is_entered_and_passes(qmill):
 
 
 def test_options_narrow_the_sweep(qmill):
-    output = qmill("check", "-o", "matmul", "-p", "portable.*Q6_K/stream.*k=256 n=[1-9] small")
-    assert kernels(output, "ok") == ["portable/matmul/q6_k/stream"] * 9
+    output = qmill("check", "-o", "matmul", "-p", "portable.*Q6_K/gemv.*k=256 n=[1-9] small")
+    assert kernels(output, "ok") == ["portable/matmul/q6_k/gemv"] * 9
     output = qmill("check", "--best", "-p", "/matmul(/q4_0| )", env={"QMILL_ISA": "portable"})
-    assert set(kernels(output, "ok")) == {FAULTY_ROW, "portable/matmul/q4_0/panel"}
+    assert set(kernels(output, "ok")) == {FAULTY_ROW, "portable/matmul/q4_0/gemm"}
     assert "generic/matmul" in kernels(output, "skip")
     assert qmill("check", "-q", "-o", "add").count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("pattern", "endings"),
+    [
+        ("^portable/matmul/q4_0/stream .*one block", {"gemv"}),
+        ("portable/matmul/q4_0/PAN.*one block", {"gemm"}),
+        ("portable/matmul/q4_0/(stream|gemm).*one block", {"gemv", "gemm"}),
+    ],
+)
+def test_a_filter_matches_the_former_names_of_gemv_and_gemm(qmill, pattern, endings):
+    passed = kernels(qmill("check", "-p", pattern), "ok")
+    assert set(passed) == {f"portable/matmul/q4_0/{ending}" for ending in endings}
+
+
+@pytest.mark.parametrize(
+    ("former", "current"),
+    [
+        ("/stream,/panel", "/gemv,/gemm"),
+        ("stream", "gemv"),
+        ("q4_k/pan", "q4_k/gemm"),
+        ("0/s anel", "0/gemv gemm"),
+        ("portable/matmul_id/q6_k/stream", "portable/matmul_id/q6_k/gemv"),
+    ],
+)
+def test_the_skip_list_matches_the_former_names_of_gemv_and_gemm(qmill, former, current):
+    def skipped(parts):
+        listing = qmill("devices", "-dev", "cpu", "-o", "json", env={"QMILL_SKIP_KERNELS": parts})
+        table = json.loads(listing)[0]["kernels"]
+        return {kernel["name"] for kernel in table if "skip" in (kernel["unusable"] or "")}
+
+    assert skipped(former) == skipped(current) != set()
 
 
 def test_a_sweep_of_nothing_is_no_pass(qmill):
@@ -64,7 +96,7 @@ def sweep_with_fault(qmill, tmp_path_factory):
     subprocess.run([compiler, *flags, *sources, *libraries, "-o", program], cwd=ROOT, check=True)
 
     def sweep(fault):
-        rows = f"{FAULTY_ROW}|portable/matmul/q4_1/stream.*one block"
+        rows = f"{FAULTY_ROW}|portable/matmul/q4_1/gemv.*one block"
         timeout = "1" if fault == "hangs" else "30"
         result = subprocess.run(
             [program, fault, "-t", "1", "--timeout", timeout, "-o", "matmul", "-p", rows],
@@ -77,7 +109,7 @@ def sweep_with_fault(qmill, tmp_path_factory):
         assert result.returncode == (1 if failures else 0)
         assert totals(result.stdout)[1] == len(failures)
         assert set(kernels(result.stdout, "FAIL")) <= {FAULTY_ROW}
-        assert kernels(result.stdout, "ok")[-1] == "portable/matmul/q4_1/stream"
+        assert kernels(result.stdout, "ok")[-1] == "portable/matmul/q4_1/gemv"
         return failures
 
     return sweep

@@ -45,8 +45,8 @@ def test_the_instruction_set_can_be_capped(qmill, model):
 
 def test_the_kernel_follows_the_batch(qmill, model):
     one, many = (plans(qmill, model, "-b", batch)["blk.3.ffn_up"] for batch in (1, 256))
-    assert one["kernel"].endswith("/matmul/q8_0/stream")
-    assert many["kernel"].endswith("/matmul/q8_0/panel")
+    assert one["kernel"].endswith("/matmul/q8_0/gemv")
+    assert many["kernel"].endswith("/matmul/q8_0/gemm")
     assert {"kernel": many["kernel"], "reason": "it is for larger batches"} in one["rejected"]
     assert many["operations"] == 2 * 64 * 128 * 256
 
@@ -90,7 +90,7 @@ def test_a_fallback_is_shown_with_every_rejected_row(qmill, model):
     rows = [row["name"] for row in cpu(qmill)["kernels"] if "/matmul/q8_0/" in row["name"]]
     assert [rejection["kernel"] for rejection in op["rejected"]] == rows
     text = qmill("explain", "-m", model, env=NO_Q8_0)
-    assert "FALLBACK" in text and "not portable/matmul/q8_0/stream: it is on the list" in text
+    assert "FALLBACK" in text and "not portable/matmul/q8_0/gemv: it is on the list" in text
 
 
 def test_a_slow_fallback_warns_once_or_fails_when_strict(qmill, model, tmp_path):

@@ -51,6 +51,6 @@ static void multiply(const qm_kernel_call *call) {
 }
 
 void qm_hvx_add_functions(qm_matmul_code *code) {
-    code->stream = multiply;
+    code->gemv = multiply;
     code->quantize = quantize;
 }

@@ -83,7 +83,7 @@ def test_the_demo_model_answers(qmill, demo_model):
 def test_the_demo_model_diverges_little_more_than_on_the_cpu(qmill, demo_model):
     model = demo_model("q4_k_m")
     ids = tokenize(qmill, model, english()[:4000])[:256]
-    exact = qmill_logits(qmill, model, ids, env={"QMILL_SKIP_KERNELS": "/stream,/panel"})
+    exact = qmill_logits(qmill, model, ids, env={"QMILL_SKIP_KERNELS": "/gemv,/gemm"})
     on_cpu = mean_kl_divergence(exact, qmill_logits(qmill, model, ids))
     on_dsp = mean_kl_divergence(exact, qmill_logits(qmill, model, ids, *DSP))
     print(f"KL divergence from float activations: CPU {on_cpu:.5f}, DSP {on_dsp:.5f}")

@@ -90,7 +90,7 @@ static void the_last_fallback_is_reported_counted_and_warned_of_once(void **stat
     assert_string_equal(plan.kernel, "generic/matmul");
     assert_true(plan.fallback);
     assert_string_equal(plan.rejections[plan.rejection_count - 1].kernel,
-                        "portable/matmul/q4_k/stream");
+                        "portable/matmul/q4_k/gemv");
     assert_non_null(strstr(plan.rejections[plan.rejection_count - 1].reason, "skip"));
     assert_int_equal(counters_of(device, "generic/matmul").fallbacks, 2);
     assert_int_equal(warnings, 1);
@@ -115,10 +115,10 @@ static void strict_mode_makes_a_slow_fallback_an_error(void **state) {
 
 static void a_fallback_to_a_fast_row_is_counted_without_a_warning(void **state) {
     (void)state;
-    qm_device *device = open_cpu("/panel", true);
+    qm_device *device = open_cpu("/panel", true); /* the former name of "/gemm" */
     const qm_plan plan = multiply(device, QM_TYPE_Q4_K, MOST_TOKENS);
     assert_true(plan.fallback);
-    assert_non_null(strstr(plan.kernel, "/stream"));
+    assert_non_null(strstr(plan.kernel, "/gemv"));
     assert_int_equal(counters_of(device, plan.kernel).fallbacks, 1);
     assert_int_equal(warnings, 0);
     qm_device_close(device);
@@ -138,7 +138,7 @@ static void a_capped_instruction_set_is_used_and_is_no_fallback(void **state) {
     qm_device *device = open_cpu(NULL, true);
     assert_string_equal(qm_device_get_info(device)->isa, "portable");
     assert_false(multiply(device, QM_TYPE_Q4_K, 1).fallback);
-    assert_int_equal(counters_of(device, "portable/matmul/q4_k/stream").launches, 1);
+    assert_int_equal(counters_of(device, "portable/matmul/q4_k/gemv").launches, 1);
     qm_device_close(device);
 
     setenv("QMILL_ISA", "avx9", 1);

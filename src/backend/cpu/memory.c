@@ -54,8 +54,8 @@ typedef struct packing {
     bool mapped;
 } packing;
 
-/* Bundles are counted through all the matrices, without the padding, which stays zero. */
-static void pack_bundles(const packing *job, size_t first, size_t end) {
+/* Panels are counted through all the matrices, without the padding, which stays zero. */
+static void pack_panels(const packing *job, size_t first, size_t end) {
     const qm_operand *weights = &job->buffer->packed;
     const qm_packing layout = qm_packing_of(weights);
     const size_t rows = weights->shape[1];
@@ -63,13 +63,13 @@ static void pack_bundles(const packing *job, size_t first, size_t end) {
     const size_t per_matrix = qm_div_up(rows, layout.lanes);
     const uint8_t *start = NULL;
     const uint8_t *stop = NULL;
-    for (size_t bundle = first; bundle < end; bundle++) {
-        const size_t matrix = bundle / per_matrix;
-        const size_t row = bundle % per_matrix * layout.lanes;
+    for (size_t panel = first; panel < end; panel++) {
+        const size_t matrix = panel / per_matrix;
+        const size_t row = panel % per_matrix * layout.lanes;
         const uint8_t *plain = job->plain + (matrix * rows + row) * row_bytes;
         job->code->pack(plain, row_bytes, rows - row, row_bytes,
                         job->buffer->region.address + matrix * layout.matrix_bytes +
-                            bundle % per_matrix * layout.bundle_bytes);
+                            panel % per_matrix * layout.panel_bytes);
         start = start ? start : plain;
         stop = plain + qm_min(layout.lanes, rows - row) * row_bytes;
     }
@@ -78,29 +78,29 @@ static void pack_bundles(const packing *job, size_t first, size_t end) {
     }
 }
 
-static size_t bundle_count(const qm_operand *weights) {
+static size_t panel_count(const qm_operand *weights) {
     return qm_div_up(weights->shape[1], weights->lanes) * weights->shape[2] * weights->shape[3];
 }
 
 static qm_status pack_task(qm_worker *worker, const void *arguments) {
     const packing *job = arguments;
     const qm_operand *weights = &job->buffer->packed;
-    const size_t bundles = bundle_count(weights);
+    const size_t panels = panel_count(weights);
     const size_t per_tile =
-        qm_min(qm_div_up(PACKING_TILE_BYTES, qm_packing_of(weights).bundle_bytes),
-               qm_div_up(bundles, qm_worker_count(worker)));
+        qm_min(qm_div_up(PACKING_TILE_BYTES, qm_packing_of(weights).panel_bytes),
+               qm_div_up(panels, qm_worker_count(worker)));
     for (;;) {
         const size_t first = qm_worker_count_up(worker, 0, 1) * per_tile;
-        if (first >= bundles) {
+        if (first >= panels) {
             return QM_OK;
         }
-        pack_bundles(job, first, qm_min(bundles, first + per_tile));
+        pack_panels(job, first, qm_min(panels, first + per_tile));
     }
 }
 
 static qm_status pack(const packing *job, size_t plain_bytes) {
     if (plain_bytes <= SOLO_PACKING_BYTES || qm_in_task) {
-        pack_bundles(job, 0, bundle_count(&job->buffer->packed));
+        pack_panels(job, 0, panel_count(&job->buffer->packed));
         return QM_OK;
     }
     const qm_op op = {

@@ -49,12 +49,12 @@ static qm_status add_matmul_entries(qm_table *table, const char *isa, qm_kernel 
     entry.activations = code->activations;
     entry.code = code;
     for (size_t i = 0; i < 2 * QM_COUNT(matmul_ops); i++) {
-        const bool panel = i % 2 == 0;
+        const bool gemm = i % 2 == 0;
         entry.op = matmul_ops[i / 2];
-        entry.schedule = panel ? &qm_panel_schedule : &qm_stream_schedule;
-        entry.least_tokens = panel ? code->panel_least_tokens : 0;
+        entry.schedule = gemm ? &qm_gemm_schedule : &qm_gemv_schedule;
+        entry.least_tokens = gemm ? code->gemm_least_tokens : 0;
         snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s", isa, qm_op_name(entry.op),
-                 qm_type_name(code->type), panel ? "panel" : "stream");
+                 qm_type_name(code->type), gemm ? "gemm" : "gemv");
         QM_TRY(qm_table_add(table, &entry));
     }
     return QM_OK;
@@ -82,7 +82,7 @@ static qm_status add_generic_entries(qm_table *table) {
     qm_kernel entry = {.type = QM_EVERY_TYPE,
                        .lanes = QM_EVERY_LAYOUT,
                        .slow = true,
-                       .schedule = &qm_decoding_schedule};
+                       .schedule = &qm_dequantizing_schedule};
     for (size_t i = 0; i < QM_COUNT(matmul_ops); i++) {
         entry.op = matmul_ops[i];
         snprintf(entry.name, sizeof entry.name, "generic/%s", qm_op_name(entry.op));

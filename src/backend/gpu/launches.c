@@ -168,7 +168,7 @@ static qm_gpu_operand describe(const qm_operand *operand) {
     }
     if (operand->lanes != 0) {
         const qm_packing layout = qm_packing_of(operand);
-        described.stride[1] = layout.bundle_bytes;
+        described.stride[1] = layout.panel_bytes;
         described.stride[2] = layout.matrix_bytes;
         described.stride[3] = layout.matrix_bytes * operand->shape[2];
     }

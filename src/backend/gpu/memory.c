@@ -79,7 +79,7 @@ static qm_status read_as_stored(qm_buffer *buffer, size_t offset, void *data, si
 }
 
 static qm_status read_packed(qm_buffer *buffer, size_t offset, uint8_t *data, size_t bytes,
-                             uint8_t *bundle) {
+                             uint8_t *panel) {
     const qm_operand *weights = &buffer->packed;
     const qm_packing layout = qm_packing_of(weights);
     const size_t row_bytes = qm_operand_row_bytes(weights);
@@ -87,12 +87,12 @@ static qm_status read_packed(qm_buffer *buffer, size_t offset, uint8_t *data, si
     for (size_t done = 0; done < bytes;) {
         const size_t matrix = (offset + done) / row_bytes / weights->shape[1];
         const size_t row = (offset + done) / row_bytes % weights->shape[1];
-        const size_t at = matrix * layout.matrix_bytes + row / layout.lanes * layout.bundle_bytes;
-        QM_TRY(at == held ? QM_OK : read_as_stored(buffer, at, bundle, layout.bundle_bytes));
+        const size_t at = matrix * layout.matrix_bytes + row / layout.lanes * layout.panel_bytes;
+        QM_TRY(at == held ? QM_OK : read_as_stored(buffer, at, panel, layout.panel_bytes));
         held = at;
         const size_t first = (offset + done) % row_bytes;
         const size_t count = qm_min(bytes - done, row_bytes - first);
-        qm_packed_read(&layout, bundle, row % layout.lanes, first, count, data + done);
+        qm_packed_read(&layout, panel, row % layout.lanes, first, count, data + done);
         done += count;
     }
     return QM_OK;
@@ -102,25 +102,25 @@ qm_status qm_gpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes
     if (buffer->packed.lanes == 0) {
         return read_as_stored(buffer, offset, data, bytes);
     }
-    uint8_t *bundle = malloc(qm_packing_of(&buffer->packed).bundle_bytes);
+    uint8_t *panel = malloc(qm_packing_of(&buffer->packed).panel_bytes);
     const qm_status status =
-        bundle ? read_packed(buffer, offset, data, bytes, bundle) : qm_out_of_memory();
-    free(bundle);
+        panel ? read_packed(buffer, offset, data, bytes, panel) : qm_out_of_memory();
+    free(panel);
     return status;
 }
 
-static void pack_row(const qm_packing *layout, const uint8_t *row, size_t lane, uint8_t *bundle) {
+static void pack_row(const qm_packing *layout, const uint8_t *row, size_t lane, uint8_t *panel) {
     const size_t lanes = layout->lanes;
     const size_t block_bytes = layout->block_bytes;
     const size_t short_bytes = block_bytes % 4;
     const size_t short_at = qm_block_short_field_at(layout->scale_at, block_bytes);
     const size_t words_at = qm_block_words_at(layout->scale_at, block_bytes);
-    for (size_t block = 0; block * lanes < layout->bundle_bytes; block += block_bytes) {
+    for (size_t block = 0; block * lanes < layout->panel_bytes; block += block_bytes) {
         for (size_t i = 0; i < short_bytes; i++) {
-            bundle[(block + short_at) * lanes + lane * short_bytes + i] = row[block + short_at + i];
+            panel[(block + short_at) * lanes + lane * short_bytes + i] = row[block + short_at + i];
         }
         for (size_t at = block + words_at; at + 4 <= block + block_bytes; at += 4) {
-            memcpy(bundle + at * lanes + lane * 4, row + at, 4);
+            memcpy(panel + at * lanes + lane * 4, row + at, 4);
         }
     }
 }
@@ -137,7 +137,7 @@ static qm_status pack_and_upload(qm_buffer *buffer, const uint8_t *data, uint8_t
             const size_t count = qm_min(step, rows - first);
             for (size_t i = 0; i < count; i++) {
                 pack_row(&layout, data + (matrix * rows + first + i) * row_bytes, i % layout.lanes,
-                         staging + i / layout.lanes * layout.bundle_bytes);
+                         staging + i / layout.lanes * layout.panel_bytes);
             }
             QM_TRY(qm_gpu_write(buffer, matrix * layout.matrix_bytes + first * row_bytes, staging,
                                 qm_round_up(count, layout.lanes) * row_bytes));

@@ -38,9 +38,9 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
         tiling.register_tile = (qm_tile){1, shape->tokens, step};
         break;
     case QM_GPU_FLOAT_PRODUCT: {
-        const uint32_t decoded = qm_type_block_size(recipe->type) > 1 ? QM_GPU_PIECE : 1;
-        tiling.tile = (qm_tile){shape->rows, shape->tokens, recipe->subgroup * decoded};
-        tiling.register_tile = (qm_tile){1, shape->tokens, decoded};
+        const uint32_t dequantized = qm_type_block_size(recipe->type) > 1 ? QM_GPU_PIECE : 1;
+        tiling.tile = (qm_tile){shape->rows, shape->tokens, recipe->subgroup * dequantized};
+        tiling.register_tile = (qm_tile){1, shape->tokens, dequantized};
         break;
     }
     case QM_GPU_ATTENTION:

@@ -42,7 +42,7 @@ static qm_status add_integer_product(qm_gpu *gpu, qm_op_kind op, const qm_format
 }
 
 /* For a quantized type this is the last resort, and for a float type the only entry. */
-static qm_status add_decoding_entry(qm_gpu *gpu, qm_op_kind op, const qm_format *format) {
+static qm_status add_dequantizing_entry(qm_gpu *gpu, qm_op_kind op, const qm_format *format) {
     const bool lookup = op == QM_OP_GET_ROWS;
     qm_kernel entry = {.op = op, .type = format->type, .slow = !lookup && format->block_size > 1};
     snprintf(entry.name, sizeof entry.name, "%s/%s/%s%s", entry.slow ? "generic" : gpu->arch->name,
@@ -68,9 +68,9 @@ static qm_status add_entries_for_type(qm_gpu *gpu, const qm_format *format) {
         for (; format->block_size > 1 && product->name != NULL; product++) {
             QM_TRY(add_integer_product(gpu, op, format, product));
         }
-        QM_TRY(add_decoding_entry(gpu, op, format));
+        QM_TRY(add_dequantizing_entry(gpu, op, format));
     }
-    return add_decoding_entry(gpu, QM_OP_GET_ROWS, format);
+    return add_dequantizing_entry(gpu, QM_OP_GET_ROWS, format);
 }
 
 static qm_status add_attention(qm_gpu *gpu, uint32_t queries, uint32_t least_queries) {

@@ -55,7 +55,7 @@ void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
         *entry = (qm_kernel){.op = op, .type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT};
         if (qm_op_is_matmul(op)) {
             entry->slow = true;
-            entry->schedule = &qm_decoding_schedule;
+            entry->schedule = &qm_dequantizing_schedule;
             name_entry(entry, "generic");
         } else if (op == QM_OP_TASK) {
             name_entry(entry, "user");

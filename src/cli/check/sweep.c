@@ -16,10 +16,17 @@ struct check_subject {
     bool filtered; /* some case was left out, so the entry need not have been entered */
 };
 
-static bool passes_filter(const check_request *request, const char *entry, const char *name) {
+static bool matches(const regex_t *filter, const char *kernel, const char *name) {
     char text[sizeof(check_activity)];
-    snprintf(text, sizeof text, "%s %s", entry, name);
-    return request->filter == NULL || regexec(request->filter, text, 0, NULL, 0) == 0;
+    snprintf(text, sizeof text, "%s %s", kernel, name);
+    return regexec(filter, text, 0, NULL, 0) == 0;
+}
+
+static bool passes_filter(const check_request *request, const char *kernel, const char *name) {
+    char former[QM_KERNEL_NAME_BYTES];
+    qm_kernel_former_name(kernel, former);
+    return request->filter == NULL || matches(request->filter, kernel, name) ||
+           matches(request->filter, former, name);
 }
 
 static void begin_activity(const check_request *request, check_progress *progress,

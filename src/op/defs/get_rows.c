@@ -15,7 +15,7 @@ static void reference(const qm_bound_op *op, qm_reference_place at, qm_exact *ou
     for (size_t first = 0; first < table->shape[0]; first += QM_MAX_BLOCK_SIZE) {
         const size_t count = qm_min(QM_MAX_BLOCK_SIZE, table->shape[0] - first);
         float values[QM_MAX_BLOCK_SIZE];
-        qm_decode_weights(table, op->in[QM_GET_ROWS_TABLE], id, first, count, values);
+        qm_dequantize_weights(table, op->in[QM_GET_ROWS_TABLE], id, first, count, values);
         for (size_t i = 0; i < count; i++) {
             out[first + i].value = values[i];
         }

@@ -78,10 +78,10 @@ static void read_rotated(const qm_operand *weights, const uint8_t *matrix, size_
 
 static void read_weights(const qm_operand *weights, const uint8_t *matrix, size_t row, size_t first,
                          size_t count, double *values) {
-    float decoded[CHUNK];
-    qm_decode_weights(weights, matrix, row, first, count, decoded);
+    float dequantized[CHUNK];
+    qm_dequantize_weights(weights, matrix, row, first, count, dequantized);
     for (size_t i = 0; i < count; i++) {
-        values[i] = decoded[i];
+        values[i] = dequantized[i];
     }
 }
 

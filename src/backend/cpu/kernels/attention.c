@@ -51,7 +51,7 @@ static void transpose_ragged(const uint8_t *first_key, size_t stride, size_t key
 INLINE void prefetch_rows(const uint8_t *row, size_t stride) {
     UNROLLED
     for (size_t lane = 0; lane < LANES; lane++) {
-        __builtin_prefetch(row + lane * stride, 0, STREAM_LOCALITY);
+        __builtin_prefetch(row + lane * stride, 0, PREFETCH_LOCALITY);
     }
 }
 
@@ -215,7 +215,7 @@ INLINE void mix_elements(const qm_attention_call *call, const query_tile *tile, 
     const uint8_t *ahead = fetching ? call->next_keys + 2 * element : values;
     const size_t ahead_stride = fetching ? call->key_stride : 0;
     for (size_t position = first; position < end; position++) {
-        __builtin_prefetch(ahead + position * ahead_stride, 0, STREAM_LOCALITY);
+        __builtin_prefetch(ahead + position * ahead_stride, 0, PREFETCH_LOCALITY);
         uint8_t padded[2 * WIDTH] = {0};
         const uint8_t *halves = values + position * stride;
         halves = count < WIDTH ? __builtin_memcpy(padded, halves, 2 * count) : halves;

@@ -1,6 +1,6 @@
 /* Float weights, in blocks of a few elements, by float activations. A format states KERNEL_NAME,
  * FORMAT, TYPE and ELEMENT_BYTES. */
-#include "backend/cpu/kernels/bundle.h"
+#include "backend/cpu/kernels/panel.h"
 
 enum {
     BLOCK_SIZE = QM_FLOAT_BLOCK,
@@ -43,15 +43,14 @@ INLINE vf32 element_of(tile_shape shape, const uint8_t *block, int i) {
 }
 
 INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
-                           const activation_block *const x[],
-                           vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
+                           const activation_block *const x[], vf32 sums[MOST_PANELS][MOST_TOKENS]) {
     prefetch_part(shape, blocks, BLOCK_BYTES, 0, 1);
     UNROLLED
     for (int i = 0; i < BLOCK_SIZE; i++) {
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
-            for (int b = 0; b < shape.bundles; b++) {
+            for (int b = 0; b < shape.panels; b++) {
                 sums[b][t] = multiply_add(element_of(shape, blocks->at[b], i),
                                           splat(x[t]->values[i]), sums[b][t]);
             }

@@ -9,7 +9,7 @@
  *     CODE_REACH   the greatest magnitude after that; at 128, the codes are signed bytes
  *     HAS_MINS     a group also has an offset
  */
-#include "backend/cpu/kernels/bundle.h"
+#include "backend/cpu/kernels/panel.h"
 
 /* The codes of elements 4 * step to 4 * step + 3. */
 INLINE vu32 read_codes(const uint8_t *block, int step);
@@ -112,19 +112,19 @@ INLINE vu32 splat_step(const int8_t *codes, int step) {
 
 /* The operands of one group, for a register tile. */
 typedef struct group_operands {
-    const uint8_t *blocks[MOST_BUNDLES]; /* packed */
-    const vu32 *unpacked[MOST_BUNDLES];  /* or the group's codes in a panel */
-    vu32 scales[MOST_BUNDLES];
+    const uint8_t *blocks[MOST_PANELS]; /* packed */
+    const vu32 *unpacked[MOST_PANELS];  /* or the group's codes, unpacked */
+    vu32 scales[MOST_PANELS];
     const int8_t *x[MOST_TOKENS];
     const uint32_t *starts[MOST_TOKENS];
     int first_step;
 } group_operands;
 
 INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
-                     vu32 partials[MOST_BUNDLES][MOST_TOKENS]) {
-    vu32 codes[MOST_BUNDLES];
+                     vu32 partials[MOST_PANELS][MOST_TOKENS]) {
+    vu32 codes[MOST_PANELS];
     UNROLLED
-    for (int b = 0; b < shape.bundles; b++) {
+    for (int b = 0; b < shape.panels; b++) {
         codes[b] = shape.unpacked ? group->unpacked[b][step]
                                   : usable_codes(group->blocks[b], group->first_step + step);
     }
@@ -132,7 +132,7 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
     for (int t = 0; t < shape.tokens; t++) {
         const vu32 x = splat_step(group->x[t], step);
         UNROLLED
-        for (int b = 0; b < shape.bundles; b++) {
+        for (int b = 0; b < shape.panels; b++) {
             partials[b][t] = SIGNED_CODES ? dot_signed(partials[b][t], codes[b], x)
                                           : dot(partials[b][t], codes[b], x);
         }
@@ -140,14 +140,14 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
 }
 
 #if defined(MATRIX_DOT)
-/* dot_group() on a panel, for tokens t and t + 1. */
+/* dot_group() on unpacked weights, for tokens t and t + 1. */
 INLINE void dot_token_pair(tile_shape shape, const group_operands *group, int t,
-                           vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+                           vu32 totals[MOST_PANELS][MOST_TOKENS]) {
     const vu32 starts =
         BIAS != 0 ? low_halves(splat_word(*group->starts[t]), splat_word(*group->starts[t + 1]))
                   : splat_word(0);
     UNROLLED
-    for (int b = 0; b < shape.bundles; b++) {
+    for (int b = 0; b < shape.panels; b++) {
         vu32 first_rows = starts;
         vu32 last_rows = starts;
         UNROLLED
@@ -164,7 +164,7 @@ INLINE void dot_token_pair(tile_shape shape, const group_operands *group, int t,
 
 /* Adds each row's scale times its dot product with each token to `totals`. */
 INLINE void dot_group(tile_shape shape, const group_operands *group,
-                      vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+                      vu32 totals[MOST_PANELS][MOST_TOKENS]) {
 #if defined(MATRIX_DOT)
     if (shape.unpacked) {
         UNROLLED
@@ -176,11 +176,11 @@ INLINE void dot_group(tile_shape shape, const group_operands *group,
 #endif
     UNROLLED
     for (int run = 0; run < GROUP_STEPS; run += RUN_STEPS) {
-        vu32 partials[MOST_BUNDLES][MOST_TOKENS];
+        vu32 partials[MOST_PANELS][MOST_TOKENS];
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
-            for (int b = 0; b < shape.bundles; b++) {
+            for (int b = 0; b < shape.panels; b++) {
                 partials[b][t] = splat_word(BIAS != 0 ? *group->starts[t] : 0);
             }
         }
@@ -192,18 +192,18 @@ INLINE void dot_group(tile_shape shape, const group_operands *group,
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
-            for (int b = 0; b < shape.bundles; b++) {
+            for (int b = 0; b < shape.panels; b++) {
                 totals[b][t] += widen(partials[b][t], group->scales[b]);
             }
         }
     }
 }
 
-INLINE void clear_totals(tile_shape shape, vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+INLINE void clear_totals(tile_shape shape, vu32 totals[MOST_PANELS][MOST_TOKENS]) {
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
         UNROLLED
-        for (int b = 0; b < shape.bundles; b++) {
+        for (int b = 0; b < shape.panels; b++) {
             totals[b][t] = splat_word(0);
         }
     }

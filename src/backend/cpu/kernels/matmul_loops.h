@@ -4,26 +4,25 @@
  * one, and then says how to read its codes and scales. A shape supplies:
  *
  *     activation_block, quantize_block()   one block of a token
- *     unpacked_block, unpack_block()       one block of a bundle, ready to multiply
+ *     unpacked_block, unpack_block()       one block of a panel, ready to multiply
  *     multiply_block()                     adds one block to a register tile of sums
  *
- * A format's PANEL_LEAST_TOKENS is where `qmill bench ops --other` sees the panel kernel overtake
- * the stream kernel, on AVX2.
+ * A format's GEMM_LEAST_TOKENS is where `qmill bench ops --other` sees GEMM overtake GEMV, on AVX2.
  */
 
 enum { PACKED_BYTES = LANES * BLOCK_BYTES, WORDS = BLOCK_BYTES / 4, SHORT_BYTES = BLOCK_BYTES % 4 };
 
-/* A kilobyte covers the latency of memory at one core's share of the bandwidth, over four streams.
- * Interleaved streams need a block to spare, since some formats' first read is of its last line. */
+/* How far ahead GEMV prefetches. A kilobyte in each of its four panels covers the latency of memory
+ * at one core's share of the bandwidth. Interleaving needs one more block, since some formats read
+ * a block's last cache line first. */
 enum {
-    LEAD_BLOCKS =
-        (1024 + PACKED_BYTES - 1) / PACKED_BYTES + (STREAMS_INTERLEAVE && BLOCK_SIZE == 256)
+    LEAD_BLOCKS = (1024 + PACKED_BYTES - 1) / PACKED_BYTES + (GEMV_INTERLEAVES && BLOCK_SIZE == 256)
 };
 
 _Static_assert(SHORT_BYTES < 2 ? SHORT_BYTES == 0 || BLOCK_SIZE == 32 : SHORT_BYTES == 2,
                "two bytes can be read from the short field");
 _Static_assert(WORDS >= 4, "a block is transposed four words at a time");
-_Static_assert(QM_STREAM_BUNDLES % PANEL_BUNDLES == 0, "a tile is a whole number of panels");
+_Static_assert(QM_GEMV_PANELS % GEMM_PANELS == 0, "a tile's rows are a multiple of MR");
 
 static void quantize(const qm_activation_format *format, const float *x, size_t count,
                      uint8_t *activations) {
@@ -78,7 +77,7 @@ INLINE void pack_block(const uint8_t *const rows[LANES], size_t offset, uint8_t 
 }
 
 static void pack(const uint8_t *plain, size_t stride, size_t row_count, size_t bytes,
-                 uint8_t *bundle) {
+                 uint8_t *panel) {
     const uint8_t *rows[LANES];
     UNROLLED
     for (size_t lane = 0; lane < LANES; lane++) {
@@ -86,7 +85,7 @@ static void pack(const uint8_t *plain, size_t stride, size_t row_count, size_t b
     }
     size_t offset = 0;
     for (; offset + BLOCK_BYTES <= bytes; offset += BLOCK_BYTES) {
-        pack_block(rows, offset, bundle + offset * LANES);
+        pack_block(rows, offset, panel + offset * LANES);
     }
     if (RAGGED_ROWS && offset < bytes) {
         uint8_t padded[LANES][BLOCK_BYTES] = {0};
@@ -95,48 +94,48 @@ static void pack(const uint8_t *plain, size_t stride, size_t row_count, size_t b
             __builtin_memcpy(padded[lane], rows[lane] + offset, bytes - offset);
             rows[lane] = padded[lane];
         }
-        pack_block(rows, 0, bundle + offset * LANES);
+        pack_block(rows, 0, panel + offset * LANES);
     }
 }
 
 /* Where a register tile sits in a call. */
 typedef struct tile_place {
-    size_t bundle;
+    size_t panel;
     size_t token;
     size_t first_block;
     size_t blocks;
 } tile_place;
 
-INLINE float *sums_at(const qm_kernel_call *call, tile_place place, int bundle, int token) {
+INLINE float *sums_at(const qm_kernel_call *call, tile_place place, int panel, int token) {
     return call->sums + (place.token + token) * call->sums_per_token +
-           (place.bundle + bundle) * call->sums_per_bundle;
+           (place.panel + panel) * call->sums_per_panel;
 }
 
-/* Takes one register tile through some blocks, of the call's weights or of a panel. */
-INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_place place,
-                          const uint8_t *weights) {
+/* Adds some blocks of the weights, packed or unpacked, to an MR x NR tile of sums in registers. */
+INLINE void micro_kernel(tile_shape shape, const qm_kernel_call *call, tile_place place,
+                         const uint8_t *weights) {
     const size_t block_stride =
-        shape.unpacked ? shape.bundles * sizeof(unpacked_block) : PACKED_BYTES;
-    const size_t bundle_stride = shape.unpacked ? sizeof(unpacked_block) : call->bundle_stride;
+        shape.unpacked ? shape.panels * sizeof(unpacked_block) : PACKED_BYTES;
+    const size_t panel_stride = shape.unpacked ? sizeof(unpacked_block) : call->panel_stride;
     const size_t ahead_stride = call->ahead_stride;
-    uintptr_t ahead = call->ahead + place.bundle * ahead_stride + place.first_block * PACKED_BYTES;
-    weights += place.bundle * bundle_stride + place.first_block * block_stride;
+    uintptr_t ahead = call->ahead + place.panel * ahead_stride + place.first_block * PACKED_BYTES;
+    weights += place.panel * panel_stride + place.first_block * block_stride;
     const activation_block *x[MOST_TOKENS];
-    vf32 sums[MOST_BUNDLES][MOST_TOKENS];
+    vf32 sums[MOST_PANELS][MOST_TOKENS];
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
         x[t] = (const activation_block *)(call->x[place.token + t] + call->x_offset) +
                place.first_block;
         UNROLLED
-        for (int b = 0; b < shape.bundles; b++) {
+        for (int b = 0; b < shape.panels; b++) {
             sums[b][t] = load(sums_at(call, place, b, t));
         }
     }
     for (size_t left = place.blocks; left > 0; left--) {
         tile_blocks blocks;
         UNROLLED
-        for (int b = 0; b < shape.bundles; b++) {
-            blocks.at[b] = weights + b * bundle_stride;
+        for (int b = 0; b < shape.panels; b++) {
+            blocks.at[b] = weights + b * panel_stride;
             blocks.ahead[b] = ahead + b * ahead_stride;
         }
         multiply_block(shape, &blocks, x, sums);
@@ -150,44 +149,44 @@ INLINE void multiply_tile(tile_shape shape, const qm_kernel_call *call, tile_pla
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
         UNROLLED
-        for (int b = 0; b < shape.bundles; b++) {
+        for (int b = 0; b < shape.panels; b++) {
             store(sums_at(call, place, b, t), sums[b][t]);
         }
     }
 }
 
-/* A block of 256 is a long stretch of code even for one bundle, and more would overflow the CPU's
- * cache of decoded instructions. So there the bundles usually take turns, block by block. */
-INLINE void stream_tokens(int tokens, const qm_kernel_call *call) {
-    const bool large = BLOCK_SIZE == 256 && !(STREAMS_INTERLEAVE && tokens <= 2);
-    const tile_shape shape = {large ? 1 : tokens <= 2 ? QM_STREAM_BUNDLES : 2, tokens, false};
+/* A block of 256 is a long stretch of code even for one panel, and more would overflow the CPU's
+ * cache of decoded instructions. So there the panels usually take turns, block by block. */
+INLINE void gemv_tokens(int tokens, const qm_kernel_call *call) {
+    const bool large = BLOCK_SIZE == 256 && !(GEMV_INTERLEAVES && tokens <= 2);
+    const tile_shape shape = {large ? 1 : tokens <= 2 ? QM_GEMV_PANELS : 2, tokens, false};
     const size_t turn = large && tokens <= 2 ? 1 : call->blocks;
     for (size_t block = 0; block < call->blocks; block += turn) {
-        for (size_t bundle = 0; bundle < QM_STREAM_BUNDLES; bundle += shape.bundles) {
-            multiply_tile(shape, call, (tile_place){bundle, 0, block, turn}, call->weights);
+        for (size_t panel = 0; panel < QM_GEMV_PANELS; panel += shape.panels) {
+            micro_kernel(shape, call, (tile_place){panel, 0, block, turn}, call->weights);
         }
     }
 }
 
-static void stream(const qm_kernel_call *call) {
+static void gemv(const qm_kernel_call *call) {
     if (call->tokens == 1) {
-        stream_tokens(1, call);
+        gemv_tokens(1, call);
     } else if (call->tokens == 2) {
-        stream_tokens(2, call);
+        gemv_tokens(2, call);
     } else {
-        stream_tokens(QM_STREAM_TOKENS, call);
+        gemv_tokens(QM_GEMV_NR, call);
     }
 }
 
 /* Each block is transposed on its way from the rows to the arithmetic. */
-static void stream_plain(const qm_kernel_call *call) {
+static void gemv_plain(const qm_kernel_call *call) {
     const uint8_t *rows[LANES];
     UNROLLED
     for (size_t lane = 0; lane < LANES; lane++) {
-        rows[lane] = call->weights + lane * call->bundle_stride;
+        rows[lane] = call->weights + lane * call->panel_stride;
     }
     const activation_block *x = (const activation_block *)(call->x[0] + call->x_offset);
-    vf32 sums[MOST_BUNDLES][MOST_TOKENS];
+    vf32 sums[MOST_PANELS][MOST_TOKENS];
     sums[0][0] = load(call->sums);
     for (size_t block = 0; block < call->blocks; block++, x++) {
         _Alignas(QM_CACHE_LINE) uint8_t packed[PACKED_BYTES];
@@ -198,29 +197,28 @@ static void stream_plain(const qm_kernel_call *call) {
     store(call->sums, sums[0][0]);
 }
 
-static void unpack(const qm_kernel_call *call, uint8_t *panel) {
-    unpacked_block *out = (unpacked_block *)panel;
+static void unpack(const qm_kernel_call *call, uint8_t *unpacked) {
+    unpacked_block *out = (unpacked_block *)unpacked;
     for (size_t block = 0; block < call->blocks; block++) {
-        for (size_t bundle = 0; bundle < PANEL_BUNDLES; bundle++) {
-            unpack_block(call->weights + bundle * call->bundle_stride + block * PACKED_BYTES,
-                         out++);
+        for (size_t panel = 0; panel < GEMM_PANELS; panel++) {
+            unpack_block(call->weights + panel * call->panel_stride + block * PACKED_BYTES, out++);
         }
     }
 }
 
-static void multiply(const qm_kernel_call *call, const uint8_t *panel, qm_prefetcher *ahead) {
+static void gemm(const qm_kernel_call *call, const uint8_t *unpacked, qm_prefetcher *ahead) {
     const size_t lines = ahead->rows * (ahead->row_bytes / QM_CACHE_LINE + 2);
-    const size_t lines_per_tile = lines * PANEL_TOKENS / call->tokens + 1;
+    const size_t lines_per_tile = lines * GEMM_NR / call->tokens + 1;
     size_t token = 0;
-    for (; token + PANEL_TOKENS <= call->tokens + 1; token += PANEL_TOKENS) {
+    for (; token + GEMM_NR <= call->tokens + 1; token += GEMM_NR) {
         qm_prefetch_lines(ahead, lines_per_tile);
-        multiply_tile((tile_shape){PANEL_BUNDLES, PANEL_TOKENS, true}, call,
-                      (tile_place){0, token, 0, call->blocks}, panel);
+        micro_kernel((tile_shape){GEMM_PANELS, GEMM_NR, true}, call,
+                     (tile_place){0, token, 0, call->blocks}, unpacked);
     }
     qm_prefetch_lines(ahead, lines);
-    for (; PANEL_TOKENS > 2 && token < call->tokens; token += 2) {
-        multiply_tile((tile_shape){PANEL_BUNDLES, 2, true}, call,
-                      (tile_place){0, token, 0, call->blocks}, panel);
+    for (; GEMM_NR > 2 && token < call->tokens; token += 2) {
+        micro_kernel((tile_shape){GEMM_PANELS, 2, true}, call,
+                     (tile_place){0, token, 0, call->blocks}, unpacked);
     }
 }
 
@@ -233,13 +231,13 @@ const qm_matmul_code FOR_THIS_ISA(KERNEL_NAME) = {
     .activation_bytes = sizeof(activation_block),
     .quantize = quantize,
     .pack = pack,
-    .stream = stream,
-    .stream_lead_blocks = LEAD_BLOCKS,
-    .stream_plain = stream_plain,
-    .panel_bundles = PANEL_BUNDLES,
-    .panel_tokens = PANEL_TOKENS,
-    .panel_least_tokens = PANEL_LEAST_TOKENS > PANEL_FLOOR ? PANEL_LEAST_TOKENS : PANEL_FLOOR,
-    .panel_block_bytes = PANEL_BUNDLES * sizeof(unpacked_block),
+    .gemv = gemv,
+    .gemv_lead_blocks = LEAD_BLOCKS,
+    .gemv_plain = gemv_plain,
+    .gemm_panels = GEMM_PANELS,
+    .gemm_nr = GEMM_NR,
+    .gemm_least_tokens = GEMM_LEAST_TOKENS > GEMM_FLOOR ? GEMM_LEAST_TOKENS : GEMM_FLOOR,
+    .unpacked_block_bytes = GEMM_PANELS * sizeof(unpacked_block),
     .unpack = unpack,
-    .multiply = multiply,
+    .gemm = gemm,
 };

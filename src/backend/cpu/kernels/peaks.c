@@ -1,6 +1,6 @@
 #include "backend/cpu/kernels/set.h"
 
-enum { CHAINS = 12, STREAMS = 4, PREFETCH_DISTANCE = 1024 };
+enum { CHAINS = 12, STRIPS = 4, PREFETCH_DISTANCE = 1024 };
 
 /* The constraint that names a vector register in an asm statement. */
 #if defined(__AVX512F__)
@@ -47,15 +47,15 @@ static uint32_t float_peak(uint64_t rounds) {
 }
 
 static uint32_t read_peak(const uint8_t *memory, size_t bytes) {
-    const size_t stream_bytes = bytes / STREAMS;
+    const size_t strip_bytes = bytes / STRIPS;
     vu32 sum = {0};
-    for (size_t at = 0; at < stream_bytes; at += QM_CACHE_LINE) {
+    for (size_t at = 0; at < strip_bytes; at += QM_CACHE_LINE) {
         UNROLLED
-        for (size_t stream = 0; stream < STREAMS; stream++) {
-            const uint8_t *line = memory + stream * stream_bytes + at;
-            __builtin_prefetch(at + PREFETCH_DISTANCE < stream_bytes ? line + PREFETCH_DISTANCE
-                                                                     : line,
-                               0, STREAM_LOCALITY);
+        for (size_t strip = 0; strip < STRIPS; strip++) {
+            const uint8_t *line = memory + strip * strip_bytes + at;
+            __builtin_prefetch(at + PREFETCH_DISTANCE < strip_bytes ? line + PREFETCH_DISTANCE
+                                                                    : line,
+                               0, PREFETCH_LOCALITY);
             UNROLLED
             for (size_t i = 0; i < QM_CACHE_LINE; i += VECTOR_BYTES) {
                 sum ^= load_words(line + i);

@@ -73,15 +73,14 @@ INLINE vf32 scale_of(tile_shape shape, const uint8_t *block, int index) {
 }
 
 INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
-                           const activation_block *const x[],
-                           vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
+                           const activation_block *const x[], vf32 sums[MOST_PANELS][MOST_TOKENS]) {
     UNROLLED
     for (int g = 0; g < GROUPS; g++) {
         prefetch_part(shape, blocks, BLOCK_BYTES, g, GROUPS);
         group_operands group;
         group.first_step = g * GROUP_STEPS;
         UNROLLED
-        for (int b = 0; b < shape.bundles; b++) {
+        for (int b = 0; b < shape.panels; b++) {
             group.blocks[b] = blocks->at[b];
             group.unpacked[b] =
                 shape.unpacked ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS
@@ -93,12 +92,12 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
             group.x[t] = x[t]->codes + g * GROUP_SIZE;
             group.starts[t] = &x[t]->starts[g];
         }
-        vu32 totals[MOST_BUNDLES][MOST_TOKENS];
+        vu32 totals[MOST_PANELS][MOST_TOKENS];
         clear_totals(shape, totals);
         dot_group(shape, &group, totals);
 
         UNROLLED
-        for (int b = 0; b < shape.bundles; b++) {
+        for (int b = 0; b < shape.panels; b++) {
             const vf32 scale = scale_of(shape, blocks->at[b], g);
             UNROLLED
             for (int t = 0; t < shape.tokens; t++) {

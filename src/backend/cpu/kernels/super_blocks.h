@@ -92,12 +92,12 @@ INLINE const uint8_t *afresh(const uint8_t *block) {
 
 INLINE void multiply_group(tile_shape shape, const tile_blocks *blocks,
                            const usable_scales *const scales[], const activation_block *const x[],
-                           int g, vu32 totals[MOST_BUNDLES][MOST_TOKENS]) {
+                           int g, vu32 totals[MOST_PANELS][MOST_TOKENS]) {
     prefetch_part(shape, blocks, BLOCK_BYTES, g, GROUPS);
     group_operands group;
     group.first_step = g * GROUP_STEPS;
     UNROLLED
-    for (int b = 0; b < shape.bundles; b++) {
+    for (int b = 0; b < shape.panels; b++) {
         group.blocks[b] = shape.unpacked ? NULL : afresh(blocks->at[b]);
         group.unpacked[b] = shape.unpacked
                                 ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS
@@ -127,19 +127,18 @@ INLINE vf32 add_block(const usable_scales *scales, const activation_block *x, vu
 }
 
 INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
-                           const activation_block *const x[],
-                           vf32 sums[MOST_BUNDLES][MOST_TOKENS]) {
-    usable_scales own_scales[MOST_BUNDLES];
-    const usable_scales *scales[MOST_BUNDLES];
+                           const activation_block *const x[], vf32 sums[MOST_PANELS][MOST_TOKENS]) {
+    usable_scales own_scales[MOST_PANELS];
+    const usable_scales *scales[MOST_PANELS];
     UNROLLED
-    for (int b = 0; b < shape.bundles; b++) {
+    for (int b = 0; b < shape.panels; b++) {
         scales[b] =
             shape.unpacked ? &((const unpacked_block *)blocks->at[b])->scales : &own_scales[b];
         if (!shape.unpacked) {
             unpack_scales(blocks->at[b], &own_scales[b]);
         }
     }
-    vu32 totals[MOST_BUNDLES][MOST_TOKENS];
+    vu32 totals[MOST_PANELS][MOST_TOKENS];
     clear_totals(shape, totals);
     if (shape.unpacked) { /* a real loop, which stays in the CPU's cache of decoded instructions */
         for (int g = 0; g < GROUPS; g++) {
@@ -154,7 +153,7 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
         UNROLLED
-        for (int b = 0; b < shape.bundles; b++) {
+        for (int b = 0; b < shape.panels; b++) {
             sums[b][t] = add_block(scales[b], x[t], totals[b][t], sums[b][t]);
         }
     }

@@ -137,7 +137,8 @@ INLINE vu32 multiply_pairs(vu32 a, vu32 b);
  * codes. */
 INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x);
 
-/* The header also gives PANEL_BUNDLES and PANEL_TOKENS, the register tile for many tokens. */
+/* The header also gives the MR x NR of GEMM's micro-kernel: GEMM_PANELS * LANES rows by GEMM_NR
+ * tokens. */
 #include QM_ISA_HEADER
 
 #if !defined(SIGNED_DOT)
@@ -149,11 +150,11 @@ INLINE vu32 dot_signed(vu32 partial, vu32 codes, vu32 x) {
 }
 #endif
 
-/* The header may also tune the stream kernel. */
-#if !defined(STREAM_LOCALITY)
-#define STREAM_LOCALITY 3        /* of its prefetches, as __builtin_prefetch() takes it */
-#define STREAMS_INTERLEAVE false /* even within a block of 256 */
-#define PANEL_FLOOR 0            /* no format takes the panel kernel for fewer tokens */
+/* The header may also tune GEMV. */
+#if !defined(PREFETCH_LOCALITY)
+#define PREFETCH_LOCALITY 3    /* as __builtin_prefetch() takes it */
+#define GEMV_INTERLEAVES false /* alternates between its panels even within a block of 256 */
+#define GEMM_FLOOR 0           /* no format takes GEMM for fewer tokens */
 #endif
 
 /* ---- Built on the primitives ---- */

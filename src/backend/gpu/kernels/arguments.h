@@ -11,7 +11,7 @@ enum {
 /* A product that also does the addition after it has these two further inputs. */
 enum { QM_GPU_ADDEND = 4, QM_GPU_SUM = 5 };
 
-/* In packed weights, stride[1] leads from one bundle of rows to the next. */
+/* In packed weights, stride[1] leads from one panel of rows to the next. */
 typedef struct qm_gpu_operand {
     uint64_t offset;
     uint64_t stride[4];
@@ -27,7 +27,7 @@ typedef struct qm_gpu_arguments {
     float scale;
     float epsilon;
     uint32_t step;         /* names the op in a fault; from 1 */
-    uint32_t lanes;        /* rows in a bundle of the weights; 1 for plain rows */
+    uint32_t lanes;        /* rows in a panel of the weights; 1 for plain rows */
     uint32_t pieces;       /* in a padded row of quantized activations */
     uint32_t batches;      /* of tokens that share a matrix, or of queries that share keys */
     uint32_t batch_tokens; /* the most in one */

@@ -45,8 +45,8 @@ FUNCTION batch find_expert_batch(const operation *op, uint number) {
 
 FUNCTION batch find_batch(const operation *op) {
     const uint number = group_index() % op->args->batches;
-    batch found = op->args->has_experts ? find_expert_batch(op, number)
-                                        : find_plain_batch(op, number);
+    batch found =
+        op->args->has_experts ? find_expert_batch(op, number) : find_plain_batch(op, number);
     found.first_row = group_index() / op->args->batches * ROWS;
     return found;
 }
@@ -115,16 +115,16 @@ FUNCTION stored_piece fetch_padded(const operation *op, weights row, uint number
 }
 
 #if defined(HAS_EARLY_LAUNCH)
-/* Asks for the start of each of the work-group's bundles. Experts are not known yet. */
+/* Asks for the start of each of the work-group's panels. Experts are not known yet. */
 FUNCTION void prefetch_weights(const operation *op) {
     const qm_gpu_arguments *args = op->args;
     const uint row = group_index() / args->batches * ROWS + thread_index() * LANES;
     if (LANES > 1 && thread_index() < ROWS / LANES && row < args->out.shape[0] &&
         !args->has_experts && group_index() % args->batches == 0) {
         const uint bytes = lesser((uint)args->in[QM_MATMUL_WEIGHTS].stride[1], PREFETCHED_BYTES);
-        GLOBAL const uchar *bundle = find_row(op, 0, row).bytes;
-        if (bytes >= 16 && (ulong)bundle % 16 == 0) {
-            prefetch_bytes(bundle, bytes / 16 * 16);
+        GLOBAL const uchar *panel = find_row(op, 0, row).bytes;
+        if (bytes >= 16 && (ulong)panel % 16 == 0) {
+            prefetch_bytes(panel, bytes / 16 * 16);
         }
     }
 }

@@ -2,7 +2,7 @@
  * compiles to the code for each. Fetching and unpacking are apart so that a kernel can have the
  * next loads in flight while it computes. */
 
-/* A row, or one of its blocks, in a bundle of `lanes` rows (see op/packing.h). */
+/* A row, or one of its blocks, in a panel of `lanes` rows (see op/packing.h). */
 typedef struct weights {
     GLOBAL const uchar *bytes;
     uint lanes;
@@ -26,9 +26,9 @@ FUNCTION uint load_word(GLOBAL const uchar *at) {
 }
 
 #if BLOCK_SIZE == 1
-#define DECODED 1
+#define DEQUANTIZED 1
 
-FUNCTION void decode(weights row, uint index, float *values) {
+FUNCTION void dequantize(weights row, uint index, float *values) {
     GLOBAL const uchar *at = row.bytes + (ulong)index * BLOCK_BYTES;
     if (BLOCK_BYTES == 4) {
         values[0] = as_float(load_word(at));
@@ -37,7 +37,7 @@ FUNCTION void decode(weights row, uint index, float *values) {
     }
 }
 #else
-#define DECODED PIECE
+#define DEQUANTIZED PIECE
 #define BLOCK_PIECES (BLOCK_SIZE / PIECE)
 #define GROUP_WORDS (8 / GROUPS)
 
@@ -227,7 +227,7 @@ CONSTANT float float_levels[] = {FLOAT_LEVELS};
 #endif
 
 /* A piece as floats, with the bits of the host's decoder. */
-FUNCTION void decode(weights row, uint number, float *values) {
+FUNCTION void dequantize(weights row, uint number, float *values) {
     const stored_piece stored = fetch_piece(row, number);
     const piece unpacked = unpack_piece(&stored, number);
     UNROLLED

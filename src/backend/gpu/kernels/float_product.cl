@@ -7,7 +7,7 @@ FUNCTION void float_product(const operation *op, LOCAL local_memory *shared) {
     const batch b = find_batch(op);
     const uint row = thread_index() / SUBGROUP;
     const uint lane = thread_index() % SUBGROUP;
-    const uint parts = b.count > 0 ? op->args->in[QM_MATMUL_WEIGHTS].shape[0] / DECODED : 0;
+    const uint parts = b.count > 0 ? op->args->in[QM_MATMUL_WEIGHTS].shape[0] / DEQUANTIZED : 0;
     const weights w = row_of(op, b, row);
     GLOBAL const float *x[TOKENS];
     float sums[TOKENS];
@@ -16,16 +16,17 @@ FUNCTION void float_product(const operation *op, LOCAL local_memory *shared) {
         x[t] = input_row(op, QM_MATMUL_X, input_of(op, token_of(op, b, t)));
         sums[t] = 0;
     }
-#if DECODED == 1
+#if DEQUANTIZED == 1
     UNROLLED_BY_4
 #endif
     for (uint part = lane; part < parts; part += SUBGROUP) {
-        float values[DECODED];
-        decode(w, part, values);
+        float values[DEQUANTIZED];
+        dequantize(w, part, values);
         UNROLLED
-        for (uint n = 0; n < TOKENS * DECODED; n++) {
-            const uint t = n / DECODED;
-            sums[t] = fma(values[n % DECODED], x[t][part * DECODED + n % DECODED], sums[t]);
+        for (uint n = 0; n < TOKENS * DEQUANTIZED; n++) {
+            const uint t = n / DEQUANTIZED;
+            sums[t] =
+                fma(values[n % DEQUANTIZED], x[t][part * DEQUANTIZED + n % DEQUANTIZED], sums[t]);
         }
     }
     float own_total = 0; /* lane t keeps token t's */

@@ -1,5 +1,5 @@
 /* A product for a few tokens, straight from the weights. Neighbouring threads take the rows of a
- * bundle, so that their loads are adjacent and they share the activations. The depth is dealt out
+ * panel, so that their loads are adjacent and they share the activations. The depth is dealt out
  * among SLICES such sets of threads, STEP_PIECES at a time. */
 #define SLICES (THREADS / ROWS)
 
@@ -27,7 +27,8 @@ FUNCTION void vector_product(const operation *op, LOCAL local_memory *shared) {
     const batch b = find_batch(op);
     const uint row = thread_index() % ROWS;
     const uint slice = thread_index() / ROWS;
-    const uint steps = b.count > 0 ? div_up(op->args->in[QM_MATMUL_WEIGHTS].shape[0], STEP_PIECES * PIECE) : 0;
+    const uint steps =
+        b.count > 0 ? div_up(op->args->in[QM_MATMUL_WEIGHTS].shape[0], STEP_PIECES * PIECE) : 0;
     const weights w = row_of(op, b, row);
     quantized_row x[TOKENS];
     float sums[TOKENS];

@@ -99,9 +99,8 @@ static void pack(const qm_operand *weights, const uint8_t *plain, uint8_t *packe
     const size_t row_bytes = qm_operand_row_bytes(weights);
     for (size_t matrix = 0; matrix < weights->shape[2] * weights->shape[3]; matrix++) {
         for (size_t row = 0; row < rows; row += layout.lanes) {
-            qm_pack_bundle(&layout, plain + (matrix * rows + row) * row_bytes, row_bytes,
-                           rows - row, row_bytes,
-                           packed + matrix * layout.matrix_bytes + row * row_bytes);
+            qm_pack_panel(&layout, plain + (matrix * rows + row) * row_bytes, row_bytes, rows - row,
+                          row_bytes, packed + matrix * layout.matrix_bytes + row * row_bytes);
         }
     }
 }

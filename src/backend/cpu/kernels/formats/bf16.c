@@ -3,7 +3,7 @@
 #define KERNEL_NAME qm_bf16
 #define FORMAT qm_format_bf16
 
-enum { TYPE = QM_TYPE_BF16, ELEMENT_BYTES = 2, PANEL_LEAST_TOKENS = 32 };
+enum { TYPE = QM_TYPE_BF16, ELEMENT_BYTES = 2, GEMM_LEAST_TOKENS = 32 };
 
 #include "backend/cpu/kernels/float_blocks.h"
 

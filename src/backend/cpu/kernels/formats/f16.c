@@ -3,7 +3,7 @@
 #define KERNEL_NAME qm_f16
 #define FORMAT qm_format_f16
 
-enum { TYPE = QM_TYPE_F16, ELEMENT_BYTES = 2, PANEL_LEAST_TOKENS = 10 };
+enum { TYPE = QM_TYPE_F16, ELEMENT_BYTES = 2, GEMM_LEAST_TOKENS = 10 };
 
 #include "backend/cpu/kernels/float_blocks.h"
 

@@ -3,7 +3,7 @@
 #define KERNEL_NAME qm_f32
 #define FORMAT qm_format_f32
 
-enum { TYPE = QM_TYPE_F32, ELEMENT_BYTES = 4, PANEL_LEAST_TOKENS = 48 };
+enum { TYPE = QM_TYPE_F32, ELEMENT_BYTES = 4, GEMM_LEAST_TOKENS = 48 };
 
 #include "backend/cpu/kernels/float_blocks.h"
 

@@ -11,7 +11,7 @@ enum {
     CODE_BIAS = 12,
     CODE_REACH = 12,
     HAS_MINS = false,
-    PANEL_LEAST_TOKENS = 17,
+    GEMM_LEAST_TOKENS = 17,
 };
 
 #include "backend/cpu/kernels/small_blocks.h"

@@ -11,7 +11,7 @@ enum {
     CODE_BIAS = 0,
     CODE_REACH = 3,
     HAS_MINS = true,
-    PANEL_LEAST_TOKENS = 9,
+    GEMM_LEAST_TOKENS = 9,
 };
 
 #include "backend/cpu/kernels/super_blocks.h"

@@ -11,7 +11,7 @@ enum {
     CODE_BIAS = 4,
     CODE_REACH = 4,
     HAS_MINS = false,
-    PANEL_LEAST_TOKENS = 6,
+    GEMM_LEAST_TOKENS = 6,
 };
 
 #include "backend/cpu/kernels/super_blocks.h"

@@ -11,7 +11,7 @@ enum {
     CODE_BIAS = 8,
     CODE_REACH = 8,
     HAS_MINS = false,
-    PANEL_LEAST_TOKENS = 33,
+    GEMM_LEAST_TOKENS = 33,
 };
 
 #include "backend/cpu/kernels/small_blocks.h"

@@ -11,7 +11,7 @@ enum {
     CODE_BIAS = 0,
     CODE_REACH = 15,
     HAS_MINS = true,
-    PANEL_LEAST_TOKENS = 17,
+    GEMM_LEAST_TOKENS = 17,
 };
 
 #include "backend/cpu/kernels/small_blocks.h"

@@ -11,7 +11,7 @@ enum {
     CODE_BIAS = 16,
     CODE_REACH = 16,
     HAS_MINS = false,
-    PANEL_LEAST_TOKENS = 7,
+    GEMM_LEAST_TOKENS = 7,
 };
 
 #include "backend/cpu/kernels/small_blocks.h"

@@ -11,7 +11,7 @@ enum {
     CODE_BIAS = 0,
     CODE_REACH = 31,
     HAS_MINS = true,
-    PANEL_LEAST_TOKENS = 7,
+    GEMM_LEAST_TOKENS = 7,
 };
 
 #include "backend/cpu/kernels/super_blocks.h"

@@ -11,7 +11,7 @@ enum {
     CODE_BIAS = 32,
     CODE_REACH = 32,
     HAS_MINS = false,
-    PANEL_LEAST_TOKENS = 6,
+    GEMM_LEAST_TOKENS = 6,
 };
 
 #include "backend/cpu/kernels/super_blocks.h"

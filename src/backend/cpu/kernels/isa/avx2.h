@@ -81,7 +81,7 @@ INLINE vu32 multiply_pairs(vu32 a, vu32 b) {
 
 #if defined(__AVXVNNI__)
 
-enum { NARROW_SUMS = false, PANEL_BUNDLES = 2, PANEL_TOKENS = 6 };
+enum { NARROW_SUMS = false, GEMM_PANELS = 2, GEMM_NR = 6 };
 
 INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
     return (vu32)_mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, (__m256i)x);
@@ -89,7 +89,7 @@ INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
 
 #else
 
-enum { NARROW_SUMS = true, PANEL_BUNDLES = 2, PANEL_TOKENS = 4 };
+enum { NARROW_SUMS = true, GEMM_PANELS = 2, GEMM_NR = 4 };
 
 #define SIGNED_DOT true
 

@@ -1,13 +1,13 @@
 /* The primitives for AVX-512 with VNNI. */
 #include <immintrin.h>
 
-enum { NARROW_SUMS = false, PANEL_BUNDLES = 2, PANEL_TOKENS = 6 };
+enum { NARROW_SUMS = false, GEMM_PANELS = 2, GEMM_NR = 6 };
 
-/* On Zen 4, one token runs 1.7 times as fast when its streams advance a few lines at a time and are
- * prefetched only as far as L2. It also keeps up with a panel for longer. */
-#define STREAM_LOCALITY 2
-#define STREAMS_INTERLEAVE true
-#define PANEL_FLOOR (BLOCK_SIZE == 256 ? 17 : 12)
+/* On Zen 4, GEMV runs 1.7 times as fast when it reads its panels in turn, a few cache lines of
+ * each, and prefetches only as far as L2. It then also keeps up with GEMM for more tokens. */
+#define PREFETCH_LOCALITY 2
+#define GEMV_INTERLEAVES true
+#define GEMM_FLOOR (BLOCK_SIZE == 256 ? 17 : 12)
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c) {
     return (vf32)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)c);

@@ -1,7 +1,7 @@
 /* The primitives for AArch64 with dotprod, and with i8mm, which adds the matrix product. */
 #include <arm_neon.h>
 
-enum { NARROW_SUMS = false, PANEL_BUNDLES = 4, PANEL_TOKENS = 4 };
+enum { NARROW_SUMS = false, GEMM_PANELS = 4, GEMM_NR = 4 };
 
 #define SIGNED_DOT true
 

@@ -2,7 +2,7 @@
  * has: SSE2, NEON, or scalars. */
 #include "format/half.h"
 
-enum { NARROW_SUMS = true, PANEL_BUNDLES = 2, PANEL_TOKENS = 2 };
+enum { NARROW_SUMS = true, GEMM_PANELS = 2, GEMM_NR = 2 };
 
 #define SIGNED_DOT true
 

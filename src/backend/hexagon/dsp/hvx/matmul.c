@@ -8,7 +8,7 @@
 #include "backend/hexagon/dsp/hvx/activations.h"
 #include "backend/hexagon/dsp/hvx/unpack.h"
 
-enum { TOKENS = QM_STREAM_TOKENS, MOST_GROUPS = 16, CHUNK_BLOCKS = QM_HVX_CHUNK / 32 };
+enum { TOKENS = QM_GEMV_NR, MOST_GROUPS = 16, CHUNK_BLOCKS = QM_HVX_CHUNK / 32 };
 
 /* A kernel's constants. */
 typedef struct variant {
@@ -16,7 +16,7 @@ typedef struct variant {
     int sum_bits; /* the exact sum that one float scale multiplies fits in this many */
 } variant;
 
-/* What all tokens share of a bundle's chunk. */
+/* What all tokens share of a panel's chunk. */
 typedef struct chunk {
     const uint8_t *blocks;
     size_t block_count;
@@ -302,6 +302,6 @@ void qm_hvx_add_functions(qm_matmul_code *code) {
         [QM_TYPE_MXFP4] = multiply_mxfp4,   [QM_TYPE_TQ3_1S] = multiply_tq3_1s,
         [QM_TYPE_TQ4_1S] = multiply_tq4_1s,
     };
-    code->stream = kernels[code->type];
+    code->gemv = kernels[code->type];
     code->quantize = qm_hvx_quantize;
 }

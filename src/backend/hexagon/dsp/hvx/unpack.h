@@ -1,4 +1,4 @@
-/* Reading a bundle's block, 32 rows at a time, from the descriptions in format/layouts.h. */
+/* Reading a panel's block, 32 rows at a time, from the descriptions in format/layouts.h. */
 #ifndef QM_BACKEND_HEXAGON_DSP_HVX_UNPACK_H
 #define QM_BACKEND_HEXAGON_DSP_HVX_UNPACK_H
 

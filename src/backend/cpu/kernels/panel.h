@@ -1,23 +1,23 @@
-/* Reading the fields of one block of a packed bundle. Offsets are those of the plain block. */
-#ifndef QM_KERNELS_BUNDLE_H
-#define QM_KERNELS_BUNDLE_H
+/* Reading the fields of one block of a packed panel. Offsets are those of the plain block. */
+#ifndef QM_KERNELS_PANEL_H
+#define QM_KERNELS_PANEL_H
 
 #include "backend/cpu/kernels/vector.h"
 #include "stage/matmul_code.h"
 
 /* A register tile. It is always a constant. */
 typedef struct tile_shape {
-    int bundles;
+    int panels;
     int tokens;
-    bool unpacked; /* its weights come from a panel */
+    bool unpacked; /* GEMM: its weights have been unpacked already */
 } tile_shape;
 
-enum { MOST_BUNDLES = 4, MOST_TOKENS = 8 };
+enum { MOST_PANELS = 4, MOST_TOKENS = 8 };
 
-/* One block of each of a register tile's bundles, and what to prefetch for each meanwhile. */
+/* One block of each of a register tile's panels, and what to prefetch for each meanwhile. */
 typedef struct tile_blocks {
-    const uint8_t *at[MOST_BUNDLES];
-    uintptr_t ahead[MOST_BUNDLES];
+    const uint8_t *at[MOST_PANELS];
+    uintptr_t ahead[MOST_PANELS];
 } tile_blocks;
 
 /* One of `parts` shares of a packed block. Memory is kept busy only if they are spread through the
@@ -29,12 +29,12 @@ INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block
         return;
     }
     UNROLLED
-    for (int b = 0; b < shape.bundles; b++) {
+    for (int b = 0; b < shape.panels; b++) {
         UNROLLED
         for (int line = part * lines / parts; line < (part + 1) * lines / parts; line++) {
             /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
             __builtin_prefetch((const void *)(blocks->ahead[b] + line * QM_CACHE_LINE), 0,
-                               STREAM_LOCALITY);
+                               PREFETCH_LOCALITY);
         }
     }
 }
