@@ -1,4 +1,4 @@
-"""The layers of the source tree include only downwards, and the lowest need no C library."""
+"""Layers include only downwards, integrations use the public API, and the lowest need no libc."""
 
 import re
 import subprocess
@@ -7,6 +7,8 @@ import pytest
 from support.build import ROOT, cmake_setting
 
 SOURCE = ROOT / "src"
+PLUGIN = ROOT / "integrations/ggml"
+PACKAGE = ROOT / "integrations/python"
 LAYERS = ["base", "format", "gguf", "team", "op", "stage", "plan", "runtime", "backend"]
 LAYERS += ["compiler", "api", "model", "cli"]
 
@@ -48,6 +50,40 @@ def test_the_model_layer_uses_only_the_public_api():
     for path, header in private_includes(SOURCE / "model"):
         layer = header.split("/")[0]
         assert layer == "model" or (layer == "base" and is_header_only(header)), (path, header)
+
+
+def test_every_integration_is_checked():
+    assert set((ROOT / "integrations").iterdir()) == {PLUGIN, PACKAGE}
+
+
+def public_functions():
+    headers = "\n".join(path.read_text() for path in ROOT.glob("include/qmill/*.h"))
+    return set(re.findall(r"^QM_API [^;(]*?\b(qm_\w+)\(", headers, re.M))
+
+
+def test_the_plugin_includes_only_public_headers_its_own_and_inline_helpers():
+    """It links libqmill statically, so nothing else would stop it from calling what is private."""
+    helpers = {"base/common.h", "format/half.h"}
+    for header in helpers:
+        assert is_header_only(header)
+        assert not re.search(r'#\s*include\s*"', (SOURCE / header).read_text())
+    for path in PLUGIN.rglob("*.[ch]"):
+        for header in re.findall(r'^\s*#\s*include\s*["<](.*)[">]', path.read_text(), re.M):
+            is_private = ".." in header or (SOURCE / header).exists()
+            assert not is_private or header in helpers, (path.name, header)
+
+
+def test_the_python_package_binds_only_public_functions():
+    bound = set()
+    for path in PACKAGE.rglob("*.py"):
+        text = path.read_text()
+        names = re.findall(r"\bdeclare(?:_checked)?\(\s*([^,)]*)", text)
+        if path.name != "_library.py":  # which defines the two, and alone holds the libraries
+            assert all(re.fullmatch(r'"\w+"', name) for name in names), path.name
+            assert not re.search(r"CDLL|cdll|\b_library(\[|\.qm_)|\b_core\b", text), path.name
+        bound |= {name.strip('"') for name in names if name.startswith('"')}
+    assert "qm_device_open" in bound
+    assert bound - public_functions() == set()
 
 
 def test_the_code_that_a_dsp_runs_needs_no_c_library(qmill):
