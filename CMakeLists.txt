@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(qmill VERSION ${version} LANGUAGES C)
 
 option(QMILL_TOOLS "Build libqmill-model, the qmill command and the plugin" ${PROJECT_IS_TOP_LEVEL})
+option(QMILL_COMPILER "Build the Triton compiler into libqmill" ON)
 option(QMILL_INSTALL "Add rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(QMILL_TESTS "Build the tests and the examples" OFF)
 option(QMILL_WERROR "Make warnings errors" OFF)

@@ -110,7 +110,7 @@ test-gpu test-torch test-install test-docs: gpu-environment
 test-oracle test-install test-docs: llama-cpp
 test-install test-docs: install-tools
 
-test-sanitizers: test-environment
+test-sanitizers: test-build test-environment
 	@scripts/system-packages build test
 	cmake --preset address
 	cmake --build --preset address
@@ -119,6 +119,7 @@ test-sanitizers: test-environment
 	cmake --preset thread
 	cmake --build --preset thread
 	$(fixed_addresses) ctest --preset thread
+	QMILL_BUILD=build-thread $(fixed_addresses) "$(venv)/bin/python" -m pytest tests/without_compiler
 
 test-clang:
 	@scripts/system-packages build test clang
