@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from support.build import BUILD, ROOT
+from support.examples import blocks, build_c, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,10 +27,6 @@ FRAGMENTS
 """
 
 
-def blocks(page, language):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S))
-
-
 def commands_in(text):
     """The lines of code that start with the command, without their comments."""
     lines = re.findall(r"^ *(?:\$ )?((?:\w+=\S+ )?(?:build/)?qmill .*)$", text, re.M)
@@ -47,11 +44,6 @@ def all_commands():
     helps += [help_of("bench", name) for name in ("ops", "gpu", "launch", "team")]
     texts += [text.split("Examples:")[1] for text in helps]
     return sorted(set(commands_in("\n".join(texts))))
-
-
-def run(*command):
-    result = subprocess.run(command, input=b"Say hello.", capture_output=True, timeout=600)
-    assert result.returncode == 0, result.stderr.decode(errors="replace")[-3000:]
 
 
 @pytest.mark.parametrize("line", all_commands())
@@ -83,9 +75,7 @@ def test_the_python_of_a_page_runs(folder, page):
 @pages_with("c")
 def test_the_c_of_a_page_runs(folder, page):
     (folder / "page.c").write_text(C_FRAME.replace("FRAGMENTS", blocks(page, "c")))
-    libraries = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lqmill-model", "-lqmill", "-lm"]
-    run("cc", "-std=c11", "-Wall", "-Werror", f"-I{ROOT / 'include'}", "page.c", *libraries)
-    run("./a.out")
+    run(build_c("page.c", ROOT / "include"))
 
 
 def anchors(page):
