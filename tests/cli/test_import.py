@@ -5,13 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.checkpoints import edit_json, stored_tensors, write_folder, write_safetensors
+from support.checkpoints import (
+    config,
+    edit_json,
+    stored_tensors,
+    write_folder,
+    write_json,
+    write_safetensors,
+)
 from support.models import CHATML, Model, read_metadata, read_tensors, read_types
 
 LLAMA = Model(tokenizer="bpe", chat_template=CHATML)
 MIXTRAL = replace(LLAMA, experts=3)
 QWEN3 = replace(LLAMA, architecture="qwen3", head_size=32)
 QWEN3_MOE = replace(QWEN3, architecture="qwen3moe", experts=12)
+SMOLLM3 = replace(LLAMA, architecture="smollm3", layers=5, tied=True)
 MODELS = {
     "llama": LLAMA,
     "tied": replace(LLAMA, tied=True),
@@ -20,6 +28,7 @@ MODELS = {
     "qwen2": replace(LLAMA, architecture="qwen2"),
     "qwen3": QWEN3,
     "qwen3moe": QWEN3_MOE,
+    "smollm3": SMOLLM3,
 }
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
 SLIDING, FULL = "sliding_attention", "full_attention"
@@ -101,6 +110,8 @@ def test_llama3_scaling_becomes_frequency_factors(quantize, folder):
         (QWEN3, QWEN_WINDOW | {"layer_types": [SLIDING, FULL]}, 100, [True, False]),
         (MODELS["qwen2"], QWEN_WINDOW | {"max_window_layers": 1}, 100, [False, True]),
         (QWEN3_MOE, QWEN_WINDOW | {"max_window_layers": 1}, 100, None),
+        (SMOLLM3, {"sliding_window": 100}, None, None),
+        (SMOLLM3, QWEN_WINDOW, 100, [False, False, False, True, False]),
     ],
 )
 def test_the_window_and_the_layers_that_slide_are_recorded(
@@ -120,6 +131,14 @@ def test_a_config_without_a_context_length_has_that_of_its_model_type(quantize, 
     metadata = read_metadata(quantize(folder))
     assert metadata["llama.context_length"] == 131072
     assert metadata["llama.attention.sliding_window"] == 4096
+
+
+def test_smollm3_is_tied_unless_its_config_says_otherwise(quantize, tmp_path):
+    folder = write_folder(tmp_path / "model", SMOLLM3)
+    settings = config(SMOLLM3)
+    del settings["tie_word_embeddings"]
+    write_json(folder / "config.json", settings)
+    assert "output.weight" not in read_types(quantize(folder))
 
 
 def test_a_cache_of_links_to_files_saved_on_windows_works(quantize, folder, tmp_path):
@@ -163,6 +182,12 @@ def test_a_cache_of_links_to_files_saved_on_windows_works(quantize, folder, tmp_
         (QWEN3, {"attention_bias": True}, "attention_bias"),
         (QWEN3_MOE, {"norm_topk_prob": False}, "norm_topk_prob"),
         (QWEN3_MOE, {"mlp_only_layers": [0]}, "mlp_only_layers"),
+        (SMOLLM3, {"no_rope_layers": [1, 1, 1, 1, 1]}, "no_rope_layers other than"),
+        (SMOLLM3, {"no_rope_layers": [1, 1, 1, 0, 0]}, "no_rope_layers other than"),
+        (SMOLLM3, {"no_rope_layers": [1, 1, 1, 0]}, "'no_rope_layers' must be a list"),
+        (SMOLLM3, {"no_rope_layer_interval": 2}, "no_rope_layer_interval"),
+        (SMOLLM3, {"attention_bias": True}, "attention_bias"),
+        (SMOLLM3, {"mlp_bias": True}, "mlp_bias"),
     ],
 )
 def test_what_would_run_wrongly_is_refused_by_name(refusal, tmp_path, model, settings, words):

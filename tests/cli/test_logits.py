@@ -23,6 +23,7 @@ MODELS = {
     "qwen3": Model("qwen3", head_size=40),
     "mixtral": Model(experts=8),
     "qwen3moe": Model("qwen3moe", experts=12, experts_used=3, ffn_width=32),
+    "smollm3": Model("smollm3", layers=5),
 }
 
 

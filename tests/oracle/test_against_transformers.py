@@ -24,6 +24,7 @@ SCALED = {"rope_theta": 5e4, "factor": 4.0, "original_max_position_embeddings": 
 LLAMA3 = SCALED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 YARN = SCALED | {"rope_type": "yarn"}
 EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+SMOLLM3 = {"num_hidden_layers": 9, "pad_token_id": None, "bos_token_id": 0, "eos_token_id": 0}
 VARIANTS = {
     "llama": ("llama", {}),
     "tied": ("llama", {"tie_word_embeddings": True, "head_dim": 32}),
@@ -38,6 +39,8 @@ VARIANTS = {
     "qwen2-yarn": ("qwen2", {"rope_parameters": YARN}),
     "qwen3": ("qwen3", {"head_dim": 32}),
     "qwen3moe": ("qwen3_moe", EXPERTS | {"norm_topk_prob": True}),
+    "smollm3": ("smollm3", SMOLLM3),
+    "smollm3-yarn": ("smollm3", SMOLLM3 | {"rope_parameters": YARN, "tie_word_embeddings": False}),
 }
 
 SLIDING, FULL = "sliding_attention", "full_attention"

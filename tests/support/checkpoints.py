@@ -71,13 +71,12 @@ def write_shards(folder, tensors, count):
 
 def stored_tensors(model):
     """A Model's weights as transformers keeps them."""
-    is_llama = model.architecture == "llama"
-    names = MIXTRAL_NAMES if is_llama else STORED_NAMES
+    names = MIXTRAL_NAMES if model.architecture == "llama" else STORED_NAMES
     stored = {}
     for name, values in model.tensors().items():
         layer, part, suffix = re.fullmatch(r"(?:blk\.(\d+)\.)?(\w+)(\.\w+)", name).groups()
         key = (f"model.layers.{layer}." if layer else "") + names[part] + suffix
-        if is_llama and part in ("attn_q", "attn_k"):
+        if model.has_adjacent_rope_pairs and part in ("attn_q", "attn_k"):
             heads = model.heads if part == "attn_q" else model.kv_heads
             pairs = values.reshape(heads, -1, 2, *values.shape[1:])
             values = pairs.swapaxes(1, 2).reshape(values.shape)
@@ -89,10 +88,9 @@ def stored_tensors(model):
 
 
 def config(model):
-    dense_types = {"llama": "llama", "qwen2": "qwen2", "qwen3": "qwen3"}
     expert_types = {"llama": "mixtral", "qwen3moe": "qwen3_moe"}
     settings = {
-        "model_type": (expert_types if model.experts else dense_types)[model.architecture],
+        "model_type": expert_types[model.architecture] if model.experts else model.architecture,
         "vocab_size": model.vocab_size,
         "num_hidden_layers": model.layers,
         "hidden_size": model.width,

@@ -56,6 +56,10 @@ class Model:
     matrix_type: str = "f32"  # any type that the gguf package encodes, such as f16 or q8_0
     seed: int = 1
 
+    @property
+    def has_adjacent_rope_pairs(self):
+        return self.architecture in ("llama", "smollm3")
+
     def write(self, path, *, metadata=None, tensors=None, **writer_options):
         """Writes the file and returns `path`.
 

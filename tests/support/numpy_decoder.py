@@ -27,7 +27,7 @@ class Decoder:
         for layer in range(self.model.layers):
             block = f"blk.{layer}."
             feed_forward = self.experts if self.model.experts else self.dense
-            x = x + self.attention(block, self.norm(block + "attn_norm", x))
+            x = x + self.attention(layer, self.norm(block + "attn_norm", x))
             x = x + feed_forward(block, self.norm(block + "ffn_norm", x))
         output = "token_embd" if self.model.tied else "output"
         return self.linear(output, self.norm("output_norm", x))
@@ -52,7 +52,7 @@ class Decoder:
     def rope(self, x):
         frequencies, magnitude = self.frequencies()
         turns = magnitude * np.exp(1j * np.arange(len(x))[:, None, None] * frequencies)
-        if self.model.architecture == "llama":
+        if self.model.has_adjacent_rope_pairs:
             return (x.view(np.complex128) * turns).view(np.float64)
         real, imaginary = np.split(x, 2, -1)
         turned = (real + 1j * imaginary) * turns
@@ -62,11 +62,14 @@ class Decoder:
         heads = self.linear(name, x).reshape(len(x), -1, self.head_size)
         return self.norm(name + "_norm", heads) if name + "_norm.weight" in self.tensors else heads
 
-    def attention(self, block, x):
+    def attention(self, layer, x):
+        block = f"blk.{layer}."
         q, k, v = (self.heads(block + "attn_" + part, x) for part in "qkv")
+        if self.model.architecture != "smollm3" or layer % 4 != 3:
+            q, k = self.rope(q), self.rope(k)
         group = self.model.heads // self.model.kv_heads
-        k, v = (cached.astype(np.float16).repeat(group, 1) for cached in (self.rope(k), v))
-        scores = np.einsum("thk,phk->htp", self.rope(q), k) / np.sqrt(self.head_size)
+        k, v = (cached.astype(np.float16).repeat(group, 1) for cached in (k, v))
+        scores = np.einsum("thk,phk->htp", q, k) / np.sqrt(self.head_size)
         weights = softmax(np.where(np.tri(len(x), dtype=bool), scores, -np.inf))
         attended = np.einsum("htp,phk->thk", weights, v).reshape(len(x), -1)
         return self.linear(block + "attn_output", attended)
