@@ -1,4 +1,4 @@
-/* libqmill-model: the llama, qwen2, qwen3 and qwen3moe decoders. */
+/* libqmill-model: loading a language model, and running it. */
 #ifndef QMILL_MODEL_H
 #define QMILL_MODEL_H
 

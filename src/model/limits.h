@@ -1,4 +1,4 @@
-/* The largest model that is imported or run. Each is several times what any real one needs. */
+/* Limits on a model that is imported or run. Each is several times what any real model needs. */
 #ifndef QM_MODEL_LIMITS_H
 #define QM_MODEL_LIMITS_H
 
@@ -6,7 +6,7 @@ enum {
     QM_MAX_LAYERS = 4096,
     QM_MAX_EXPERTS = 4096,
     QM_MAX_WIDTH = 1 << 20,
-    QM_MAX_CONTEXT = 1 << 24, /* positions are exact as floats */
+    QM_MAX_CONTEXT = 1 << 24, /* up to here, a float holds every position exactly */
     QM_MAX_TOKENS = 1 << 21,
     QM_MAX_MERGES = 1 << 21,
     QM_MAX_TOKEN_BYTES = 2048,

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The walk over a model's tensors is made twice: first only to check, so that a bad file is refused
- * before any weights are packed. */
+/* The loader goes over a model's tensors twice. The first time it only checks them, so that a bad
+ * file is refused before any weights are packed. */
 typedef struct loader {
     qm_model *model;
     const qm_gguf *file;
@@ -171,7 +171,7 @@ static int compare_addresses(const void *left, const void *right) {
     return memcmp(left, right, sizeof(void *));
 }
 
-/* A tensor that we would ignore means that the model is not the one we think. */
+/* A tensor that the decoder would not use means that the model has a feature that we lack. */
 static qm_status refuse_unused(const loader *l) {
     qsort(l->used, l->used_count, sizeof(void *), compare_addresses);
     for (size_t i = 0; i < qm_gguf_tensor_count(l->file); i++) {
@@ -222,7 +222,8 @@ static qm_status load(loader *l) {
                        (unsigned long long)model->info.weight_bytes >> 20, device->name,
                        device->memory_bytes >> 20);
     }
-    /* Packing a part of a model that is too large would leave no memory for reading the rest. */
+    /* Packed weights are a copy in memory. If they cannot all fit, none are packed, because a
+     * partial copy would leave no memory for the mapped pages of the rest. */
     const bool fits = model->info.weight_bytes <= device->packing_bytes;
     l->weight_flags = QM_WEIGHTS_MAPPED | (fits ? 0 : QM_WEIGHTS_IN_PLACE);
     l->only_checking = false;

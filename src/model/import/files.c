@@ -7,7 +7,8 @@ static bool join(char path[PATH_MAX], const char *folder, const char *name) {
     return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
 }
 
-/* A dangling link exists, so that it is reported and not passed over. */
+/* A dangling link counts as a file, so that reading it fails with a message instead of being
+ * skipped. */
 bool qm_file_exists(const char *folder, const char *name) {
     char path[PATH_MAX];
     struct stat info;

@@ -1,4 +1,4 @@
-/* A Hugging Face folder as a source. */
+/* A Hugging Face folder as the source of a model to quantize. */
 #include "base/common.h"
 #include "model/arch/shared/keys.h"
 #include "model/import/tokenizer.h"

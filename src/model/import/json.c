@@ -24,11 +24,12 @@ static size_t find_closing_quote(qm_string text, size_t at) {
     return qm_min(at, text.length);
 }
 
-/* Takes any bytes, and leaves it to Jansson to say whether they are JSON. */
+/* Measures a text without parsing it. Any bytes are accepted: Jansson decides later whether they
+ * are JSON. */
 static survey survey_text(qm_string text) {
     survey found = {.items = 1};
     size_t depth = 0;
-    size_t start = 0; /* of what follows the latest separator */
+    size_t start = 0; /* the offset of the latest separator */
     for (size_t at = 0; at < text.length; at++) {
         const char character = text.data[at];
         const bool opens = character == '[' || character == '{';
@@ -84,10 +85,12 @@ static void disguise_nuls(char *text, size_t length) {
     }
 }
 
-/* Jansson gathers each token in one buffer, and when it cannot enlarge that, it drops a byte and
- * carries on: a name comes out wrong, or a string has no end. So it is given ["   ",TEXT], whose
- * first string makes the buffer large enough while a lost byte does no harm. The buffer doubles,
- * so with a power of two for that string's length, it is not the closing quote that enlarges it. */
+/* Works around a fault in Jansson. It collects each token in one growing buffer, and if growing
+ * fails it drops a byte and carries on, so a name comes out wrong or a string has no end. We wrap
+ * the text as ["   ",TEXT], where the blank string is as long as any token in TEXT. The buffer then
+ * does all its growing within that string, where a lost blank does no harm. The buffer doubles, and
+ * the string's length is a power of two, so that the byte that makes it grow is never the closing
+ * quote. */
 static char *frame_text(qm_string text, size_t *length) {
     const size_t longest = survey_text(text).longest;
     size_t blanks = 16;
@@ -119,7 +122,7 @@ qm_status qm_json_parse(qm_string text, const char *name, json_t **object) {
     json_error_t error;
     errno = 0;
     json_t *pair = json_loadb(framed, length, JSON_DECODE_INT_AS_REAL, &error);
-    const bool lacks_memory = errno == ENOMEM; /* which Jansson may call a syntax error */
+    const bool lacks_memory = errno == ENOMEM; /* Jansson may report this as a syntax error */
     free(framed);
     if (pair == NULL && (lacks_memory || error.text[0] == '\0')) {
         return qm_out_of_memory();

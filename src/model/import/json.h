@@ -7,18 +7,18 @@
 
 #include <jansson.h>
 
-/* Jansson refuses NUL in a key, and Mistral's vocabulary has that token. So in parsed JSON this
- * noncharacter, U+FDD0, stands for it. */
+/* Jansson refuses NUL in a key, but Mistral's vocabulary has such a token. So before parsing, each
+ * NUL is replaced by this noncharacter, U+FDD0. */
 #define QM_JSON_NUL "\xEF\xB7\x90"
 
-/* Jansson takes some 150 bytes for each key and value, so texts are measured before it sees them.
- */
+/* The size of a JSON text. Jansson allocates some 150 bytes for each key and value, so a text is
+ * measured against a limit before it is parsed. */
 typedef struct qm_json_size {
     size_t bytes;
     size_t items; /* keys and values */
 } qm_json_size;
 
-/* Limits: for lists of tokens or of tensors, and for settings. */
+/* The limit for files that list tokens or tensors, and the limit for files of settings. */
 static const qm_json_size qm_json_lists = {80 << 20, 5000000};
 static const qm_json_size qm_json_settings = {16 << 20, 500000};
 
@@ -26,12 +26,12 @@ static const qm_json_size qm_json_settings = {16 << 20, 500000};
 qm_status qm_json_measure(qm_string text, const char *name, qm_json_size limit,
                           qm_json_size *total);
 
-/* Parses an object that has been measured. Its numbers become reals, since some overflow any
- * integer. */
+/* Parses an object that has been measured. All its numbers become reals, because some files have
+ * numbers too large for an integer. */
 qm_status qm_json_parse(qm_string text, const char *name, json_t **object);
 
-/* Both, for a file. A missing one that is QM_OPTIONAL gives NULL, in which Jansson finds no keys.
- */
+/* Measures and parses a file. If it is missing and QM_OPTIONAL, the object is NULL, which Jansson
+ * treats as having no keys. */
 qm_status qm_json_load(const char *folder, const char *name, qm_presence presence,
                        qm_json_size limit, json_t **object);
 

@@ -21,7 +21,7 @@ static const struct {
     size_t bytes;
 } dtypes[] = {{"F32", QM_TYPE_F32, 4}, {"F16", QM_TYPE_F16, 2}, {"BF16", QM_TYPE_BF16, 2}};
 
-/* Leaves the size of one element in tensor->bytes. */
+/* Sets the tensor's type, and sets tensor->bytes to the size of one element. */
 static qm_status read_type(const json_t *entry, qm_gguf_tensor *tensor) {
     for (size_t i = 0; i < QM_COUNT(dtypes); i++) {
         if (strcasecmp(qm_json_text(entry, "dtype"), dtypes[i].name) == 0) {
@@ -103,7 +103,7 @@ static qm_status add_tensors(qm_checkpoint *checkpoint, qm_shard *shard, const c
     json_object_foreach(shard->header, name, entry) {
         qm_gguf_tensor tensor = {.name = name, .shape = {1, 1, 1, 1}};
         QM_TRY(read_tensor(entry, shard->data, file, &tensor));
-        /* Otherwise a small file could fill the disk. */
+        /* If tensors could share their data, a small file could import to a huge one. */
         if (__builtin_sub_overflow(unclaimed, tensor.bytes, &unclaimed)) {
             return QM_FAIL(QM_ERR_DATA, "%s is corrupt: its tensors overlap", file);
         }
@@ -112,7 +112,8 @@ static qm_status add_tensors(qm_checkpoint *checkpoint, qm_shard *shard, const c
     return QM_OK;
 }
 
-/* The headers share one limit, and none is parsed before all are measured. */
+/* One size limit covers all the shards' headers together, so all are measured before any is
+ * parsed. */
 static qm_status add_shards(qm_checkpoint *checkpoint, const char *folder, json_t *files) {
     checkpoint->shards = calloc(json_object_size(files), sizeof *checkpoint->shards);
     if (checkpoint->shards == NULL) {

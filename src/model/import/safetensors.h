@@ -6,7 +6,7 @@
 
 typedef struct qm_checkpoint_tensor {
     qm_gguf_tensor tensor; /* F32, F16 or BF16, with its shape in GGUF's order */
-    bool used;             /* for the caller to set */
+    bool used;             /* set by the import, so that it can find tensors left over */
 } qm_checkpoint_tensor;
 
 typedef struct qm_shard {

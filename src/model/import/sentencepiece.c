@@ -67,7 +67,7 @@ static bool take_field(qm_string *message, field *taken) {
     }
 }
 
-/* A field of a message, or one that holds `otherwise` and no bytes. */
+/* Finds a field by number. A missing one has the integer `otherwise`, and no bytes. */
 static field find_field(qm_string message, uint64_t number, uint64_t otherwise) {
     field found;
     while (take_field(&message, &found)) {
@@ -96,7 +96,8 @@ static qm_status read_piece(qm_string piece, uint64_t id, qm_token_list *list) {
     return QM_OK;
 }
 
-/* What a GGUF's "llama" tokenizer would get wrong, or NULL. */
+/* Names a setting that a GGUF's "llama" tokenizer cannot express, or returns NULL if there is
+ * none. */
 static const char *unsupported_setting(qm_string trainer, qm_string normalizer) {
     if (find_field(trainer, TRAINER_ALGORITHM, ALGORITHM_UNIGRAM).integer != ALGORITHM_BPE) {
         return "a model_type other than BPE, such as unigram";

@@ -13,7 +13,8 @@
 #define SENTENCEPIECE_FILE "tokenizer.model"
 #define TEMPLATE_FILE "chat_template.jinja"
 
-/* Over the versions of transformers, the same facts have been kept in all of these. */
+/* The files that describe a tokenizer. Versions of transformers keep the same facts in different
+ * ones. */
 enum { SETTINGS, SPECIAL_TOKENS, ADDED_TOKENS, GENERATION, TEMPLATE, TOKENIZER, JSON_FILES };
 
 static const char *const file_names[JSON_FILES] = {
@@ -67,7 +68,7 @@ static qm_status add_described_token(qm_token_list *list, uint64_t id, const jso
                      json_is_true(json_object_get(token, "special")));
 }
 
-/* From the oldest place to the newest, which has the last word. */
+/* Added tokens can be listed in several files. The newest format is read last, so that it wins. */
 static qm_status read_added_tokens(importer *im) {
     const char *key = NULL;
     json_t *value = NULL;
@@ -105,8 +106,8 @@ static int64_t id_at(const importer *im, const json_t *ids, size_t index) {
     return qm_json_whole(value, im->list.size - 1, &id) ? (int64_t)id : -1;
 }
 
-/* An id that names no token is passed over, but one in quotes is a mistake that would leave the
- * model unable to stop. */
+/* An end token's id that is outside the vocabulary is skipped. An id that is written as a string is
+ * an error, because skipping it could leave the model unable to stop. */
 static qm_status check_end_ids(const json_t *settings, const char *name) {
     const json_t *ids = json_object_get(settings, "eos_token_id");
     bool has_text = json_is_string(ids);
@@ -132,7 +133,8 @@ static int64_t special_id(const importer *im, const char *role) {
     return id >= 0 ? id : id_at(im, json_object_get(im->config, key), 0);
 }
 
-/* The pieces that tokenizer.json puts together for a single text, or NULL. */
+/* The post-processor's template for a single text: the list of the text and the special tokens
+ * around it. NULL if there is none. */
 static const json_t *text_frame(const json_t *tokenizer) {
     const json_t *processor = json_object_get(tokenizer, "post_processor");
     const json_t *steps = json_object_get(processor, "processors");
@@ -144,7 +146,8 @@ static const json_t *text_frame(const json_t *tokenizer) {
     return json_object_get(processor, "single");
 }
 
-/* `framed` is whether tokenizer.json adds the token; an explicit setting overrules that. */
+/* Writes a flag such as add_bos_token. It is the setting in tokenizer_config.json if there is one,
+ * and otherwise `framed`: whether tokenizer.json's post-processor adds the token. */
 static void write_adding(const importer *im, qm_entries *entries, const char *key, bool framed) {
     const json_t *setting = json_object_get(im->files[SETTINGS], key);
     qm_put_bool(entries, key, json_is_boolean(setting) ? json_is_true(setting) : framed);
@@ -156,7 +159,7 @@ static void write_id(qm_entries *entries, const char *key, int64_t id) {
     }
 }
 
-/* A model may stop at several tokens. A GGUF has room for two beside the usual one. */
+/* A model may have several end tokens. A GGUF has keys for two besides eos_token_id. */
 static void write_other_ends(const importer *im, qm_entries *entries, int64_t eos) {
     static const char *const keys[] = {"eot_token_id", "eom_token_id"};
     const json_t *ids = qm_json_given(im->files[GENERATION], "eos_token_id");

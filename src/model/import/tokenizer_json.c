@@ -12,7 +12,8 @@
 #define BEFORE_DIGITS "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|"
 #define AFTER_DIGITS "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
-/* Each ends with a ByteLevel step, which applies GPT-2's pattern unless a Split came before it. */
+/* The known pre-tokenizers. Each ends with a ByteLevel step, which applies GPT-2's pattern unless a
+ * Split step came before it. */
 static const struct {
     const char *name;
     const char *first_step; /* or NULL */
@@ -86,15 +87,16 @@ static bool first_step_matches(const json_t *step, const char *type, const char 
     if (pattern == NULL) {
         return is_on(step, "individual_digits");
     }
-    /* Keeping the matches apart, and removing what lies between them, come to the same, since these
-     * patterns match every character. */
+    /* These patterns match every character, so isolating the matches gives the same words as
+     * removing what lies between them. */
     const bool keeps_matches = qm_json_says(step, "behavior", "Isolated") ||
                                (qm_json_says(step, "behavior", "Removed") && is_on(step, "invert"));
     return keeps_matches && qm_json_says(json_object_get(step, "pattern"), "Regex", pattern);
 }
 
 static qm_status recognise_byte_level(const json_t *json, qm_token_list *list) {
-    /* Qwen composes accents first. No GGUF can say so, and nearly all text is composed already. */
+    /* Qwen normalizes text to NFC. A GGUF cannot say so, but we accept it, because nearly all text
+     * is in that form already. */
     const pipeline cleaning = normalizers(json);
     for (size_t i = 0; i < cleaning.length; i++) {
         if (!qm_json_says(step_at(cleaning, i), "type", "NFC")) {
@@ -120,7 +122,8 @@ static qm_status recognise_byte_level(const json_t *json, qm_token_list *list) {
                   json_object_get(json, "pre_tokenizer"));
 }
 
-/* Older files mark spaces in the normalizer, and newer ones in a Metaspace pre-tokenizer. */
+/* Older files replace spaces by U+2581 in the normalizer, and newer ones in a Metaspace
+ * pre-tokenizer. */
 static qm_status recognise_sentencepiece(const json_t *json, qm_token_list *list) {
     bool marks_spaces = false;
     const pipeline cleaning = normalizers(json);
@@ -174,7 +177,8 @@ static qm_status read_vocab(const json_t *model, qm_token_list *list) {
     return QM_OK;
 }
 
-/* A merge is spelled "left right" or ["left", "right"]. Gives a new string of the two halves. */
+/* A merge is written "left right" or ["left", "right"]. Makes a new string of its two halves, with
+ * `separator` between them. */
 static qm_status join_merge(const json_t *merge, const char *separator, char **joined) {
     const char *left = json_string_value(json_is_array(merge) ? json_array_get(merge, 0) : merge);
     const char *right = json_string_value(json_array_get(merge, 1));

@@ -30,11 +30,11 @@ int64_t qm_token_list_find(const qm_token_list *list, const char *text);
 /* Gives each id that has no token a placeholder, and writes the list. */
 qm_status qm_token_list_write(qm_token_list *list, qm_gguf_writer *writer);
 
-/* tokenizer.json, without its added tokens. */
+/* These read tokenizer.json, except for its added tokens. */
 bool qm_tokenizer_json_is_byte_level(const json_t *json);
 qm_status qm_tokenizer_json_read(const json_t *json, qm_token_list *list);
 
-/* SentencePiece's tokenizer.model. */
+/* Reads SentencePiece's tokenizer.model. */
 qm_status qm_sentencepiece_read(qm_string contents, qm_token_list *list);
 
 #endif

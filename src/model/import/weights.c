@@ -34,7 +34,7 @@ static qm_tensor_name checkpoint_name(const importer *im, qm_tensor_role role, u
     return name;
 }
 
-/* In PyTorch's order, as the checkpoint's owner knows it. */
+/* Writes a shape in PyTorch's order, with the row length last, as the checkpoint has it. */
 static const char *shape_text(const qm_gguf_tensor *tensor, char text[SHAPE_BYTES]) {
     size_t length = 0;
     text[0] = '\0';

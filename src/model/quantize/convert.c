@@ -20,7 +20,7 @@ typedef struct batch {
     const qm_conversion *conversion;
     size_t rows;
     uint8_t *encoded;
-    qm_energy *energies; /* one a row, so that their sum does not depend on who took which */
+    qm_energy *energies; /* one for each row, so that the sum does not depend on the threads */
 } batch;
 
 qm_status qm_conversion_init(qm_conversion *conversion, const qm_source_tensor *source,
@@ -141,8 +141,9 @@ static qm_status convert_rows(qm_worker *worker, const void *arguments) {
     }
 }
 
-/* Lets go of the file's pages, which would otherwise count as ours until the whole model is done.
- * Interleaving blurs the ends of the range, and costs at worst a page that is read again. */
+/* Releases the mapped pages of the rows just read, which would otherwise stay resident until the
+ * whole model is done. With interleaved rows the range's ends are inexact; at worst, a page is read
+ * again. */
 static void drop_pages(const qm_conversion *conversion, size_t rows) {
     const uint8_t *first = source_row(conversion, conversion->rows_done);
     const uint8_t *last = source_row(conversion, conversion->rows_done + rows - 1);

@@ -6,7 +6,7 @@
 
 #include <qmill/device.h>
 
-/* Sums of squares. */
+/* The sums of the squares of a tensor's values, and of their quantization errors. */
 typedef struct qm_energy {
     double values;
     double errors;

@@ -29,7 +29,8 @@ typedef struct rule {
     qm_type type;
 } rule;
 
-/* The first rule that holds decides, among the common rules and then the mix's own. */
+/* A mix of types. A tensor gets the type of the first rule that holds for it: the common rules are
+ * tried first, and then the mix's own. */
 struct qm_mix {
     const char *name;
     uint32_t file_type;
@@ -154,7 +155,8 @@ static const char *const never_quantized[] = {
     "*laurel*",         "per_layer_model_proj*",
 };
 
-/* For a type with blocks of 256, one with blocks of 32 that is no less exact. */
+/* For each type with blocks of 256, the type with blocks of 32 that replaces it where a row is not
+ * a whole number of blocks. The replacement is at least as precise. */
 static const struct {
     qm_type wanted;
     qm_type instead;

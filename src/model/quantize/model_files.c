@@ -11,7 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The reader finds shards by these names alone. */
+/* Whether `file` is a later shard of the split GGUF `first`. The GGUF reader finds shards by their
+ * names, and so does this. */
 static bool is_later_shard(const char *first, const struct stat *file) {
     if (fnmatch("*-00001-of-[0-9][0-9][0-9][0-9][0-9].gguf", first, 0) != 0) {
         return false;

@@ -1,4 +1,4 @@
-/* A GGUF as a source. */
+/* A GGUF file as the source of a model to quantize. */
 #include "model/quantize/source.h"
 
 #include "base/common.h"
@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Of a count that is given layer by layer, the first. 0 if the file has none. */
+/* Reads a count from the metadata. If there is one for each layer, returns the first; if there is
+ * none, 0. */
 static uint32_t read_count(const qm_gguf *file, qm_string architecture, const char *name) {
     char key[160];
     snprintf(key, sizeof key, "%.*s.%s", qm_string_shown(architecture), architecture.data, name);

@@ -6,10 +6,11 @@
 
 typedef struct qm_source_tensor {
     qm_gguf_tensor header; /* the name and the shape to write, and the type that the rows have */
-    bool stored_as_f32;    /* widen it, unless a mix covers it */
+    bool stored_as_f32;    /* write it as F32, unless it is a matrix that the mix quantizes */
     bool mapped;           /* the rows are in a read-only file mapping */
 
-    /* A checkpoint has each expert's matrix in a place of its own. NULL: all is at header.data. */
+    /* The data of each expert's matrix, which a checkpoint stores apart. NULL if all the data is at
+     * header.data. */
     const void **slices;
 
     /* If not 0, each run of this many rows (or elements, of a vector) is written with its two

@@ -11,7 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The 68 bytes that Latin-1 does not print are spelled, in order, from U+0100 up. */
+/* A byte's letter is its Latin-1 character. The 68 bytes that have no printable one get the
+ * characters from U+0100 up, in order. */
 enum { LETTER_LIMIT = 256 + 68 };
 
 /* The tokens that a merge names. */
@@ -82,7 +83,8 @@ static merge *find_merge(const bpe *self, int32_t left, int32_t right) {
     }
 }
 
-/* Cuts "LEFT RIGHT" into its parts, and spells their join in `joined`. */
+/* Cuts "LEFT RIGHT" into its two parts, and writes "LEFTRIGHT" to `joined`. False if it is
+ * malformed. */
 static bool split_merge(qm_string text, char *joined, qm_string *parts) {
     if (text.length < 3 || text.length - 1 > QM_MAX_TOKEN_BYTES) {
         return false;
@@ -223,7 +225,7 @@ static qm_status encode(const qm_tokenizer *tokenizer, qm_string text, bool pref
     return status;
 }
 
-/* Whatever is not a letter of the alphabet stands for itself. */
+/* Turns each letter back into its byte. Any other character is copied unchanged. */
 static size_t decode(const qm_tokenizer *tokenizer, qm_string spelling, char *bytes) {
     const bpe *self = tokenizer->state;
     size_t count = 0;

@@ -11,7 +11,7 @@
 struct qm_chat {
     const qm_tokenizer *tokenizer;
     qm_chat_style style;
-    qm_special_filter in_messages; /* user-defined tokens, but not those that the format uses */
+    qm_special_filter in_messages; /* user-defined tokens, except the format's markers */
 };
 
 static const qm_special_filter every_special = {.control = true};
@@ -78,8 +78,8 @@ void qm_chat_release(qm_chat *chat) {
     }
 }
 
-/* Text gathers from one marker to the next and is encoded in one piece, as it was in training:
- * a token can span the end of a frame and the start of a message. */
+/* The text between two special tokens is collected and encoded in one piece, as it was in training,
+ * because a token can span the end of a frame and the start of a message. */
 typedef struct prompt {
     const qm_chat *chat;
     qm_text pending;
@@ -89,7 +89,7 @@ typedef struct prompt {
 static qm_status flush(prompt *p) {
     const qm_string text = {p->pending.data, p->pending.length};
     p->pending.length = 0;
-    /* Mistral's formats spell out the space that SentencePiece would add. */
+    /* Mistral's formats already have the leading space that SentencePiece would add. */
     const bool prefix = text.length > 0 && text.data[0] != ' ';
     return qm_tokenizer_encode_filtered(p->chat->tokenizer, text, &p->chat->in_messages, prefix,
                                         p->tokens);
@@ -148,7 +148,7 @@ static qm_string drop_reasoning(qm_string reply) {
     return reply;
 }
 
-/* The part of a message that follows the opening of its frame. */
+/* Adds a message's text and the close of its frame. The caller has opened the frame. */
 static qm_status add_body(prompt *p, qm_role role, qm_string text) {
     const qm_chat_format *format = &p->chat->style.format;
     QM_TRY(add_text(p, format->trims[role] ? trim(text) : text));

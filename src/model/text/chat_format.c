@@ -13,7 +13,7 @@
 #define LLAMA3_HEADER(role) "<|start_header_id|>" role "<|end_header_id|>\n\n"
 #define LLAMA3_CUTOFF "Cutting Knowledge Date: December 2023\n"
 
-/* The first row that fits a template is taken. */
+/* A template gets the first format here that fits it. */
 static const qm_chat_format formats[] = {
     {
         .name = "chatml",
@@ -22,7 +22,7 @@ static const qm_chat_format formats[] = {
                    {CHATML_HEADER("assistant"), "<|im_end|>\n"}},
         .reply_start = CHATML_HEADER("assistant"),
         .signs = {CHATML_HEADER("assistant"), "<|im_end|>\n"},
-        /* These templates write system messages of their own making. */
+        /* A template with one of these composes its own system message. */
         .vetoes = {"strftime_now", "## Metadata", "You are a function calling"},
         .markers = "<|im_start|><|im_end|><|endoftext|>",
     },
@@ -35,7 +35,7 @@ static const qm_chat_format formats[] = {
         .bos = QM_BOS_ONCE,
         .trims = {true, true, true},
         .signs = {LLAMA3_HEADER("assistant") "`", "<|eot_id|>"},
-        /* These are fine-tunes with their own syntax for tool calls. */
+        /* A template with one of these has its own syntax for tool calls. */
         .vetoes = {">>>", "functools", "<function="},
         .markers = "<|begin_of_text|><|end_of_text|><|start_header_id|><|end_header_id|>"
                    "<|eot_id|><|eom_id|><|python_tag|>",
@@ -144,7 +144,8 @@ static bool fits(const qm_chat_format *format, const char *outline) {
     return has_only_markers(outline, format->markers);
 }
 
-/* The first text between `open` and `close` that is one exact string, with nothing computed. */
+/* Finds the first text between `open` and `close` that is a plain constant: it lies within one
+ * string of the outline, and has no unknown escape and no brace. Empty if there is none. */
 static qm_string find_constant(const char *outline, const char *open, const char *close) {
     for (const char *at = strstr(outline, open); at != NULL; at = strstr(at, open)) {
         at += strlen(open);

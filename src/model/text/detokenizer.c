@@ -11,7 +11,7 @@
 
 enum {
     REPLACEMENT_BYTES = sizeof REPLACEMENT - 1,
-    MAX_BYTES = 3 + QM_MAX_TOKEN_BYTES, /* the start of a character, then a token */
+    MAX_BYTES = 3 + QM_MAX_TOKEN_BYTES, /* an unfinished character, and one token */
 };
 
 struct qm_detokenizer {
@@ -73,10 +73,11 @@ static size_t decode_token(const qm_detokenizer *self, int32_t token, char *byte
     return 0;
 }
 
-/* How many of the bytes could be the start of one character. */
+/* How many of the leading bytes are a valid UTF-8 character, or a valid start of one. */
 static size_t count_plausible(const char *bytes, size_t length) {
     const size_t most = qm_min(length, qm_utf8_length(bytes[0]));
-    /* Only a character's second byte is limited by its first, so filler can stand for the rest. */
+    /* An unfinished character is checked by completing it with 0x80, which is always valid as a
+     * third or fourth byte. */
     char completed[] = {bytes[0], '\x80', '\x80', '\x80'};
     for (size_t count = 1; count < most; count++) {
         uint32_t code = 0;

@@ -27,8 +27,9 @@ static bool skip(outliner *o, const char *text) {
     return found;
 }
 
-/* Copies a string whose opening quote has been read. An escape that this does not know keeps its
- * backslash, and a backtick becomes one, so a backslash marks a string that is not exact. */
+/* Copies a string whose opening quote has been read. An unknown escape keeps its backslash, and a
+ * backtick is replaced by a backslash. So a backslash in the outline marks a string that was not
+ * copied exactly. */
 static void copy_string(outliner *o, const char *quote) {
     if (o->length >= 2 && memcmp(o->outline + o->length - 2, "`+", 2) == 0) {
         o->length -= 2;
@@ -66,7 +67,7 @@ static void copy_tag(outliner *o, const char *closer) {
     put(o, closer[1]);
 }
 
-/* Copies the text up to the next tag, unless it is only the template's own layout. */
+/* Copies the text up to the next tag, unless it is only white space that lays the template out. */
 static void copy_text(outliner *o) {
     const size_t start = o->length;
     bool all_blank = true;
@@ -82,7 +83,8 @@ static void copy_text(outliner *o) {
 }
 
 char *qm_outline_template(qm_string source) {
-    /* Only backticks around text and the closers of a template that is cut short add length. */
+    /* Twice the source's length is enough: the outline adds only the backticks around text, and the
+     * closing marks that a truncated template lacks. */
     outliner o = {source.data, source.data + source.length, calloc(source.length + 4, 2), 0};
     if (o.outline == NULL) {
         return NULL;

@@ -1,4 +1,5 @@
-/* Each filter keeps some of the best candidates, in any order, so nothing is ever sorted. */
+/* Picking a token from logits. Each filter (top-k, top-p, min-p) needs only the set of the best
+ * candidates and not their order, so nothing is sorted. */
 #include "base/common.h"
 #include "base/random.h"
 
@@ -9,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Top-k cuts its candidates back to k whenever they are this many more than 2k. */
+/* Top-k collects candidates until it has 2k + TOP_K_SLACK, and then keeps only the best k. */
 enum { TOP_K_SLACK = 128 };
 
 typedef struct candidate {
@@ -75,7 +76,8 @@ void qm_sampler_release(qm_sampler *sampler) {
     }
 }
 
-/* Points `logits` at a copy in which each recent token is penalized, once however often it came. */
+/* Points `logits` at a copy in which each recent token is penalized. A token that occurred several
+ * times is penalized only once. */
 static qm_status penalize(qm_sampler *self, const float **logits, const int32_t *history,
                           size_t count) {
     const float penalty = self->options.repeat_penalty;
@@ -105,8 +107,9 @@ static void swap(candidate *a, candidate *b) {
     *b = held;
 }
 
-/* Keeps the fewest best candidates whose weights reach `wanted`, with the worst of them last. This
- * is quickselect: those before `low` are in, and those from `high` on are out. */
+/* Keeps the smallest set of best candidates whose weights add up to at least `wanted`, with the
+ * worst of them last. This is quickselect: those before `low` are kept, and those from `high` on
+ * are dropped. */
 static void keep_best(qm_sampler *self, double wanted) {
     candidate *items = self->candidates;
     uint64_t pivots = 0;
@@ -134,7 +137,8 @@ static void keep_best(qm_sampler *self, double wanted) {
     self->count = low;
 }
 
-/* One pass, in which nearly every logit falls below the k-th best so far and costs one compare. */
+/* Finds the k best logits in one pass. Nearly every logit is below the k-th best so far, and costs
+ * only one comparison. */
 static qm_status collect_top_k(qm_sampler *self, const float *logits, size_t k) {
     float threshold = -INFINITY;
     self->count = 0;
@@ -162,7 +166,7 @@ static qm_status collect_top_k(qm_sampler *self, const float *logits, size_t k) 
     return QM_OK;
 }
 
-/* Gives the best candidate a weight of 1, and returns the sum of the weights. */
+/* Sets each weight to exp((logit - best logit) / temperature), and returns their sum. */
 static double weigh(qm_sampler *self, float temperature) {
     float best = -INFINITY;
     for (size_t i = 0; i < self->count; i++) {
@@ -176,8 +180,8 @@ static double weigh(qm_sampler *self, float temperature) {
     return total;
 }
 
-/* Min-p is the cheaper, so it runs first. Top-p still measures against the total from before it,
- * which keeps the same tokens as running top-p first. */
+/* Min-p is cheaper, so it runs first. Top-p still takes its share of the total weight from before
+ * min-p, so the result is the same as if top-p had run first. */
 static void apply_top_p_and_min_p(qm_sampler *self) {
     const double total = weigh(self, 1);
     size_t kept = 0;

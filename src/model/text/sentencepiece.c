@@ -150,7 +150,8 @@ static qm_status mark_spaces(qm_string text, bool prefix, qm_text *marked) {
     return qm_text_append(marked, text.data + start, text.length - start);
 }
 
-/* Unless a token spans words, merging each alone gives the same result and stays in the cache. */
+/* If no token spans two words, each word is merged alone. That gives the same tokens, and keeps the
+ * work within the CPU's cache. */
 static qm_status encode(const qm_tokenizer *tokenizer, qm_string text, bool prefix,
                         qm_tokens *tokens) {
     encoder e = {.tokenizer = tokenizer, .model = tokenizer->state, .tokens = tokens};

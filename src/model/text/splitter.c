@@ -14,7 +14,8 @@
 #define CONTRACTION "'(?:s|t|re|ve|m|ll|d)"
 #define PUNCTUATION " ?[^" SPACE "\\p{L}\\p{N}]+"
 
-/* A run of spaces leaves its last one to what follows, unless that is one of `except`. */
+/* Matches a run of white space. Its last character is left to start the next word, unless the run
+ * ends the text or is followed by a character in `except`. */
 #define SPACES(except) "[" SPACE "]+(?![^" SPACE except "])|[" SPACE "]+"
 
 #define LLAMA3_PATTERN(digits)                                                                     \
@@ -27,7 +28,8 @@ static const qm_pretokenizer pretokenizers[] = {
         .pattern = CONTRACTION "| ?\\p{L}+| ?\\p{N}+|" PUNCTUATION "|" SPACES(""),
     },
     {
-        /* Single digits, then GPT-2's pattern on what lies between them, in one pass. */
+        /* SmolLM splits off each digit, and then applies GPT-2's pattern to the rest. This one
+         * pattern does both. */
         .names = {"smollm"},
         .pattern = CONTRACTION "| ?\\p{L}+|\\p{N}|" PUNCTUATION "|" SPACES("\\p{N}"),
     },
@@ -50,7 +52,7 @@ struct qm_splitter {
 };
 
 qm_status qm_pretokenizer_find(const qm_gguf *file, const qm_pretokenizer **pretokenizer) {
-    qm_string name = {"default", sizeof "default" - 1}; /* llama.cpp's name for a missing one */
+    qm_string name = {"default", sizeof "default" - 1}; /* what llama.cpp assumes without the key */
     QM_TRY(qm_metadata_string(file, "tokenizer.ggml.pre", QM_OPTIONAL, &name));
     for (size_t i = 0; i < QM_COUNT(pretokenizers); i++) {
         for (const char *const *known = pretokenizers[i].names; *known != NULL; known++) {

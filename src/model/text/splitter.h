@@ -7,8 +7,8 @@
 typedef struct qm_pretokenizer {
     const char *names[10]; /* values of tokenizer.ggml.pre, then NULL */
     const char *pattern;   /* matches at least one character, wherever it starts */
-    bool whole_words;      /* a word that is a token stands, whatever the merges would make of it */
-    bool add_bos;          /* when the file does not say */
+    bool whole_words;      /* a word that is in the vocabulary becomes that token, unmerged */
+    bool add_bos;          /* the default, for a file without add_bos_token */
 } qm_pretokenizer;
 
 /* The pre-tokenizer that the file names. */

@@ -52,7 +52,7 @@ static qm_status read_end_token(qm_tokenizer *tokenizer, const char *key, int32_
     return QM_OK;
 }
 
-/* Reads whether to add a token to each text. */
+/* Reads a flag such as add_bos_token, which says whether every text gets `token` added to it. */
 static qm_status read_add_flag(const qm_gguf *file, const char *key, int32_t token, bool *add) {
     int64_t value = *add && token != QM_NO_TOKEN;
     QM_TRY(qm_metadata_int(file, key, QM_OPTIONAL, &value));

@@ -8,16 +8,18 @@
 typedef struct qm_scheme {
     const char *name; /* the value of tokenizer.ggml.model */
 
-    /* Sets `state`, even if it then fails, and the defaults of the tokenizer's settings. */
+    /* Sets the tokenizer's `state` and its default settings. Release the state even after a
+     * failure. */
     qm_status (*load)(qm_tokenizer *tokenizer);
     void (*release)(void *state);
 
-    /* Appends the tokens of text that is not empty, with a space put before it if `prefix`. */
+    /* Appends the tokens of a text, which is not empty. With `prefix`, a space goes before the
+     * text. */
     qm_status (*encode)(const qm_tokenizer *tokenizer, qm_string text, bool prefix,
                         qm_tokens *tokens);
 
-    /* Writes the bytes that a normal token stands for, and returns how many: no more than its
-     * spelling has. */
+    /* Writes the bytes that a normal token stands for, and returns their count. That is never more
+     * than the length of its spelling. */
     size_t (*decode)(const qm_tokenizer *tokenizer, qm_string spelling, char *bytes);
 } qm_scheme;
 
@@ -34,8 +36,9 @@ struct qm_tokenizer {
     bool space_prefix; /* a space goes before the text, and after each special token in it */
 };
 
-/* Appends the tokens of text in which the special tokens that pass `filter` count. The text gets
- * the tokenizer's space prefix only if `prefix`. */
+/* Appends the tokens of a text. The spellings of the special tokens that pass `filter` become those
+ * tokens, and all others are plain text. The text gets the tokenizer's space prefix only if
+ * `prefix`. */
 qm_status qm_tokenizer_encode_filtered(const qm_tokenizer *tokenizer, qm_string text,
                                        const qm_special_filter *filter, bool prefix,
                                        qm_tokens *tokens);

@@ -17,7 +17,7 @@ static const char *const end_spellings[] = {
     "<end_of_turn>",
 };
 
-/* Never 0. */
+/* The hash is never 0, which marks an empty slot. */
 static uint32_t hash_spelling(const qm_vocab *vocab, const char *spelling, size_t length) {
     uint64_t hash = qm_random_mix(vocab->hash_key + length);
     for (size_t start = 0; start < length; start += sizeof hash) {
@@ -30,7 +30,7 @@ static uint32_t hash_spelling(const qm_vocab *vocab, const char *spelling, size_
     return (uint32_t)hash | 0x80000000U;
 }
 
-/* Need not be secret from this machine, only unknown to whoever wrote the file. */
+/* The key only has to be unknown to whoever wrote the file, so the clock and an address will do. */
 static uint64_t fresh_hash_key(const qm_vocab *vocab) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -226,7 +226,8 @@ static bool passes(const qm_vocab *vocab, const qm_special_filter *filter, int32
     return filter->control || vocab->kinds[token] == QM_TOKEN_USER_DEFINED;
 }
 
-/* Among specials that agree before `depth`, the first whose byte there is at least `byte`. */
+/* Binary search in a sorted range of special tokens whose first `depth` bytes are the same. Returns
+ * the first whose next byte is at least `byte`. */
 static const qm_special *first_from(const qm_special *first, const qm_special *end, size_t depth,
                                     int byte) {
     while (first < end) {

@@ -1,4 +1,5 @@
-/* The tokens of a GGUF file: their spellings and kinds, and how to find them in text. */
+/* The tokens of a GGUF file: their spellings and kinds, and how to find them in text. A token's
+ * spelling is its string in the file, which may differ from the bytes that it stands for. */
 #ifndef QM_MODEL_TEXT_VOCAB_H
 #define QM_MODEL_TEXT_VOCAB_H
 
@@ -31,12 +32,12 @@ typedef struct qm_special {
 
 typedef struct qm_vocab {
     size_t count;
-    const qm_string *spellings; /* the file's */
+    const qm_string *spellings; /* they point into the GGUF */
     uint8_t *kinds;             /* qm_token_kind */
     bool *ends;                 /* whether generation stops at the token */
     qm_vocab_slot *slots;       /* a hash table of all spellings */
     size_t slot_mask;
-    uint64_t hash_key; /* differs from load to load, so that no file can make its tokens collide */
+    uint64_t hash_key;    /* random, so that a file cannot be made to fill one hash chain */
     qm_special *specials; /* sorted by spelling */
     size_t special_count;
     bool starts_special[256];
@@ -57,27 +58,31 @@ qm_status qm_vocab_find_column(const qm_vocab *vocab, const qm_gguf *file, const
 /* The token with this spelling, or QM_NO_TOKEN. */
 int32_t qm_vocab_find(const qm_vocab *vocab, const char *spelling, size_t length);
 
-/* The same, among the tokens that plain text may be merged into. */
+/* The same, but finds only normal tokens: plain text must never merge into a special one. */
 int32_t qm_vocab_find_normal(const qm_vocab *vocab, const char *spelling, size_t length);
 
 enum { QM_MAX_LOOKUPS = 48 };
 
-/* qm_vocab_find() for up to QM_MAX_LOOKUPS spellings, whose cache misses then overlap. */
+/* qm_vocab_find() for up to QM_MAX_LOOKUPS spellings at once. That is faster, because their cache
+ * misses overlap. */
 void qm_vocab_find_each(const qm_vocab *vocab, const qm_string *spellings, size_t count,
                         int32_t *tokens);
 
-/* Which special tokens to look for. User-defined ones count unless they are listed. */
+/* Which special tokens to look for in text: user-defined ones, and with `control` the control
+ * tokens too, but none that is listed in `except`. */
 typedef struct qm_special_filter {
     bool control;
     qm_tokens except;
 } qm_special_filter;
 
-/* Takes from `text` everything up to the end of its leftmost, longest special token, and returns
- * that token, with what came before it in `plain`. With none, takes all and returns QM_NO_TOKEN. */
+/* Finds the first special token in `text`, or the longest of those that start there, and returns
+ * it. `plain` gets the text before the token, and `text` becomes what follows it. If there is none,
+ * `plain` gets the whole text and the result is QM_NO_TOKEN. */
 int32_t qm_vocab_take_special(const qm_vocab *vocab, const qm_special_filter *filter,
                               qm_string *text, qm_string *plain);
 
-/* The size of a hash table for `count` entries: a power of two that leaves a third of it empty. */
+/* The size of a hash table for `count` entries: a power of two that leaves at least a third
+ * empty. */
 static inline size_t qm_table_size(size_t count) {
     size_t size = 2;
     while (size <= count + count / 2) {

@@ -7,8 +7,8 @@
 
 enum { NONE = -1 };
 
-/* A merge that was possible when it was queued. It still is if the symbol after `left` ends at
- * `end`, since symbols only ever grow to the right. */
+/* A merge that was possible when it was queued. Symbols only grow to the right, so it is still
+ * possible exactly if the symbol after `left` still ends at `end`. */
 typedef struct qm_pair {
     float cost;
     int32_t left;
@@ -83,7 +83,8 @@ qm_status qm_word_merge(qm_word *word, qm_merge_rule rule, const void *rules) {
     if (word->count < 2) {
         return QM_OK;
     }
-    /* There are fewer merges than symbols, and each takes one pair and queues at most two. */
+    /* The heap starts with fewer pairs than symbols. There are also fewer merges than symbols, and
+     * each takes one pair and queues at most two. */
     qm_pair *heap = qm_grow(word->heap, &word->heap_capacity, 2 * word->count, sizeof *heap);
     if (heap == NULL) {
         return qm_out_of_memory();
@@ -108,7 +109,7 @@ qm_status qm_word_merge(qm_word *word, qm_merge_rule rule, const void *rules) {
         if (right->next != NONE) {
             symbols[right->next].previous = pair.left;
         }
-        right->next = NONE; /* which retires the pairs that begin with it */
+        right->next = NONE; /* so that queued pairs that begin with it are skipped */
         offer(word, left->previous, rule, rules);
         offer(word, pair.left, rule, rules);
     }

@@ -1,5 +1,6 @@
-/* The loop that both tokenizers share. A word starts as a row of symbols, and the cheapest pair of
- * neighbours, the leftmost among equals, merges until no pair can. It takes O(n log n) time. */
+/* The merge loop that byte-level BPE and SentencePiece share. A word starts as a sequence of
+ * symbols. The pair of neighbours with the lowest cost merges, the leftmost if costs are equal,
+ * until no pair can merge. It takes O(n log n) time. */
 #ifndef QM_MODEL_TEXT_WORD_H
 #define QM_MODEL_TEXT_WORD_H
 
@@ -13,7 +14,7 @@ typedef struct qm_symbol {
     int32_t next;
 } qm_symbol;
 
-/* The token that two neighbours make and what it costs, or QM_NO_TOKEN. */
+/* Returns the token that two neighbours merge into and sets its cost, or returns QM_NO_TOKEN. */
 typedef int32_t (*qm_merge_rule)(const void *rules, const qm_symbol *left, const qm_symbol *right,
                                  float *cost);
 
@@ -35,7 +36,7 @@ static inline void qm_word_add(qm_word *word, int32_t token, size_t start, size_
     word->symbols[index] = (qm_symbol){token, (int32_t)start, (int32_t)end, index - 1, index + 1};
 }
 
-/* Leaves the symbols that remain at the front of `symbols`, in order. */
+/* Merges as far as the rule allows. The resulting symbols are the first `count`, in order. */
 qm_status qm_word_merge(qm_word *word, qm_merge_rule rule, const void *rules);
 
 void qm_word_release(qm_word *word);
