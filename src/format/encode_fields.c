@@ -1,5 +1,5 @@
-/* The writers of fields.h. Their layouts are not constants, so they get their speed from working on
- * eight numbers at once. */
+/* The writers that fields.h declares. They are not specialised for a format, and get their speed
+ * from working on eight numbers at once. */
 #include "format/fields.h"
 
 /* Eight numbers plus the bias, with no carry from one byte into the next. */

@@ -47,8 +47,8 @@ static float prepare_search(const qm_encoder *encoder, qm_search *search) {
     return has_offset ? most_factor : most_factor * -search->grid.least;
 }
 
-/* Blocks of one group go through the search QM_LANES at a time. This writes as many of those as
- * `count` values fill, with zeros for their scales. */
+/* Blocks of one group are encoded QM_LANES at a time. This writes the codes of those blocks, or of
+ * as many as `count` values fill, and leaves their scales zero. Returns how many it wrote. */
 static size_t write_batch(const qm_format *format, const int8_t *codes, size_t count,
                           uint8_t *blocks) {
     const size_t block_count = qm_min(QM_LANES, count / format->block_size);
@@ -137,8 +137,9 @@ static inline qm_lanes nearest_multiplier(range multipliers, qm_lanes wanted, qm
     return qm_lanes_round(clamp_to(multipliers, qm_lanes_divide(wanted, unit)));
 }
 
-/* The binary16 number whose multiples come closest to the groups' scales, or to their offsets. Here
- * each lane holds a candidate, which makes the largest of them one of the top multiples. */
+/* Chooses a block's d or m: the binary16 number whose multiples come closest to the groups' scales
+ * or offsets. Each lane tries one candidate, which is the largest wanted value divided by one of
+ * the greatest multipliers. */
 static float choose_unit(const qm_lanes *batches, size_t group_count, range multipliers) {
     enum { CANDIDATES = 2 * QM_LANES };
     float wanted[QM_MAX_GROUPS];
@@ -179,7 +180,8 @@ typedef struct units {
     range multipliers;
 } units;
 
-/* The best that multiples of the units can do, near the scales and offsets that groups want. */
+/* Finds the best integer multipliers near those that give each group's ideal scale and offset.
+ * `depth` is the offset negated, as it is stored. */
 static qm_fit fit_multiples(const qm_search *search, const qm_groups *groups, units unit,
                             qm_lanes scale, qm_lanes depth) {
     const qm_lanes s = nearest_multiplier(unit.multipliers, scale, qm_lanes_of(unit.scale));

@@ -64,7 +64,8 @@ static inline qm_lanes qm_lanes_round(qm_lanes values) {
 #define QM_HALF_MAX 65504.0F
 #define QM_HALF_MIN 0x1p-24F
 
-/* To the nearest finite binary16, by the same trick with a constant that follows the exponent. */
+/* Rounds to the nearest finite binary16, by adding and subtracting a number that is so large that
+ * the sum keeps only a binary16's bits. */
 static inline qm_lanes qm_lanes_round_to_half(qm_lanes values) {
     values = qm_lanes_clamp(values, -QM_HALF_MAX, QM_HALF_MAX);
     const qm_lanes power = (qm_lanes)((qm_int_lanes)values & 0x7F800000);

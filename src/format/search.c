@@ -174,8 +174,8 @@ static inline qm_fit refit(const qm_search *search, const qm_groups *groups, qm_
     return fit;
 }
 
-/* Refits from a scale that may not be storable. One that would round to 0 is raised instead, as
- * it would select no levels to refit to. */
+/* Refits from a scale that may not be storable. A scale that would round to 0 is raised instead,
+ * since with 0 every value would select the same level. */
 static inline qm_fit refit_from(const qm_search *search, const qm_groups *groups, qm_lanes scale,
                                 qm_lanes offset) {
     const qm_int_lanes vanishes = (qm_lanes_abs(scale) < QM_HALF_MIN) & (scale != 0);

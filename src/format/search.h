@@ -38,13 +38,14 @@ typedef struct qm_groups {
  * if a value is a NaN or greater in magnitude than `reach`. */
 bool qm_groups_load(qm_groups *groups, const float *values, size_t count, size_t size, float reach);
 
-/* How hard to look. The search first lays each group's extremes on the ends of the grid, and then
- * at `tries` other stretches: above 1 the extremes are clipped, below 1 they fall short. */
+/* How hard to search. The first scale tried maps each group's extreme values onto the ends of the
+ * grid. Then come `tries` others, at stretches of that fit: above 1 the extremes are clipped, and
+ * below 1 they do not reach the ends. */
 typedef struct qm_effort {
     float least_stretch;
     float most_stretch;
     uint8_t tries;
-    bool both_ends;      /* also lay the peak on the grid's shorter end, with the other sign */
+    bool both_ends;      /* also try a scale of the other sign */
     uint8_t refinements; /* further rounds from the best so far */
     uint8_t radius;      /* in a block of many groups, how far to look around each multiplier */
 } qm_effort;

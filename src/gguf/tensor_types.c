@@ -1,11 +1,12 @@
 /* Nothing in a file says whose type ids it uses, and forks of ggml give the ids from 42 up
- * different meanings. Tensors lie back to back, though, so the room that one has tells its size. */
+ * different meanings. Tensors lie back to back, though, so a tensor's room, the distance to the
+ * next one, tells its size. */
 #include "base/common.h"
 #include "gguf/reader.h"
 
 enum { FIRST_CONTESTED_ID = 42 };
 
-/* The two ways in which the TurboQuant fork has numbered its types; also bits in a set. */
+/* The two ways in which the TurboQuant fork has numbered its types. They can be ORed into a set. */
 enum { CURRENT = 1, OLD = 2 };
 
 static bool is_turbo_id(qm_type id) {

@@ -43,7 +43,7 @@ size_t qm_matrix_offset(const qm_operand *weights, size_t matrix);
 void qm_pack_panel(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
                    size_t bytes, uint8_t *panel);
 
-/* Copies out any stretch of the bytes that whole packed weights were made from. */
+/* Copies out any range of the plain bytes that a packed tensor was made from. */
 void qm_packed_read_back(const qm_operand *weights, const uint8_t *packed, size_t offset,
                          size_t bytes, uint8_t *plain);
 
@@ -51,8 +51,8 @@ void qm_packed_read_back(const qm_operand *weights, const uint8_t *packed, size_
 void qm_packed_read(const qm_packing *layout, const uint8_t *matrix, size_t row, size_t first,
                     size_t count, uint8_t *plain);
 
-/* Decodes elements [first, first + count) of a row of a plain or packed matrix. Both numbers are
- * whole blocks. */
+/* Dequantizes elements [first, first + count) of a row of a plain or packed matrix. Both numbers
+ * are whole blocks. */
 void qm_dequantize_weights(const qm_operand *weights, const uint8_t *matrix, size_t row,
                            size_t first, size_t count, float *values);
 

@@ -3,7 +3,8 @@
 
 enum { SOLO_ACTIVATIONS = 1 << 14, ACTIVATIONS_PER_TILE = 1 << 13, RADIX = 256 };
 
-/* Of each stream of a first tile: for worker 0, which has work waiting, and for the others. */
+/* How much of each strip of its first tile a worker prefetches. Worker 0 still has the previous op
+ * to finish, while the others are idle. */
 enum { BUSY_PREFETCH_BYTES = 384, IDLE_PREFETCH_BYTES = 8192 };
 
 typedef struct stage {
@@ -15,8 +16,8 @@ typedef struct stage {
     size_t first_element;
     size_t elements;
 
-    /* In shared scratch. An entry of `sorted` is a matrix, above a column counted from the first.
-     */
+    /* These point into shared scratch. An entry of `sorted` has the index of a weight matrix in its
+     * high 32 bits, and in its low ones a column, counted from `first_column`. */
     uint32_t *batch_count;
     qm_batch *batches;
     uint64_t *sorted;
@@ -30,8 +31,8 @@ typedef struct position {
     size_t i1, i2, i3;
 } position;
 
-/* A matmul's columns are numbered matrix by matrix. A matmul_id's are numbered by their row of x.
- */
+/* A matmul's columns are numbered so that those of one weight matrix are consecutive. A matmul_id's
+ * are numbered so that those of one row of x are. */
 static position position_of(const stage *s, size_t column) {
     const qm_op_desc *op = s->launch->op.desc;
     if (op->kind == QM_OP_MATMUL_ID) {
@@ -55,7 +56,7 @@ static position position_of(const stage *s, size_t column) {
     };
 }
 
-/* Stable, so each expert's tokens stay in order. */
+/* A radix sort. It is stable, so each expert's tokens stay in order. */
 static void sort_by_matrix(const stage *s, size_t matrices) {
     for (uint32_t shift = 32; shift < 64 && (matrices - 1) >> (shift - 32) != 0; shift += 8) {
         uint32_t starts[RADIX + 1] = {0};
@@ -94,7 +95,8 @@ static qm_status sort_columns(const stage *s) {
     return QM_OK;
 }
 
-/* A crowded expert gets several batches, which keeps the tiles alike in size. */
+/* A matrix with more columns than a tile has tokens gets several batches, which keeps the tiles
+ * alike in size. */
 static qm_status make_batches(const stage *s) {
     QM_TRY(sort_columns(s));
     uint32_t count = 0;
@@ -149,7 +151,8 @@ static qm_status prepare(qm_worker *worker, const stage *s) {
     return QM_OK;
 }
 
-/* Even where the average expert has tokens enough for a panel, this one may not. */
+/* The planner chose GEMM for the average expert's number of tokens. An expert with too few takes
+ * GEMV instead. */
 static qm_matmul_path path_for(const stage *s, const qm_batch *batch) {
     const qm_matmul_code *code = s->launch->code;
     const bool sparse = s->path == QM_PATH_GEMM && s->launch->op.desc->kind == QM_OP_MATMUL_ID &&
@@ -157,8 +160,8 @@ static qm_matmul_path path_for(const stage *s, const qm_batch *batch) {
     return sparse ? QM_PATH_GEMV : s->path;
 }
 
-/* Runs a tile between two copies of its sums. A stage after the first carries on from the output.
- */
+/* Computes a tile's sums in scratch, then copies them to the output. If an earlier stage covered
+ * part of the depth, the sums start from what it left in the output. */
 static void run_tile(const stage *s, const qm_batch *batch, qm_matmul_tile *tile, float **out) {
     const qm_bound_op *op = &s->launch->op;
     const size_t row_bytes = tile->rows * sizeof(float);
@@ -185,7 +188,7 @@ static void run_tile(const stage *s, const qm_batch *batch, qm_matmul_tile *tile
     }
 }
 
-/* A worker's way through the tiles of a stage, batch by batch. */
+/* A worker's progress in claiming the tiles of a stage, which are numbered batch by batch. */
 typedef struct claims {
     qm_worker *worker;
     const stage *stage;
@@ -253,8 +256,9 @@ static void multiply(qm_worker *worker, const stage *s) {
     }
 }
 
-/* A worker already holds the ticket for its first tile. While worker 0 finishes the small ops
- * before this one, memory has nothing else to do than to fetch the start of that tile's streams. */
+/* A worker knows its first tile before the phase begins. Memory is idle while worker 0 finishes the
+ * small ops before this one, so this prefetches the start of each of that tile's strips (see
+ * gemv_packed()). */
 static void prefetch_first_tile(const qm_worker *worker, const stage *s) {
     const qm_op_desc *op = s->launch->op.desc;
     const size_t tile_rows = s->launch->tiling->tile.rows;
@@ -312,7 +316,7 @@ static qm_status run(qm_worker *worker, const qm_launch *launch, qm_matmul_path 
     for (; s.first_column < columns; s.first_column += s.columns) {
         s.columns = qm_min(tiling->stage_columns, columns - s.first_column);
         s.first_element = 0;
-        do { /* once even for rows of no elements, whose products are zero */
+        do { /* runs once even for empty rows, to write their zero products */
             s.elements = qm_min(tiling->stage_depth, depth - s.first_element);
             QM_TRY(run_stage(worker, &s));
             s.first_element += s.elements;

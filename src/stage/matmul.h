@@ -1,9 +1,12 @@
 /* What the files of the matmul schedules share.
  *
- * A column is one vector of activations on its way to one weight matrix. An op runs in stages, each
- * of as many columns, and as much of their depth, as shared scratch holds. In a stage the team
- * quantizes the activations and sorts the columns into batches of one matrix each; then it claims
- * tiles, each a batch by a range of rows. */
+ * A column is one vector of activations together with the weight matrix that multiplies it. An op
+ * runs in stages, each of as many columns, and as much of their depth, as shared scratch holds. In
+ * a stage the team quantizes the activations and sorts the columns into batches that have one
+ * matrix each. Then workers claim tiles.
+ *
+ * A tile is MC rows of weights by a batch of NC tokens, and is computed in passes over KC elements
+ * of the depth. In a qm_tile, those three are `rows`, `tokens` and `depth`. */
 #ifndef QM_STAGE_MATMUL_H
 #define QM_STAGE_MATMUL_H
 
@@ -34,7 +37,7 @@ typedef struct qm_stage_layout {
     size_t bytes;
 } qm_stage_layout;
 
-/* Offsets into private scratch. What vectors touch comes first, in whole vectors. */
+/* Offsets into private scratch. The parts that need a vector's alignment come first. */
 typedef struct qm_tile_layout {
     size_t sums;
     size_t panels; /* where weights get packed on the spot, or arrive by DMA */
@@ -44,7 +47,7 @@ typedef struct qm_tile_layout {
     size_t bytes;
 } qm_tile_layout;
 
-/* The columns that share one row of x. They are adjacent. */
+/* How many consecutive columns share one row of x: several if a token's experts have one input. */
 static inline size_t qm_matmul_sharing(const qm_op_desc *op) {
     const bool shared = op->kind == QM_OP_MATMUL_ID && qm_operand_rows(&op->out) > 0;
     return shared ? op->out.shape[1] / op->in[QM_MATMUL_X].shape[1] : 1;
@@ -57,13 +60,13 @@ qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code 
 qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
                         const qm_limits *limits);
 
-/* A worker's two buffers for weights that arrive by DMA. It outlives a tile, since a tile's first
- * piece is sent for during the last of the tile before. */
+/* The state of a worker's double buffering of weights by DMA. It outlives a tile, since the copy of
+ * a tile's first piece starts during the last piece of the tile before. */
 typedef struct qm_arrivals {
     qm_worker *worker;
-    size_t buffer;   /* that the next piece comes to */
-    bool under_way;  /* that piece has been sent for */
-    uint32_t ticket; /* of its copy */
+    size_t buffer;   /* which of the two buffers receives the next piece */
+    bool under_way;  /* the copy of that piece has started */
+    uint32_t ticket; /* identifies that copy */
 } qm_arrivals;
 
 /* A batch by a range of rows, over one stage's depth. */

@@ -1,8 +1,8 @@
 /* What a format's matmul kernels offer the schedules, on one instruction set.
  *
- * Kernels read panels of packed rows (op/packing.h) and add to float sums, block by block in
- * rising order. `stream` and `multiply` round alike, so neither the choice between them nor a cut
- * along the row changes a bit of the result. */
+ * Kernels read panels of packed rows (op/packing.h) and add to float sums, block by block in rising
+ * order. `gemv` and `gemm` round alike, so neither the choice between them nor a cut along the row
+ * changes a bit of the result. */
 #ifndef QM_STAGE_MATMUL_CODE_H
 #define QM_STAGE_MATMUL_CODE_H
 
@@ -11,7 +11,7 @@
 
 enum { QM_GEMV_NR = 4 };
 
-/* Memory that is wanted soon: rows of bytes, fetched a few lines at a time. */
+/* Rows of bytes that will be read soon, to be prefetched a few cache lines at a time. */
 typedef struct qm_prefetcher {
     const uint8_t *row;
     size_t stride;
@@ -45,13 +45,15 @@ typedef struct qm_kernel_call {
     size_t sums_per_token;
     size_t sums_per_panel;
 
-    /* What `stream` prefetches as it goes through each panel. The address need not be valid. */
+    /* `gemv` prefetches from `ahead + i * ahead_stride` on as it reads panel i. The addresses need
+     * not be valid. */
     uintptr_t ahead;
     size_t ahead_stride;
 } qm_kernel_call;
 
-/* DMA sets each of a format's own blocks down so that its words are aligned vectors. A call's
- * weights are the first block, and its count is of these blocks. */
+/* The distance between packed blocks that DMA has brought into scratch: each is padded so that its
+ * words are aligned vectors. In a call on such weights, `blocks` counts the format's blocks, not
+ * those of the qm_matmul_code. */
 static inline size_t qm_arrival_stride(size_t block_bytes, size_t lanes) {
     return qm_round_up(block_bytes, 4) * lanes;
 }
@@ -64,7 +66,8 @@ typedef struct qm_matmul_code {
 
     qm_activation_format activations;
     uint32_t activation_bytes; /* of one block */
-    /* `count` ends a block, but for the last of a float row, which is filled up with zeros. */
+    /* `count` is a whole number of blocks, except at the end of a row of float weights, where the
+     * last block is padded with zeros. */
     void (*quantize)(const qm_activation_format *format, const float *x, size_t count,
                      uint8_t *activations);
 
@@ -72,18 +75,20 @@ typedef struct qm_matmul_code {
      * the last. Reads nothing else. */
     void (*pack)(const uint8_t *plain, size_t stride, size_t rows, size_t bytes, uint8_t *panel);
 
-    /* QM_GEMV_PANELS panels by at most QM_GEMV_NR tokens. Under the DMA schedule, which
-     * needs only this and `quantize`: one panel by any number, laid out as below. */
+    /* Multiplies QM_GEMV_PANELS panels by at most QM_GEMV_NR tokens. The DMA schedule needs only
+     * this and `quantize`, and passes one panel (see qm_arrival_stride()) and any number of
+     * tokens. */
     void (*gemv)(const qm_kernel_call *call);
     uint32_t gemv_lead_blocks; /* how far ahead it should prefetch */
 
-    /* One token by `lanes` plain rows of whole blocks, which are `panel_stride` apart. */
+    /* Multiplies `lanes` plain rows of whole blocks, `panel_stride` apart, by one token. */
     void (*gemv_plain)(const qm_kernel_call *call);
 
-    /* `gemm_panels` panels become a panel, which is then multiplied by any number of tokens. */
+    /* GEMM: `unpack` widens `gemm_panels` panels to a byte or a float for each weight, and `gemm`
+     * multiplies the result by any number of tokens. MR is `gemm_panels * lanes`. */
     uint32_t gemm_panels;
-    uint32_t gemm_nr;           /* of the register tile */
-    uint32_t gemm_least_tokens; /* from here on, unpacking pays */
+    uint32_t gemm_nr;           /* tokens in the micro-kernel */
+    uint32_t gemm_least_tokens; /* with fewer, GEMV is faster */
     uint32_t unpacked_block_bytes;
     void (*unpack)(const qm_kernel_call *call, uint8_t *unpacked);
     void (*gemm)(const qm_kernel_call *call, const uint8_t *unpacked, qm_prefetcher *ahead);

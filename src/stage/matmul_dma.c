@@ -2,7 +2,8 @@
  * of the depth. While the kernel works on one piece, the next is on its way to the other buffer. */
 #include "stage/matmul.h"
 
-/* What stays the same for all the pieces of a tile. Blocks are the format's own. */
+/* What stays the same for all the pieces of a tile. Blocks here are the format's, which may be
+ * smaller than those of the qm_matmul_code. */
 typedef struct route {
     const qm_matmul_tile *tile;
     qm_packing packing; /* of one block */
@@ -14,7 +15,8 @@ typedef struct route {
     uint8_t *buffers[2];
 } route;
 
-/* One spare vector lets a short field go before the first aligned word. */
+/* A buffer has one spare vector, so that a block's leading short field can lie just before its
+ * first aligned word. */
 static size_t buffer_bytes(size_t blocks, size_t block_bytes, size_t lanes) {
     return blocks * qm_arrival_stride(block_bytes, lanes) + 4 * lanes;
 }
@@ -44,8 +46,9 @@ static route route_of(const qm_matmul_tile *tile) {
     };
 }
 
-/* `panel` is where the stage starts in a packed panel. */
-static inline void send_for(const route *r, const uint8_t *panel, size_t block) {
+/* Starts the copy of the piece that begins at `block`. `panel` points to the stage's first block in
+ * a packed panel. */
+static inline void request_piece(const route *r, const uint8_t *panel, size_t block) {
     qm_arrivals *arrivals = r->tile->arrivals;
     const size_t bytes = r->packing.block_bytes * r->packing.lanes;
     const qm_copy_2d copy = {
@@ -60,17 +63,17 @@ static inline void send_for(const route *r, const uint8_t *panel, size_t block) 
     arrivals->under_way = true;
 }
 
-static void send_for_next(const route *r, const uint8_t *panel, size_t row, size_t block) {
+static void request_next_piece(const route *r, const uint8_t *panel, size_t row, size_t block) {
     const qm_matmul_tile *tile = r->tile;
     if (block + r->piece_blocks < r->blocks) {
-        send_for(r, panel, block + r->piece_blocks);
+        request_piece(r, panel, block + r->piece_blocks);
         return;
     }
     const bool last = row + r->packing.lanes >= tile->rows;
     const uint8_t *next =
         last ? tile->claim_next(tile->claims) : panel + r->packing.lanes * r->row_bytes;
     if (next != NULL) {
-        send_for(r, next, 0);
+        request_piece(r, next, 0);
     }
 }
 
@@ -80,13 +83,13 @@ static const uint8_t *receive_piece(const route *r, size_t row, size_t block) {
                            r->first_block * r->packing.block_bytes * r->packing.lanes;
     qm_arrivals *arrivals = tile->arrivals;
     if (!arrivals->under_way) {
-        send_for(r, panel, block);
+        request_piece(r, panel, block);
     }
     const uint32_t ticket = arrivals->ticket;
     const uint8_t *piece = r->buffers[arrivals->buffer];
     arrivals->buffer ^= 1;
     arrivals->under_way = false;
-    send_for_next(r, panel, row, block);
+    request_next_piece(r, panel, row, block);
     qm_worker_copy_wait(arrivals->worker, ticket);
     return piece;
 }

@@ -1,8 +1,8 @@
-/* The loops inside one tile of a matmul: they feed a kernel panels, packed beforehand or on the
- * spot, and say what to prefetch. */
+/* The loops inside one tile of a matmul. They hand panels to a kernel, packing them first if the
+ * weights are plain, and tell it what to prefetch. */
 #include "stage/matmul.h"
 
-/* A stretch of the depth, counted from the start of the stage. */
+/* One pass over a tile: up to KC elements of the depth. Blocks count from the stage's first. */
 typedef struct pass {
     size_t first_block;
     size_t blocks;
@@ -10,12 +10,12 @@ typedef struct pass {
     size_t plain_bytes;
 } pass;
 
-/* A tile, and what follows from it. */
+/* A tile, with the sizes that its loops derive from it. */
 typedef struct walk {
     const qm_matmul_tile *tile;
     const qm_matmul_code *code;
     bool packed;
-    size_t row_stride; /* in a panel too, each row accounts for this many bytes */
+    size_t row_stride; /* if packed, a panel's bytes divided by its rows */
     size_t blocks;
     size_t kc_blocks;
     size_t stage_offset;
@@ -72,10 +72,10 @@ static qm_kernel_call call_for(const walk *w, size_t row, size_t panels, const p
         .sums_per_token = tile->sums_per_token,
         .sums_per_panel = lanes,
     };
-    for (size_t b = 0; b < panels && !w->packed; b++) {
-        const size_t first = qm_min(row + b * lanes, tile->rows - 1);
+    for (size_t i = 0; i < panels && !w->packed; i++) {
+        const size_t first = qm_min(row + i * lanes, tile->rows - 1);
         w->code->pack(weights_at(w, first, p), w->row_stride, tile->rows - first, p->plain_bytes,
-                      tile->panels + b * call.panel_stride);
+                      tile->panels + i * call.panel_stride);
     }
     return call;
 }
@@ -92,7 +92,8 @@ static void gemv_all_tokens(const walk *w, qm_kernel_call *call) {
     }
 }
 
-/* Runs `blocks` of the call's blocks, prefetching from `ahead` on, and leaves the rest in it. */
+/* Multiplies the call's first `blocks` blocks, prefetching from `ahead` on, and advances the call
+ * past them. */
 static void gemv_blocks(const walk *w, qm_kernel_call *call, size_t blocks, uintptr_t ahead) {
     qm_kernel_call part = *call;
     part.blocks = blocks;
@@ -103,8 +104,9 @@ static void gemv_blocks(const walk *w, qm_kernel_call *call, size_t blocks, uint
     call->blocks -= blocks;
 }
 
-/* The tile is read as four long streams, a quarter each. Their prefetching runs on into the streams
- * of the worker's next tile, so that memory is never idle. */
+/* The tile's rows are cut into four strips, each contiguous in memory, and a call takes one panel
+ * from each. Near the end, prefetching moves on to the strips of the worker's next tile, so that
+ * memory is never idle. */
 static void gemv_packed(const walk *w) {
     const size_t lanes = w->code->lanes;
     const size_t panels_per_strip = qm_div_up(w->tile->rows, lanes * QM_GEMV_PANELS);
@@ -128,7 +130,8 @@ static void gemv_packed(const walk *w) {
     }
 }
 
-/* One token gains nothing from packing rows first. Returns how many rows it could take. */
+/* With one token, packing rows into scratch first gains nothing, so this multiplies them where they
+ * are. Returns how many rows it has done. */
 static size_t gemv_plain_rows(const walk *w) {
     const qm_matmul_tile *tile = w->tile;
     const size_t lanes = w->code->lanes;
@@ -168,7 +171,7 @@ static void gemv_in_place(const walk *w) {
     }
 }
 
-/* The weights of the panel after the one at `row` and `block`. */
+/* The weights that GEMM unpacks after those at `row` and `block`. */
 static qm_prefetcher next_weights(const walk *w, size_t row, size_t block) {
     const size_t lanes = w->code->lanes;
     const size_t rows = lanes * w->code->gemm_panels;

@@ -8,12 +8,12 @@ enum {
     DMA_TILE_ROWS = 256,
     DMA_TILE_TOKENS = 128,
     DMA_PIECE_DEPTH = 2048,
-    DMA_TILES_PER_WORKER = 2, /* the threads of a DSP keep one pace */
+    DMA_TILES_PER_WORKER = 2, /* a DSP's threads all run at the same speed */
     TILES_PER_WORKER = 12,    /* so that the last tile keeps nobody waiting for long */
     LEAST_STAGE_COLUMNS = 32, /* fewer would read the weights too often: cut the depth instead */
 };
 
-/* The units in which a kernel's tiles come. */
+/* A tile's rows, tokens and depth are multiples of these. */
 static qm_tile steps_of(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path) {
     if (path == QM_PATH_DEQUANTIZING) {
         return (qm_tile){.rows = 1,
@@ -32,7 +32,7 @@ static size_t activation_bytes(const qm_matmul_code *code, size_t depth) {
                 : depth * sizeof(float);
 }
 
-/* Returns where the next `bytes` start, and moves `end` past them to a whole line. */
+/* Returns where the next `bytes` start, and moves `end` past them to the next cache line. */
 static size_t place(size_t *end, size_t bytes) {
     const size_t start = *end;
     *end += qm_round_up(bytes, QM_CACHE_LINE);
@@ -45,7 +45,7 @@ qm_stage_layout qm_matmul_stage_layout(const qm_op_desc *op, const qm_matmul_cod
     const size_t sharing = qm_matmul_sharing(op);
     const size_t rows = qm_div_up(columns + sharing - 1, sharing);
     qm_stage_layout layout = {0};
-    /* An odd number of lines keeps the tokens of a register tile in different cache sets. */
+    /* An odd number of cache lines puts the micro-kernel's tokens in different cache sets. */
     layout.activation_stride =
         (qm_div_up(activation_bytes(code, depth), QM_CACHE_LINE) | 1) * QM_CACHE_LINE;
     layout.batch_count = place(&layout.bytes, sizeof(uint32_t));
@@ -100,9 +100,9 @@ static void cut_stages(const qm_op_desc *op, const qm_matmul_code *code, size_t 
     tiling->shared_bytes = (uint32_t)qm_matmul_stage_layout(op, code, columns, depth).bytes;
 }
 
-/* The tile that suits the caches. A panel stays in L1 while the tile's activations pass by from L2,
- * where the sums live too. The stream kernel uses each weight once, so its tile is just a stretch
- * of memory long enough for prefetching to get going. */
+/* The tile that suits the caches. For GEMM, MR x KC unpacked weights stay in L1, while KC x NC
+ * activations and MC x NC sums stay in L2. GEMV uses each weight once, so its tile only needs
+ * enough contiguous memory for prefetching to take effect. */
 static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
                                qm_matmul_path path, const qm_limits *limits, size_t tokens) {
     const size_t row_bytes = qm_max(1, qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]));
@@ -112,12 +112,13 @@ static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
         .depth = INT32_MAX,
     };
     if (path == QM_PATH_GEMM) {
-        const size_t blocks = qm_max(1, limits->l1_bytes * 3 / 4 / code->unpacked_block_bytes);
-        tile.depth = (uint32_t)qm_even_part(op->in[QM_MATMUL_WEIGHTS].shape[0],
-                                            blocks * code->block_size, code->block_size);
-        tile.tokens = (uint32_t)qm_even_part(
-            tokens, limits->l2_bytes / 2 / activation_bytes(code, tile.depth), code->gemm_nr);
-        tile.rows = (uint32_t)(limits->l2_bytes / 8 / sizeof(float) / qm_max(tile.tokens, 128));
+        const size_t kc_blocks = qm_max(1, limits->l1_bytes * 3 / 4 / code->unpacked_block_bytes);
+        const size_t kc = qm_even_part(op->in[QM_MATMUL_WEIGHTS].shape[0],
+                                       kc_blocks * code->block_size, code->block_size);
+        const size_t nc =
+            qm_even_part(tokens, limits->l2_bytes / 2 / activation_bytes(code, kc), code->gemm_nr);
+        const size_t mc = limits->l2_bytes / 8 / sizeof(float) / qm_max(nc, 128);
+        tile = (qm_tile){(uint32_t)mc, (uint32_t)nc, (uint32_t)kc};
     } else if (path == QM_PATH_DMA) {
         tile = (qm_tile){DMA_TILE_ROWS, DMA_TILE_TOKENS, DMA_PIECE_DEPTH};
     } else if (path == QM_PATH_GEMV && op->in[QM_MATMUL_WEIGHTS].lanes == 0) {
@@ -134,7 +135,8 @@ static uint32_t fit_side(size_t total, uint32_t chosen, uint32_t asked, uint32_t
     return (uint32_t)qm_even_part(total, chosen, step);
 }
 
-/* Rows give way first: fewer tokens would mean unpacking the weights more often. */
+/* Shrinks the tile until every worker has enough tiles. Rows are halved first, since fewer tokens
+ * would mean unpacking the weights more often. */
 static void split_for_team(const qm_op_desc *op, qm_tile steps, size_t tiles_per_worker,
                            const qm_limits *limits, qm_tiling *tiling) {
     qm_tile *tile = &tiling->tile;

@@ -68,8 +68,8 @@ typedef struct qm_schedule {
     bool (*can_fuse)(qm_fusion fusion, const qm_launch *first, const qm_launch *next);
 } qm_schedule;
 
-/* With a qm_matmul_code: straight from the weights, for few tokens; through an unpacked panel, for
- * many; from weights that DMA brings into scratch. With no code: decode, then multiply in float. */
+/* With a qm_matmul_code: GEMV for few tokens, GEMM for many, and products of weights that DMA
+ * brings into scratch. The last needs no code: it dequantizes, then multiplies in float. */
 extern const qm_schedule qm_gemv_schedule;
 extern const qm_schedule qm_gemm_schedule;
 extern const qm_schedule qm_dma_schedule;

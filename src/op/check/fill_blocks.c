@@ -1,4 +1,5 @@
-/* Quantized blocks are written field by field, since no encoder would produce the hard ones. */
+/* Random quantized blocks of any layout. They are written field by field, since an encoder would
+ * never produce the extreme ones, and a type need not have an encoder. */
 #include "base/random.h"
 #include "op/check/fill.h"
 
@@ -69,7 +70,7 @@ static void write_half_scale(const qm_case_operand *weights, size_t row, size_t 
     qm_store_u16(field, (uint16_t)(magnitude | (negative ? 0x8000 : 0)));
 }
 
-/* An exponent cannot be zero, so a zero block needs zero codes. */
+/* A power of two cannot be zero, so a zero block needs zero codes. */
 static void write_exponent_scale(const qm_format *format, qm_case_scale_class class,
                                  uint64_t *random, uint8_t *block) {
     static const uint8_t first[QM_CASE_SCALE_CLASSES] = {120, 0, 0, 200};

@@ -50,9 +50,9 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
-            for (int b = 0; b < shape.panels; b++) {
-                sums[b][t] = multiply_add(element_of(shape, blocks->at[b], i),
-                                          splat(x[t]->values[i]), sums[b][t]);
+            for (int p = 0; p < shape.panels; p++) {
+                sums[p][t] = multiply_add(element_of(shape, blocks->at[p], i),
+                                          splat(x[t]->values[i]), sums[p][t]);
             }
         }
     }

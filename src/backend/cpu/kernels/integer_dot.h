@@ -20,19 +20,21 @@ enum {
     STEPS = BLOCK_SIZE / 4,
     GROUP_STEPS = GROUP_SIZE / 4,
 
-    /* Where only the activations may be signed, signed codes are moved up by 128. */
+    /* If the dot product instruction needs unsigned codes, signed ones get 128 added. */
     SIGNED_CODES = CODE_REACH == 128 && SIGNED_DOT,
     FLIPPED_CODES = CODE_REACH == 128 && !SIGNED_DOT,
     BIAS = FLIPPED_CODES ? 128 : CODE_BIAS,
 
-    /* How many steps a partial sum can take. A biased sum starts from minus the bias times its
-     * activations: it may wrap around on the way, but what it ends at fits. */
+    /* How many steps a 16-bit partial sum can take without overflow. With a bias, the sum starts
+     * from -BIAS times the sum of its activations. It may then wrap around on the way, but its
+     * final value fits. */
     NARROW_STEPS = INT16_MAX / (2 * 127 * CODE_REACH),
     RUN_STEPS = !NARROW_SUMS || NARROW_STEPS >= GROUP_STEPS ? GROUP_STEPS : NARROW_STEPS,
 };
 
 _Static_assert(GROUP_STEPS % RUN_STEPS == 0, "a group is a whole number of runs");
-_Static_assert(BIAS == 0 || (RUN_STEPS == GROUP_STEPS && !HAS_MINS), "a group has one term");
+_Static_assert(BIAS == 0 || (RUN_STEPS == GROUP_STEPS && !HAS_MINS),
+               "a bias needs one run for a group, and no mins");
 
 INLINE vu32 usable_codes(const uint8_t *block, int step) {
     return read_codes(block, step) ^ (FLIPPED_CODES ? 0x80808080 : 0);
@@ -46,7 +48,7 @@ INLINE void unpack_codes(const uint8_t *block, vu32 codes[STEPS]) {
             codes[step] = usable_codes(block, step);
         }
     }
-#if defined(MATRIX_DOT) /* which takes two steps of two rows at a time */
+#if defined(MATRIX_DOT) /* it takes two steps of two rows at a time */
     for (int step = 0; step < STEPS; step += 2) {
         interleave(codes[step], codes[step + 1], &codes[step], &codes[step + 1]);
     }
@@ -69,7 +71,8 @@ INLINE float find_scale(const float *x, vf32 *factor) {
     return magnitude / 127;
 }
 
-/* The sums of a group's codes at places 0 and 1, and 2 and 3, of each step. */
+/* The sums of a group's quantized activations: `even` over elements 0 and 1 of each step, and `odd`
+ * over elements 2 and 3. */
 typedef struct group_sums {
     uint32_t even;
     uint32_t odd;
@@ -92,7 +95,7 @@ INLINE group_sums quantize_group(const float *x, vf32 factor, int8_t *codes) {
     return (group_sums){sums[0], sums[2]};
 }
 
-/* What a group's partial sum starts from. */
+/* The initial value of a group's partial sum, which cancels the codes' bias. */
 INLINE uint32_t start_of(group_sums sums) {
     const uint32_t even = 0 - BIAS * sums.even;
     const uint32_t odd = 0 - BIAS * sums.odd;
@@ -124,17 +127,17 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
                      vu32 partials[MOST_PANELS][MOST_TOKENS]) {
     vu32 codes[MOST_PANELS];
     UNROLLED
-    for (int b = 0; b < shape.panels; b++) {
-        codes[b] = shape.unpacked ? group->unpacked[b][step]
-                                  : usable_codes(group->blocks[b], group->first_step + step);
+    for (int p = 0; p < shape.panels; p++) {
+        codes[p] = shape.unpacked ? group->unpacked[p][step]
+                                  : usable_codes(group->blocks[p], group->first_step + step);
     }
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
         const vu32 x = splat_step(group->x[t], step);
         UNROLLED
-        for (int b = 0; b < shape.panels; b++) {
-            partials[b][t] = SIGNED_CODES ? dot_signed(partials[b][t], codes[b], x)
-                                          : dot(partials[b][t], codes[b], x);
+        for (int p = 0; p < shape.panels; p++) {
+            partials[p][t] = SIGNED_CODES ? dot_signed(partials[p][t], codes[p], x)
+                                          : dot(partials[p][t], codes[p], x);
         }
     }
 }
@@ -147,17 +150,17 @@ INLINE void dot_token_pair(tile_shape shape, const group_operands *group, int t,
         BIAS != 0 ? low_halves(splat_word(*group->starts[t]), splat_word(*group->starts[t + 1]))
                   : splat_word(0);
     UNROLLED
-    for (int b = 0; b < shape.panels; b++) {
+    for (int p = 0; p < shape.panels; p++) {
         vu32 first_rows = starts;
         vu32 last_rows = starts;
         UNROLLED
         for (int step = 0; step < GROUP_STEPS; step += 2) {
             const vu32 x = load_token_pair(group->x[t] + 4 * step, group->x[t + 1] + 4 * step);
-            first_rows = dot_matrix(first_rows, group->unpacked[b][step], x);
-            last_rows = dot_matrix(last_rows, group->unpacked[b][step + 1], x);
+            first_rows = dot_matrix(first_rows, group->unpacked[p][step], x);
+            last_rows = dot_matrix(last_rows, group->unpacked[p][step + 1], x);
         }
-        totals[b][t] += low_halves(first_rows, last_rows) * group->scales[b];
-        totals[b][t + 1] += high_halves(first_rows, last_rows) * group->scales[b];
+        totals[p][t] += low_halves(first_rows, last_rows) * group->scales[p];
+        totals[p][t + 1] += high_halves(first_rows, last_rows) * group->scales[p];
     }
 }
 #endif
@@ -180,20 +183,21 @@ INLINE void dot_group(tile_shape shape, const group_operands *group,
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
-            for (int b = 0; b < shape.panels; b++) {
-                partials[b][t] = splat_word(BIAS != 0 ? *group->starts[t] : 0);
+            for (int p = 0; p < shape.panels; p++) {
+                partials[p][t] = splat_word(BIAS != 0 ? *group->starts[t] : 0);
             }
         }
         UNROLLED
         for (int i = run; i < run + RUN_STEPS; i++) {
-            /* Steps four apart often come from one word, so they are taken together. */
+            /* Steps i and i + 4 are often the two nibbles of one word, so they are taken
+             * together. */
             dot_step(shape, group, GROUP_STEPS == 8 ? i / 2 + i % 2 * 4 : i, partials);
         }
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
             UNROLLED
-            for (int b = 0; b < shape.panels; b++) {
-                totals[b][t] += widen(partials[b][t], group->scales[b]);
+            for (int p = 0; p < shape.panels; p++) {
+                totals[p][t] += widen(partials[p][t], group->scales[p]);
             }
         }
     }
@@ -203,8 +207,8 @@ INLINE void clear_totals(tile_shape shape, vu32 totals[MOST_PANELS][MOST_TOKENS]
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
         UNROLLED
-        for (int b = 0; b < shape.panels; b++) {
-            totals[b][t] = splat_word(0);
+        for (int p = 0; p < shape.panels; p++) {
+            totals[p][t] = splat_word(0);
         }
     }
 }

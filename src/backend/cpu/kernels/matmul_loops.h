@@ -3,8 +3,8 @@
  * A file in formats/ states its constants, includes the header for its shape, which includes this
  * one, and then says how to read its codes and scales. A shape supplies:
  *
- *     activation_block, quantize_block()   one block of a token
- *     unpacked_block, unpack_block()       one block of a panel, ready to multiply
+ *     activation_block, quantize_block()   one block of a token's activations
+ *     unpacked_block, unpack_block()       one block of a panel, unpacked for GEMM
  *     multiply_block()                     adds one block to a register tile of sums
  *
  * A format's GEMM_LEAST_TOKENS is where `qmill bench ops --other` sees GEMM overtake GEMV, on AVX2.
@@ -38,7 +38,8 @@ static void quantize(const qm_activation_format *format, const float *x, size_t 
     }
 }
 
-/* The field is gathered in a register: a load soon after several small stores would stall. */
+/* Packs the one or two bytes that a block has beside its words. They are gathered in a register,
+ * since a load soon after several small stores would stall. */
 INLINE void pack_short_field(const uint8_t *const rows[LANES], size_t offset, uint8_t *packed) {
     typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
     halves field = {0};
@@ -98,7 +99,7 @@ static void pack(const uint8_t *plain, size_t stride, size_t row_count, size_t b
     }
 }
 
-/* Where a register tile sits in a call. */
+/* The part of a call that one run of the micro-kernel covers. */
 typedef struct tile_place {
     size_t panel;
     size_t token;
@@ -127,16 +128,16 @@ INLINE void micro_kernel(tile_shape shape, const qm_kernel_call *call, tile_plac
         x[t] = (const activation_block *)(call->x[place.token + t] + call->x_offset) +
                place.first_block;
         UNROLLED
-        for (int b = 0; b < shape.panels; b++) {
-            sums[b][t] = load(sums_at(call, place, b, t));
+        for (int p = 0; p < shape.panels; p++) {
+            sums[p][t] = load(sums_at(call, place, p, t));
         }
     }
     for (size_t left = place.blocks; left > 0; left--) {
         tile_blocks blocks;
         UNROLLED
-        for (int b = 0; b < shape.panels; b++) {
-            blocks.at[b] = weights + b * panel_stride;
-            blocks.ahead[b] = ahead + b * ahead_stride;
+        for (int p = 0; p < shape.panels; p++) {
+            blocks.at[p] = weights + p * panel_stride;
+            blocks.ahead[p] = ahead + p * ahead_stride;
         }
         multiply_block(shape, &blocks, x, sums);
         weights += block_stride;
@@ -149,14 +150,15 @@ INLINE void micro_kernel(tile_shape shape, const qm_kernel_call *call, tile_plac
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
         UNROLLED
-        for (int b = 0; b < shape.panels; b++) {
-            store(sums_at(call, place, b, t), sums[b][t]);
+        for (int p = 0; p < shape.panels; p++) {
+            store(sums_at(call, place, p, t), sums[p][t]);
         }
     }
 }
 
-/* A block of 256 is a long stretch of code even for one panel, and more would overflow the CPU's
- * cache of decoded instructions. So there the panels usually take turns, block by block. */
+/* The unrolled code for a block of 256 is long even for one panel, and for several it would
+ * overflow the micro-op cache. So such formats usually run the micro-kernel on one panel at a time:
+ * with one or two tokens, for one block of each panel in turn. */
 INLINE void gemv_tokens(int tokens, const qm_kernel_call *call) {
     const bool large = BLOCK_SIZE == 256 && !(GEMV_INTERLEAVES && tokens <= 2);
     const tile_shape shape = {large ? 1 : tokens <= 2 ? QM_GEMV_PANELS : 2, tokens, false};
@@ -178,7 +180,7 @@ static void gemv(const qm_kernel_call *call) {
     }
 }
 
-/* Each block is transposed on its way from the rows to the arithmetic. */
+/* GEMV for one token on plain rows. Each block is packed just before it is multiplied. */
 static void gemv_plain(const qm_kernel_call *call) {
     const uint8_t *rows[LANES];
     UNROLLED

@@ -5,7 +5,8 @@
 #include "backend/cpu/kernels/vector.h"
 #include "stage/matmul_code.h"
 
-/* A register tile. It is always a constant. */
+/* The micro-kernel's shape: MR is `panels * LANES`, and NR is `tokens`. It is always a compile-time
+ * constant. */
 typedef struct tile_shape {
     int panels;
     int tokens;
@@ -20,8 +21,8 @@ typedef struct tile_blocks {
     uintptr_t ahead[MOST_PANELS];
 } tile_blocks;
 
-/* One of `parts` shares of a packed block. Memory is kept busy only if they are spread through the
- * arithmetic: a burst stalls, and then leaves it idle. */
+/* Prefetches one of `parts` equal shares of each panel's block ahead. Prefetches must be spread
+ * through the arithmetic: a burst of them stalls the core, and then leaves memory idle. */
 INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block_bytes, int part,
                           int parts) {
     const int lines = (LANES * block_bytes + QM_CACHE_LINE - 1) / QM_CACHE_LINE;
@@ -29,11 +30,11 @@ INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block
         return;
     }
     UNROLLED
-    for (int b = 0; b < shape.panels; b++) {
+    for (int p = 0; p < shape.panels; p++) {
         UNROLLED
         for (int line = part * lines / parts; line < (part + 1) * lines / parts; line++) {
             /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            __builtin_prefetch((const void *)(blocks->ahead[b] + line * QM_CACHE_LINE), 0,
+            __builtin_prefetch((const void *)(blocks->ahead[p] + line * QM_CACHE_LINE), 0,
                                PREFETCH_LOCALITY);
         }
     }
@@ -65,8 +66,8 @@ INLINE vu32 subtract_from_bytes(vu32 words, uint8_t amount) {
 /* Kernels go through a block in steps of four elements. Each function below gives the four numbers
  * of one step, in a byte each. */
 
-/* A word with one bit for each of 32 elements. Gives it as bit 4 of the element's byte: one
- * multiplication moves two bits of a nibble to two bytes. */
+/* The word at `offset` has one bit for each of 32 elements. Gives that bit as bit 4 of the
+ * element's byte. Each 16-bit multiplication moves two of the bits to two bytes. */
 INLINE vu32 fifth_bit_step(const uint8_t *block, size_t offset, int step) {
     const vu32 nibbles = bits(word_at(block, offset), 4 * (step % 2), 4);
     const vu32 twice = pick_bytes(nibbles, step / 2, NO_BYTE, step / 2, NO_BYTE);

@@ -1,4 +1,4 @@
-/* What the files of one compilation hand to each other. */
+/* What the kernels' files share when compiled for one instruction set. */
 #ifndef QM_KERNELS_SET_H
 #define QM_KERNELS_SET_H
 

@@ -1,5 +1,5 @@
-/* Blocks of 32, with a float scale for each group. A format with two groups is TurboQuant's, whose
- * activations are rotated. */
+/* Formats with blocks of 32 and a float scale for each group. Those with two groups are the rotated
+ * ones, so their activations are rotated too. */
 #include "backend/cpu/kernels/integer_dot.h"
 #include "format/rotation.h"
 
@@ -25,7 +25,8 @@ typedef struct unpacked_block {
     vu32 codes[STEPS];
 } unpacked_block;
 
-/* TurboQuant's codes come out of each eight as the even places, then the odd ones. */
+/* The rotated formats unpack each eight codes as elements 0, 2, 4, 6 and then 1, 3, 5, 7, so the
+ * activations are put in that order. */
 INLINE void rotate_and_reorder(const float *x, float reordered[BLOCK_SIZE]) {
     float rotated[BLOCK_SIZE];
     __builtin_memcpy(rotated, x, sizeof rotated);
@@ -80,12 +81,12 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
         group_operands group;
         group.first_step = g * GROUP_STEPS;
         UNROLLED
-        for (int b = 0; b < shape.panels; b++) {
-            group.blocks[b] = blocks->at[b];
-            group.unpacked[b] =
-                shape.unpacked ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS
+        for (int p = 0; p < shape.panels; p++) {
+            group.blocks[p] = blocks->at[p];
+            group.unpacked[p] =
+                shape.unpacked ? ((const unpacked_block *)blocks->at[p])->codes + g * GROUP_STEPS
                                : NULL;
-            group.scales[b] = splat_word(NARROW_SUMS ? 0x00010001 : 1);
+            group.scales[p] = splat_word(NARROW_SUMS ? 0x00010001 : 1);
         }
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
@@ -97,14 +98,14 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
         dot_group(shape, &group, totals);
 
         UNROLLED
-        for (int b = 0; b < shape.panels; b++) {
-            const vf32 scale = scale_of(shape, blocks->at[b], g);
+        for (int p = 0; p < shape.panels; p++) {
+            const vf32 scale = scale_of(shape, blocks->at[p], g);
             UNROLLED
             for (int t = 0; t < shape.tokens; t++) {
-                sums[b][t] = multiply_add(to_floats(totals[b][t]), scale * x[t]->scale, sums[b][t]);
+                sums[p][t] = multiply_add(to_floats(totals[p][t]), scale * x[t]->scale, sums[p][t]);
                 if (HAS_MINS) {
-                    sums[b][t] = multiply_add(scale_of(shape, blocks->at[b], HAS_MINS),
-                                              splat(x[t]->sum), sums[b][t]);
+                    sums[p][t] = multiply_add(scale_of(shape, blocks->at[p], HAS_MINS),
+                                              splat(x[t]->sum), sums[p][t]);
                 }
             }
         }

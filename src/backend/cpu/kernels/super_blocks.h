@@ -1,4 +1,5 @@
-/* Blocks of 256, with an integer scale for each group. Floats appear once in a block. */
+/* Formats with blocks of 256 and an integer scale for each group. A block is summed in integers,
+ * and converted to float once. */
 #include "backend/cpu/kernels/integer_dot.h"
 
 #define ACTIVATION_FORMAT                                                                          \
@@ -51,7 +52,7 @@ INLINE void quantize_block(const float *x, activation_block *out) {
     }
 }
 
-/* One byte of each word, as widen() wants it. */
+/* Extends one byte of each word to the form in which widen() takes a scale. */
 INLINE vu32 group_scale(vu32 bytes, int byte) {
     if (HAS_MINS) {
         return pick_bytes(bytes, byte, NO_BYTE, NARROW_SUMS ? byte : NO_BYTE, NO_BYTE);
@@ -83,8 +84,8 @@ INLINE void unpack_block(const uint8_t *block, unpacked_block *out) {
     unpack_codes(block, out->codes);
 }
 
-/* Groups share words. Loading a word again is cheaper than the spill that keeping it would cost,
- * so this hides from the compiler that the address is the same. */
+/* Several groups read the same words of a block. Loading a word again is cheaper than the spill
+ * that keeping it would cost, so this hides from the compiler that the address is the same. */
 INLINE const uint8_t *afresh(const uint8_t *block) {
     __asm__ volatile("" : "+r"(block));
     return block;
@@ -97,12 +98,12 @@ INLINE void multiply_group(tile_shape shape, const tile_blocks *blocks,
     group_operands group;
     group.first_step = g * GROUP_STEPS;
     UNROLLED
-    for (int b = 0; b < shape.panels; b++) {
-        group.blocks[b] = shape.unpacked ? NULL : afresh(blocks->at[b]);
-        group.unpacked[b] = shape.unpacked
-                                ? ((const unpacked_block *)blocks->at[b])->codes + g * GROUP_STEPS
+    for (int p = 0; p < shape.panels; p++) {
+        group.blocks[p] = shape.unpacked ? NULL : afresh(blocks->at[p]);
+        group.unpacked[p] = shape.unpacked
+                                ? ((const unpacked_block *)blocks->at[p])->codes + g * GROUP_STEPS
                                 : NULL;
-        group.scales[b] = scales[b]->groups[g];
+        group.scales[p] = scales[p]->groups[g];
     }
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
@@ -131,16 +132,16 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
     usable_scales own_scales[MOST_PANELS];
     const usable_scales *scales[MOST_PANELS];
     UNROLLED
-    for (int b = 0; b < shape.panels; b++) {
-        scales[b] =
-            shape.unpacked ? &((const unpacked_block *)blocks->at[b])->scales : &own_scales[b];
+    for (int p = 0; p < shape.panels; p++) {
+        scales[p] =
+            shape.unpacked ? &((const unpacked_block *)blocks->at[p])->scales : &own_scales[p];
         if (!shape.unpacked) {
-            unpack_scales(blocks->at[b], &own_scales[b]);
+            unpack_scales(blocks->at[p], &own_scales[p]);
         }
     }
     vu32 totals[MOST_PANELS][MOST_TOKENS];
     clear_totals(shape, totals);
-    if (shape.unpacked) { /* a real loop, which stays in the CPU's cache of decoded instructions */
+    if (shape.unpacked) { /* not unrolled, so that it fits the micro-op cache */
         for (int g = 0; g < GROUPS; g++) {
             multiply_group(shape, blocks, scales, x, g, totals);
         }
@@ -153,8 +154,8 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
         UNROLLED
-        for (int b = 0; b < shape.panels; b++) {
-            sums[b][t] = add_block(scales[b], x[t], totals[b][t], sums[b][t]);
+        for (int p = 0; p < shape.panels; p++) {
+            sums[p][t] = add_block(scales[p], x[t], totals[p][t], sums[p][t]);
         }
     }
 }

@@ -21,7 +21,8 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
-/* Unrolling a block of 256 whole is worth its size only where the primitives are instructions. */
+/* Unrolling all the groups of a block of 256 is worth the code only if each primitive is about one
+ * instruction. */
 #if defined(QM_ROLLED_GROUPS)
 #define UNROLLED_GROUPS
 #else
@@ -63,7 +64,7 @@ INLINE void store(float *to, vf32 values) {
     store_words(to, (vu32)values);
 }
 
-/* Tails: `count` is at most LANES, and the other lanes are zero. */
+/* For the end of a row: `count` is at most LANES, and the other lanes are zero. */
 INLINE vf32 load_first(const float *from, size_t count) {
     vf32 values = {0};
     __builtin_memcpy(&values, from, count * sizeof(float));
@@ -144,7 +145,7 @@ INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x);
 #if !defined(SIGNED_DOT)
 #define SIGNED_DOT false
 
-/* Never reached: such codes are made unsigned first. */
+/* Never called, since signed codes are then made unsigned, but it must compile. */
 INLINE vu32 dot_signed(vu32 partial, vu32 codes, vu32 x) {
     return dot(partial, codes, x);
 }

@@ -1,6 +1,6 @@
-/* Reading weights. The settings describe the format as format/layouts.h does, so this one reader
- * compiles to the code for each. Fetching and unpacking are apart so that a kernel can have the
- * next loads in flight while it computes. */
+/* Reads weights. Macros from format_macros.c give the format's layout, so this one reader compiles
+ * to the code for each. The unit is a piece: 32 consecutive elements of a row. Fetching and
+ * unpacking are separate, so that a kernel can have the next loads in flight while it computes. */
 
 /* A row, or one of its blocks, in a panel of `lanes` rows (see op/packing.h). */
 typedef struct weights {
@@ -85,7 +85,7 @@ FUNCTION uint word_at(weights block, uint offset) {
     return load_word(advance(block, offset).bytes + 4 * block.lane);
 }
 
-/* The scale, and above it the offset or the second scale. */
+/* The scale in the low 16 bits, and any offset or second scale in the high ones. */
 FUNCTION uint fetch_header(weights block) {
     GLOBAL const uchar *field = advance(block, SCALE_AT).bytes;
     if (BLOCK_BYTES % 4 == 0) {
@@ -94,7 +94,8 @@ FUNCTION uint fetch_header(weights block) {
     return BLOCK_BYTES % 4 == 2 ? load_short(field + 2 * block.lane) : field[block.lane];
 }
 
-/* Word j gets the bits of elements 4j to 4j + 3; in a plain bit stream, just word j of it. */
+/* Fetches piece `index` of a plane. words[j] gets the word that holds elements 4j to 4j + 3, except
+ * with a run of 1, where it gets the piece's j-th word. */
 FUNCTION void fetch_codes(weights block, plane p, uint index, uint *words) {
     const weights first = advance(block, p.at + plane_byte(p, PIECE * index));
     UNROLLED
@@ -103,7 +104,7 @@ FUNCTION void fetch_codes(weights block, plane p, uint index, uint *words) {
     }
 }
 
-/* Those four codes, in a byte each. */
+/* The codes of elements 4j to 4j + 3, in a byte each, from what fetch_codes() gave. */
 FUNCTION uint extract_codes(plane p, uint index, const uint *words, uint j) {
     const uint mask = ((1U << p.width) - 1) * EACH_BYTE;
     if (p.run > 1) {
@@ -226,7 +227,7 @@ FUNCTION piece unpack_piece(const stored_piece *stored, uint number) {
 CONSTANT float float_levels[] = {FLOAT_LEVELS};
 #endif
 
-/* A piece as floats, with the bits of the host's decoder. */
+/* A piece as floats, with the same bits as the host's dequantizer gives. */
 FUNCTION void dequantize(weights row, uint number, float *values) {
     const stored_piece stored = fetch_piece(row, number);
     const piece unpacked = unpack_piece(&stored, number);

@@ -1,5 +1,6 @@
 /* The scales that Q4_K and Q5_K share: twelve bytes for eight 6-bit scales and eight mins. The
- * first four of each are whole, and their spare bits top up the nibbles of the last four. */
+ * first four of each take the low six bits of a byte. The last four take a nibble each, and their
+ * top two bits are the spare bits of those bytes. */
 INLINE void read_scales(const uint8_t *block, stored_scales *scales) {
     const vu32 first_scales = word_at(block, FORMAT.multipliers.low.at);
     const vu32 first_mins = word_at(block, FORMAT.multipliers.low.at + 4);

@@ -16,7 +16,8 @@ enum {
 
 #include "backend/cpu/kernels/small_blocks.h"
 
-/* Three bytes hold eight codes. They are spread out to four in each half, then two in each byte. */
+/* Three bytes hold eight codes. They are spread to four in each half of a word, and then to two in
+ * each byte. Even steps take the lower of those two, and odd steps the upper. */
 INLINE vu32 read_codes(const uint8_t *block, int step) {
     const int at = 3 * (step / 2);
     vu32 eight_codes = word_at(block, FORMAT.codes.low.at + at / 4 * 4) >> 8 * (at % 4);

@@ -1,4 +1,5 @@
-/* HVX finds each block's greatest magnitude. The rounding itself is scalar, to be IEEE's. */
+/* HVX finds each block's greatest magnitude. The rounding is scalar code, so that it follows
+ * IEEE. */
 #include "backend/hexagon/dsp/hvx/activations.h"
 
 #include "backend/hexagon/dsp/divide.h"
@@ -9,7 +10,7 @@
 
 enum { VECTORS = QM_HVX_CHUNK / QM_HVX_LANES, ZERO_EXPONENT = -400 };
 
-/* Lanes 2i and 2i + 1 of `low`, and then of `high`, become one lane. */
+/* The greater of lanes 2i and 2i + 1, for each i of `low` and then of `high`. */
 INLINE vi32 greater_of_pairs(vi32 low, vi32 high) {
     const HVX_VectorPair sorted = Q6_W_vdeal_VVR(high, low, -4);
     return greater(Q6_V_lo_W(sorted), Q6_V_hi_W(sorted));
@@ -29,7 +30,7 @@ static vi32 greatest_magnitudes(const float *x, size_t count) {
     return greater_of_pairs(halves, halves);
 }
 
-/* The compiler keeps a load behind an earlier store, so all are loaded before any is stored. */
+/* The compiler will not move a load ahead of a store, so all loads come before any store. */
 INLINE void round_16(const float *x, float inverse, int8_t *codes) {
     int32_t rounded[16];
     UNROLLED

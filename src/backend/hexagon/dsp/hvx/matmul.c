@@ -16,11 +16,11 @@ typedef struct variant {
     int sum_bits; /* the exact sum that one float scale multiplies fits in this many */
 } variant;
 
-/* What all tokens share of a panel's chunk. */
+/* One chunk of a panel, with its scales prepared once for all tokens. */
 typedef struct chunk {
     const uint8_t *blocks;
     size_t block_count;
-    vi32 scales[MOST_GROUPS]; /* a mantissa, above a shift down from `exponent` */
+    vi32 scales[MOST_GROUPS]; /* high half: a mantissa; low half: a right shift from `exponent` */
     vi32 exponent;
     vi32 multipliers[8]; /* of a super-block */
 } chunk;
@@ -45,8 +45,9 @@ INLINE const uint8_t *block_at(variant v, const uint8_t *blocks, size_t index) {
     return blocks + index * qm_arrival_stride(v.format->block_bytes, QM_HVX_LANES);
 }
 
-/* A small block's sum times its mantissa is exact in 31 bits; shifted down by the headroom, a whole
- * chunk of them fits in 30. A super-block's two sums are shifted up to 29 bits instead. */
+/* The fixed-point budget. In a block of 32, a group's sum times its scale's mantissa is exact in 31
+ * bits, and once shifted right by headroom(), a whole chunk of those fits in 30. In a block of 256,
+ * the sums for the scale and for the min are instead shifted left by boost(), to 29 bits. */
 INLINE int mantissa_bits(variant v) {
     return is_super(v) || v.sum_bits < 16 ? 15 : 31 - v.sum_bits;
 }
@@ -59,7 +60,8 @@ INLINE int boost(variant v) {
     return 29 - v.sum_bits;
 }
 
-/* A short last chunk repeats its last block's scales. */
+/* Reads a chunk's scales, and expresses each relative to the greatest in its row. If a row's last
+ * chunk is short, its last block's scales are repeated. */
 INLINE void prepare_chunk(variant v, const uint8_t *blocks, size_t block_count, chunk *c) {
     const size_t pair_count = is_super(v) ? 1 : QM_HVX_CHUNK / group_size_of(v) / 2;
     const size_t blocks_per_pair = groups_of(v) == 1 ? 2 : 1;
@@ -89,12 +91,12 @@ INLINE void prepare_chunk(variant v, const uint8_t *blocks, size_t block_count, 
     }
 }
 
-/* In Q31. */
+/* The mantissa of the codebook's unit, in Q31. */
 INLINE int32_t unit_mantissa(variant v) {
     return (int32_t)((qm_float_bits(unit_of(v)) << 8 | 0x80000000) >> 1);
 }
 
-/* The power of two that a total lacks, beside those of its row and its token. */
+/* The format's part of a total's exponent. The row and the token supply the other parts. */
 INLINE int32_t format_exponent(variant v) {
     const int32_t of_unit = unit_of(v) == 1 ? 0 : (int32_t)(qm_float_bits(unit_of(v)) >> 23) - 126;
     const int32_t of_shifts = is_super(v) ? -boost(v) : headroom(v) - mantissa_bits(v);
@@ -140,7 +142,8 @@ INLINE void add_small_block(variant v, const chunk *c, size_t b, const qm_hvx_ch
     }
 }
 
-/* One token's products form one chain, so only a chunk unrolled whole fills the packets. */
+/* One token's products form one dependency chain, so it takes a fully unrolled chunk to fill the
+ * DSP's instruction packets. */
 INLINE void total_small_blocks(variant v, const chunk *c, const qm_hvx_chunk *const x[],
                                size_t tokens, vi32 totals[]) {
     if (tokens == 1 && c->block_count == CHUNK_BLOCKS) {
@@ -188,8 +191,9 @@ INLINE void total_super_block(variant v, const chunk *c, const qm_hvx_chunk *con
     }
 }
 
-/* A token's sums, and the total of its latest chunk. A lone token adds that a chunk late, so that
- * the long chain of the addition shares packets with the next chunk's products. */
+/* A token's float sums, and the fixed-point total of its latest chunk. With a single token, that
+ * total is added one chunk later, so that the addition's long dependency chain shares instruction
+ * packets with the next chunk's products. */
 typedef struct running {
     vi32 floats;
     vi32 total;

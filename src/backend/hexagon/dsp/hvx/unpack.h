@@ -48,7 +48,8 @@ INLINE vi32 table_of(const int8_t levels[16]) {
     return (vi32)table;
 }
 
-/* The levels of elements `first` to `first` + 3, plus the bias that table.c declares. */
+/* The levels of elements `first` to `first` + 3, made unsigned by the bias that table.c
+ * declares. */
 INLINE vi32 code_quad(const qm_format *format, const uint8_t *block, size_t first) {
     const qm_field field = format->codes;
     vi32 codes;
@@ -75,7 +76,7 @@ typedef struct scale_pair {
     vi16 exponents;
 } scale_pair;
 
-/* The mantissas get `bits` bits, from 11 to 15. */
+/* Splits binary16 numbers into exponents, and mantissas of `bits` bits, from 11 to 15. */
 INLINE scale_pair split_halves(vi16 halves, int bits) {
     const vi16 magnitudes = halves & 0x7FFF;
     const vi16 fields = Q6_Vuh_vsub_VuhVuh_sat(magnitudes >> 10, splat(0x00010001));
@@ -95,8 +96,8 @@ INLINE int exponent_offset(const qm_format *format) {
     return format->exponent_scale ? -127 : -8; /* see qm_exponent_scale() */
 }
 
-/* A block's two scales if it has two, and otherwise those of two blocks. A leading short field is
- * the end of the vector before the block's words. */
+/* A block's two scales if it has two, and otherwise one each of `block` and `second`. DMA puts a
+ * leading short field at the end of the vector that precedes the block's words. */
 INLINE scale_pair read_scales(const qm_format *format, const uint8_t *block, const uint8_t *second,
                               int bits) {
     const size_t short_bytes = format->block_bytes % 4;
@@ -116,8 +117,9 @@ INLINE scale_pair read_scales(const qm_format *format, const uint8_t *block, con
     return split_halves(pairs, bits);
 }
 
-/* A super-block's sixteen integers: one for each group, then any mins (see qm_six_bit_read()). Of
- * each four, the even two are the halves of one word, and the odd two of the next. */
+/* The sixteen multipliers of a block of 256: one for each group, then any mins (see
+ * qm_six_bit_read()). Multipliers 4i and 4i + 2 become the halves of pairs[2i], and 4i + 1 and 4i +
+ * 3 those of pairs[2i + 1]. */
 INLINE void read_multipliers(const qm_format *format, const uint8_t *block, vi32 pairs[8]) {
     const size_t at = format->multipliers.low.at;
     vi32 bytes[4];

@@ -36,7 +36,7 @@ INLINE vi32 leading_zeros(vi32 words) {
     return Q6_Vuw_vcl0_Vuw(words);
 }
 
-/* By the low six bits of each lane of `bits`, which must be below 32. */
+/* Shifts each word right by the low six bits of its lane in `bits`, which must be below 32. */
 INLINE vi32 shift_down(vi32 words, vi32 bits) {
     return Q6_Vw_vasr_VwVw(words, bits);
 }
@@ -67,7 +67,8 @@ INLINE vi32 add_to_floats(vi32 floats, vi32 fixed, vi32 exponent) {
     const vi32 one = splat(1);
     const vi32 most_shift = splat(31);
 
-    /* A field is one less than the float's own: its implicit bit makes up the difference. */
+    /* A `field` here is a normal float's exponent field minus 1: adding the mantissa with its
+     * implicit bit restores the 1. */
     const vi32 old_bits = floats & INT32_MAX;
     const vi32 old_field = Q6_Vuh_vsub_VuhVuh_sat(old_bits >> 23, one);
     const vi32 old_magnitude = (old_bits - (old_field << 23)) << QM_HVX_GUARD_BITS;
