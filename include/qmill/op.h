@@ -18,7 +18,8 @@ typedef enum qm_op_kind {
     QM_OP_MATMUL_ID = 1,
     /* out[K,T] = the rows of table[K,R], of any type, that I32 ids[T] names. */
     QM_OP_GET_ROWS = 2,
-    /* Stores x[K,H,T] at the distinct I32 positions[T] of the F16 cache out[K,P,H]. */
+    /* Stores x[K,H,T] in the distinct I32 slots[T] of the cache out[K,P,H,N], which is F16, F32 or
+     * Q8_0. It has N pages of P slots, and the slots are numbered through the pages. */
     QM_OP_SET_ROWS = 3,
     /* out = x / sqrt(mean(x^2) + epsilon) * gain[K], row by row. In place. */
     QM_OP_RMS_NORM = 4,
@@ -26,8 +27,16 @@ typedef enum qm_op_kind {
      * multiplies it by `scale`. Inputs: x, I32 positions[T], frequencies[R], with 2R <= K.
      * Elements past 2R are copied. In place. */
     QM_OP_ROPE = 5,
-    /* out[K,H,T] = softmax(scale * q.keys) . values, over positions 0 to positions[t]. Inputs:
-     * q[K,H,T], F16 keys[K,P,G], F16 values[K,P,G], I32 positions[T]. G divides H; K <= 512. */
+    /* out[V,H,T] = softmax(scale * q.keys) . values, over the positions that each token sees.
+     * Inputs:
+     *   q[K,H,T]
+     *   keys[K,P,G,N], values[V,P,G,N]  each F16, F32 or Q8_0. G divides H; K and V are <= 576.
+     *   I32 positions[T,R]  Row 0 has the last position that each token sees. With R = 3, row 1 has
+     *                       the first, and row 2 the token's sequence. With R = 1, those are 0.
+     *   sinks[H]            optional: one more score in each softmax, which has no value.
+     *   I32 pages[C,S]      optional: position p of sequence s is slot p mod P of the page
+     *                       pages[p / P, s], and P is QM_PAGE_SIZE. Pages that no token sees may
+     *                       have any number. Without it N is 1, and position p is slot p. */
     QM_OP_ATTENTION = 6,
     /* out = silu(gate) * up. In place. */
     QM_OP_SWIGLU = 7,
@@ -61,7 +70,7 @@ typedef struct qm_tile {
     uint32_t depth; /* elements of a row */
 } qm_tile;
 
-enum { QM_OP_INPUTS = 6, QM_MAX_HEAD_SIZE = 512 };
+enum { QM_OP_INPUTS = 6, QM_MAX_HEAD_SIZE = 576, QM_PAGE_SIZE = 256 };
 
 /* Everything that an op points to is copied when the op is recorded or submitted. */
 typedef struct qm_op {
@@ -80,6 +89,9 @@ typedef struct qm_op {
     const qm_module *module; /* ...or else a loaded one */
     const void *arguments;
     size_t argument_bytes;
+
+    float soft_cap; /* of attention: a scaled score s becomes soft_cap * tanh(s / soft_cap); 0 for
+                       none */
 } qm_op;
 
 /* Runs one op and waits for it. */

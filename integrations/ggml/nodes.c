@@ -53,6 +53,12 @@ static const char *finish_attention(const host_tensor *node, translation *t) {
     if (node->ne[3] != 1 || (mask != NULL && mask->ne[2] * mask->ne[3] != 1)) {
         return "it has several sequences, or a mask for each head";
     }
+    const qm_tensor *keys = &t->tensors[KEYS];
+    const qm_tensor *values = &t->tensors[VALUES];
+    if (keys->type != QM_TYPE_F16 || values->type != QM_TYPE_F16 ||
+        keys->shape[0] != values->shape[0]) {
+        return "its keys and values are not both f16, and of one size";
+    }
     /* ggml's queries are [size, tokens, heads]. */
     const host_tensor *queries = node->src[QUERIES];
     t->tensors[QUERIES].shape[1] = (uint64_t)queries->ne[2];

@@ -48,6 +48,10 @@ typedef struct qm_case {
     const char *name; /* what sets it apart from the op's other cases of its size; optional */
     bool pooled;      /* also bound the error against activations that were not rounded */
     bool must_fail;   /* an index is out of range */
+
+    /* Optional: rewrites the operands that the recipes made, where they must fit each other. */
+    void (*arrange)(const struct qm_case *c, const qm_bound_op *op);
+    size_t setting; /* for `arrange` */
 } qm_case;
 
 /* The shape and the values of the operand that an op mainly works on. */

@@ -7,7 +7,7 @@
 #include "op/reference.h"
 
 /* Sets of types that an operand may have. */
-enum { QM_ANY_TYPE = 1000, QM_WEIGHT_TYPES };
+enum { QM_ANY_TYPE = 1000, QM_WEIGHT_TYPES, QM_CACHE_TYPES };
 
 typedef struct qm_operand_def {
     const char *name; /* NULL: the op has no such operand */

@@ -13,6 +13,7 @@ qm_op_desc qm_op_desc_of(const qm_op *op) {
         .rope_style = op->rope_style,
         .epsilon = op->epsilon,
         .scale = op->scale != 0 ? op->scale : 1,
+        .soft_cap = op->soft_cap,
         .tile = op->tile,
     };
 }
@@ -95,9 +96,9 @@ bool qm_operands_equal(const qm_operand *a, const qm_operand *b) {
 
 qm_status qm_index_error(qm_index_kind kind, int32_t index, size_t count) {
     static const char *const names[QM_INDEX_KINDS] = {
-        [QM_INDEX_ROW] = "row",
-        [QM_INDEX_EXPERT] = "expert id",
-        [QM_INDEX_POSITION] = "position",
+        [QM_INDEX_ROW] = "row",           [QM_INDEX_EXPERT] = "expert id",
+        [QM_INDEX_POSITION] = "position", [QM_INDEX_FIRST_POSITION] = "first position",
+        [QM_INDEX_SEQUENCE] = "sequence", [QM_INDEX_PAGE] = "page",
         [QM_INDEX_SLOT] = "slot",
     };
     return QM_FAIL(QM_ERR_ARGUMENT, "%s %d is out of range: there are %zu", names[kind], index,

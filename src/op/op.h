@@ -26,8 +26,8 @@ typedef struct qm_op_desc {
     uint32_t rope_style;
     float epsilon;
     float scale;
+    float soft_cap;
     qm_tile tile;
-    uint32_t argument_bytes;
     union {
         struct {
             qm_operand in[QM_OP_INPUTS];
@@ -36,6 +36,7 @@ typedef struct qm_op_desc {
         qm_operand operands[QM_OP_OPERANDS];
     };
     uint32_t is_grid; /* the task is a compiled kernel, and has no operands */
+    uint32_t argument_bytes;
     union {
         _Alignas(16) uint8_t arguments[QM_TASK_MAX_ARGUMENT_BYTES];
         qm_grid grid;

@@ -11,18 +11,35 @@ enum { QM_GET_ROWS_TABLE, QM_GET_ROWS_IDS };
 enum { QM_SET_ROWS_X, QM_SET_ROWS_SLOTS };
 enum { QM_NORM_X, QM_NORM_GAIN };
 enum { QM_ROPE_X, QM_ROPE_POSITIONS, QM_ROPE_FREQUENCIES };
-enum { QM_ATTENTION_Q, QM_ATTENTION_KEYS, QM_ATTENTION_VALUES, QM_ATTENTION_POSITIONS };
+enum {
+    QM_ATTENTION_Q,
+    QM_ATTENTION_KEYS,
+    QM_ATTENTION_VALUES,
+    QM_ATTENTION_POSITIONS,
+    QM_ATTENTION_SINKS,
+    QM_ATTENTION_PAGES,
+};
 enum { QM_SWIGLU_GATE, QM_SWIGLU_UP };
 enum { QM_ADD_A, QM_ADD_B };
 enum { QM_ROUTE_LOGITS };
 enum { QM_MIX_X, QM_MIX_LOGITS, QM_MIX_IDS };
 enum { QM_COPY_X };
 
+/* The rows of attention's positions. */
+enum { QM_QUERY_LAST, QM_QUERY_FIRST, QM_QUERY_SEQUENCE, QM_QUERY_ROWS };
+
+/* A block of a Q8_0 cache, as the kernels that store and read it see it: an F16 scale, and then
+ * signed bytes. */
+enum { QM_Q8_0_SIZE = 32, QM_Q8_0_CODES_AT = 2, QM_Q8_0_BYTES = QM_Q8_0_CODES_AT + QM_Q8_0_SIZE };
+
 /* What an index that is checked at run time counts. */
 typedef enum qm_index_kind {
     QM_INDEX_ROW,
     QM_INDEX_EXPERT,
     QM_INDEX_POSITION,
+    QM_INDEX_FIRST_POSITION,
+    QM_INDEX_SEQUENCE,
+    QM_INDEX_PAGE,
     QM_INDEX_SLOT,
     QM_INDEX_KINDS,
 } qm_index_kind;

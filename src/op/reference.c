@@ -4,6 +4,11 @@
 #include "op/def.h"
 
 double qm_reference_element(qm_type type, const uint8_t *row, size_t index) {
+    if (type == QM_TYPE_Q8_0) {
+        const uint8_t *block = row + index / QM_Q8_0_SIZE * QM_Q8_0_BYTES;
+        const int8_t *codes = (const int8_t *)block + QM_Q8_0_CODES_AT;
+        return (double)qm_half_to_float(*(const uint16_t *)block) * codes[index % QM_Q8_0_SIZE];
+    }
     if (type == QM_TYPE_F16) {
         return qm_half_to_float(((const uint16_t *)row)[index]);
     }

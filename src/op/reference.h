@@ -19,6 +19,7 @@ float fabsf(float), rintf(float);
 typedef struct qm_exact {
     double value;
     double magnitude;
+    double rounding; /* a further error that storing it in a quantized type may make */
 } qm_exact;
 
 static inline void qm_exact_add(qm_exact *sum, double term) {
@@ -38,7 +39,7 @@ typedef struct qm_reference_place {
 void qm_reference_row(const qm_bound_op *op, const qm_activation_format *activations,
                       size_t operand, size_t row, qm_exact *out);
 
-/* Element `index` of a row of F32, F16 or I32. */
+/* Element `index` of a row of F32, F16, I32 or Q8_0. */
 double qm_reference_element(qm_type type, const uint8_t *row, size_t index);
 
 /* An element of an operand, by its place in the four dimensions. */

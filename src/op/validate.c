@@ -53,6 +53,13 @@ static qm_status check_type(const qm_operand *operand, const qm_operand_def *wan
     if (operand->lanes != 0) {
         return QM_FAIL(QM_ERR_ARGUMENT, "%s cannot be packed weights", wanted->name);
     }
+    if (wanted->type == QM_CACHE_TYPES) {
+        const qm_type type = operand->type;
+        return type == QM_TYPE_F16 || type == QM_TYPE_F32 || type == QM_TYPE_Q8_0
+                   ? QM_OK
+                   : QM_FAIL(QM_ERR_ARGUMENT, "%s must be f16, f32 or q8_0, not %s", wanted->name,
+                             format->name);
+    }
     if (wanted->type != QM_ANY_TYPE && wanted->type != operand->type) {
         return QM_FAIL(QM_ERR_ARGUMENT, "%s must be %s, not %s", wanted->name,
                        qm_format_of(wanted->type)->name, format->name);
@@ -129,6 +136,9 @@ static qm_status check_bounds(const qm_operand *operand, const qm_operand_def *r
         places % format->block_bytes != 0) {
         return QM_FAIL(QM_ERR_ARGUMENT, "%s is not aligned to its %u-byte elements", role->name,
                        format->block_bytes);
+    }
+    if (role->type == QM_CACHE_TYPES && places % sizeof(uint16_t) != 0) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "%s is not aligned to its 2-byte scales", role->name);
     }
     return QM_OK;
 }

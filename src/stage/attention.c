@@ -1,19 +1,21 @@
-/* The attention schedule.
+/* The schedule of attention.
  *
- * The queries of one KV head are numbered token by token, and taken in blocks. Each chunk of
- * absolute positions gives each query a partial softmax, and a query's partials are merged in
- * rising order. With blocks enough for the team, one worker takes a block through all its chunks.
- * Otherwise, as in generation, the chunks are shared out too and their partials meet in shared
- * scratch. Both ways do the same arithmetic. */
+ * The queries of one KV head are numbered token by token, and taken in blocks. Positions are taken
+ * in chunks, each of which is one page of a paged cache. A chunk gives each query a partial
+ * softmax, and a query's partials are merged in rising order. With blocks enough for the team, one
+ * worker takes a block through all its chunks. Otherwise, as in decoding, the chunks are shared out
+ * too and their partials meet in shared scratch. Both ways do the same arithmetic. */
+#include "op/attention.h"
 #include "stage/schedule.h"
 #include "stage/vector_code.h"
 
-enum { MOST_QUERIES = 64, TILES_PER_WORKER = 8, SOLO_MULTIPLY_ADDS = 1 << 16 };
+enum { TILES_PER_WORKER = 8, SOLO_MULTIPLY_ADDS = 1 << 16 };
 
 typedef struct attention {
     const qm_bound_op *op;
     const qm_vector_code *code;
-    size_t head_size;
+    size_t key_size;
+    size_t value_size;
     size_t group;   /* query heads for each KV head */
     size_t queries; /* for each KV head */
     size_t block_size;
@@ -27,205 +29,315 @@ typedef struct attention {
     uint8_t *fresh;
 } attention;
 
-typedef struct block {
+/* Those queries of a block that follow each other and are of one sequence. */
+typedef struct query_run {
     size_t kv_head;
     size_t first;
-    size_t count;
-} block;
+    size_t count; /* 0 after the block's last run */
+    size_t block_end;
+    size_t sequence;
+    size_t first_chunk; /* the chunks that hold all that the queries see */
+    size_t end_chunk;
+} query_run;
 
 static size_t padded_size(size_t head_size) {
     return qm_round_up(head_size, 2 * QM_MOST_LANES);
 }
 
-static size_t partial_bytes(size_t head_size) {
-    return sizeof(qm_partial) + padded_size(head_size) * sizeof(float);
+static size_t partial_bytes(size_t value_size) {
+    return sizeof(qm_partial) + padded_size(value_size) * sizeof(float);
+}
+
+static size_t private_bytes_per_query(const qm_op_desc *op) {
+    const size_t key_size = op->in[QM_ATTENTION_KEYS].shape[0];
+    return (padded_size(key_size) + QM_ATTENTION_CHUNK) * sizeof(float) +
+           2 * partial_bytes(op->out.shape[0]);
+}
+
+/* Queries of different sequences share no keys, so a block need be no longer than a sequence's. */
+static size_t choose_block_size(const qm_op_desc *op, size_t queries, const qm_limits *limits) {
+    const size_t per_sequence = qm_div_up(queries, qm_max(1, qm_attention_sequences(op)));
+    const size_t most =
+        qm_min(QM_ATTENTION_MOST_QUERIES, limits->private_bytes / private_bytes_per_query(op));
+    return qm_min(per_sequence, qm_even_part(per_sequence, most, QM_ATTENTION_QUERIES));
 }
 
 static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
     (void)code;
-    const size_t head_size = op->out.shape[0];
     const size_t kv_heads = qm_max(1, op->in[QM_ATTENTION_KEYS].shape[2]);
     const size_t all_queries = qm_max(1, qm_operand_rows(&op->out));
     const size_t queries = qm_div_up(all_queries, kv_heads);
-    const size_t bytes_per_query = (padded_size(head_size) + QM_ATTENTION_CHUNK) * sizeof(float) +
-                                   2 * partial_bytes(head_size);
-    const size_t most = qm_min(MOST_QUERIES, limits->private_bytes / bytes_per_query);
-    const size_t block_size = qm_min(queries, qm_even_part(queries, most, QM_ATTENTION_QUERIES));
+    const size_t block_size = choose_block_size(op, queries, limits);
     qm_tiling tiling = {
         .tile = {.rows = QM_ATTENTION_CHUNK,
                  .tokens = (uint32_t)block_size,
-                 .depth = (uint32_t)head_size},
+                 .depth = (uint32_t)op->in[QM_ATTENTION_KEYS].shape[0]},
         .stages = 1,
-        .private_bytes = (uint32_t)(block_size * bytes_per_query),
+        .private_bytes = (uint32_t)(block_size * private_bytes_per_query(op)),
         .solo = limits->threads == 1 ||
                 qm_op_cost(&(qm_bound_op){.desc = op}).multiply_adds < SOLO_MULTIPLY_ADDS,
     };
 
     /* To share the chunks out, each query needs a running partial and one for each chunk. */
-    const size_t chunks = qm_div_up(op->in[QM_ATTENTION_KEYS].shape[1], QM_ATTENTION_CHUNK);
-    const size_t slots = limits->shared_bytes / (all_queries * partial_bytes(head_size));
+    const size_t chunks = qm_div_up(qm_attention_capacity(op), QM_ATTENTION_CHUNK);
+    const size_t partials = limits->shared_bytes / partial_bytes(op->out.shape[0]) / all_queries;
     const size_t tiles = kv_heads * qm_div_up(queries, block_size);
-    if (!tiling.solo && tiles < TILES_PER_WORKER * limits->threads && chunks > 1 && slots > 2) {
-        const size_t stage_chunks = qm_min(chunks, slots - 1);
+    if (!tiling.solo && tiles < TILES_PER_WORKER * limits->threads && chunks > 1 && partials > 2) {
+        const size_t stage_chunks = qm_min(chunks, partials - 1);
         tiling.stage_depth = (uint32_t)stage_chunks;
         tiling.stages = (uint32_t)qm_div_up(chunks, stage_chunks);
         tiling.shared_bytes =
-            (uint32_t)((stage_chunks + 1) * all_queries * partial_bytes(head_size));
+            (uint32_t)((stage_chunks + 1) * all_queries * partial_bytes(op->out.shape[0]));
     }
     return tiling;
 }
 
+static query_run next_run(const attention *a, query_run run) {
+    run.first += run.count;
+    run.count = 0;
+    if (run.first < run.block_end) {
+        size_t token = run.first / a->group;
+        const qm_visible all = qm_visible_to_run(a->op, &token, qm_div_up(run.block_end, a->group));
+        run.count = qm_min(run.block_end, token * a->group) - run.first;
+        run.sequence = all.sequence;
+        run.first_chunk = all.first / QM_ATTENTION_CHUNK;
+        run.end_chunk = qm_div_up(all.end, QM_ATTENTION_CHUNK);
+    }
+    return run;
+}
+
 /* The later blocks of a prompt see the most positions, so they go first. */
-static block block_at(const attention *a, size_t index) {
-    const size_t first = (a->blocks - 1 - index % a->blocks) * a->block_size;
-    return (block){index / a->blocks, first, qm_min(a->block_size, a->queries - first)};
+static query_run first_run(const attention *a, size_t block) {
+    const size_t first = (a->blocks - 1 - block % a->blocks) * a->block_size;
+    return next_run(a, (query_run){.kv_head = block / a->blocks,
+                                   .first = first,
+                                   .block_end = qm_min(first + a->block_size, a->queries)});
 }
 
-static size_t depth_of(const attention *a, size_t query) {
-    return (size_t)((const int32_t *)a->op->in[QM_ATTENTION_POSITIONS])[query / a->group] + 1;
+static size_t head_of(const attention *a, const query_run *run, size_t i) {
+    return run->kv_head * a->group + (run->first + i) % a->group;
 }
 
-static size_t row_of(const attention *a, const qm_operand *operand, size_t kv_head, size_t query) {
-    return qm_operand_at(operand, kv_head * a->group + query % a->group, query / a->group, 0);
+static size_t row_of(const attention *a, size_t operand, const query_run *run, size_t i) {
+    return qm_operand_at(&a->op->desc->operands[operand], head_of(a, run, i),
+                         (run->first + i) / a->group, 0);
 }
 
-static void load_queries(const attention *a, const block *b) {
-    const float log2_e = 1.44269504F;
-    const size_t padded = padded_size(a->head_size);
-    __builtin_memset(a->scaled_queries, 0, b->count * padded * sizeof(float));
-    for (size_t i = 0; i < b->count; i++) {
-        const uint8_t *query =
-            a->op->in[QM_ATTENTION_Q] +
-            row_of(a, &a->op->desc->in[QM_ATTENTION_Q], b->kv_head, b->first + i);
-        a->code->add_scaled((const float *)query, a->op->desc->scale * log2_e, a->head_size,
-                            a->scaled_queries + i * padded);
-    }
-}
-
-/* Writes a partial for each query that sees some of the chunk. Returns whether any does. The worker
- * is going through the chunks from `first` up to `end`. */
-static bool attend_chunk(const attention *a, const block *b, size_t chunk, size_t first, size_t end,
-                         uint8_t *partials) {
+/* What each of the run's queries sees of a chunk. Returns whether any sees something. */
+static bool find_ranges(const attention *a, const query_run *run, size_t chunk,
+                        qm_chunk_range *ranges) {
     const size_t start = chunk * QM_ATTENTION_CHUNK;
-    uint32_t visible[MOST_QUERIES];
     bool any = false;
-    for (size_t i = 0; i < b->count; i++) {
-        const size_t depth = depth_of(a, b->first + i);
-        visible[i] = (uint32_t)qm_min(depth - qm_min(depth, start), QM_ATTENTION_CHUNK);
-        any |= depth > start;
-    }
-    if (any) {
-        const qm_operand *keys = &a->op->desc->in[QM_ATTENTION_KEYS];
-        const qm_operand *values = &a->op->desc->in[QM_ATTENTION_VALUES];
-        const size_t next = start + QM_ATTENTION_CHUNK;
-        const bool has_next = chunk + 1 < end && next + QM_ATTENTION_CHUNK <= depth_of(a, b->first);
-        a->code->attend(&(qm_attention_call){
-            .head_size = a->head_size,
-            .query_count = b->count,
-            .queries = a->scaled_queries,
-            .query_stride = padded_size(a->head_size),
-            .visible = visible,
-            .keys = a->op->in[QM_ATTENTION_KEYS] + qm_operand_at(keys, start, b->kv_head, 0),
-            .key_stride = keys->stride[1],
-            .values = a->op->in[QM_ATTENTION_VALUES] + qm_operand_at(values, start, b->kv_head, 0),
-            .value_stride = values->stride[1],
-            .next_keys =
-                has_next ? a->op->in[QM_ATTENTION_KEYS] + qm_operand_at(keys, next, b->kv_head, 0)
-                         : NULL,
-            .keys_fetched = chunk > first && next <= depth_of(a, b->first),
-            .scores = a->scores,
-            .partials = partials,
-            .partial_stride = a->partial_bytes,
-        });
+    for (size_t i = 0, token = run->first / a->group; i < run->count; token++) {
+        const qm_visible visible = qm_visible_to(a->op, token);
+        const size_t first = qm_max(visible.first, start);
+        const size_t end = qm_min(visible.end, start + QM_ATTENTION_CHUNK);
+        qm_chunk_range range = {0};
+        if (first < end) {
+            range = (qm_chunk_range){(uint16_t)(first - start), (uint16_t)(end - start)};
+            any = true;
+        }
+        for (; i < qm_min(run->count, (token + 1) * a->group - run->first); i++) {
+            ranges[i] = range;
+        }
     }
     return any;
 }
 
-static void merge_chunk(const attention *a, const block *b, size_t chunk, uint8_t *running,
+static void load_queries(const attention *a, const query_run *run) {
+    const size_t padded = padded_size(a->key_size);
+    __builtin_memset(a->scaled_queries, 0, run->count * padded * sizeof(float));
+    for (size_t i = 0; i < run->count; i++) {
+        const uint8_t *query = a->op->in[QM_ATTENTION_Q] + row_of(a, QM_ATTENTION_Q, run, i);
+        a->code->add_scaled((const float *)query, a->op->desc->scale * QM_LOG2_E, a->key_size,
+                            a->scaled_queries + i * padded);
+    }
+}
+
+/* A sink is a position that has a score and a value of zero. */
+static void start_partials(const attention *a, const query_run *run, uint8_t *running) {
+    const float *sinks = (const float *)a->op->in[QM_ATTENTION_SINKS];
+    __builtin_memset(running, 0, run->count * a->partial_bytes);
+    for (size_t i = 0; i < run->count; i++) {
+        qm_partial *partial = (qm_partial *)(running + i * a->partial_bytes);
+        partial->greatest = sinks ? sinks[head_of(a, run, i)] * QM_LOG2_E : -__FLT_MAX__;
+        partial->total = sinks ? 1 : 0;
+    }
+}
+
+static qm_cache_rows rows_of(const attention *a, size_t cache, const query_run *run, size_t chunk) {
+    const qm_operand *rows = &a->op->desc->in[cache];
+    return (qm_cache_rows){
+        .first =
+            qm_cached_row(a->op, cache, run->sequence, chunk * QM_ATTENTION_CHUNK, run->kv_head),
+        .stride = rows->stride[1],
+        .size = rows->shape[0],
+        .type = rows->type,
+    };
+}
+
+/* Whether the run's first query sees a chunk from start to end. */
+static bool sees_whole(const attention *a, const query_run *run, size_t chunk) {
+    const qm_visible visible = qm_visible_to(a->op, run->first / a->group);
+    return visible.first <= chunk * QM_ATTENTION_CHUNK &&
+           (chunk + 1) * QM_ATTENTION_CHUNK <= visible.end;
+}
+
+/* Writes a partial for each query that sees some of the chunk. The worker is going through the
+ * chunks from `first` up to `end`. */
+static void attend_chunk(const attention *a, const query_run *run, size_t chunk, size_t first,
+                         size_t end, uint8_t *partials) {
+    qm_chunk_range ranges[QM_ATTENTION_MOST_QUERIES];
+    if (!find_ranges(a, run, chunk, ranges)) {
+        return;
+    }
+    const bool has_next = chunk + 1 < end && sees_whole(a, run, chunk + 1);
+    a->code->attend(&(qm_attention_call){
+        .query_count = run->count,
+        .queries = a->scaled_queries,
+        .query_stride = padded_size(a->key_size),
+        .ranges = ranges,
+        .soft_cap = a->op->desc->soft_cap * QM_LOG2_E,
+        .keys = rows_of(a, QM_ATTENTION_KEYS, run, chunk),
+        .values = rows_of(a, QM_ATTENTION_VALUES, run, chunk),
+        .next_keys = has_next ? rows_of(a, QM_ATTENTION_KEYS, run, chunk + 1).first : NULL,
+        .keys_fetched = chunk > first && sees_whole(a, run, chunk),
+        .scores = a->scores,
+        .partials = partials,
+        .partial_stride = a->partial_bytes,
+    });
+}
+
+static void merge_chunk(const attention *a, const query_run *run, size_t chunk, uint8_t *running,
                         const uint8_t *fresh) {
-    for (size_t i = 0; i < b->count; i++) {
-        if (depth_of(a, b->first + i) > chunk * QM_ATTENTION_CHUNK) {
+    qm_chunk_range ranges[QM_ATTENTION_MOST_QUERIES];
+    find_ranges(a, run, chunk, ranges);
+    for (size_t i = 0; i < run->count; i++) {
+        if (ranges[i].end > 0) {
             a->code->merge((qm_partial *)(running + i * a->partial_bytes),
-                           (const qm_partial *)(fresh + i * a->partial_bytes), a->head_size);
+                           (const qm_partial *)(fresh + i * a->partial_bytes), a->value_size);
         }
     }
 }
 
-static void write_output(const attention *a, const block *b, const uint8_t *partials) {
-    for (size_t i = 0; i < b->count; i++) {
+static void write_output(const attention *a, const query_run *run, const uint8_t *partials) {
+    for (size_t i = 0; i < run->count; i++) {
         const qm_partial *partial = (const qm_partial *)(partials + i * a->partial_bytes);
-        float *out = (float *)(a->op->out + row_of(a, &a->op->desc->out, b->kv_head, b->first + i));
-        __builtin_memset(out, 0, a->head_size * sizeof *out);
-        a->code->add_scaled(partial->values, 1 / partial->total, a->head_size, out);
+        float *out = (float *)(a->op->out + row_of(a, QM_OUT, run, i));
+        __builtin_memset(out, 0, a->value_size * sizeof *out);
+        a->code->add_scaled(partial->values, 1 / partial->total, a->value_size, out);
     }
 }
 
-static void attend_whole_blocks(qm_worker *worker, const attention *a, size_t all_blocks) {
-    for (size_t tile = 0; qm_phase_claim(worker, all_blocks, &tile);) {
-        const block b = block_at(a, tile);
-        load_queries(a, &b);
-        attend_chunk(a, &b, 0, 0, SIZE_MAX, a->running);
-        for (size_t chunk = 1; attend_chunk(a, &b, chunk, 0, SIZE_MAX, a->fresh); chunk++) {
-            merge_chunk(a, &b, chunk, a->running, a->fresh);
+static void attend_whole_block(const attention *a, size_t block) {
+    for (query_run run = first_run(a, block); run.count > 0; run = next_run(a, run)) {
+        load_queries(a, &run);
+        start_partials(a, &run, a->running);
+        for (size_t chunk = run.first_chunk; chunk < run.end_chunk; chunk++) {
+            attend_chunk(a, &run, chunk, run.first_chunk, run.end_chunk, a->fresh);
+            merge_chunk(a, &run, chunk, a->running, a->fresh);
         }
-        write_output(a, &b, a->running);
+        write_output(a, &run, a->running);
     }
 }
 
-/* Shared scratch holds slots of one partial for each query. Slot 0 has the running ones, which
- * start as chunk 0's, and the other slots have the further chunks of one stage. */
-static uint8_t *slot_of(qm_worker *worker, const attention *a, const block *b, size_t slot) {
+/* When chunks are shared out, a stage takes some of each run's, counted from the run's first. */
+typedef struct stage {
+    uint8_t *scratch;
+    size_t first;
+    size_t chunks;
+    bool is_last;
+} stage;
+
+/* Shared scratch holds sets of one partial for each query. Set 0 has the running ones, and the
+ * others are for the chunks of the stage. */
+static uint8_t *partials_of(const attention *a, const stage *s, const query_run *run, size_t set) {
     const size_t all_queries = qm_operand_rows(&a->op->desc->out);
-    const size_t query = b->kv_head * a->queries + b->first;
-    return worker->shared_scratch + (slot * all_queries + query) * a->partial_bytes;
+    const size_t query = run->kv_head * a->queries + run->first;
+    return s->scratch + (set * all_queries + query) * a->partial_bytes;
+}
+
+/* Takes the stage's chunks from `first` up to `end`. */
+static void attend_part_of_block(const attention *a, const stage *s, size_t block, size_t first,
+                                 size_t end) {
+    for (query_run run = first_run(a, block); run.count > 0; run = next_run(a, run)) {
+        const size_t base = run.first_chunk + s->first;
+        const size_t end_chunk = qm_min(run.end_chunk, base + end);
+        load_queries(a, &run);
+        for (size_t chunk = base + first; chunk < end_chunk; chunk++) {
+            attend_chunk(a, &run, chunk, base + first, end_chunk,
+                         partials_of(a, s, &run, 1 + chunk - base));
+        }
+    }
+}
+
+static void merge_stage(const attention *a, const stage *s, size_t block) {
+    for (query_run run = first_run(a, block); run.count > 0; run = next_run(a, run)) {
+        const size_t base = run.first_chunk + s->first;
+        uint8_t *running = partials_of(a, s, &run, 0);
+        if (s->first == 0) {
+            start_partials(a, &run, running);
+        }
+        for (size_t chunk = base; chunk < qm_min(run.end_chunk, base + s->chunks); chunk++) {
+            merge_chunk(a, &run, chunk, running, partials_of(a, s, &run, 1 + chunk - base));
+        }
+        if (s->is_last) {
+            write_output(a, &run, running);
+        }
+    }
 }
 
 static qm_status attend_shared_chunks(qm_worker *worker, const attention *a, size_t all_blocks,
                                       size_t chunks, size_t stage_chunks) {
-    for (size_t merged = 0; merged < chunks - 1; merged += stage_chunks) {
-        const size_t first_slot = merged == 0 ? 0 : 1;
-        const size_t end_slot = qm_min(stage_chunks + 1, chunks - merged);
-        const size_t slots = end_slot - first_slot;
-        if (merged > 0) {
-            QM_TRY(qm_phase_begin(worker, false));
-        }
-        /* A tile is a run of chunks, as long as leaves every worker several tiles. */
-        const size_t run =
-            qm_even_part(slots, all_blocks * slots / (TILES_PER_WORKER * worker->count), 1);
-        const size_t runs = qm_div_up(slots, run);
-        for (size_t tile = 0; qm_phase_claim(worker, all_blocks * runs, &tile);) {
-            const block b = block_at(a, tile / runs);
-            const size_t first = first_slot + tile % runs * run;
-            const size_t end = qm_min(end_slot, first + run);
-            load_queries(a, &b);
-            for (size_t slot = first; slot < end; slot++) {
-                attend_chunk(a, &b, merged + slot, merged + first, merged + end,
-                             slot_of(worker, a, &b, slot));
-            }
+    for (stage s = {.scratch = worker->shared_scratch}; !s.is_last; s.first += s.chunks) {
+        s.chunks = qm_min(stage_chunks, chunks - s.first);
+        s.is_last = s.first + s.chunks == chunks;
+        QM_TRY(s.first > 0 ? qm_phase_begin(worker, false) : QM_OK);
+
+        /* A tile has as many chunks as leaves every worker several tiles. */
+        const size_t per_tile =
+            qm_even_part(s.chunks, all_blocks * s.chunks / (TILES_PER_WORKER * worker->count), 1);
+        const size_t parts = qm_div_up(s.chunks, per_tile);
+        for (size_t tile = 0; qm_phase_claim(worker, all_blocks * parts, &tile);) {
+            const size_t first = tile % parts * per_tile;
+            attend_part_of_block(a, &s, tile / parts, first, qm_min(s.chunks, first + per_tile));
         }
         QM_TRY(qm_phase_begin(worker, false));
-        for (size_t tile = 0; qm_phase_claim(worker, all_blocks, &tile);) {
-            const block b = block_at(a, tile);
-            uint8_t *running = slot_of(worker, a, &b, 0);
-            for (size_t slot = 1; slot < end_slot; slot++) {
-                merge_chunk(a, &b, merged + slot, running, slot_of(worker, a, &b, slot));
-            }
-            if (merged + end_slot == chunks) {
-                write_output(a, &b, running);
-            }
+        for (size_t block = 0; qm_phase_claim(worker, all_blocks, &block);) {
+            merge_stage(a, &s, block);
         }
     }
     return QM_OK;
 }
 
-static qm_status count_chunks(const qm_bound_op *op, size_t *chunks) {
-    const int32_t *positions = (const int32_t *)op->in[QM_ATTENTION_POSITIONS];
-    for (size_t t = 0; t < op->desc->out.shape[2]; t++) {
-        QM_TRY(qm_check_index(QM_INDEX_POSITION, positions[t],
-                              op->desc->in[QM_ATTENTION_KEYS].shape[1]));
-        *chunks = qm_max(*chunks, (size_t)positions[t] / QM_ATTENTION_CHUNK + 1);
+static qm_status check_token(const qm_bound_op *op, size_t token) {
+    const int32_t last = qm_query_number(op, QM_QUERY_LAST, token);
+    QM_TRY(qm_check_index(QM_INDEX_POSITION, last, qm_attention_capacity(op->desc)));
+    QM_TRY(qm_check_index(QM_INDEX_FIRST_POSITION, qm_query_number(op, QM_QUERY_FIRST, token),
+                          (size_t)last + 1));
+    QM_TRY(qm_check_index(QM_INDEX_SEQUENCE, qm_query_number(op, QM_QUERY_SEQUENCE, token),
+                          qm_attention_sequences(op->desc)));
+    if (op->desc->in[QM_ATTENTION_PAGES].present) {
+        const qm_visible visible = qm_visible_to(op, token);
+        for (size_t position = qm_round_down(visible.first, QM_PAGE_SIZE); position < visible.end;
+             position += QM_PAGE_SIZE) {
+            QM_TRY(qm_check_index(QM_INDEX_PAGE, qm_page_of(op, visible.sequence, position),
+                                  op->desc->in[QM_ATTENTION_KEYS].shape[3]));
+        }
     }
     return QM_OK;
+}
+
+/* The most chunks that any run of queries goes through. */
+static size_t count_chunks(const qm_bound_op *op) {
+    const size_t tokens = op->desc->out.shape[2];
+    size_t most = 0;
+    for (size_t token = 0; token < tokens;) {
+        const qm_visible all = qm_visible_to_run(op, &token, tokens);
+        most =
+            qm_max(most, qm_div_up(all.end, QM_ATTENTION_CHUNK) - all.first / QM_ATTENTION_CHUNK);
+    }
+    return most;
 }
 
 static qm_status run(qm_worker *worker, const qm_launch *launch) {
@@ -233,15 +345,16 @@ static qm_status run(qm_worker *worker, const qm_launch *launch) {
     if (qm_phase_sits_out(worker)) {
         return QM_OK;
     }
-    size_t chunks = 0;
-    QM_TRY(count_chunks(&launch->op, &chunks));
-
     const qm_op_desc *op = launch->op.desc;
+    for (size_t token = 0; token < op->out.shape[2]; token++) {
+        QM_TRY(check_token(&launch->op, token));
+    }
     const size_t kv_heads = op->in[QM_ATTENTION_KEYS].shape[2];
     attention a = {
         .op = &launch->op,
         .code = launch->code,
-        .head_size = op->out.shape[0],
+        .key_size = op->in[QM_ATTENTION_KEYS].shape[0],
+        .value_size = op->out.shape[0],
         .group = op->out.shape[1] / kv_heads,
         .queries = qm_operand_rows(&op->out) / kv_heads,
         .block_size = launch->tiling->tile.tokens,
@@ -249,16 +362,19 @@ static qm_status run(qm_worker *worker, const qm_launch *launch) {
         .scaled_queries = (float *)worker->private_scratch,
     };
     a.blocks = qm_div_up(a.queries, a.block_size);
-    a.scores = a.scaled_queries + a.block_size * padded_size(a.head_size);
+    a.scores = a.scaled_queries + a.block_size * padded_size(a.key_size);
     a.running = (uint8_t *)(a.scores + a.block_size * QM_ATTENTION_CHUNK);
     a.fresh = a.running + a.block_size * a.partial_bytes;
 
+    const size_t chunks = count_chunks(&launch->op);
     if (chunks > 1 && launch->tiling->stage_depth > 0) {
         return attend_shared_chunks(worker, &a, kv_heads * a.blocks, chunks,
                                     launch->tiling->stage_depth);
     }
-    attend_whole_blocks(worker, &a, kv_heads * a.blocks);
+    for (size_t block = 0; qm_phase_claim(worker, kv_heads * a.blocks, &block);) {
+        attend_whole_block(&a, block);
+    }
     return QM_OK;
 }
 
-const qm_schedule qm_attention_schedule = {cut, run, NULL};
+const qm_schedule qm_attention_schedule = {.cut = cut, .run = run};

@@ -29,11 +29,13 @@ static qm_status get_row(const qm_bound_op *op, const qm_vector_code *code, size
 static qm_status set_rows(const qm_bound_op *op, const qm_vector_code *code, size_t token) {
     const qm_operand *x = &op->desc->in[QM_SET_ROWS_X];
     const qm_operand *cache = &op->desc->out;
-    const int32_t position = ((const int32_t *)op->in[QM_SET_ROWS_SLOTS])[token];
-    QM_TRY(qm_check_index(QM_INDEX_SLOT, position, cache->shape[1]));
+    const int32_t slot = ((const int32_t *)op->in[QM_SET_ROWS_SLOTS])[token];
+    const size_t page_size = cache->shape[1];
+    QM_TRY(qm_check_index(QM_INDEX_SLOT, slot, page_size * cache->shape[3]));
     for (size_t head = 0; head < x->shape[1]; head++) {
-        code->to_halves((const float *)(op->in[QM_SET_ROWS_X] + qm_operand_at(x, head, token, 0)),
-                        x->shape[0], op->out + qm_operand_at(cache, (size_t)position, head, 0));
+        const uint8_t *from = op->in[QM_SET_ROWS_X] + qm_operand_at(x, head, token, 0);
+        uint8_t *to = op->out + qm_operand_at(cache, slot % page_size, head, slot / page_size);
+        code->to_cache((const float *)from, x->shape[0], cache->type, to);
     }
     return QM_OK;
 }

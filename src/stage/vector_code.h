@@ -4,32 +4,47 @@
 
 #include "op/op.h"
 
+#define QM_LOG2_E 1.44269504F
+
 enum {
     QM_MOST_LANES = 16,
-    QM_ROPE_PAIRS = 64,       /* that `angles` and `rotate` take at a time */
-    QM_ATTENTION_CHUNK = 256, /* positions; part of the order of attention's sums */
-    QM_ATTENTION_QUERIES = 4, /* in a register tile */
+    QM_ROPE_PAIRS = 64,                /* that `angles` and `rotate` take at a time */
+    QM_ATTENTION_CHUNK = QM_PAGE_SIZE, /* positions; part of the order of attention's sums */
+    QM_ATTENTION_QUERIES = 4,          /* in a register tile */
+    QM_ATTENTION_MOST_QUERIES = 64,    /* in a call */
 };
 
 /* One query's softmax over some positions, not yet divided by its total. Scores are in base 2. */
 typedef struct qm_partial {
     float greatest;
     float total;
-    _Alignas(QM_CACHE_LINE) float values[]; /* the head size, rounded up to 2 * QM_MOST_LANES */
+    _Alignas(QM_CACHE_LINE) float values[]; /* the value size, rounded up to 2 * QM_MOST_LANES */
 } qm_partial;
+
+/* A query sees a chunk's positions from `first` up to `end`. Both are 0 if it sees none. */
+typedef struct qm_chunk_range {
+    uint16_t first;
+    uint16_t end;
+} qm_chunk_range;
+
+/* The keys or the values of a chunk. */
+typedef struct qm_cache_rows {
+    const uint8_t *first;
+    size_t stride;
+    size_t size; /* elements in a row */
+    qm_type type;
+} qm_cache_rows;
 
 /* Queries that share a KV head, against one chunk of its positions. */
 typedef struct qm_attention_call {
-    size_t head_size;
     size_t query_count;
-    const float *queries;    /* scaled, and padded with zeros like a partial's values */
-    size_t query_stride;     /* floats */
-    const uint32_t *visible; /* how many of the chunk's positions each query sees; can be 0 */
+    const float *queries; /* scaled, and padded with zeros like a partial's values */
+    size_t query_stride;  /* floats */
+    const qm_chunk_range *ranges;
+    float soft_cap; /* in base 2, as the scores are; 0 for none */
 
-    const uint8_t *keys; /* F16 rows */
-    size_t key_stride;
-    const uint8_t *values;
-    size_t value_stride;
+    qm_cache_rows keys;
+    qm_cache_rows values;
 
     /* For prefetching: the whole chunk that this worker takes next, or NULL; and whether the call
      * before had these keys as its next. */
@@ -51,7 +66,7 @@ typedef struct qm_vector_code {
     void (*swiglu)(const float *gate, const float *up, size_t count, float *out);
     void (*add)(const float *a, const float *b, size_t count, float *out);
     void (*add_scaled)(const float *x, float scale, size_t count, float *sums);
-    void (*to_halves)(const float *x, size_t count, uint8_t *halves);
+    void (*to_cache)(const float *x, size_t count, qm_type type, uint8_t *row);
     float (*exp)(float x); /* of x <= 0 */
 
     /* The cosine and sine of position * frequency, times `scale`. */
@@ -61,7 +76,7 @@ typedef struct qm_vector_code {
     void (*rotate)(const float *x, const qm_angles *angles, size_t pairs, size_t gap, float *out);
 
     void (*attend)(const qm_attention_call *call);
-    void (*merge)(qm_partial *running, const qm_partial *next, size_t head_size);
+    void (*merge)(qm_partial *running, const qm_partial *next, size_t value_size);
 } qm_vector_code;
 
 #endif

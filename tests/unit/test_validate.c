@@ -140,7 +140,7 @@ static void each_op_keeps_its_own_rules(void **state) {
         {{{.kind = QM_OP_ATTENTION},
           floats(0, 513, 1, 2),
           {floats(1, 513, 1, 2), wide_cache, wide_cache, positions}},
-         "at most 512"},
+         "at most 576"},
         {{{.kind = QM_OP_ADD}, out, {x, floats(2, 8, 6, 1)}}, "or be one row"},
         {{{.kind = QM_OP_ROUTE}, view(0, QM_TYPE_I32, 9, 2, 1), {floats(1, 8, 2, 1)}},
          "more experts"},

@@ -13,7 +13,7 @@ extern const qm_backend qm_opencl_backend;
 /* Plans for the architecture in the options, with no hardware. Whatever is submitted fails. */
 extern const qm_backend qm_absent_gpu_backend;
 
-/* An entry has two programs: for packed weights or an aligned cache, and for the rest. */
+/* An entry has two programs: for packed weights or an aligned F16 cache, and for the rest. */
 enum { QM_GPU_ANY_LAYOUT, QM_GPU_BEST_LAYOUT, QM_GPU_LAYOUTS };
 
 /* The `code` of a table entry. */

@@ -6,6 +6,9 @@
 enum { MOST_STAGES = 3, PIECE_SCALE_BYTES = 16 };
 
 _Static_assert((int)QM_GPU_INPUTS == QM_OP_INPUTS, "a kernel gets every input of its op");
+_Static_assert((int)QM_GPU_F32 == QM_TYPE_F32 && (int)QM_GPU_F16 == QM_TYPE_F16 &&
+                   (int)QM_GPU_Q8_0 == QM_TYPE_Q8_0 && (int)QM_GPU_PAGE_SIZE == QM_PAGE_SIZE,
+               "the kernels know a cache as the host does");
 
 typedef struct stage {
     qm_gpu_recipe recipe;
@@ -33,12 +36,16 @@ static bool is_whole_quads(const qm_operand *operand) {
     return qm_operand_is_aligned(operand, 16) && qm_operand_row_bytes(operand) % 16 == 0;
 }
 
+static bool is_aligned_f16(const qm_operand *cache) {
+    return cache->type == QM_TYPE_F16 && is_whole_quads(cache);
+}
+
 size_t qm_gpu_layout_of(const qm_step *step) {
     const qm_op_desc *op = &step->op;
     bool best = false;
     if (op->kind == QM_OP_ATTENTION) {
-        best = is_whole_quads(&op->in[QM_ATTENTION_KEYS]) &&
-               is_whole_quads(&op->in[QM_ATTENTION_VALUES]);
+        best = is_aligned_f16(&op->in[QM_ATTENTION_KEYS]) &&
+               is_aligned_f16(&op->in[QM_ATTENTION_VALUES]);
     } else if (step->kernel->activations.block_size != 0) {
         best = op->in[QM_MATMUL_WEIGHTS].lanes != 0;
     } else if (qm_op_is_matmul(op->kind) && !step->kernel->slow) {
@@ -147,8 +154,9 @@ static size_t count_threads(job *j, const qm_gpu_recipe *recipe) {
         return qm_type_block_size(op->in[QM_GET_ROWS_TABLE].type) > 1 ? elements / QM_GPU_PIECE
                                                                       : elements;
     case QM_OP_SET_ROWS:
+        return qm_operand_elements(&op->in[QM_SET_ROWS_X]) / qm_type_block_size(op->out.type);
     case QM_OP_ROUTE:
-        return qm_operand_elements(&op->in[QM_FIRST_INPUT]);
+        return qm_operand_elements(&op->in[QM_ROUTE_LOGITS]);
     case QM_OP_RMS_NORM:
         return qm_operand_rows(&op->out) * recipe->shape.threads;
     case QM_OP_ROPE:
@@ -161,7 +169,7 @@ static size_t count_threads(job *j, const qm_gpu_recipe *recipe) {
 }
 
 static qm_gpu_operand describe(const qm_operand *operand) {
-    qm_gpu_operand described = {.offset = operand->offset};
+    qm_gpu_operand described = {.offset = operand->offset, .type = operand->type, .present = true};
     for (size_t d = 0; d < QM_MAX_DIMS; d++) {
         described.shape[d] = (uint32_t)operand->shape[d];
         described.stride[d] = operand->stride[d];
@@ -188,6 +196,7 @@ static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
         .out = describe(&op->out),
         .scale = op->scale,
         .epsilon = op->epsilon,
+        .soft_cap = op->soft_cap,
         .step = number,
         .lanes = (uint32_t)qm_max(1, op->in[QM_FIRST_INPUT].lanes),
         .rope_halves = op->rope_style == QM_ROPE_HALVES,

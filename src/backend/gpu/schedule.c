@@ -1,6 +1,7 @@
 /* How a GPU's kernels cut their ops, and which fusions they can do. With few tokens, a pass takes
  * as long as its chain of launches, so it pays to shorten that. */
 #include "backend/gpu/gpu.h"
+#include "op/attention.h"
 
 enum {
     PADDED_LENGTH = QM_GPU_PADDING * QM_GPU_PIECE,
@@ -15,10 +16,9 @@ static const qm_gpu_recipe *recipe_of(const void *code) {
 /* The work-groups that share the positions of one query. Only the device knows the positions, so
  * this is chosen for a full cache. */
 static uint32_t attention_splits(const qm_op_desc *op, const qm_gpu_shape *shape, uint32_t units) {
-    const qm_operand *keys = &op->in[QM_ATTENTION_KEYS];
-    const size_t kv_heads = qm_max(1, keys->shape[2]);
+    const size_t kv_heads = qm_max(1, op->in[QM_ATTENTION_KEYS].shape[2]);
     const size_t groups = qm_div_up(qm_operand_rows(&op->out) / kv_heads, shape->tokens) * kv_heads;
-    const size_t chunks = qm_div_up(keys->shape[1], shape->threads);
+    const size_t chunks = qm_div_up(qm_attention_capacity(op), shape->threads);
     const size_t wanted = (size_t)ATTENTION_GROUPS_PER_UNIT * units / qm_max(1, groups);
     return (uint32_t)qm_clamp(wanted, 1, qm_min(chunks, MOST_SPLITS));
 }

@@ -62,8 +62,19 @@ static qm_status judge(trial *t, size_t operand) {
     return status == QM_ERR_DEVICE ? QM_ERR_UNSUPPORTED : status;
 }
 
+/* The program for any layout takes every case, and the other only those in its own. */
+static bool suits_program(const trial *t) {
+    qm_step step = {.op = t->instance.desc, .kernel = t->step->kernel};
+    step.op.in[QM_FIRST_INPUT].lanes = t->step->op.in[QM_FIRST_INPUT].lanes;
+    return qm_gpu_layout_of(t->step) == QM_GPU_ANY_LAYOUT ||
+           qm_gpu_layout_of(&step) == QM_GPU_BEST_LAYOUT;
+}
+
 static qm_status run_trial(trial *t, const qm_case *c) {
     QM_TRY(qm_case_instantiate(c, 1, &t->instance));
+    if (!suits_program(t)) {
+        return QM_OK;
+    }
     QM_TRY(upload(t));
     QM_TRY(launch(t));
     for (size_t i = 0; i < QM_OP_OPERANDS; i++) {

@@ -33,6 +33,9 @@ qm_status qm_case_instantiate(const qm_case *c, uint64_t seed, qm_case_instance 
     for (uint32_t i = 0; i < QM_OP_OPERANDS; i++) {
         QM_TRY(c->operands[i].present ? make_operand(c, i, &seed, instance) : QM_OK);
     }
+    if (c->arrange != NULL) {
+        c->arrange(c, &instance->op);
+    }
     return QM_OK;
 }
 

@@ -22,7 +22,7 @@ static qm_status compare(const qm_operand *view, const qm_exact *exact, const ui
     for (size_t i = 0; i < qm_operand_elements(view); i++) {
         const double got = qm_reference_element(view->type, result, i);
         const double wanted = exact[i].value;
-        const double allowed = tolerance * exact[i].magnitude + underflow_floor;
+        const double allowed = tolerance * exact[i].magnitude + exact[i].rounding + underflow_floor;
         const bool right =
             isnan(wanted) ? isnan(got) : got == wanted || fabs(got - wanted) <= allowed;
         if (!right) {

@@ -2,99 +2,44 @@
  *
  * Scores have positions in lanes, so keys are transposed on the way in; outputs have a head's
  * elements in lanes. Every sum runs in rising order in its own lane, so a query's bits do not
- * depend on the queries beside it. Nothing beyond a query's last position reaches its result. */
-#include "backend/cpu/kernels/set.h"
+ * depend on the queries beside it. Nothing outside a query's range reaches its result. */
+#include "backend/cpu/kernels/cache_rows.h"
 
-enum {
-    QUERIES = QM_ATTENTION_QUERIES,
-    VECTORS = 2,             /* across a register tile */
-    WIDTH = VECTORS * LANES, /* as F16, one vector */
-    KEY_ELEMENTS = 128,      /* transposed at a time */
-    KEYS_AHEAD = 2 * WIDTH,
-    LINE_ELEMENTS = QM_CACHE_LINE / 2,
-};
-
-/* Eight elements of WIDTH keys, as one vector of F16 for each element. */
-INLINE void transpose_eight(const uint8_t *first_key, size_t stride, vu32 elements[8]) {
-    vu32 words[2][4]; /* of the even keys, and of the odd ones */
-    UNROLLED
-    for (size_t odd = 0; odd < 2; odd++) {
-        const uint8_t *rows[LANES];
-        UNROLLED
-        for (size_t lane = 0; lane < LANES; lane++) {
-            rows[lane] = first_key + 2 * lane * stride;
-        }
-        load_transposed(rows, odd * stride, words[odd]);
-    }
-    UNROLLED
-    for (int i = 0; i < 4; i++) {
-        elements[2 * i] = (words[0][i] & 0xFFFF) | words[1][i] << 16;
-        elements[2 * i + 1] = words[0][i] >> 16 | (words[1][i] & 0xFFFF0000);
-    }
-}
-
-/* The same at the end of the keys or of a head, through a copy that is padded with zeros. */
-static void transpose_ragged(const uint8_t *first_key, size_t stride, size_t keys, size_t count,
-                             vu32 elements[8]) {
-    uint8_t padded[WIDTH][16] = {0};
-    for (size_t key = 0; key < keys; key++) {
-        if (count >= 8) {
-            __builtin_memcpy(padded[key], first_key + key * stride, 16);
-        } else {
-            __builtin_memcpy(padded[key], first_key + key * stride, 2 * count);
-        }
-    }
-    transpose_eight(padded[0], 16, elements);
-}
-
-/* A line from each of half a tile's rows. */
-INLINE void prefetch_rows(const uint8_t *row, size_t stride) {
-    UNROLLED
-    for (size_t lane = 0; lane < LANES; lane++) {
-        __builtin_prefetch(row + lane * stride, 0, PREFETCH_LOCALITY);
-    }
-}
-
-/* `count` elements of the keys from `position` on, of which there are none from `end`. Meanwhile
- * it fetches their values, and some later keys. */
-static void transpose_keys(const qm_attention_call *call, size_t position, size_t end,
-                           size_t element, size_t count, vu32 elements[KEY_ELEMENTS]) {
-    const size_t stride = call->key_stride;
-    const uint8_t *keys = call->keys + position * stride + 2 * element;
-    for (size_t i = 0; i < count; i += 8) {
-        if (position + WIDTH > end || i + 8 > count) {
-            transpose_ragged(keys + 2 * i, stride, qm_min(WIDTH, end - position), count - i,
-                             elements + i);
-            continue;
-        }
-        const size_t row = position + i / 16 % 2 * LANES;
-        const size_t line = 2 * (element + qm_round_down(i, LINE_ELEMENTS));
-        if (i % 16 == 0) {
-            prefetch_rows(call->values + row * call->value_stride + line, call->value_stride);
-        } else if (!call->keys_fetched) {
-            prefetch_rows(call->keys + qm_min(row + KEYS_AHEAD, end - LANES) * stride + line,
-                          stride);
-        }
-        transpose_eight(keys + 2 * i, stride, elements + i);
-    }
-}
+enum { QUERIES = QM_ATTENTION_QUERIES };
 
 /* The queries of a register tile. One that is not full repeats its last, with the same results. */
 typedef struct query_tile {
     size_t index[QUERIES];
-    size_t least_visible;
-    size_t most_visible;
 } query_tile;
 
-INLINE query_tile tile_from(const qm_attention_call *call, size_t first, size_t end) {
-    query_tile tile = {.least_visible = QM_ATTENTION_CHUNK};
+INLINE query_tile tile_from(size_t first, size_t end) {
+    query_tile tile;
     UNROLLED
     for (int q = 0; q < QUERIES; q++) {
         tile.index[q] = qm_min(first + q, end - 1);
-        tile.least_visible = qm_min(tile.least_visible, call->visible[tile.index[q]]);
-        tile.most_visible = qm_max(tile.most_visible, call->visible[tile.index[q]]);
     }
     return tile;
+}
+
+/* The least range that holds all that some queries see. */
+static qm_chunk_range seen_by_any(const qm_chunk_range *ranges, size_t count) {
+    qm_chunk_range all = {QM_ATTENTION_CHUNK, 0};
+    for (const qm_chunk_range *range = ranges; range < ranges + count; range++) {
+        if (range->end > 0) {
+            all.first = (uint16_t)qm_min(all.first, range->first);
+            all.end = (uint16_t)qm_max(all.end, range->end);
+        }
+    }
+    return all;
+}
+
+static qm_chunk_range seen_by_all(const qm_chunk_range *ranges, size_t count) {
+    qm_chunk_range common = {0, QM_ATTENTION_CHUNK};
+    for (const qm_chunk_range *range = ranges; range < ranges + count; range++) {
+        common.first = (uint16_t)qm_max(common.first, range->first);
+        common.end = (uint16_t)qm_min(common.end, range->end);
+    }
+    return common.first < common.end ? common : (qm_chunk_range){0};
 }
 
 INLINE float *scores_of(const qm_attention_call *call, size_t query) {
@@ -105,15 +50,14 @@ INLINE qm_partial *partial_of(const qm_attention_call *call, size_t query) {
     return (qm_partial *)(call->partials + query * call->partial_stride);
 }
 
-/* sums[q] += factors[q][i] * a row of WIDTH halves */
-INLINE void add_outer_product(const float *const factors[QUERIES], size_t i, const uint8_t *halves,
-                              vf32 sums[QUERIES][VECTORS]) {
+/* sums[q] += factors[q][i] * row */
+INLINE void add_outer_product(const float *const factors[QUERIES], size_t i,
+                              const vf32 row[VECTORS], vf32 sums[QUERIES][VECTORS]) {
     UNROLLED
     for (int v = 0; v < VECTORS; v++) {
-        const vf32 row = load_halves(halves + 2 * v * LANES);
         UNROLLED
         for (int q = 0; q < QUERIES; q++) {
-            sums[q][v] = multiply_add(splat(factors[q][i]), row, sums[q][v]);
+            sums[q][v] = multiply_add(splat(factors[q][i]), row[v], sums[q][v]);
         }
     }
 }
@@ -133,39 +77,57 @@ INLINE void store_sums(float *const places[QUERIES], vf32 sums[QUERIES][VECTORS]
     }
 }
 
-INLINE void score_tile(const qm_attention_call *call, const query_tile *tile, size_t position,
-                       size_t element, size_t count, vu32 keys[KEY_ELEMENTS]) {
+/* The transposed keys are of `type`, which is F16 or F32. */
+INLINE void score_tile(const qm_attention_call *call, const query_tile *tile, key_tile from,
+                       qm_type type, const vu32 keys[KEY_VECTORS]) {
     const float *queries[QUERIES];
     float *scores[QUERIES];
     UNROLLED
     for (int q = 0; q < QUERIES; q++) {
-        queries[q] = call->queries + tile->index[q] * call->query_stride + element;
-        scores[q] = scores_of(call, tile->index[q]) + position;
+        queries[q] = call->queries + tile->index[q] * call->query_stride + from.element;
+        scores[q] = scores_of(call, tile->index[q]) + from.position;
     }
     vf32 sums[QUERIES][VECTORS];
-    load_sums(scores, element > 0, sums);
-    for (size_t first = 0; first < count; first += 4) { /* both sides are padded with zeros */
+    load_sums(scores, from.element > 0, sums);
+    for (size_t first = 0; first < from.count; first += 4) { /* both sides are padded with zeros */
+        const uint8_t *four = (const uint8_t *)keys + offset_of(type, first * WIDTH);
         UNROLLED
         for (size_t i = 0; i < 4; i++) {
-            add_outer_product(queries, first + i, (const uint8_t *)&keys[first + i], sums);
+            vf32 row[VECTORS];
+            load_elements(type, four, i * WIDTH, row);
+            add_outer_product(queries, first + i, row, sums);
         }
     }
     store_sums(scores, sums);
 }
 
-static void find_scores(const qm_attention_call *call, size_t positions) {
-    for (size_t position = 0; position < positions; position += WIDTH) {
-        for (size_t element = 0; element < call->head_size; element += KEY_ELEMENTS) {
-            const size_t count = qm_min(KEY_ELEMENTS, call->head_size - element);
-            vu32 keys[KEY_ELEMENTS];
-            transpose_keys(call, position, positions, element, count, keys);
-            for (size_t first = 0; first < call->query_count; first += QUERIES) {
-                const query_tile tile = tile_from(call, first, call->query_count);
-                if (position < tile.most_visible) {
-                    score_tile(call, &tile, position, element, count, keys);
+/* The keys are transposed into `type`, which is F16 or F32. */
+INLINE void find_scores(const qm_attention_call *call, qm_type type) {
+    enum { MOST_TILES = QM_ATTENTION_MOST_QUERIES / QUERIES };
+    qm_chunk_range tile_ranges[MOST_TILES];
+    const size_t tiles = qm_div_up(call->query_count, QUERIES);
+    for (size_t i = 0; i < tiles; i++) {
+        tile_ranges[i] = seen_by_any(call->ranges + i * QUERIES,
+                                     qm_min(QUERIES, call->query_count - i * QUERIES));
+    }
+    const qm_chunk_range all = seen_by_any(tile_ranges, tiles);
+    const size_t most_elements = type == QM_TYPE_F16 ? KEY_VECTORS : KEY_VECTORS / VECTORS;
+    key_tile from = {.position = qm_round_down(all.first, WIDTH), .end = all.end};
+    for (; from.position < from.end; from.position += WIDTH) {
+        from.element = 0;
+        do { /* once even for keys of no elements, whose scores are zero */
+            vu32 keys[KEY_VECTORS];
+            from.count = qm_min(most_elements, call->keys.size - from.element);
+            (type == QM_TYPE_F16 ? transpose_halves : transpose_to_floats)(call, from, keys);
+            for (size_t i = 0; i < tiles; i++) {
+                if (from.position < tile_ranges[i].end &&
+                    tile_ranges[i].first < from.position + WIDTH) {
+                    const query_tile tile = tile_from(i * QUERIES, call->query_count);
+                    score_tile(call, &tile, from, type, keys);
                 }
             }
-        }
+            from.element += from.count;
+        } while (from.element < call->keys.size);
     }
 }
 
@@ -173,13 +135,31 @@ INLINE vf32 greater(vf32 a, vf32 b) {
     return choose(a > b, a, b);
 }
 
+/* cap * tanh(scores / cap), from e^-2|x|, which cannot overflow. */
+INLINE vf32 cap_softly(vf32 scores, float cap) {
+    const vu32 sign = splat_word(0x80000000);
+    const vf32 decay = power_of_two((vf32)((vu32)scores | sign) * (2 * QM_LOG2_E / cap));
+    return (vf32)((vu32)((1.0F - decay) / (1.0F + decay) * cap) ^ ((vu32)scores & sign));
+}
+
+/* Takes the positions outside the range out of the softmax, in the vector of scores at `at`. */
+INLINE void mask_scores(float *scores, size_t at, qm_chunk_range range) {
+    const vi32 positions = lane_indices() + (int32_t)at;
+    const vi32 seen = (positions >= range.first) & (positions < range.end);
+    store(scores + at, choose(seen, load(scores + at), splat(-__builtin_inff())));
+}
+
 /* Turns a query's scores into weights. */
-static void soften(float *scores, size_t visible, qm_partial *partial) {
-    const size_t last = qm_round_down(visible - 1, LANES);
-    const vf32 none = splat(-__builtin_inff());
-    vf32 greatest = choose(lane_indices() < (int32_t)(visible - last), load(scores + last), none);
-    store(scores + last, greatest);
-    for (size_t i = 0; i < last; i += LANES) {
+static void soften(float *scores, qm_chunk_range range, float soft_cap, qm_partial *partial) {
+    const size_t first = qm_round_down(range.first, LANES);
+    const size_t last = qm_round_down(range.end - 1U, LANES);
+    for (size_t i = first; soft_cap > 0 && i <= last; i += LANES) {
+        store(scores + i, cap_softly(load(scores + i), soft_cap));
+    }
+    mask_scores(scores, first, range);
+    mask_scores(scores, last, range);
+    vf32 greatest = load(scores + last);
+    for (size_t i = first; i < last; i += LANES) {
         greatest = greater(load(scores + i), greatest);
     }
     UNROLLED
@@ -187,7 +167,7 @@ static void soften(float *scores, size_t visible, qm_partial *partial) {
         greatest = greater((vf32)swap_lanes((vu32)greatest, distance), greatest);
     }
     vf32 total = {0};
-    for (size_t i = 0; i <= last; i += LANES) {
+    for (size_t i = first; i <= last; i += LANES) {
         const vf32 weights = power_of_two(load(scores + i) - greatest[0]);
         store(scores + i, weights);
         total += weights;
@@ -196,9 +176,9 @@ static void soften(float *scores, size_t visible, qm_partial *partial) {
     partial->total = sum_of_lanes(total)[0];
 }
 
-/* `count` elements, at most WIDTH, over positions `first` up to `end`. */
-INLINE void mix_elements(const qm_attention_call *call, const query_tile *tile, size_t element,
-                         size_t count, size_t first, size_t end) {
+/* Adds `count` elements, at most WIDTH, of the weighted values in a range to the partials. */
+INLINE void mix_elements(const qm_attention_call *call, const query_tile *tile, qm_type type,
+                         size_t element, size_t count, qm_chunk_range range) {
     const float *weights[QUERIES];
     float *outputs[QUERIES];
     UNROLLED
@@ -207,66 +187,95 @@ INLINE void mix_elements(const qm_attention_call *call, const query_tile *tile, 
         outputs[q] = partial_of(call, tile->index[q])->values + element;
     }
     vf32 sums[QUERIES][VECTORS];
-    load_sums(outputs, first > 0, sums);
-    const size_t stride = call->value_stride;
-    const uint8_t *values = call->values + 2 * element;
+    load_sums(outputs, true, sums);
+    const size_t stride = call->values.stride;
+    const uint8_t *values = call->values.first;
     /* Meanwhile the first tile fetches the same elements of the next chunk's keys. */
     const bool fetching = tile->index[0] == 0 && call->next_keys != NULL;
-    const uint8_t *ahead = fetching ? call->next_keys + 2 * element : values;
-    const size_t ahead_stride = fetching ? call->key_stride : 0;
-    for (size_t position = first; position < end; position++) {
+    const uint8_t *ahead =
+        fetching ? call->next_keys + offset_of(call->keys.type, element) : values;
+    const size_t ahead_stride = fetching ? call->keys.stride : 0;
+    for (size_t position = range.first; position < range.end; position++) {
         __builtin_prefetch(ahead + position * ahead_stride, 0, PREFETCH_LOCALITY);
-        uint8_t padded[2 * WIDTH] = {0};
-        const uint8_t *halves = values + position * stride;
-        halves = count < WIDTH ? __builtin_memcpy(padded, halves, 2 * count) : halves;
-        add_outer_product(weights, position, halves, sums);
+        const uint8_t *value = values + position * stride;
+        vf32 row[VECTORS];
+        if (count == WIDTH) {
+            load_elements(type, value, element, row);
+        } else {
+            float padded[WIDTH] = {0};
+            __builtin_memcpy(padded, value + offset_of(type, element), offset_of(type, count));
+            load_elements(type, (const uint8_t *)padded, 0, row);
+        }
+        add_outer_product(weights, position, row, sums);
     }
     store_sums(outputs, sums);
 }
 
-static void mix_values(const qm_attention_call *call, const query_tile *tile, size_t first,
-                       size_t end) {
+INLINE void mix_values_of(const qm_attention_call *call, const query_tile *tile, qm_type type,
+                          qm_chunk_range range) {
+    const size_t size = call->values.size;
     size_t element = 0;
-    for (; element + WIDTH <= call->head_size; element += WIDTH) {
-        mix_elements(call, tile, element, WIDTH, first, end);
+    for (; element + WIDTH <= size; element += WIDTH) {
+        mix_elements(call, tile, type, element, WIDTH, range);
     }
-    if (element < call->head_size) {
-        mix_elements(call, tile, element, (call->head_size - element) % WIDTH, first, end);
+    if (type != QM_TYPE_Q8_0 && element < size) {
+        mix_elements(call, tile, type, element, (size - element) % WIDTH, range);
+    }
+}
+
+static void mix_values(const qm_attention_call *call, query_tile tile, size_t first, size_t end) {
+    const qm_chunk_range range = {(uint16_t)first, (uint16_t)end};
+    if (first >= end) {
+        return;
+    }
+    if (call->values.type == QM_TYPE_F16) {
+        mix_values_of(call, &tile, QM_TYPE_F16, range);
+    } else if (call->values.type == QM_TYPE_F32) {
+        mix_values_of(call, &tile, QM_TYPE_F32, range);
+    } else {
+        mix_values_of(call, &tile, QM_TYPE_Q8_0, range);
+    }
+}
+
+/* The queries take the positions that all of them see together, and the others each on its own. */
+static void finish_tile(const qm_attention_call *call, size_t first, size_t end) {
+    const qm_chunk_range common = seen_by_all(call->ranges + first, end - first);
+    for (size_t query = first; query < end; query++) {
+        const qm_chunk_range own = call->ranges[query];
+        if (own.end > 0) {
+            qm_partial *partial = partial_of(call, query);
+            soften(scores_of(call, query), own, call->soft_cap, partial);
+            for (size_t i = 0; i < qm_round_up(call->values.size, WIDTH); i += LANES) {
+                store(partial->values + i, splat(0));
+            }
+            mix_values(call, tile_from(query, query + 1), own.first, common.first);
+        }
+    }
+    mix_values(call, tile_from(first, end), common.first, common.end);
+    for (size_t query = first; query < end; query++) {
+        const qm_chunk_range own = call->ranges[query];
+        mix_values(call, tile_from(query, query + 1), qm_max(own.first, common.end), own.end);
     }
 }
 
 void FOR_THIS_ISA(qm_attend)(const qm_attention_call *call) {
-    size_t positions = 0;
-    for (size_t query = 0; query < call->query_count; query++) {
-        positions = qm_max(positions, call->visible[query]);
+    if (call->keys.type == QM_TYPE_F16) {
+        find_scores(call, QM_TYPE_F16);
+    } else {
+        find_scores(call, QM_TYPE_F32);
     }
-    find_scores(call, positions);
     for (size_t first = 0; first < call->query_count; first += QUERIES) {
-        const size_t end = qm_min(first + QUERIES, call->query_count);
-        for (size_t query = first; query < end; query++) {
-            if (call->visible[query] > 0) {
-                soften(scores_of(call, query), call->visible[query], partial_of(call, query));
-            }
-        }
-        /* Together as far as all of them see, and then each on its own. */
-        const query_tile tile = tile_from(call, first, end);
-        mix_values(call, &tile, 0, tile.least_visible);
-        for (size_t query = first; query < end; query++) {
-            if (call->visible[query] > tile.least_visible) {
-                const query_tile alone = tile_from(call, query, query + 1);
-                mix_values(call, &alone, tile.least_visible, call->visible[query]);
-            }
-        }
+        finish_tile(call, first, qm_min(first + QUERIES, call->query_count));
     }
 }
 
-void FOR_THIS_ISA(qm_merge)(qm_partial *running, const qm_partial *next, size_t head_size) {
+void FOR_THIS_ISA(qm_merge)(qm_partial *running, const qm_partial *next, size_t value_size) {
     const float greatest = next->greatest > running->greatest ? next->greatest : running->greatest;
     const vf32 running_share = power_of_two(splat(running->greatest - greatest));
     const vf32 next_share = power_of_two(splat(next->greatest - greatest));
     running->greatest = greatest;
     running->total = running->total * running_share[0] + next->total * next_share[0];
-    for (size_t i = 0; i < head_size; i += LANES) {
+    for (size_t i = 0; i < value_size; i += LANES) {
         store(running->values + i, multiply_add(load(next->values + i), next_share,
                                                 load(running->values + i) * running_share));
     }

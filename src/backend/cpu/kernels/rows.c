@@ -2,8 +2,6 @@
  * rest, so an element's bits do not depend on where it is. */
 #include "backend/cpu/kernels/set.h"
 
-#define LOG2_E 1.44269504F
-
 /* Combines vectors of two rows, with one number that is the same for all. */
 typedef vf32 (*combiner)(vf32 a, vf32 b, float number);
 
@@ -47,7 +45,7 @@ static void rms_norm(const float *x, const float *gain, float epsilon, size_t co
 /* The sigmoid is built from e^-|x|, which cannot overflow. */
 static inline vf32 gated(vf32 gate, vf32 up, float unused) {
     (void)unused;
-    const vf32 decay = power_of_two((vf32)((vu32)gate | 0x80000000) * LOG2_E);
+    const vf32 decay = power_of_two((vf32)((vu32)gate | 0x80000000) * QM_LOG2_E);
     return choose(gate < 0.0F, decay * gate, gate) / (1.0F + decay) * up;
 }
 
@@ -79,8 +77,41 @@ static void to_halves(const float *x, size_t count, uint8_t *halves) {
     }
 }
 
+/* A NaN gives the block a scale of NaN: as integers, NaNs are above all magnitudes. */
+static void to_q8_0_block(const float *x, uint8_t *block) {
+    vi32 magnitudes = {0};
+    UNROLLED
+    for (size_t i = 0; i < QM_Q8_0_SIZE; i += LANES) {
+        magnitudes = greater_words(magnitudes, (vi32)(load_words(x + i) & 0x7FFFFFFF));
+    }
+    UNROLLED
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        magnitudes = greater_words(magnitudes, (vi32)swap_lanes((vu32)magnitudes, distance));
+    }
+    const float greatest = ((vf32)magnitudes)[0];
+    const float inverse = greatest >= QM_LEAST_ACTIVATION ? 127 / greatest : 0;
+    to_halves(&(float){greatest / 127}, 1, block);
+    UNROLLED
+    for (size_t i = 0; i < QM_Q8_0_SIZE; i += LANES) {
+        store_low_bytes((int8_t *)block + QM_Q8_0_CODES_AT + i,
+                        (vu32)(load(x + i) * inverse + ROUNDING_MAGIC));
+    }
+}
+
+static void to_cache(const float *x, size_t count, qm_type type, uint8_t *row) {
+    if (type == QM_TYPE_F16) {
+        to_halves(x, count, row);
+    } else if (type == QM_TYPE_F32) {
+        __builtin_memcpy(row, x, count * sizeof *x);
+    } else {
+        for (size_t block = 0; block < count / QM_Q8_0_SIZE; block++) {
+            to_q8_0_block(x + block * QM_Q8_0_SIZE, row + block * QM_Q8_0_BYTES);
+        }
+    }
+}
+
 static float exponential(float x) {
-    return power_of_two(splat(x * LOG2_E))[0];
+    return power_of_two(splat(x * QM_LOG2_E))[0];
 }
 
 /* Taylor's series in x^2, highest term first. */
@@ -170,7 +201,7 @@ const qm_vector_code FOR_THIS_ISA(qm_vectors) = {
     .swiglu = swiglu,
     .add = add,
     .add_scaled = add_scaled,
-    .to_halves = to_halves,
+    .to_cache = to_cache,
     .exp = exponential,
     .angles = find_angles,
     .rotate = rotate,

@@ -9,6 +9,6 @@ extern const qm_vector_code FOR_THIS_ISA(qm_vectors);
 extern const qm_peak_code FOR_THIS_ISA(qm_peaks);
 
 void FOR_THIS_ISA(qm_attend)(const qm_attention_call *call);
-void FOR_THIS_ISA(qm_merge)(qm_partial *running, const qm_partial *next, size_t head_size);
+void FOR_THIS_ISA(qm_merge)(qm_partial *running, const qm_partial *next, size_t value_size);
 
 #endif

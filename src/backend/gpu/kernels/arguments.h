@@ -8,6 +8,9 @@ enum {
     QM_GPU_PADDING = 8 /* quantized rows are filled up with zeros to a multiple of these pieces */
 };
 
+/* The ids of the types that a cache may have, and the slots of its pages. */
+enum { QM_GPU_F32 = 0, QM_GPU_F16 = 1, QM_GPU_Q8_0 = 8, QM_GPU_PAGE_SIZE = 256 };
+
 /* A product that also does the addition after it has these two further inputs. */
 enum { QM_GPU_ADDEND = 4, QM_GPU_SUM = 5 };
 
@@ -16,6 +19,8 @@ typedef struct qm_gpu_operand {
     uint64_t offset;
     uint64_t stride[4];
     uint32_t shape[4];
+    uint32_t type;
+    uint32_t present;
 } qm_gpu_operand;
 
 typedef struct qm_gpu_arguments {
@@ -26,6 +31,7 @@ typedef struct qm_gpu_arguments {
     uint64_t records_at; /* likewise: what the splits of attention leave */
     float scale;
     float epsilon;
+    float soft_cap;
     uint32_t step;         /* names the op in a fault; from 1 */
     uint32_t lanes;        /* rows in a panel of the weights; 1 for plain rows */
     uint32_t pieces;       /* in a padded row of quantized activations */

@@ -1,14 +1,51 @@
 /* Attention with a running softmax. A work-group takes QUERIES queries that share a key head, and
- * every `splits`-th chunk of positions. For the scores, a thread takes one position of the chunk.
- * For the values, it takes eight elements of every few positions. With several splits, each leaves
- * a record in the workspace for merge_attention(): its sums, their total weight, and their peak. */
-#define CHUNK THREADS
-#define TOTAL 8 /* after a thread's eight sums comes the sum of their weights */
+ * the chunks of positions whose number is its own modulo `splits`. For the scores, a thread takes
+ * one position of the chunk. For the values, it takes eight elements of every few positions. With
+ * several splits, each leaves a record in the workspace for merge_attention(): its sums, their
+ * total weight, and their peak. */
+#define CHUNK THREADS /* it divides a page */
+#define TOTAL 8       /* after a thread's eight sums comes the sum of their weights */
 
 FUNCTION GLOBAL float *split_record(const operation *op, uint row, uint split) {
     const ulong index = (ulong)row * op->args->splits + split;
     return (GLOBAL float *)(op->workspace + op->args->records_at) +
            index * (op->args->out.shape[0] + 2);
+}
+
+/* A query sees the positions from `first` up to `end` of its sequence. */
+typedef struct visible {
+    uint first;
+    uint end;
+    uint sequence;
+} visible;
+
+/* A token with a number out of range fails the op, and sees nothing. */
+FUNCTION visible find_visible(const operation *op, uint token) {
+    const qm_gpu_operand *pages = &op->args->in[QM_ATTENTION_PAGES];
+    const uint capacity = pages->present ? pages->shape[0] * QM_GPU_PAGE_SIZE
+                                         : op->args->in[QM_ATTENTION_KEYS].shape[1];
+    const bool has_ranges = op->args->in[QM_ATTENTION_POSITIONS].shape[1] == QM_QUERY_ROWS;
+    const int last = index_row(op, QM_ATTENTION_POSITIONS, QM_QUERY_LAST)[token];
+    const int first = has_ranges ? index_row(op, QM_ATTENTION_POSITIONS, QM_QUERY_FIRST)[token] : 0;
+    const int sequence =
+        has_ranges ? index_row(op, QM_ATTENTION_POSITIONS, QM_QUERY_SEQUENCE)[token] : 0;
+    visible found = {0, 0, 0};
+    if (check_index(op, QM_INDEX_POSITION, last, capacity) &&
+        check_index(op, QM_INDEX_FIRST_POSITION, first, (uint)last + 1) &&
+        check_index(op, QM_INDEX_SEQUENCE, sequence, pages->present ? pages->shape[1] : 1)) {
+        found.first = (uint)first;
+        found.end = (uint)last + 1;
+        found.sequence = (uint)sequence;
+    }
+    return found;
+}
+
+/* The score of the sink of a row of the output. Without sinks it has no weight. */
+FUNCTION float sink_of(const operation *op, uint row) {
+    if (!op->args->in[QM_ATTENTION_SINKS].present) {
+        return LOWEST;
+    }
+    return input_row(op, QM_ATTENTION_SINKS, 0)[row % op->args->out.shape[1]];
 }
 
 #if defined(QUERIES)
@@ -35,9 +72,24 @@ typedef struct task {
     uint key_head;
     uint first_query; /* among those of the key head, token by token */
     uint count;
-    uint depths[QUERIES]; /* the positions that each query sees */
-    uint deepest;
 } task;
+
+/* Those of a task's queries that follow each other and are of one sequence. The task's other
+ * queries see nothing meanwhile. */
+typedef struct query_run {
+    uint firsts[QUERIES];
+    uint lengths[QUERIES];
+    visible all;     /* covers what each of them sees */
+    uint next_query; /* the first that is not in the run */
+} query_run;
+
+/* A chunk of one sequence's positions. */
+typedef struct chunk {
+    uint start;
+    uint count; /* of the positions from `start` that may be read */
+    GLOBAL const uchar *keys;
+    GLOBAL const uchar *values;
+} chunk;
 
 /* The row of q, and of the output. */
 FUNCTION uint query_row(const operation *op, const task *t, uint q) {
@@ -55,38 +107,95 @@ FUNCTION task find_task(const operation *op) {
     task t = {group_index() % args->splits, unsplit % key_heads};
     t.first_query = (args->batches - 1 - unsplit / key_heads) * QUERIES;
     t.count = lesser(QUERIES, row_count(&args->out) / key_heads - t.first_query);
-    UNROLLED
-    for (uint q = 0; q < QUERIES; q++) {
-        const int position = index_row(op, QM_ATTENTION_POSITIONS, 0)[query_row(op, &t, q) / args->out.shape[1]];
-        t.depths[q] = check_index(op, QM_INDEX_POSITION, position, args->in[QM_ATTENTION_KEYS].shape[1]) ? position + 1 : 0;
-        t.deepest = t.depths[q] > t.deepest ? t.depths[q] : t.deepest;
-    }
     return t;
 }
 
-/* Elements 8 * octet onwards of a key (input 1) or a value (input 2), with zeros past its end. */
-FUNCTION void load_octet(const operation *op, const task *t, uint input, uint position, uint octet,
-                         float *values) {
-    const qm_gpu_operand *cache = &op->args->in[input];
-    GLOBAL const uchar *row =
-        op->in[input] + t->key_head * cache->stride[2] + position * cache->stride[1];
+FUNCTION query_run find_run(const operation *op, const task *t, uint first_query) {
+    query_run run = {{0}, {0}, {0xFFFFFFFFU, 0, 0}, first_query};
+    UNROLLED
+    for (uint q = 0; q < QUERIES; q++) {
+        const visible own = find_visible(op, query_row(op, t, q) / op->args->out.shape[1]);
+        if (q == run.next_query && (q == first_query || own.sequence == run.all.sequence)) {
+            run.firsts[q] = own.first;
+            run.lengths[q] = own.end - own.first;
+            run.all.first = lesser(run.all.first, own.first);
+            run.all.end = greater(run.all.end, own.end);
+            run.all.sequence = own.sequence;
+            run.next_query++;
+        }
+    }
+    return run;
+}
+
+FUNCTION bool sees(const query_run *run, uint q, uint position) {
+    return position - run->firsts[q] < run->lengths[q];
+}
+
+/* A page is looked up only if a query sees some of the chunk, since others may have been freed. */
+FUNCTION chunk find_chunk(const operation *op, const task *t, const query_run *run, uint start) {
+    const qm_gpu_operand *keys = &op->args->in[QM_ATTENTION_KEYS];
+    const qm_gpu_operand *values = &op->args->in[QM_ATTENTION_VALUES];
+    bool is_read = false;
+    UNROLLED
+    for (uint q = 0; q < QUERIES; q++) {
+        is_read |= run->firsts[q] < start + CHUNK && start < run->firsts[q] + run->lengths[q];
+    }
+    uint page = 0;
+    uint slot = start;
+    if (is_read && op->args->in[QM_ATTENTION_PAGES].present) {
+        page = index_row(op, QM_ATTENTION_PAGES, run->all.sequence)[start / QM_GPU_PAGE_SIZE];
+        slot = start % QM_GPU_PAGE_SIZE;
+        is_read = check_index(op, QM_INDEX_PAGE, (int)page, keys->shape[3]);
+    }
+    const chunk found = {
+        start,
+        is_read ? lesser(CHUNK, run->all.end - start) : 0,
+        op->in[QM_ATTENTION_KEYS] + slot * keys->stride[1] + t->key_head * keys->stride[2] +
+            page * keys->stride[3],
+        op->in[QM_ATTENTION_VALUES] + slot * values->stride[1] + t->key_head * values->stride[2] +
+            page * values->stride[3],
+    };
+    return found;
+}
+
 #if ALIGNMENT == 16
+/* Elements 8 * octet onwards of a key or a value, which is F16. */
+FUNCTION void load_octet(const qm_gpu_operand *cache, GLOBAL const uchar *row, uint octet,
+                         float *values) {
     const quad halves = ((GLOBAL const quad *)row)[octet];
     UNROLLED
     for (uint i = 0; i < 8; i++) {
         values[i] = half_to_float(halves.words[i / 2] >> i % 2 * 16);
     }
+}
 #else
+/* Elements 8 * octet onwards of a key or a value of any type, with zeros past its end. */
+FUNCTION void load_octet(const qm_gpu_operand *cache, GLOBAL const uchar *row, uint octet,
+                         float *values) {
+    if (cache->type == QM_GPU_Q8_0) {
+        GLOBAL const uchar *block = row + 8 * octet / QM_Q8_0_SIZE * QM_Q8_0_BYTES;
+        GLOBAL const uchar *codes = block + QM_Q8_0_CODES_AT + 8 * octet % QM_Q8_0_SIZE;
+        const float scale = half_to_float(*(GLOBAL const ushort *)block);
+        UNROLLED
+        for (uint i = 0; i < 8; i++) {
+            values[i] = scale * (float)((codes[i] ^ 0x80) - 0x80);
+        }
+        return;
+    }
     UNROLLED
     for (uint i = 0; i < 8; i++) {
         const uint at = 8 * octet + i;
-        values[i] = at < cache->shape[0] ? half_to_float(((GLOBAL const ushort *)row)[at]) : 0;
+        values[i] = 0;
+        if (at < cache->shape[0]) {
+            values[i] = cache->type == QM_GPU_F16 ? half_to_float(((GLOBAL const ushort *)row)[at])
+                                                  : ((GLOBAL const float *)row)[at];
+        }
     }
-#endif
 }
+#endif
 
 FUNCTION void load_queries(const operation *op, const task *t, LOCAL local_memory *shared) {
-    const uint size = op->args->out.shape[0];
+    const uint size = op->args->in[QM_ATTENTION_Q].shape[0];
     const uint q = thread_index() / (THREADS / QUERIES);
     GLOBAL const float *query = input_row(op, QM_ATTENTION_Q, query_row(op, t, q));
     UNROLLED_BY_4
@@ -96,14 +205,21 @@ FUNCTION void load_queries(const operation *op, const task *t, LOCAL local_memor
     }
 }
 
-FUNCTION per_query score(const operation *op, const task *t, uint position,
+/* cap * tanh(score / cap) */
+FUNCTION float cap_softly(float score, float cap) {
+    return cap - 2 * cap / (1 + exp(2 * score / cap));
+}
+
+/* The scores of this thread's position of the chunk. */
+FUNCTION per_query score(const operation *op, const query_run *run, chunk c,
                          LOCAL const local_memory *shared) {
-    const uint octets = position < t->deepest ? div_up(op->args->out.shape[0], 8) : 0;
+    const qm_gpu_operand *keys = &op->args->in[QM_ATTENTION_KEYS];
+    const uint octets = thread_index() < c.count ? div_up(keys->shape[0], 8) : 0;
     per_query scores = {{0}};
     OCTET_LOOP
     for (uint octet = 0; octet < octets; octet++) {
         float key[8];
-        load_octet(op, t, QM_ATTENTION_KEYS, position, octet, key);
+        load_octet(keys, c.keys + thread_index() * keys->stride[1], octet, key);
         UNROLLED
         for (uint n = 0; n < 2 * QUERIES; n++) {
             const float_quad query = shared->queries[n / 2][2 * octet + n % 2];
@@ -115,7 +231,10 @@ FUNCTION per_query score(const operation *op, const task *t, uint position,
     }
     UNROLLED
     for (uint q = 0; q < QUERIES; q++) {
-        scores.of[q] = position < t->depths[q] ? scores.of[q] : LOWEST;
+        if (op->args->soft_cap > 0) {
+            scores.of[q] = cap_softly(scores.of[q], op->args->soft_cap);
+        }
+        scores.of[q] = sees(run, q, c.start + thread_index()) ? scores.of[q] : LOWEST;
     }
     return scores;
 }
@@ -145,20 +264,21 @@ FUNCTION per_query raise_peaks(per_query peaks, per_query scores, LOCAL local_me
 }
 
 /* A position that a query does not see is left out, not weighted by zero: it may hold a NaN. */
-FUNCTION void add_values(const operation *op, const task *t, uint start,
+FUNCTION void add_values(const operation *op, const query_run *run, chunk c,
                          LOCAL const local_memory *shared, float sums[QUERIES][TOTAL + 1]) {
-    const uint octets = div_up(op->args->out.shape[0], 8);
+    const qm_gpu_operand *values = &op->args->in[QM_ATTENTION_VALUES];
+    const uint octets = div_up(values->shape[0], 8);
     const uint slices = THREADS / octets;
     const uint slice = thread_index() / octets;
-    const uint count = slice < slices ? lesser(CHUNK, t->deepest - start) : 0;
+    const uint count = slice < slices ? c.count : 0;
     OCTET_LOOP
     for (uint at = slice; at < count; at += slices) {
         float value[8];
-        load_octet(op, t, QM_ATTENTION_VALUES, start + at, thread_index() % octets, value);
+        load_octet(values, c.values + at * values->stride[1], thread_index() % octets, value);
         const per_query weights = shared->weights[at];
         UNROLLED
         for (uint q = 0; q < QUERIES; q++) {
-            if (start + at < t->depths[q]) {
+            if (sees(run, q, c.start + at)) {
                 sums[q][TOTAL] += weights.of[q];
                 UNROLLED
                 for (uint i = 0; i < 8; i++) {
@@ -167,6 +287,27 @@ FUNCTION void add_values(const operation *op, const task *t, uint start,
             }
         }
     }
+}
+
+/* Takes a chunk into the running softmax, and returns the new peaks. */
+FUNCTION per_query attend_chunk(const operation *op, const query_run *run, chunk c, per_query peaks,
+                                LOCAL local_memory *shared, float sums[QUERIES][TOTAL + 1]) {
+    per_query scores = score(op, run, c, shared);
+    const per_query raised = raise_peaks(peaks, scores, shared);
+    UNROLLED
+    for (uint q = 0; q < QUERIES; q++) {
+        const float decay = exp(peaks.of[q] - raised.of[q]);
+        scores.of[q] = exp(scores.of[q] - raised.of[q]);
+        UNROLLED
+        for (uint i = 0; i <= TOTAL; i++) {
+            sums[q][i] *= decay;
+        }
+    }
+    shared->weights[thread_index()] = scores;
+    group_barrier();
+    add_values(op, run, c, shared, sums);
+    group_barrier();
+    return raised;
 }
 
 /* Adds up the slices' sums for one query, which are in local memory. */
@@ -182,7 +323,7 @@ FUNCTION void store_query(const operation *op, uint row, uint split, float peak,
             total += shared->sums[TOTAL][first];
         }
         if (op->args->splits == 1) {
-            output_row(op, row)[i] = sum / total;
+            output_row(op, row)[i] = sum / (total + exp(sink_of(op, row) - peak));
             continue;
         }
         GLOBAL float *record = split_record(op, row, split);
@@ -196,6 +337,7 @@ FUNCTION void store_query(const operation *op, uint row, uint split, float peak,
 
 FUNCTION void attention(const operation *op, LOCAL local_memory *shared) {
     const task t = find_task(op);
+    const uint splits = op->args->splits;
     float sums[QUERIES][TOTAL + 1] = {{0}};
     per_query peaks;
     UNROLLED
@@ -205,26 +347,18 @@ FUNCTION void attention(const operation *op, LOCAL local_memory *shared) {
     load_queries(op, &t, shared);
     group_barrier();
 
-    for (uint start = t.split * CHUNK; start < t.deepest; start += op->args->splits * CHUNK) {
-        per_query scores = score(op, &t, start + thread_index(), shared);
-        const per_query raised = raise_peaks(peaks, scores, shared);
-        UNROLLED
-        for (uint q = 0; q < QUERIES; q++) {
-            const float decay = exp(peaks.of[q] - raised.of[q]);
-            scores.of[q] = exp(scores.of[q] - raised.of[q]);
-            UNROLLED
-            for (uint i = 0; i <= TOTAL; i++) {
-                sums[q][i] *= decay;
-            }
+    uint finished = 0; /* no query, until this split has had a chunk */
+    for (uint next_query = 0; next_query < t.count;) {
+        const query_run run = find_run(op, &t, next_query);
+        const uint first = run.all.first / CHUNK;
+        for (uint start = (first + (t.split + splits - first % splits) % splits) * CHUNK;
+             start < run.all.end; start += splits * CHUNK) {
+            peaks = attend_chunk(op, &run, find_chunk(op, &t, &run, start), peaks, shared, sums);
+            finished = t.count;
         }
-        peaks = raised;
-        shared->weights[thread_index()] = scores;
-        group_barrier();
-        add_values(op, &t, start, shared, sums);
-        group_barrier();
+        next_query = run.next_query;
     }
 
-    const uint finished = t.split * CHUNK < t.deepest ? t.count : 0;
     for (uint turn = 0; turn < finished; turn++) {
         float peak = 0;
         UNROLLED
@@ -242,6 +376,7 @@ FUNCTION void attention(const operation *op, LOCAL local_memory *shared) {
 }
 #endif
 
+/* Only the splits that had one of the query's chunks have left a record. */
 FUNCTION void merge_attention(const operation *op) {
     const qm_gpu_operand *out = &op->args->out;
     const uint size = out->shape[0];
@@ -249,15 +384,15 @@ FUNCTION void merge_attention(const operation *op) {
     if (!at.exists) {
         return;
     }
-    const uint position = (uint)index_row(op, QM_ATTENTION_POSITIONS, 0)[at.row / out->shape[1]];
-    const bool valid = position < op->args->in[QM_ATTENTION_KEYS].shape[1];
-    const uint splits = valid ? lesser(op->args->splits, position / CHUNK + 1) : 0;
-    float peak = LOWEST;
+    const visible own = find_visible(op, at.row / out->shape[1]);
+    const uint first = own.first / CHUNK;
+    const uint records = lesser(op->args->splits, div_up(own.end, CHUNK) - first);
+    float peak = sink_of(op, at.row);
     float sum = 0;
-    float total = 0;
+    float total = 1;
     UNROLLED_BY_4
-    for (uint split = 0; split < splits; split++) {
-        GLOBAL const float *record = split_record(op, at.row, split);
+    for (uint i = 0; i < records; i++) {
+        GLOBAL const float *record = split_record(op, at.row, (first + i) % op->args->splits);
         const float raised = fmax(peak, record[size + 1]);
         const float decay = exp(peak - raised);
         const float weight = exp(record[size + 1] - raised);

@@ -11,6 +11,10 @@ FUNCTION uint lesser(uint a, uint b) {
     return a < b ? a : b;
 }
 
+FUNCTION uint greater(uint a, uint b) {
+    return a > b ? a : b;
+}
+
 FUNCTION uint div_up(uint value, uint step) {
     return (value + step - 1) / step;
 }

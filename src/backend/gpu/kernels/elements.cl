@@ -37,18 +37,44 @@ FUNCTION void copy(const operation *op) {
     }
 }
 
+/* A NaN gives the block a scale of NaN: as integers, NaNs are above all magnitudes. */
+FUNCTION void store_q8_0(GLOBAL const float *x, GLOBAL uchar *block) {
+    uint greatest = 0;
+    for (uint i = 0; i < QM_Q8_0_SIZE; i++) {
+        greatest = greater(greatest, as_uint(fabs(x[i])));
+    }
+    const float inverse = as_float(greatest) >= LEAST_ACTIVATION ? 127 / as_float(greatest) : 0;
+    *(GLOBAL ushort *)block = float_to_half(as_float(greatest) / 127);
+    for (uint i = 0; i < QM_Q8_0_SIZE; i++) {
+        /* Adding 1.5 * 2^23 rounds to nearest even, and leaves the integer in the low bits. */
+        block[QM_Q8_0_CODES_AT + i] = (uchar)as_uint(x[i] * inverse + 0x1.8p23F);
+    }
+}
+
+/* A thread stores an element, or a block of Q8_0. */
 FUNCTION void set_rows(const operation *op) {
     const qm_gpu_operand *x = &op->args->in[QM_SET_ROWS_X];
     const qm_gpu_operand *cache = &op->args->out;
-    const place at = find_place(x->shape[0], row_count(x));
+    const uint taken = cache->type == QM_GPU_Q8_0 ? QM_Q8_0_SIZE : 1;
+    const place at = find_place(x->shape[0] / taken, row_count(x));
     if (!at.exists) {
         return;
     }
-    const float value = input_row(op, QM_SET_ROWS_X, at.row)[at.item];
-    const int position = index_row(op, QM_SET_ROWS_SLOTS, 0)[at.row / x->shape[1]];
-    if (check_index(op, QM_INDEX_SLOT, position, cache->shape[1])) {
-        const ulong row = position * cache->stride[1] + at.row % x->shape[1] * cache->stride[2];
-        ((GLOBAL ushort *)(op->out + row))[at.item] = float_to_half(value);
+    GLOBAL const float *values = input_row(op, QM_SET_ROWS_X, at.row) + at.item * taken;
+    const float value = *values;
+    const int slot = index_row(op, QM_SET_ROWS_SLOTS, 0)[at.row / x->shape[1]];
+    if (!check_index(op, QM_INDEX_SLOT, slot, cache->shape[1] * cache->shape[3])) {
+        return;
+    }
+    GLOBAL uchar *row = op->out + slot % cache->shape[1] * cache->stride[1] +
+                        at.row % x->shape[1] * cache->stride[2] +
+                        slot / cache->shape[1] * cache->stride[3];
+    if (cache->type == QM_GPU_F16) {
+        ((GLOBAL ushort *)row)[at.item] = float_to_half(value);
+    } else if (cache->type == QM_GPU_F32) {
+        ((GLOBAL float *)row)[at.item] = value;
+    } else {
+        store_q8_0(values, row + at.item * QM_Q8_0_BYTES);
     }
 }
 
