@@ -15,6 +15,7 @@ foreach(source ${unit_sources})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
+target_sources(test_trace PRIVATE ${PROJECT_SOURCE_DIR}/src/cli/json_output.c)
 target_compile_definitions(test_compiler_option PRIVATE QMILL_COMPILER=$<BOOL:${QMILL_COMPILER}>)
 
 add_subdirectory(hexagon)

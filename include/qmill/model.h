@@ -24,13 +24,18 @@ QM_API qm_status qm_model_load(qm_device *device, const qm_gguf *file, qm_model 
 QM_API void qm_model_release(qm_model *model);
 QM_API const qm_model_info *qm_model_get_info(const qm_model *model);
 
-/* One sequence of tokens and its F16 KV cache, for one thread at a time. */
+/* Sequences of tokens, numbered from 0, and their KV cache. For one thread at a time. */
 typedef struct qm_context qm_context;
+
+typedef enum qm_cache_type { QM_CACHE_F16 = 0, QM_CACHE_F32 = 1, QM_CACHE_Q8_0 = 2 } qm_cache_type;
 
 typedef struct qm_context_options {
     size_t size;
-    uint32_t capacity; /* tokens; default 4096 */
-    uint32_t batch;    /* tokens in one dispatch; changes speed and memory, never results */
+    uint32_t capacity;  /* tokens in each sequence; default 4096. Memory is taken as they come */
+    uint32_t batch;     /* tokens in one pass; changes speed and memory, never results */
+    uint32_t sequences; /* default 1 */
+    qm_cache_type key_type;
+    qm_cache_type value_type;
 } qm_context_options;
 
 /* The model must outlive the context. */
@@ -38,13 +43,34 @@ QM_API qm_status qm_context_create(qm_model *model, const qm_context_options *op
                                    qm_context **context);
 QM_API void qm_context_release(qm_context *context);
 
-/* Appends `count` tokens, and writes vocab_size logits for each of the last `outputs` of them.
- * After a failure, the sequence is as it was before the call. QM_ERR_LIMIT: they do not fit. */
+/* Appends `count` tokens to sequence 0, and writes vocab_size logits for each of the last `outputs`
+ * of them. After a failure, the sequence is as it was before the call. QM_ERR_LIMIT: they do not
+ * fit. QM_ERR_MEMORY: the cache could not grow. */
 QM_API qm_status qm_context_eval(qm_context *context, const int32_t *tokens, size_t count,
                                  size_t outputs, float *logits);
 
-/* Forgets all but the first `length` tokens. */
+/* The arguments of qm_context_eval(), for any sequence. */
+typedef struct qm_sequence_input {
+    uint32_t sequence;
+    const int32_t *tokens;
+    size_t count;
+    size_t outputs;
+    float *logits;
+} qm_sequence_input;
+
+/* The same for several different sequences, whose tokens share passes. It succeeds or fails for all
+ * of them. */
+QM_API qm_status qm_context_eval_sequences(qm_context *context, const qm_sequence_input *inputs,
+                                           size_t count);
+
+/* Forgets all but the first `length` tokens of sequence 0, or of any sequence. If that goes back to
+ * before a sliding window, the next evaluation computes the remaining tokens again. */
 QM_API void qm_context_truncate(qm_context *context, size_t length);
+QM_API qm_status qm_context_truncate_sequence(qm_context *context, uint32_t sequence,
+                                              size_t length);
+
+/* Makes sequence `to` a copy of `from`. The two share the cache of the tokens they have so far. */
+QM_API qm_status qm_context_fork(qm_context *context, uint32_t from, uint32_t to);
 
 typedef void (*qm_plan_fn)(const qm_plan *plan, void *user);
 

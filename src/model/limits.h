@@ -7,6 +7,7 @@ enum {
     QM_MAX_EXPERTS = 4096,
     QM_MAX_WIDTH = 1 << 20,
     QM_MAX_CONTEXT = 1 << 24, /* up to here, a float holds every position exactly */
+    QM_MAX_SEQUENCES = 4096,
     QM_MAX_TOKENS = 1 << 21,
     QM_MAX_MERGES = 1 << 21,
     QM_MAX_TOKEN_BYTES = 2048,

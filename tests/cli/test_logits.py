@@ -104,7 +104,6 @@ def test_a_wrong_missing_or_foreign_tensor_is_named(qmill, tmp_path, name, shape
         (Model(), {"llama.block_count": None}, "llama.block_count"),
         (Model(), {"llama.attention.head_count_kv": 3}, "cannot share 3 KV heads"),
         (Model(), {"llama.final_logit_softcapping": 30.0}, "final_logit_softcapping"),
-        (Model(), {"llama.attention.sliding_window": 2}, "sliding-window"),
         (Model(experts=4, experts_used=5), {}, "expert_used_count"),
     ],
 )

@@ -128,7 +128,8 @@ static void each_op_keeps_its_own_rules(void **state) {
     const qm_tensor x = floats(1, 8, 6, 2);
     const qm_tensor positions = view(2, QM_TYPE_I32, 2, 1, 1);
     const qm_tensor cache = view(3, QM_TYPE_F16, 8, 16, 4);
-    const qm_tensor wide_cache = view(3, QM_TYPE_F16, 513, 1, 1);
+    const qm_tensor shared = view(3, QM_TYPE_F16, 8, 16, 2);
+    const qm_tensor wide_cache = view(3, QM_TYPE_F16, 577, 1, 1);
     const struct {
         draft draft;
         const char *words;
@@ -138,9 +139,19 @@ static void each_op_keeps_its_own_rules(void **state) {
         {{{.kind = QM_OP_ROPE}, out, {x, positions, floats(3, 5, 1, 1)}}, "more frequencies"},
         {{{.kind = QM_OP_ATTENTION}, out, {x, cache, cache, positions}}, "key heads"},
         {{{.kind = QM_OP_ATTENTION},
-          floats(0, 513, 1, 2),
-          {floats(1, 513, 1, 2), wide_cache, wide_cache, positions}},
+          floats(0, 577, 1, 2),
+          {floats(1, 577, 1, 2), wide_cache, wide_cache, positions}},
          "at most 576"},
+        {{{.kind = QM_OP_ATTENTION, .soft_cap = -1}, out, {x, shared, shared, positions}},
+         "soft cap"},
+        {{{.kind = QM_OP_ATTENTION}, out, {x, shared, shared, view(2, QM_TYPE_I32, 2, 2, 1)}},
+         "1 row, or 3"},
+        {{{.kind = QM_OP_ATTENTION},
+          out,
+          {x, shared, shared, positions, floats(4, 6, 1, 1), positions}},
+         "pages of 256 slots"},
+        {{{.kind = QM_OP_SET_ROWS}, view(0, QM_TYPE_BF16, 8, 4, 6), {x, positions}},
+         "out must be f16, f32 or q8_0, not bf16"},
         {{{.kind = QM_OP_ADD}, out, {x, floats(2, 8, 6, 1)}}, "or be one row"},
         {{{.kind = QM_OP_ROUTE}, view(0, QM_TYPE_I32, 9, 2, 1), {floats(1, 8, 2, 1)}},
          "more experts"},

@@ -149,7 +149,14 @@ class qm_model_info(Structure):
 
 
 class qm_context_options(Sized):
-    _fields_ = [("size", c_size_t), ("capacity", c_uint32), ("batch", c_uint32)]
+    _fields_ = [
+        ("size", c_size_t),
+        ("capacity", c_uint32),
+        ("batch", c_uint32),
+        ("sequences", c_uint32),
+        ("key_type", c_int),
+        ("value_type", c_int),
+    ]
 
 
 class qm_tokens(Structure):

@@ -1,9 +1,11 @@
-/* A sequence of tokens: its memory, its programs, and the cutting of input into batches. */
+/* A context's sequences, and the cutting of their new tokens into passes. */
+#include "model/decoder/context.h"
+
 #include "base/common.h"
-#include "model/decoder/decoder.h"
 #include "model/limits.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     DEFAULT_CAPACITY = 4096,
@@ -11,63 +13,37 @@ enum {
     EXPERT_BATCH = 1024, /* each expert gets only a share of the tokens */
 };
 
-typedef struct pass {
-    qm_program *program;
-    size_t tokens;
-    size_t outputs;
-} pass;
-
-struct qm_context {
-    const qm_model *model;
-    qm_workspace workspace;
-    size_t batch;
-    size_t logit_rows;
-    size_t length;
-    int32_t *positions;
-    pass passes[2]; /* the latest for one token, and for several */
-};
-
-/* One buffer holds the tokens, their positions, and then the recorder's temporaries. */
-static qm_status create_activations(qm_context *context) {
-    qm_workspace *w = &context->workspace;
-    const size_t list_bytes = qm_round_up(context->batch * sizeof(int32_t), QM_CACHE_LINE);
-    w->temporaries = 2 * list_bytes;
-    const size_t bytes = qm_decoder_activation_bytes(context->model, w, context->batch);
-    QM_TRY(qm_buffer_create(context->model->device, bytes, &w->activations));
-    w->tokens = qm_tensor_view(w->activations, 0, QM_TYPE_I32, context->batch, 1, 1);
-    w->positions = qm_tensor_view(w->activations, list_bytes, QM_TYPE_I32, context->batch, 1, 1);
+static qm_status read_options(const qm_model *model, const qm_context_options *given,
+                              qm_context_options *options) {
+    QM_TRY(qm_read_sized(options, sizeof *options, given, "qm_context_options"));
+    options->capacity = options->capacity ? options->capacity : DEFAULT_CAPACITY;
+    options->sequences = options->sequences ? options->sequences : 1;
+    if (options->capacity > QM_MAX_CONTEXT) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "a context holds at most %d tokens, not %u", QM_MAX_CONTEXT,
+                       options->capacity);
+    }
+    if (options->sequences > QM_MAX_SEQUENCES) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "a context holds at most %d sequences, not %u",
+                       QM_MAX_SEQUENCES, options->sequences);
+    }
+    const uint32_t default_batch = model->config.experts > 0 ? EXPERT_BATCH : DENSE_BATCH;
+    options->batch = (uint32_t)qm_min((size_t)options->capacity * options->sequences,
+                                      options->batch ? options->batch : default_batch);
     return QM_OK;
 }
 
-static qm_status create(qm_context *context, const qm_context_options *given) {
-    const qm_config *c = &context->model->config;
-    qm_context_options options;
-    QM_TRY(qm_read_sized(&options, sizeof options, given, "qm_context_options"));
-    const uint32_t capacity = options.capacity ? options.capacity : DEFAULT_CAPACITY;
-    if (capacity > QM_MAX_CONTEXT) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "a context holds at most %d tokens, not %u", QM_MAX_CONTEXT,
-                       capacity);
-    }
-    const size_t default_batch = c->experts > 0 ? EXPERT_BATCH : DENSE_BATCH;
-    context->batch = qm_min(capacity, options.batch ? options.batch : default_batch);
-    context->positions = malloc(context->batch * sizeof *context->positions);
-    if (context->positions == NULL) {
+static qm_status create(qm_context *context, const qm_model *model,
+                        const qm_context_options *given) {
+    const qm_context_options *options = &context->options;
+    QM_TRY(read_options(model, given, &context->options));
+    context->sequences = calloc(options->sequences, sizeof *context->sequences);
+    context->parts = calloc(options->sequences, sizeof *context->parts);
+    context->spans = calloc(options->sequences, sizeof *context->spans);
+    if (context->sequences == NULL || context->parts == NULL || context->spans == NULL) {
         return qm_out_of_memory();
     }
-    context->workspace.capacity = capacity;
-    size_t cache_bytes = 0;
-    for (uint32_t i = 0; i < c->layer_count; i++) {
-        const qm_layer_config *layer = &c->layers[i];
-        cache_bytes +=
-            sizeof(uint16_t) * layer->kv_heads * (layer->key_size + layer->value_size) * capacity;
-    }
-    const qm_status status =
-        qm_buffer_create(context->model->device, cache_bytes, &context->workspace.cache);
-    if (status != QM_OK) {
-        return qm_fail(status, "no room for the KV cache of %u tokens (try a smaller context): %s",
-                       capacity, qm_last_error());
-    }
-    return create_activations(context);
+    QM_TRY(qm_cache_create(&context->cache, model->device, &model->config, options));
+    return qm_pass_runner_create(&context->runner, model, &context->cache, options->batch);
 }
 
 qm_status qm_context_create(qm_model *model, const qm_context_options *options,
@@ -78,8 +54,7 @@ qm_status qm_context_create(qm_model *model, const qm_context_options *options,
     if (made == NULL) {
         return qm_out_of_memory();
     }
-    made->model = model;
-    const qm_status status = create(made, options);
+    const qm_status status = create(made, model, options);
     if (status != QM_OK) {
         qm_context_release(made);
         return status;
@@ -88,130 +63,210 @@ qm_status qm_context_create(qm_model *model, const qm_context_options *options,
     return QM_OK;
 }
 
-static void forget(pass *p) {
-    qm_program_release(p->program);
-    p->program = NULL;
-}
-
-static void drop_logits(qm_context *context) {
-    forget(&context->passes[0]);
-    forget(&context->passes[1]);
-    qm_buffer_release(context->workspace.logits);
-    context->workspace.logits = NULL;
-    context->logit_rows = 0;
-}
-
 void qm_context_release(qm_context *context) {
-    if (context != NULL) {
-        drop_logits(context);
-        qm_buffer_release(context->workspace.activations);
-        qm_buffer_release(context->workspace.cache);
-        free(context->positions);
-        free(context);
+    if (context == NULL) {
+        return;
     }
+    qm_pass_runner_release(&context->runner);
+    qm_cache_release(&context->cache);
+    for (size_t i = 0; context->sequences != NULL && i < context->options.sequences; i++) {
+        free(context->sequences[i].tokens);
+    }
+    free(context->sequences);
+    free(context->parts);
+    free(context->spans);
+    free(context);
 }
 
-static size_t logit_bytes(const qm_context *context, size_t rows) {
-    return rows * context->model->info.vocab_size * sizeof(float);
-}
-
-static qm_status program_for(qm_context *context, size_t tokens, size_t outputs,
-                             qm_program **program) {
-    if (outputs > context->logit_rows) {
-        drop_logits(context);
-        QM_TRY(qm_buffer_create(context->model->device, logit_bytes(context, outputs),
-                                &context->workspace.logits));
-        context->logit_rows = outputs;
+static qm_status check_sequence(const qm_context *context, uint32_t sequence) {
+    QM_TRY(qm_check_pointer(context, "context"));
+    if (sequence >= context->options.sequences) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "there is no sequence %u in a context made for %u",
+                       sequence, context->options.sequences);
     }
-    pass *p = &context->passes[tokens > 1];
-    if (p->program == NULL || p->tokens != tokens || p->outputs != outputs) {
-        forget(p);
-        QM_TRY(
-            qm_decoder_record(context->model, &context->workspace, tokens, outputs, &p->program));
-        p->tokens = tokens;
-        p->outputs = outputs;
-    }
-    *program = p->program;
     return QM_OK;
 }
 
-static qm_status write_list(const qm_tensor *list, const int32_t *values, size_t count) {
-    return qm_buffer_write(list->buffer, list->offset, values, count * sizeof *values);
-}
-
-static qm_status run_batch(qm_context *context, const int32_t *tokens, size_t count,
-                           size_t position, size_t outputs, float *logits) {
-    qm_program *program = NULL;
-    QM_TRY(program_for(context, count, outputs, &program));
-    for (size_t i = 0; i < count; i++) {
-        context->positions[i] = (int32_t)(position + i);
+static qm_status check_input(const qm_context *context, const qm_sequence_input *input) {
+    QM_TRY(check_sequence(context, input->sequence));
+    QM_TRY(input->count > 0 ? qm_check_pointer(input->tokens, "tokens") : QM_OK);
+    QM_TRY(input->outputs > 0 ? qm_check_pointer(input->logits, "logits") : QM_OK);
+    if (input->outputs > input->count) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "%zu tokens cannot give %zu rows of logits", input->count,
+                       input->outputs);
     }
-    QM_TRY(write_list(&context->workspace.tokens, tokens, count));
-    QM_TRY(write_list(&context->workspace.positions, context->positions, count));
-    QM_TRY(qm_program_run(program));
-    return outputs > 0
-               ? qm_buffer_read(context->workspace.logits, 0, logits, logit_bytes(context, outputs))
-               : QM_OK;
-}
-
-static qm_status check_input(const qm_context *context, const int32_t *tokens, size_t count) {
-    const qm_model *model = context->model;
-    if (count > context->workspace.capacity - context->length) {
+    const size_t length = context->sequences[input->sequence].length;
+    if (input->count > context->options.capacity - length) {
         return QM_FAIL(QM_ERR_LIMIT, "%zu more tokens do not fit in a context of %u that holds %zu",
-                       count, context->workspace.capacity, context->length);
+                       input->count, context->options.capacity, length);
     }
-    const uint32_t window = model->config.usual_layer.window;
-    if (window != 0 && context->length + count > window) {
-        return QM_FAIL(QM_ERR_UNSUPPORTED,
-                       "past %u tokens the model needs sliding-window attention, which qmill lacks",
-                       window);
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (tokens[i] < 0 || (uint32_t)tokens[i] >= model->info.vocab_size) {
-            return QM_FAIL(QM_ERR_ARGUMENT, "token %d is not in the vocabulary of %u", tokens[i],
-                           model->info.vocab_size);
+    const uint32_t vocab_size = context->runner.model->info.vocab_size;
+    for (const int32_t *token = input->tokens; token != input->tokens + input->count; token++) {
+        if (*token < 0 || (uint32_t)*token >= vocab_size) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "token %d is not in the vocabulary of %u", *token,
+                           vocab_size);
         }
     }
     return QM_OK;
 }
 
+static qm_status make_room(qm_sequence *sequence, size_t length) {
+    if (length > sequence->room) {
+        int32_t *tokens = realloc(sequence->tokens, 2 * length * sizeof *tokens);
+        if (tokens == NULL) {
+            return qm_out_of_memory();
+        }
+        sequence->tokens = tokens;
+        sequence->room = 2 * length;
+    }
+    return QM_OK;
+}
+
+/* Puts each input's tokens after its sequence's own, without counting them yet. */
+static qm_status take_inputs(qm_context *context, const qm_sequence_input *inputs, size_t count) {
+    context->calls++;
+    for (const qm_sequence_input *input = inputs; input != inputs + count; input++) {
+        QM_TRY(check_input(context, input));
+        qm_sequence *sequence = &context->sequences[input->sequence];
+        if (sequence->latest_call == context->calls) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "sequence %u has two inputs", input->sequence);
+        }
+        sequence->latest_call = context->calls;
+        if (input->count > 0) {
+            QM_TRY(make_room(sequence, sequence->length + input->count));
+            memcpy(sequence->tokens + sequence->length, input->tokens,
+                   input->count * sizeof *input->tokens);
+        }
+    }
+    return QM_OK;
+}
+
+/* Up to `most` of the tokens that an input's sequence still lacks in the cache. */
+static qm_pass_part next_part(const qm_context *context, const qm_sequence_input *input,
+                              size_t most) {
+    const qm_sequence *sequence = &context->sequences[input->sequence];
+    const size_t goal = input->count > 0 ? sequence->length + input->count : sequence->cached;
+    const size_t end = qm_min(goal, sequence->cached + most);
+    const size_t first_output = goal - input->outputs;
+    const size_t from = qm_clamp(first_output, sequence->cached, end);
+    qm_pass_part part = {{input->sequence, sequence->cached, end}, sequence->tokens, end - from};
+    if (part.outputs > 0) {
+        part.logits =
+            input->logits + (from - first_output) * context->runner.model->info.vocab_size;
+    }
+    return part;
+}
+
+/* Fills the next pass from the inputs, in their order. Returns the number of its parts. */
+static size_t fill_pass(qm_context *context, const qm_sequence_input *inputs, size_t count) {
+    size_t parts = 0;
+    size_t room = context->options.batch;
+    for (size_t i = 0; i < count && room > 0; i++) {
+        const qm_pass_part part = next_part(context, &inputs[i], room);
+        if (part.span.first < part.span.end) {
+            context->parts[parts] = part;
+            context->spans[parts++] = part.span;
+            room -= part.span.end - part.span.first;
+        }
+    }
+    return parts;
+}
+
+static qm_status run_pass(qm_context *context, size_t parts) {
+    qm_cache *cache = &context->cache;
+    const qm_cache_span *spans = context->spans;
+    for (size_t i = 0; i < parts; i++) {
+        qm_cache_slide(cache, spans[i]);
+    }
+    if (!qm_cache_has_room(cache, spans, parts)) {
+        qm_pass_forget_programs(&context->runner);
+        QM_TRY(qm_cache_grow(cache, spans, parts));
+    }
+    for (size_t i = 0; i < parts; i++) {
+        QM_TRY(qm_cache_claim(cache, spans[i]));
+    }
+    QM_TRY(qm_pass_run(&context->runner, context->parts, parts));
+    for (size_t i = 0; i < parts; i++) {
+        context->sequences[spans[i].sequence].cached = spans[i].end;
+    }
+    return QM_OK;
+}
+
+static void truncate_sequence(qm_context *context, uint32_t index, size_t length) {
+    qm_sequence *sequence = &context->sequences[index];
+    sequence->length = qm_min(sequence->length, length);
+    sequence->cached =
+        qm_cache_truncate(&context->cache, index, qm_min(sequence->cached, sequence->length));
+}
+
+qm_status qm_context_eval_sequences(qm_context *context, const qm_sequence_input *inputs,
+                                    size_t count) {
+    QM_TRY(qm_check_pointer(context, "context"));
+    QM_TRY(count > 0 ? qm_check_pointer(inputs, "inputs") : QM_OK);
+    QM_TRY(take_inputs(context, inputs, count));
+    qm_status status = QM_OK;
+    for (size_t parts = 0; status == QM_OK && (parts = fill_pass(context, inputs, count)) > 0;) {
+        status = run_pass(context, parts);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (status == QM_OK) {
+            context->sequences[inputs[i].sequence].length += inputs[i].count;
+        } else {
+            truncate_sequence(context, inputs[i].sequence, SIZE_MAX);
+        }
+    }
+    return status;
+}
+
 qm_status qm_context_eval(qm_context *context, const int32_t *tokens, size_t count, size_t outputs,
                           float *logits) {
-    QM_TRY(qm_check_pointer(context, "context"));
-    QM_TRY(count > 0 ? qm_check_pointer(tokens, "tokens") : QM_OK);
-    QM_TRY(outputs > 0 ? qm_check_pointer(logits, "logits") : QM_OK);
-    if (outputs > count) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "%zu tokens cannot give %zu rows of logits", count,
-                       outputs);
-    }
-    QM_TRY(check_input(context, tokens, count));
-    const size_t first_output = count - outputs;
-    for (size_t done = 0; done < count; done += context->batch) {
-        const size_t end = qm_min(count, done + context->batch);
-        const size_t from = qm_clamp(first_output, done, end);
-        float *out =
-            from < end ? logits + (from - first_output) * context->model->info.vocab_size : NULL;
-        QM_TRY(
-            run_batch(context, tokens + done, end - done, context->length + done, end - from, out));
-    }
-    context->length += count;
+    const qm_sequence_input input = {0, tokens, count, outputs, logits};
+    return qm_context_eval_sequences(context, &input, 1);
+}
+
+qm_status qm_context_truncate_sequence(qm_context *context, uint32_t sequence, size_t length) {
+    QM_TRY(check_sequence(context, sequence));
+    truncate_sequence(context, sequence, length);
     return QM_OK;
 }
 
 void qm_context_truncate(qm_context *context, size_t length) {
     if (context != NULL) {
-        context->length = qm_min(context->length, length);
+        truncate_sequence(context, 0, length);
     }
+}
+
+qm_status qm_context_fork(qm_context *context, uint32_t from, uint32_t to) {
+    QM_TRY(check_sequence(context, from));
+    QM_TRY(check_sequence(context, to));
+    const qm_sequence *source = &context->sequences[from];
+    qm_sequence *copy = &context->sequences[to];
+    if (from == to) {
+        return QM_OK;
+    }
+    QM_TRY(make_room(copy, source->length));
+    QM_TRY(qm_cache_fork(&context->cache, from, to));
+    for (copy->length = 0; copy->length < source->length; copy->length++) {
+        copy->tokens[copy->length] = source->tokens[copy->length];
+    }
+    copy->cached = source->cached;
+    return QM_OK;
 }
 
 qm_status qm_context_explain(qm_context *context, size_t tokens, qm_plan_fn report, void *user) {
     QM_TRY(qm_check_pointer(context, "context"));
-    if (report == NULL || tokens == 0 || tokens > context->batch) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "explaining needs a callback, and 1 to %zu tokens",
-                       context->batch);
+    if (report == NULL || tokens == 0 || tokens > context->options.batch) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "explaining needs a callback, and 1 to %u tokens",
+                       context->options.batch);
     }
+    const qm_pass_shape at_full_length = {
+        .tokens = tokens,
+        .outputs = 1,
+        .sequences = 1,
+        .pages = qm_div_up(context->options.capacity, QM_PAGE_SIZE),
+    };
     qm_program *program = NULL;
-    QM_TRY(program_for(context, tokens, 1, &program));
+    QM_TRY(qm_pass_program(&context->runner, at_full_length, &program));
     for (size_t i = 0; i < qm_program_length(program); i++) {
         qm_plan plan = {.size = sizeof plan};
         QM_TRY(qm_program_explain(program, i, &plan));

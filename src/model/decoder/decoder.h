@@ -4,8 +4,7 @@
 #define QM_MODEL_DECODER_DECODER_H
 
 #include "model/arch/shared/tensors.h"
-
-#include <qmill/model.h>
+#include "model/decoder/cache.h"
 
 /* A matrix and its bias, or the gain of a norm. */
 typedef struct qm_weights {
@@ -34,22 +33,37 @@ struct qm_model {
 
 /* The memory that a pass works on. All the programs of a context share it. */
 typedef struct qm_workspace {
-    qm_tensor tokens;    /* I32 [batch] */
-    qm_tensor positions; /* I32 [batch] */
-    qm_buffer *activations;
-    size_t temporaries; /* the offset from which the recorder allocates in `activations` */
-    qm_buffer *cache;   /* for each layer its keys, then its values, each head by head */
-    uint32_t capacity;  /* positions in the cache */
+    const qm_cache *cache;
+    qm_buffer *indices;
+    qm_buffer *activations; /* the recorder allocates its temporaries here */
     qm_buffer *logits;
 } qm_workspace;
 
-/* The size that `activations` needs for passes of up to `tokens` tokens. The buffer need not exist
- * yet. */
-size_t qm_decoder_activation_bytes(const qm_model *model, const qm_workspace *workspace,
-                                   size_t tokens);
+/* All that a pass's program depends on. The rest is in its indices. */
+typedef struct qm_pass_shape {
+    size_t tokens;
+    size_t outputs; /* the last tokens, which get logits */
+    size_t sequences;
+    size_t pages; /* in each sequence's row of a page table */
+} qm_pass_shape;
 
-/* Records the pass of `tokens` tokens through the model, with logits for the last `outputs`. */
-qm_status qm_decoder_record(const qm_model *model, const qm_workspace *workspace, size_t tokens,
-                            size_t outputs, qm_program **program);
+/* The indices are I32, and reach the device in one write. First come the tokens' ids. Then each
+ * pool of the cache has these lists, with a number for each token, and its page table. The first
+ * three lists are attention's `positions`. */
+enum { QM_LIST_POSITIONS, QM_LIST_FIRST_VISIBLE, QM_LIST_SEQUENCES, QM_LIST_SLOTS, QM_LISTS };
+
+static inline size_t qm_pool_indices_at(qm_pass_shape shape, size_t pool) {
+    return shape.tokens + pool * (QM_LISTS * shape.tokens + shape.sequences * shape.pages);
+}
+
+static inline size_t qm_page_table_at(qm_pass_shape shape, size_t pool) {
+    return qm_pool_indices_at(shape, pool) + QM_LISTS * shape.tokens;
+}
+
+/* The size that `activations` needs for passes of up to `tokens` tokens. */
+size_t qm_decoder_activation_bytes(const qm_model *model, const qm_cache *cache, size_t tokens);
+
+qm_status qm_decoder_record(const qm_model *model, const qm_workspace *workspace,
+                            qm_pass_shape shape, qm_program **program);
 
 #endif

@@ -10,14 +10,15 @@
 typedef struct recorder {
     const qm_model *model;
     const qm_workspace *workspace;
+    qm_pass_shape shape;
     qm_program *program; /* NULL while only measuring the temporaries */
     qm_status status;
 
     /* The layer being recorded. */
     const qm_layer_config *config;
     const qm_layer *layer;
+    const qm_layer_cache *cache;
     char prefix[16];
-    size_t cache_offset;
 
     /* The tokens of the batch that are still being worked on. */
     size_t first;
@@ -58,10 +59,18 @@ static qm_tensor last_rows(qm_tensor rows, size_t count) {
     return qm_tensor_view(rows.buffer, offset, rows.type, rows.shape[0], count, 1);
 }
 
-/* Of a list with an I32 for each token of the batch, the part for the tokens still worked on. */
-static qm_tensor current(const recorder *r, qm_tensor list) {
-    const size_t offset = list.offset + r->first * sizeof(int32_t);
-    return qm_tensor_view(list.buffer, offset, QM_TYPE_I32, r->count, 1, 1);
+/* Of consecutive lists in the pass's indices, the part for the tokens still worked on. */
+static qm_tensor lists_at(const recorder *r, size_t at, size_t lists) {
+    qm_tensor view = qm_tensor_view(r->workspace->indices, (at + r->first) * sizeof(int32_t),
+                                    QM_TYPE_I32, r->shape.tokens, lists, 1);
+    view.shape[0] = r->count;
+    return view;
+}
+
+/* The same for the lists of the layer's pool, from one of QM_LIST_... on. */
+static qm_tensor pool_lists(const recorder *r, size_t list, size_t lists) {
+    return lists_at(r, qm_pool_indices_at(r->shape, r->cache->pool) + list * r->shape.tokens,
+                    lists);
 }
 
 static const qm_weights *weights_of(const recorder *r, qm_tensor_role role) {
@@ -106,43 +115,24 @@ static void add_bias(recorder *r, const char *name, qm_tensor sum, const qm_weig
     }
 }
 
-/* The KV cache: all that the recording knows of it is in the next three functions. */
-
-typedef struct layer_cache {
-    qm_tensor keys;
-    qm_tensor values;
-} layer_cache;
-
-static layer_cache next_layer_cache(recorder *r) {
-    const qm_workspace *w = r->workspace;
-    const qm_layer_config *c = r->config;
-    layer_cache cache;
-    cache.keys = qm_tensor_view(w->cache, r->cache_offset, QM_TYPE_F16, c->key_size, w->capacity,
-                                c->kv_heads);
-    r->cache_offset += cache.keys.stride[3];
-    cache.values = qm_tensor_view(w->cache, r->cache_offset, QM_TYPE_F16, c->value_size,
-                                  w->capacity, c->kv_heads);
-    r->cache_offset += cache.values.stride[3];
-    return cache;
+static void store_in_cache(recorder *r, const char *name, size_t part, qm_tensor heads) {
+    const qm_tensor slots = pool_lists(r, QM_LIST_SLOTS, 1);
+    record(r, name,
+           (qm_op){.kind = QM_OP_SET_ROWS, .out = &r->cache->parts[part], .in = {&heads, &slots}});
 }
 
-static void store_in_cache(recorder *r, const layer_cache *cache, qm_tensor keys,
-                           qm_tensor values) {
-    const qm_tensor slots = current(r, r->workspace->positions);
-    record(r, "cache_k",
-           (qm_op){.kind = QM_OP_SET_ROWS, .out = &cache->keys, .in = {&keys, &slots}});
-    record(r, "cache_v",
-           (qm_op){.kind = QM_OP_SET_ROWS, .out = &cache->values, .in = {&values, &slots}});
-}
-
-static void attend_to_cache(recorder *r, const layer_cache *cache, qm_tensor out,
-                            qm_tensor queries) {
-    const qm_tensor positions = current(r, r->workspace->positions);
+static void attend_to_cache(recorder *r, qm_tensor out, qm_tensor queries) {
+    const qm_tensor *cached = r->cache->parts;
+    const qm_tensor positions = pool_lists(r, QM_LIST_POSITIONS, QM_LIST_SEQUENCES + 1);
+    const qm_tensor *sinks = NULL;
+    const qm_tensor pages = qm_tensor_view(
+        r->workspace->indices, qm_page_table_at(r->shape, r->cache->pool) * sizeof(int32_t),
+        QM_TYPE_I32, r->shape.pages, r->shape.sequences, 1);
     record(r, "attention",
            (qm_op){
                .kind = QM_OP_ATTENTION,
                .out = &out,
-               .in = {&queries, &cache->keys, &cache->values, &positions},
+               .in = {&queries, &cached[QM_KEYS], &cached[QM_VALUES], &positions, sinks, &pages},
                .scale = 1 / sqrtf((float)r->config->key_size),
            });
 }
@@ -151,7 +141,7 @@ static void attend_to_cache(recorder *r, const layer_cache *cache, qm_tensor out
 static void norm_and_rotate(recorder *r, const char *norm_name, const char *rope_name,
                             qm_tensor heads, qm_tensor_role gain) {
     const qm_rope_config *rope = &r->config->rope;
-    const qm_tensor positions = current(r, r->workspace->positions);
+    const qm_tensor positions = pool_lists(r, QM_LIST_POSITIONS, 1);
     if (r->config->norms & QM_NORM_QK) {
         norm(r, norm_name, heads, heads, weights_of(r, gain));
     }
@@ -167,23 +157,24 @@ static void norm_and_rotate(recorder *r, const char *norm_name, const char *rope
     }
 }
 
-static void add_keys_and_values(recorder *r, const layer_cache *cache, qm_tensor normed) {
+static void add_keys_and_values(recorder *r, qm_tensor normed) {
     const size_t kv_heads = r->config->kv_heads;
     const qm_tensor keys = project(r, "attn_k", QM_TENSOR_KEY, normed);
     const qm_tensor values = project(r, "attn_v", QM_TENSOR_VALUE, normed);
     add_bias(r, "attn_k_bias", keys, weights_of(r, QM_TENSOR_KEY));
     add_bias(r, "attn_v_bias", values, weights_of(r, QM_TENSOR_VALUE));
     norm_and_rotate(r, "attn_k_norm", "rope_k", split(keys, kv_heads), QM_TENSOR_KEY_NORM);
-    store_in_cache(r, cache, split(keys, kv_heads), split(values, kv_heads));
+    store_in_cache(r, "cache_k", QM_KEYS, split(keys, kv_heads));
+    store_in_cache(r, "cache_v", QM_VALUES, split(values, kv_heads));
 }
 
 /* Returns what attention adds to the residual. */
-static qm_tensor attend(recorder *r, const layer_cache *cache, qm_tensor queries) {
+static qm_tensor attend(recorder *r, qm_tensor queries) {
     const size_t heads = r->config->heads;
     const qm_tensor attended = temporary(r, QM_TYPE_F32, heads * r->config->value_size);
     add_bias(r, "attn_q_bias", queries, weights_of(r, QM_TENSOR_QUERY));
     norm_and_rotate(r, "attn_q_norm", "rope_q", split(queries, heads), QM_TENSOR_QUERY_NORM);
-    attend_to_cache(r, cache, split(attended, heads), split(queries, heads));
+    attend_to_cache(r, split(attended, heads), split(queries, heads));
     const qm_tensor update = project(r, "attn_output", QM_TENSOR_ATTENTION_OUTPUT, attended);
     add_bias(r, "attn_output_bias", update, weights_of(r, QM_TENSOR_ATTENTION_OUTPUT));
     return update;
@@ -192,15 +183,14 @@ static qm_tensor attend(recorder *r, const layer_cache *cache, qm_tensor queries
 /* Every token's keys and values go into the cache, but only the last `kept` tokens attend and go on
  * through the model. Returns the residual of those. */
 static qm_tensor attention_block(recorder *r, qm_tensor residual, size_t kept) {
-    const layer_cache cache = next_layer_cache(r);
     const qm_tensor normed =
         normalize(r, "attn_norm", residual, weights_of(r, QM_TENSOR_ATTENTION_NORM));
     qm_tensor queries;
     if (kept == r->count) {
         queries = project(r, "attn_q", QM_TENSOR_QUERY, normed);
-        add_keys_and_values(r, &cache, normed);
+        add_keys_and_values(r, normed);
     } else {
-        add_keys_and_values(r, &cache, normed);
+        add_keys_and_values(r, normed);
         r->first += r->count - kept;
         r->count = kept;
         residual = last_rows(residual, kept);
@@ -209,7 +199,7 @@ static qm_tensor attention_block(recorder *r, qm_tensor residual, size_t kept) {
         }
         queries = project(r, "attn_q", QM_TENSOR_QUERY, last_rows(normed, kept));
     }
-    add_to(r, "attn_residual", residual, attend(r, &cache, queries));
+    add_to(r, "attn_residual", residual, attend(r, queries));
     return residual;
 }
 
@@ -271,10 +261,9 @@ static void output_block(recorder *r, qm_tensor residual) {
     add_bias(r, "output_bias", logits, &model->output);
 }
 
-static void record_pass(recorder *r, size_t outputs) {
+static void record_pass(recorder *r) {
     const qm_model *model = r->model;
-    const qm_tensor tokens = current(r, r->workspace->tokens);
-    r->top = r->workspace->temporaries;
+    const qm_tensor tokens = lists_at(r, 0, 1);
     qm_tensor residual = temporary(r, QM_TYPE_F32, model->config.width);
     record(r, "token_embd",
            (qm_op){.kind = QM_OP_GET_ROWS,
@@ -286,10 +275,11 @@ static void record_pass(recorder *r, size_t outputs) {
     for (uint32_t i = 0; i < model->config.layer_count; i++) {
         r->config = &model->config.layers[i];
         r->layer = &model->layers[i];
+        r->cache = &r->workspace->cache->layers[i];
         snprintf(r->prefix, sizeof r->prefix, "blk.%u.", i);
         /* In the last layer, tokens without logits are needed only for the cache. */
         const bool is_last = i + 1 == model->config.layer_count;
-        residual = attention_block(r, residual, is_last ? outputs : r->count);
+        residual = attention_block(r, residual, is_last ? r->shape.outputs : r->count);
         r->top = above_residual;
         if (r->count == 0) {
             return;
@@ -301,18 +291,17 @@ static void record_pass(recorder *r, size_t outputs) {
 }
 
 /* A pass with fewer tokens or outputs allocates no other temporaries, and none that is larger. */
-size_t qm_decoder_activation_bytes(const qm_model *model, const qm_workspace *workspace,
-                                   size_t tokens) {
-    recorder r = {.model = model, .workspace = workspace, .count = tokens};
-    record_pass(&r, tokens);
+size_t qm_decoder_activation_bytes(const qm_model *model, const qm_cache *cache, size_t tokens) {
+    recorder r = {model, &(qm_workspace){.cache = cache}, {tokens, tokens}, .count = tokens};
+    record_pass(&r);
     return r.peak;
 }
 
-qm_status qm_decoder_record(const qm_model *model, const qm_workspace *workspace, size_t tokens,
-                            size_t outputs, qm_program **program) {
-    recorder r = {.model = model, .workspace = workspace, .count = tokens};
+qm_status qm_decoder_record(const qm_model *model, const qm_workspace *workspace,
+                            qm_pass_shape shape, qm_program **program) {
+    recorder r = {model, workspace, shape, .count = shape.tokens};
     QM_TRY(qm_program_create(model->device, &r.program));
-    record_pass(&r, outputs);
+    record_pass(&r);
     if (r.status != QM_OK) {
         qm_program_release(r.program);
         return r.status;
