@@ -26,7 +26,7 @@ static int tear_down(void **state) {
 typedef struct draft {
     qm_op op;
     qm_tensor out;
-    qm_tensor in[4];
+    qm_tensor in[QM_OP_INPUTS];
 } draft;
 
 static qm_tensor view(size_t slot, qm_type type, size_t columns, size_t rows, size_t slices) {
