@@ -40,7 +40,7 @@ static qm_tensor floats(size_t slot, size_t columns, size_t rows, size_t slices)
 static qm_status run(draft d) {
     d.op.size = sizeof d.op;
     d.op.out = &d.out;
-    for (size_t i = 0; i < 4; i++) {
+    for (size_t i = 0; i < QM_OP_INPUTS; i++) {
         d.op.in[i] = d.in[i].buffer ? &d.in[i] : NULL;
     }
     return qm_op_run(device, &d.op);
