@@ -21,6 +21,8 @@ MODELS = {
     "odd-sizes": Model(width=42, ffn_width=37, heads=3, kv_heads=1, vocab_size=291),
     "qwen2-yarn": Model("qwen2", rope_scaling="yarn", context=2048),
     "qwen3": Model("qwen3", head_size=40),
+    "short-values": Model("qwen3", head_size=48, value_size=24),
+    "long-values": Model("qwen2", head_size=16, value_size=40),
     "mixtral": Model(experts=8),
     "qwen3moe": Model("qwen3moe", experts=12, experts_used=3, ffn_width=32),
     "smollm3": Model("smollm3", layers=5),
@@ -32,6 +34,25 @@ def test_logits_agree_with_numpy(qmill, tmp_path, model):
     ids = random_ids(150)
     logits = qmill_logits(qmill, model.write(tmp_path / "model.gguf"), ids, "-b", 64, "--strict")
     assert nmse(logits, Decoder(model, model.tensors()).logits(ids)) < 1e-8
+
+
+WINDOWED = {
+    "all": Model(window=20),
+    "own-position": Model(window=1),
+    "one-chunk": Model(window=256),
+    "past-a-chunk": Model(window=300),
+    "some": Model(layers=3, window=20, window_pattern=(True, False, True)),
+    "period": Model("qwen3", layers=4, window=70, window_pattern=3),
+}
+
+
+@pytest.mark.parametrize("model", WINDOWED.values(), ids=WINDOWED)
+def test_logits_agree_with_numpy_past_the_window(qmill, tmp_path, model):
+    path, ids = model.write(tmp_path / "model.gguf"), random_ids(800)
+    expected = Decoder(model, model.tensors()).logits(ids)
+    for batch in (1, 100, len(ids)):
+        logits = qmill_logits(qmill, path, ids, "-b", batch, "--strict")
+        assert nmse(logits, expected) < 1e-7, batch
 
 
 def quantized(qmill, folder, model, mix):
@@ -104,6 +125,7 @@ def test_a_wrong_missing_or_foreign_tensor_is_named(qmill, tmp_path, name, shape
         (Model(), {"llama.block_count": None}, "llama.block_count"),
         (Model(), {"llama.attention.head_count_kv": 3}, "cannot share 3 KV heads"),
         (Model(), {"llama.final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        (Model(window=2, window_pattern=(True,)), {}, "pattern' has 1 entries"),
         (Model(experts=4, experts_used=5), {}, "expert_used_count"),
     ],
 )

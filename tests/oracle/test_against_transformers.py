@@ -47,12 +47,16 @@ SLIDING, FULL = "sliding_attention", "full_attention"
 WINDOW = {"sliding_window": 20, "num_hidden_layers": 4, "max_position_embeddings": 1024}
 ALTERNATING = WINDOW | {"layer_types": [SLIDING, FULL, FULL, SLIDING], "head_dim": 16}
 QWEN_WINDOW = WINDOW | {"use_sliding_window": True}
+# In a long text some token's routing is a near tie, which the F16 cache's rounding would decide.
+EVERY_EXPERT = EXPERTS | {"num_experts": 2, "norm_topk_prob": True}
 WINDOWED = {
     "mistral": ("mistral", WINDOW),
     "ministral": ("ministral", ALTERNATING),
     "qwen2": ("qwen2", QWEN_WINDOW | {"max_window_layers": 2}),
     "qwen3": ("qwen3", QWEN_WINDOW | ALTERNATING),
-    "qwen3moe": ("qwen3_moe", QWEN_WINDOW | EXPERTS | {"norm_topk_prob": True}),
+    "qwen3moe": ("qwen3_moe", QWEN_WINDOW | EVERY_EXPERT),
+    "mixtral": ("mixtral", WINDOW | {"num_local_experts": 2}),
+    "smollm3": ("smollm3", QWEN_WINDOW | SMOLLM3),
 }
 
 
@@ -104,6 +108,19 @@ def test_llama_cpp_runs_an_import_as_transformers_does(
 ):
     ids, logits = llama_cpp_logits(llama_cpp, quantize(tmp_path), TEXT)
     assert nmse(logits, logits_of(torch, random_model, ids)) < 1e-5
+
+
+@pytest.mark.parametrize("window", [20, 300])
+@pytest.mark.parametrize("name", WINDOWED)
+def test_qmill_slides_as_transformers_does(
+    qmill, quantize, torch, save_model, tmp_path, name, window
+):
+    model_type, settings = WINDOWED[name]
+    model = save_model(model_type, settings | {"sliding_window": window})
+    ids = random.Random(1).choices(range(SHAPE["vocab_size"]), k=700)
+    path, wanted = quantize(tmp_path), logits_of(torch, model, ids)
+    for batch in (1, 100):
+        assert nmse(qmill_logits(qmill, path, ids, "-b", batch), wanted) < 1e-4
 
 
 @pytest.mark.parametrize("name", WINDOWED)

@@ -38,6 +38,9 @@ class Model:
     heads: int = 4
     kv_heads: int = 2
     head_size: int | None = None  # default: width / heads
+    value_size: int | None = None  # default: the head size
+    window: int | None = None
+    window_pattern: tuple[bool, ...] | int | None = None  # which layers slide; default: all
     vocab_size: int = 288
     context: int = 256
     qkv_biases: bool | None = None  # default: for qwen2
@@ -88,7 +91,9 @@ class Model:
             "attention.head_count": self.heads,
             "attention.head_count_kv": self.kv_heads,
             "attention.key_length": self.head_size,
-            "attention.value_length": self.head_size,
+            "attention.value_length": self.value_size or self.head_size,
+            "attention.sliding_window": self.window,
+            "attention.sliding_window_pattern": self.window_pattern,
             "attention.layer_norm_rms_epsilon": 1e-5,
             "rope.freq_base": float(self.rope_base),
         }
@@ -162,13 +167,19 @@ class Model:
         biases = self.architecture == "qwen2" if self.qkv_biases is None else self.qkv_biases
         norms = self.architecture.startswith("qwen3") if self.qk_norms is None else self.qk_norms
         shapes = {"attn_norm.weight": (self.width,)}
-        for name, heads in {"q": self.heads, "k": self.kv_heads, "v": self.kv_heads}.items():
-            shapes[f"attn_{name}.weight"] = (heads * head_size, self.width)
+        value_size = self.value_size or head_size
+        rows = {
+            "q": self.heads * head_size,
+            "k": self.kv_heads * head_size,
+            "v": self.kv_heads * value_size,
+        }
+        for name, count in rows.items():
+            shapes[f"attn_{name}.weight"] = (count, self.width)
             if biases:
-                shapes[f"attn_{name}.bias"] = (heads * head_size,)
+                shapes[f"attn_{name}.bias"] = (count,)
         if norms:
             shapes["attn_q_norm.weight"] = shapes["attn_k_norm.weight"] = (head_size,)
-        shapes["attn_output.weight"] = (self.width, self.heads * head_size)
+        shapes["attn_output.weight"] = (self.width, self.heads * value_size)
         if self.output_biases:
             shapes["attn_output.bias"] = (self.width,)
         return shapes
@@ -195,6 +206,7 @@ def _add_entry(writer, key, value):
         float: writer.add_float32,
         str: writer.add_string,
         list: writer.add_array,
+        tuple: writer.add_array,
     }
     adders[type(value)](key, value)
 

@@ -59,8 +59,20 @@ class Decoder:
         return np.concatenate([turned.real, turned.imag], -1)
 
     def heads(self, name, x):
-        heads = self.linear(name, x).reshape(len(x), -1, self.head_size)
+        count = self.model.heads if name.endswith("attn_q") else self.model.kv_heads
+        heads = self.linear(name, x).reshape(len(x), count, -1)
         return self.norm(name + "_norm", heads) if name + "_norm.weight" in self.tensors else heads
+
+    def visible(self, layer, count):
+        """Whether each query sees each position."""
+        pattern = self.model.window_pattern
+        if isinstance(pattern, int):
+            slides = layer % pattern < pattern - 1
+        else:
+            slides = pattern is None or pattern[layer]
+        distances = np.arange(count)[:, None] - np.arange(count)
+        reach = self.model.window if slides and self.model.window else count
+        return (distances >= 0) & (distances < reach)
 
     def attention(self, layer, x):
         block = f"blk.{layer}."
@@ -70,7 +82,7 @@ class Decoder:
         group = self.model.heads // self.model.kv_heads
         k, v = (cached.astype(np.float16).repeat(group, 1) for cached in (k, v))
         scores = np.einsum("thk,phk->htp", q, k) / np.sqrt(self.head_size)
-        weights = softmax(np.where(np.tri(len(x), dtype=bool), scores, -np.inf))
+        weights = softmax(np.where(self.visible(layer, len(x)), scores, -np.inf))
         attended = np.einsum("htp,phk->thk", weights, v).reshape(len(x), -1)
         return self.linear(block + "attn_output", attended)
 
