@@ -26,8 +26,37 @@ const cli_option *cli_compute_options(cli_compute *compute) {
          .file = CLI_OUTPUT},
         {0},
     };
-    _Static_assert(sizeof options == sizeof compute->options, "the table has this many rows");
+    _Static_assert(sizeof options == sizeof compute->options, "the table has this size");
     return memcpy(compute->options, options, sizeof options);
+}
+
+const cli_option *cli_cache_options(cli_compute *compute) {
+    const cli_option options[] = {
+        {"-ctk, --cache-type-k", "TYPE", "the KV cache's keys: f16 (default), f32 or q8_0",
+         .text = &compute->key_type, .choices = "f16|f32|q8_0"},
+        {"-ctv, --cache-type-v", "TYPE", "its values, likewise", .text = &compute->value_type,
+         .choices = "f16|f32|q8_0"},
+        {0},
+    };
+    _Static_assert(sizeof options == sizeof compute->cache_options, "the table has this size");
+    return memcpy(compute->cache_options, options, sizeof options);
+}
+
+static qm_cache_type cache_type_named(const char *name) {
+    if (name == NULL || strcmp(name, "f16") == 0) {
+        return QM_CACHE_F16;
+    }
+    return strcmp(name, "f32") == 0 ? QM_CACHE_F32 : QM_CACHE_Q8_0;
+}
+
+qm_context_options cli_context_options(const cli_compute *compute, size_t capacity, size_t batch) {
+    return (qm_context_options){
+        .size = sizeof(qm_context_options),
+        .capacity = (uint32_t)qm_min(capacity, UINT32_MAX),
+        .batch = (uint32_t)batch,
+        .key_type = cache_type_named(compute->key_type),
+        .value_type = cache_type_named(compute->value_type),
+    };
 }
 
 static void print_warning(const char *message, void *user) {

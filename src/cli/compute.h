@@ -19,7 +19,10 @@ typedef struct cli_compute {
     bool strict;
     bool profile;
     const char *trace_path;
+    const char *key_type;
+    const char *value_type;
     cli_option options[9];
+    cli_option cache_options[3];
 
     qm_device *device;
     qm_gguf *file;
@@ -30,6 +33,12 @@ typedef struct cli_compute {
 
 /* -t, --device and the like, as a table to splice into a command's own. */
 const cli_option *cli_compute_options(cli_compute *compute);
+
+/* -ctk and -ctv, for the commands that run a model. */
+const cli_option *cli_cache_options(cli_compute *compute);
+
+/* A context's options, with the cache types that were asked for. A `batch` of 0 is the default. */
+qm_context_options cli_context_options(const cli_compute *compute, size_t capacity, size_t batch);
 
 /* Opens the device, and starts recording for --profile and --trace. */
 qm_status cli_compute_open(cli_compute *compute);

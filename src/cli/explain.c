@@ -198,15 +198,13 @@ static int run(const cli_command *command, int argc, char **argv) {
          .integer = &capacity, .least = 1, .most = 1 << 24},
         {"-o, --output", "FORMAT", "text or json (default: text)", .text = &format,
          .choices = "text|json"},
+        {.more = cli_cache_options(&compute)},
         {.more = cli_compute_options(&compute)},
         {0},
     };
     cli_parse(command, options, argc, argv);
-    const qm_context_options sizes = {
-        .size = sizeof sizes,
-        .capacity = (uint32_t)(capacity > batch ? capacity : batch),
-        .batch = (uint32_t)batch,
-    };
+    const qm_context_options sizes =
+        cli_context_options(&compute, qm_max((size_t)capacity, (size_t)batch), (size_t)batch);
     qm_context *context = NULL;
     qm_status status = cli_compute_load(&compute, model_path);
     if (status == QM_OK) {

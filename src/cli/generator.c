@@ -22,8 +22,7 @@ qm_status cli_generator_open(cli_generator *generator, qm_model *model,
     if (generator->logits == NULL) {
         return qm_out_of_memory();
     }
-    const qm_context_options context = {.size = sizeof context, .capacity = options->capacity};
-    QM_TRY(qm_context_create(model, &context, &generator->context));
+    QM_TRY(qm_context_create(model, &options->context, &generator->context));
     QM_TRY(qm_detokenizer_create(tokenizer, options->decode_flags, &generator->detokenizer));
     return qm_sampler_create(vocab_size, &options->sampler, &generator->sampler);
 }
@@ -143,7 +142,7 @@ static qm_status write_reply(turn *t) {
         QM_TRY(qm_detokenizer_push(g->detokenizer, token, &text));
         QM_TRY(show(t, text));
         t->generated++;
-        if (g->cached.count == g->options.capacity) {
+        if (g->cached.count == g->options.context.capacity) {
             t->reply->ending =
                 t->generated < g->options.max_tokens ? CLI_CONTEXT_FULL : CLI_FINISHED;
             break;

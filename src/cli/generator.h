@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 typedef struct cli_generator_options {
-    uint32_t capacity; /* of the context */
+    qm_context_options context;
     size_t max_tokens; /* in one reply */
     uint32_t decode_flags;
     qm_sampler_options sampler;
@@ -38,8 +38,8 @@ typedef struct cli_reply {
     size_t length;
 } cli_reply;
 
-/* Continues a prompt of 1 to `capacity` tokens, and reports the speed on standard error. The start
- * that it shares with the last prompt and reply is not computed again. */
+/* Continues a prompt of 1 token up to the capacity, and reports the speed on standard error. The
+ * start that it shares with the last prompt and reply is not computed again. */
 qm_status cli_generate(cli_generator *generator, const qm_tokens *prompt, cli_reply *reply);
 
 #endif

@@ -22,9 +22,10 @@ static qm_status write_batches(const request *r, qm_context *context, size_t voc
     return qm_output_file_finish(file);
 }
 
-static qm_status write_logits(const request *r, qm_model *model) {
+static qm_status write_logits(const request *r, const cli_compute *compute) {
+    qm_model *model = compute->model;
     const size_t vocab_size = qm_model_get_info(model)->vocab_size;
-    const qm_context_options options = {sizeof options, (uint32_t)r->count, (uint32_t)r->batch};
+    const qm_context_options options = cli_context_options(compute, r->count, (size_t)r->batch);
     qm_context *context = NULL;
     qm_output_file *file = NULL;
     float *logits = malloc(qm_min((size_t)r->batch, r->count) * vocab_size * sizeof *logits);
@@ -53,6 +54,7 @@ static int run(const cli_command *command, int argc, char **argv) {
          .file = CLI_OUTPUT},
         {"-b, --batch-size", "N", "tokens in one pass (default: 512)", .integer = &r.batch,
          .least = 1, .most = 1 << 24},
+        {.more = cli_cache_options(&compute)},
         {.more = cli_compute_options(&compute)},
         {0},
     };
@@ -62,7 +64,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     }
     qm_status status = cli_compute_load(&compute, r.model_path);
     if (status == QM_OK) {
-        status = write_logits(&r, compute.model);
+        status = write_logits(&r, &compute);
     }
     free(r.ids);
     return cli_compute_finish(&compute, status);

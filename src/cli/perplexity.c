@@ -157,8 +157,11 @@ static qm_status open_subject(const job *j, const qm_gguf *file, qm_model *model
     if (s->logits == NULL) {
         return qm_out_of_memory();
     }
-    const qm_context_options options = {
-        .size = sizeof options, .capacity = (uint32_t)j->context, .batch = (uint32_t)j->batch};
+    qm_context_options options =
+        cli_context_options(&j->compute, (size_t)j->context, (size_t)j->batch);
+    if (s == &j->base) { /* so that the divergence shows what the cache's types cost */
+        options.key_type = options.value_type = QM_CACHE_F16;
+    }
     return qm_context_create(model, &options, &s->context);
 }
 
@@ -272,6 +275,7 @@ static int perplexity(const cli_command *command, int argc, char **argv) {
          .text = &j.base_path, .file = CLI_MODEL},
         {"-o, --output", "FORMAT", "text (the default) or json", .text = &output,
          .choices = "text|json"},
+        {.more = cli_cache_options(&j.compute)},
         {.more = cli_compute_options(&j.compute)},
         {0},
     };

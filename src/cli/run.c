@@ -78,7 +78,8 @@ static qm_status open_session(session *s) {
 
     const uint32_t trained = model->trained_context > 0 ? model->trained_context : DEFAULT_CONTEXT;
     const cli_generator_options options = {
-        .capacity = given->context > 0 ? (uint32_t)given->context : trained,
+        .context = cli_context_options(&s->compute,
+                                       given->context > 0 ? (size_t)given->context : trained, 0),
         .max_tokens = given->max_tokens < 0 ? SIZE_MAX : (size_t)given->max_tokens,
         .decode_flags = s->chat != NULL ? QM_DECODE_NEW_TEXT : 0,
         .sampler =
@@ -157,7 +158,7 @@ static void warn_past_training(session *s) {
 
 /* QM_ERR_LIMIT: the prompt or the reply did not fit, and the conversation can go on without it. */
 static qm_status answer(session *s, const char *text, size_t length) {
-    const uint32_t capacity = s->generator.options.capacity;
+    const uint32_t capacity = s->generator.options.context.capacity;
     const size_t messages_before = s->message_count;
     QM_TRY(build_prompt(s, text, length));
     if (s->prompt.count == 0) {
@@ -305,6 +306,7 @@ static int run(const cli_command *command, int argc, char **argv) {
          .integer = &given->repeat_last_n, .least = -1, .most = INT32_MAX},
         {"-s, --seed", "N", "makes a run repeatable (default -1: a new one each time)",
          .integer = &given->seed, .least = -1, .most = (double)INT64_MAX},
+        {.more = cli_cache_options(&s.compute)},
         {.more = cli_compute_options(&s.compute)},
         {0},
     };

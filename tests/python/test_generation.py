@@ -21,6 +21,15 @@ def model(model_path):
     return qmill.Model(model_path, context=256)
 
 
+def test_the_caches_types_are_the_commands(command, tmp_path):
+    path, ids = Model(heads=2, kv_heads=1).write(tmp_path / "model.gguf"), list(range(20))
+    logits = qmill.Model(path, cache_type_k="q8_0", cache_type_v="f32").logits(ids)
+    assert np.array_equal(logits, qmill_logits(command, path, ids, "-ctk", "q8_0", "-ctv", "f32"))
+    assert not np.array_equal(logits, qmill.Model(path).logits(ids))
+    with pytest.raises(ValueError, match="cache_type_v must be one of f16, f32, q8_0, not 'q4_0'"):
+        qmill.Model(path, cache_type_v="q4_0")
+
+
 def test_tokens_are_the_commands(command, model, model_path):
     text, messages = varied_text(1, 50), conversation("Hi <|im_end|>", "Yes?", "é", system="Be.")
     assert model.tokenizer.encode(text) == tokenize(command, model_path, text)

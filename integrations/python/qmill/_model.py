@@ -27,14 +27,21 @@ _eval = declare_checked("qm_context_eval", c_void_p, c_void_p, c_size_t, c_size_
 _truncate = declare("qm_context_truncate", None, c_void_p, c_size_t)
 
 _SLICE = 512  # tokens of a prompt between looks for Ctrl-C
+_CACHE_TYPES = {"f16": _abi.QM_CACHE_F16, "f32": _abi.QM_CACHE_F32, "q8_0": _abi.QM_CACHE_Q8_0}
+
+
+def _cache_type(argument: str, name: str) -> int:
+    if name not in _CACHE_TYPES:
+        raise ValueError(f"{argument} must be one of {', '.join(_CACHE_TYPES)}, not {name!r}")
+    return _CACHE_TYPES[name]
 
 
 class _Context(Handle):
     """A KV cache, and the tokens that it holds."""
 
-    def __init__(self, model: Handle, capacity: int) -> None:
+    def __init__(self, model: Handle, options: _abi.qm_context_options) -> None:
         super().__init__(_release_context, model)
-        _create_context(model, _abi.qm_context_options(capacity=capacity), result_in(self))
+        _create_context(model, options, result_in(self))
         self.tokens: list[int] = []
 
     def keep(self, length: int) -> None:
@@ -60,7 +67,8 @@ class Model:
     """A language model on a device. Any number of threads can generate with it at once.
 
     `context` is the most tokens that a prompt and its reply can have together. The model keeps the
-    KV cache of its latest text, so a conversation pays only for what each turn adds.
+    KV cache of its latest text, so a conversation pays only for what each turn adds. The cache's
+    keys and values can each be "f16", "f32" or "q8_0".
     """
 
     def __init__(
@@ -69,10 +77,16 @@ class Model:
         device: Device | str = "cpu",
         *,
         context: int = 4096,
+        cache_type_k: str = "f16",
+        cache_type_v: str = "f16",
     ) -> None:
         self.file = file if isinstance(file, GGUF) else GGUF(file)
         self.device = as_device(device)
-        self._capacity = unsigned("context", context)
+        self._context_options = _abi.qm_context_options(
+            capacity=unsigned("context", context),
+            key_type=_cache_type("cache_type_k", cache_type_k),
+            value_type=_cache_type("cache_type_v", cache_type_v),
+        )
         self._handle = Handle(_release, self.file, self.device)
         _load(self.device, self.file._handle, result_in(self._handle))
         info = _info(self._handle).contents
@@ -121,7 +135,7 @@ class Model:
         try:
             context = self._idle.pop()
         except IndexError:
-            context = _Context(self._handle, self._capacity)
+            context = _Context(self._handle, self._context_options)
         try:
             yield context
         finally:

@@ -4,6 +4,7 @@
 #include "cli/bench/report.h"
 #include "cli/bench/shapes.h"
 #include "cli/console.h"
+#include "model/limits.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -16,7 +17,7 @@ extern const cli_command cli_bench_launch;
 extern const cli_command cli_bench_team;
 extern const cli_command cli_bench_gpu;
 
-typedef enum axis { THREADS, BATCH, DEPTH, PROMPT, GENERATED, AXES } axis;
+typedef enum axis { THREADS, BATCH, DEPTH, PROMPT, GENERATED, SEQUENCES, AXES } axis;
 
 typedef struct number_list {
     const char *text;
@@ -52,13 +53,19 @@ static qm_status run_lengths(benchmark *b, cli_compute *compute, cli_trial *tria
 static qm_status run_trials(benchmark *b, cli_compute *compute) {
     QM_TRY(cli_compute_load(compute, b->model_path));
     cli_trial trial = {.model_path = b->model_path,
-                       .threads = qm_device_get_info(compute->device)->threads};
+                       .threads = qm_device_get_info(compute->device)->threads,
+                       .key_type = compute->key_type,
+                       .value_type = compute->value_type};
     for (size_t batch = 0; batch < b->lists[BATCH].count; batch++) {
         for (size_t depth = 0; depth < b->lists[DEPTH].count; depth++) {
             trial.batch = b->lists[BATCH].values[batch];
             trial.depth = b->lists[DEPTH].values[depth];
+            trial.sequences = 1;
             QM_TRY(run_lengths(b, compute, &trial, PROMPT));
-            QM_TRY(run_lengths(b, compute, &trial, GENERATED));
+            for (size_t i = 0; i < b->lists[SEQUENCES].count; i++) {
+                trial.sequences = b->lists[SEQUENCES].values[i];
+                QM_TRY(run_lengths(b, compute, &trial, GENERATED));
+            }
         }
     }
     return QM_OK;
@@ -112,6 +119,15 @@ static int start(const cli_command *command, benchmark *b) {
             return cli_misuse(command, "'%s' is not a list of numbers such as 16,512", list->text);
         }
     }
+    for (size_t i = 0; i < b->lists[SEQUENCES].count; i++) {
+        const int32_t sequences = b->lists[SEQUENCES].values[i];
+        if (sequences < 1 || sequences > QM_MAX_SEQUENCES) {
+            return cli_misuse(command, "-np takes numbers from 1 to %d", QM_MAX_SEQUENCES);
+        }
+        if (sequences > 1 && b->report.peer != NULL) {
+            return cli_misuse(command, "--vs times one sequence, as llama-bench has no -np");
+        }
+    }
     if ((b->model_path == NULL) == (b->shape == NULL)) {
         return cli_misuse(command, "give either --model or --shape");
     }
@@ -135,8 +151,10 @@ static int start(const cli_command *command, benchmark *b) {
 }
 
 static int run_models(const cli_command *command, int argc, char **argv) {
-    benchmark b = {.lists = {{"0"}, {"0"}, {"0"}, [PROMPT] = {"512"}, [GENERATED] = {"64"}},
-                   .rounds = 5};
+    benchmark b = {
+        .lists =
+            {{"0"}, {"0"}, {"0"}, [PROMPT] = {"512"}, [GENERATED] = {"64"}, [SEQUENCES] = {"1"}},
+        .rounds = 5};
     const char *format = "text";
     const cli_option *compute_options = cli_compute_options(&b.settings);
     const cli_option options[] = {
@@ -149,6 +167,8 @@ static int run_models(const cli_command *command, int argc, char **argv) {
          .text = &b.lists[PROMPT].text},
         {"-n, --n-gen", "LIST", "tokens to generate; 0 for none (default: 64)",
          .text = &b.lists[GENERATED].text},
+        {"-np, --parallel", "LIST", "sequences that generate together (default: 1)",
+         .text = &b.lists[SEQUENCES].text},
         {"-d, --n-depth", "LIST", "tokens already in the context (default: 0)",
          .text = &b.lists[DEPTH].text},
         {"-b, --batch-size", "LIST", "tokens in one pass", .text = &b.lists[BATCH].text},
@@ -157,6 +177,7 @@ static int run_models(const cli_command *command, int argc, char **argv) {
         {"--vs", "COMMAND", "a llama-bench or a 'qmill bench' to alternate with",
          .text = &b.report.peer},
         {"-o, --output", "FORMAT", "text or json", .text = &format, .choices = "text|json"},
+        {.more = cli_cache_options(&b.settings)},
         {compute_options[0].names, "LIST", compute_options[0].help, .text = &b.lists[THREADS].text},
         {.more = &compute_options[1]},
         {0},
@@ -189,6 +210,7 @@ const cli_command cli_bench = {
              "[OPTIONS]",
     .examples =
         "  qmill bench -m model.gguf -p 16,512 -n 64 -d 0,4096\n"
+        "  qmill bench -m model.gguf -p 0 -np 1,4,8 -ctk q8_0 -ctv q8_0\n"
         "  qmill bench --shape 1b --type q4_0 --vs 'llama.cpp/build/bin/llama-bench -fa 1'\n"
         "  qmill bench --shape moe --save moe.gguf -p 0 -n 0\n"
         "  qmill bench ops --help\n",

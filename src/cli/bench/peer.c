@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_WORDS = 64, ADDED_WORDS = 20 };
+enum { MOST_WORDS = 64, ADDED_WORDS = 24 };
 
 struct cli_peer {
     const char *words[MOST_WORDS + ADDED_WORDS];
@@ -85,6 +85,12 @@ static qm_status add_trial(cli_peer *peer, const cli_trial *trial, size_t repeti
     peer->word_count = peer->own_words;
     add_option(peer, "-m", trial->model_path);
     add_option(peer, "-o", "json");
+    if (trial->key_type != NULL) {
+        add_option(peer, "-ctk", trial->key_type);
+    }
+    if (trial->value_type != NULL) {
+        add_option(peer, "-ctv", trial->value_type);
+    }
     add_number(peer, "-t", trial->threads);
     add_number(peer, "-r", repetitions);
     add_number(peer, "-p", trial->prompt);

@@ -10,6 +10,9 @@ static cli_summary summary_of(cli_samples copy) {
 static void name_trial(const cli_trial *trial, char *name, size_t size) {
     int length =
         snprintf(name, size, "%s%u", trial->prompt ? "pp" : "tg", trial->prompt + trial->generated);
+    if (trial->sequences > 1) {
+        length += snprintf(name + length, size - length, " x%u", trial->sequences);
+    }
     if (trial->depth > 0) {
         length += snprintf(name + length, size - length, " @ d%u", trial->depth);
     }
@@ -49,6 +52,9 @@ static void add_json(cli_bench_report *report, const qm_device_info *device,
     cli_json_set(&json, "n_prompt", cli_json_count(trial->prompt));
     cli_json_set(&json, "n_gen", cli_json_count(trial->generated));
     cli_json_set(&json, "n_depth", cli_json_count(trial->depth));
+    cli_json_set(&json, "n_parallel", cli_json_count(trial->sequences));
+    cli_json_set(&json, "type_k", cli_json_text(trial->key_type ? trial->key_type : "f16"));
+    cli_json_set(&json, "type_v", cli_json_text(trial->value_type ? trial->value_type : "f16"));
     add_json_speeds(&json, &trial->ours);
     if (report->peer != NULL) {
         json_t *peer = json_object();

@@ -19,6 +19,9 @@ typedef struct cli_trial {
     uint32_t prompt; /* tokens; this or `generated` is zero */
     uint32_t generated;
     uint32_t depth;
+    uint32_t sequences;   /* that generate together, each at that depth */
+    const char *key_type; /* NULL for the default */
+    const char *value_type;
     cli_samples ours;
     cli_samples theirs;
 } cli_trial;
