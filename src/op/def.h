@@ -37,10 +37,14 @@ struct qm_op_def {
     /* Optional: the rules that the letters of the shapes cannot state. */
     qm_status (*check)(const qm_op_desc *op);
 
+    /* For an op with indices that runs as its reference: fails if one is out of range. */
+    qm_status (*check_indices)(const qm_bound_op *op);
+
     /* Optional. By default an op moves each operand once, and multiplies nothing. */
     qm_cost (*cost)(const qm_bound_op *op);
 
-    /* Computes one row of an operand that the op writes, into `out`, which starts as zeros. */
+    /* Computes one row of an operand that the op writes, into `out`, which starts as zeros. An op
+     * that writes only F32 and I32 needs no kernel: the CPU then runs this. */
     void (*reference)(const qm_bound_op *op, qm_reference_place at, qm_exact *out);
 
     /* Makes up to QM_MOST_CASES test cases of about this size, and returns how many. */

@@ -39,6 +39,10 @@ typedef struct qm_reference_place {
 void qm_reference_row(const qm_bound_op *op, const qm_activation_format *activations,
                       size_t operand, size_t row, qm_exact *out);
 
+/* The same for all its rows, to be freed; NULL if memory ran out. */
+qm_exact *qm_reference_operand(const qm_bound_op *op, const qm_activation_format *activations,
+                               size_t operand);
+
 /* Element `index` of a row of F32, F16, I32 or Q8_0. */
 double qm_reference_element(qm_type type, const uint8_t *row, size_t index);
 

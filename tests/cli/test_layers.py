@@ -13,7 +13,7 @@ LAYERS = ["base", "format", "gguf", "team", "op", "stage", "plan", "runtime", "b
 LAYERS += ["compiler", "api", "model", "cli"]
 
 FREESTANDING = ["team/*.c", "op/*.c", "op/defs/*.c", "stage/*.c"]
-FREESTANDING += ["plan/planner.c", "plan/execute.c"]
+FREESTANDING += ["plan/planner.c", "plan/fusion.c", "plan/execute.c"]
 FREESTANDING += ["format/format.c", "format/dequantize_float.c", "format/rotation.c"]
 
 
@@ -96,6 +96,7 @@ def test_the_code_that_a_dsp_runs_needs_no_c_library(qmill):
         command = [compiler, *flags, *sources]
         return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stderr
 
-    sources = [path for pattern in FREESTANDING for path in SOURCE.glob(pattern)]
+    hosted = SOURCE / "op/reference.c"
+    sources = [path for pattern in FREESTANDING for path in SOURCE.glob(pattern) if path != hosted]
     assert complaints(sources) == ""
-    assert "stdlib.h" in complaints([SOURCE / "op/check/judge.c"])
+    assert "stdlib.h" in complaints([hosted])

@@ -25,6 +25,9 @@ qm_status qm_cpu_check(const qm_device *device);
 /* table.c: the device's kernels, and its info on instruction sets. */
 qm_status qm_cpu_make_table(qm_device *device);
 
+/* reference_schedule.c */
+extern const qm_schedule qm_reference_schedule;
+
 /* memory.c */
 qm_status qm_cpu_allocate(qm_buffer *buffer, size_t bytes);
 qm_status qm_cpu_wrap(qm_buffer *buffer, void *memory, size_t bytes);

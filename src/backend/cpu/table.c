@@ -79,13 +79,14 @@ static qm_status add_level(qm_table *table, const level *isa, qm_kernel entry) {
 
 static qm_status add_generic_entries(qm_table *table) {
     const qm_kernel task = {.name = "user/task", .op = QM_OP_TASK, .type = QM_EVERY_TYPE};
-    qm_kernel entry = {.type = QM_EVERY_TYPE,
-                       .lanes = QM_EVERY_LAYOUT,
-                       .slow = true,
-                       .schedule = &qm_dequantizing_schedule};
-    for (size_t i = 0; i < QM_COUNT(matmul_ops); i++) {
-        entry.op = matmul_ops[i];
-        snprintf(entry.name, sizeof entry.name, "generic/%s", qm_op_name(entry.op));
+    qm_kernel entry = {.type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT, .slow = true};
+    for (uint32_t kind = 0; kind < QM_OP_KINDS; kind++) {
+        if (kind == QM_OP_TASK || qm_vector_schedule_of(kind) != NULL) {
+            continue;
+        }
+        entry.op = kind;
+        entry.schedule = qm_op_is_matmul(kind) ? &qm_dequantizing_schedule : &qm_reference_schedule;
+        snprintf(entry.name, sizeof entry.name, "generic/%s", qm_op_name(kind));
         QM_TRY(qm_table_add(table, &entry));
     }
     return qm_table_add(table, &task);

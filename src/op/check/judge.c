@@ -6,17 +6,6 @@
 static const double underflow_floor = FLT_MIN;
 static const double most_nmse = 2e-4;
 
-/* The reference for a whole operand, to be freed; NULL if memory ran out. */
-static qm_exact *compute_reference(const qm_bound_op *op, const qm_activation_format *activations,
-                                   size_t operand) {
-    const qm_operand *view = &op->desc->operands[operand];
-    qm_exact *exact = calloc(qm_operand_elements(view) + 1, sizeof *exact);
-    for (size_t row = 0; exact != NULL && row < qm_operand_rows(view); row++) {
-        qm_reference_row(op, activations, operand, row, exact + row * view->shape[0]);
-    }
-    return exact;
-}
-
 static qm_status compare(const qm_operand *view, const qm_exact *exact, const uint8_t *result,
                          double tolerance) {
     for (size_t i = 0; i < qm_operand_elements(view); i++) {
@@ -36,7 +25,7 @@ static qm_status compare(const qm_operand *view, const qm_exact *exact, const ui
 
 qm_status qm_judge_elements(const qm_bound_op *op, const qm_activation_format *activations,
                             size_t operand, const uint8_t *result, double tolerance) {
-    qm_exact *exact = compute_reference(op, activations, operand);
+    qm_exact *exact = qm_reference_operand(op, activations, operand);
     const qm_status status = exact ? compare(&op->desc->operands[operand], exact, result, tolerance)
                                    : qm_out_of_memory();
     free(exact);
@@ -44,7 +33,7 @@ qm_status qm_judge_elements(const qm_bound_op *op, const qm_activation_format *a
 }
 
 qm_status qm_judge_pooled_error(const qm_bound_op *op, const uint8_t *output) {
-    qm_exact *exact = compute_reference(op, &(qm_activation_format){0}, QM_OUT);
+    qm_exact *exact = qm_reference_operand(op, &(qm_activation_format){0}, QM_OUT);
     if (exact == NULL) {
         return qm_out_of_memory();
     }
