@@ -52,6 +52,10 @@ typedef enum qm_op_kind {
     QM_OP_COPY = 11,
     /* Runs a task on every worker. Inputs and output are optional, and mean what the task likes. */
     QM_OP_TASK = 12,
+    /* A causal convolution of each channel: out[K,T] from x[K,T], taps[K,W], state[K,W-1,S] and
+     * I32 sequences[T]. The last tap takes the token's own x, and the others the latest before it
+     * in its sequence. `state` has each sequence's last W-1, oldest first, and is also written. */
+    QM_OP_CONVOLVE = 13,
 } qm_op_kind;
 
 /* A lower-case name such as "matmul_id", or NULL past the last kind. */
