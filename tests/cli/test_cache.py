@@ -5,11 +5,12 @@ import resource
 
 import numpy as np
 import pytest
+from support.build import cmake_setting
 from support.logits import qmill_logits
 from support.models import Model, nmse
 from support.numpy_decoder import Decoder
 
-MODEL = Model(heads=2, kv_heads=1)
+MODEL = Model(heads=2, kv_heads=1, tokenizer="bpe", context=1024)
 IDS = np.random.default_rng(0).integers(0, Model.vocab_size, 300).tolist()
 
 
@@ -44,7 +45,7 @@ def commands(tmp_path):
 
 
 def test_every_command_passes_the_types_on(qmill, path, commands, tmp_path):
-    small_heads = Model(heads=4).write(tmp_path / "small.gguf")
+    small_heads = Model(heads=4, tokenizer="bpe").write(tmp_path / "small.gguf")
     for name, *options in commands:
         qmill(name, "-m", path, *options, "--cache-type-k", "q8_0", "--cache-type-v", "f32")
         for flag, part in [("-ctk", "keys"), ("-ctv", "values")]:
@@ -54,15 +55,26 @@ def test_every_command_passes_the_types_on(qmill, path, commands, tmp_path):
 
 
 def test_a_long_context_takes_no_memory_until_it_is_used(qmill, tmp_path):
-    if qmill.is_sanitized:
+    if cmake_setting(qmill.build, "QMILL_SANITIZE"):
         pytest.skip("a sanitizer needs more addresses than the cap leaves")
-    path = Model(layers=8, heads=2, kv_heads=2, head_size=512).write(tmp_path / "model.gguf")
+    model = Model(layers=8, heads=2, kv_heads=2, head_size=512, tokenizer="bpe")
+    path = model.write(tmp_path / "model.gguf")
     cap = 1 << 30  # the whole cache would take 4 GiB
 
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 
     qmill("run", "-m", path, "-p", "hi", "-n", 2, "-c", 131072, "-t", 2, preexec_fn=limit)
+
+
+def test_a_window_as_long_as_the_context_is_not_guessed_past(qmill, tmp_path):
+    """The first release imported models that slide in only some layers in this way."""
+    keys = {"llama.attention.sliding_window": 16}
+    path = Model(context=16).write(tmp_path / "model.gguf", metadata=keys)
+    qmill_logits(qmill, path, IDS[:16])
+    ids = ",".join(map(str, IDS[:17]))
+    refusal = qmill.fails("logits", "-m", path, "--ids", ids, "--out", tmp_path / "logits")
+    assert "which layers slide past 16 tokens" in refusal
 
 
 def test_bench_generates_several_sequences_in_each_pass(qmill, path, tmp_path):
@@ -73,9 +85,12 @@ def test_bench_generates_several_sequences_in_each_pass(qmill, path, tmp_path):
         ("tg3 @ d2", 1, "q8_0"),
         ("tg3 x4 @ d2", 4, "q8_0"),
     ]
-    trace = tmp_path / "trace.json"
-    qmill("bench", "-m", path, "-p", 0, "-n", 3, "-r", 1, "-np", 4, "-t", 1, "--trace", trace)
-    events = json.loads(trace.read_text())["traceEvents"]
-    assert [event["name"] for event in events].count("output") == 3
+
+    def launches(sequences):
+        trace = tmp_path / "trace.json"
+        qmill("bench", *options, "-p", 0, "-np", sequences, "-t", 1, "--trace", trace)
+        return [event["name"] for event in json.loads(trace.read_text())["traceEvents"]]
+
+    assert launches(4) == launches(1) != []
     assert "from 1 to" in qmill.fails("bench", *options, "-np", 0, code=2)
     assert "one sequence" in qmill.fails("bench", *options, "-np", 2, "--vs", "true", code=2)

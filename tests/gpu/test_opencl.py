@@ -61,7 +61,8 @@ def types_in(rows):
 
 
 def test_every_row_passes_the_sweep(check, rows, everything):
-    products, attention = ("", "") if everything else ("ragged", "(size=(17|64) .*full|prompt)")
+    samples = "(size=(17|64) .*full|prompt|paged|window across|sinks|cap of 1.5|keys of q8_0)"
+    products, attention = ("", "") if everything else ("ragged", samples)
     filters = [f"/{name}/.*{products}|get_rows/{name} " for name in types_in(rows)]
     assert check([f"/attention/.*{attention}", ROW_OPS, *filters]) == rows
 
@@ -80,7 +81,7 @@ OCLGRIND_SAMPLES = [
     "matmul/q6_k/tile.*one block",
     "matmul_id/q4_1/vector4.*skewed",
     "matmul/(tq3_1s/vector1|f16/float).*one block",
-    "attention/queries4.*size=7 ",
+    "attention/queries4.*(size=7 |7 sequences)",
     "/(rms_norm|rope|swiglu|set_rows|copy) 17x",
 ]
 
@@ -108,6 +109,10 @@ def test_float_logits_agree_with_numpy(qmill, tmp_path, model):
     path = model.write(tmp_path / "model.gguf")
     logits = qmill_logits(qmill, path, IDS, "--device", "opencl", "-b", 13, "--strict")
     assert nmse(logits, Decoder(model, model.tensors()).logits(IDS)) < 1e-7
+
+
+def test_sequences_get_their_own_logits_through_forks_and_truncations(qmill):
+    assert "PASSED" in run_tool(qmill.build / "tests/test_sequences", "opencl")
 
 
 def test_quantized_logits_are_as_near_to_float_activations_as_the_cpus(qmill, tmp_path):

@@ -41,8 +41,14 @@ def test_the_device_says_what_it_is_and_what_is_missing(qmill, device):
 def test_every_row_is_entered_and_passes(qmill, device):
     lines = qmill("check", *DSP, "--timeout", 120).splitlines()
     entered = {line.split()[1] for line in lines if line.startswith("ok")}
-    assert entered == {row["name"] for row in device["kernels"]} - {"user/task"}
+    assert entered == {row["name"] for row in device["kernels"] if not row["unusable"]} - {
+        "user/task"
+    }
     assert {f"hvx/{op}/{kind}" for op in ("matmul", "matmul_id") for kind in HVX_TYPES} <= entered
+
+
+def test_sequences_keep_their_bits_through_forks_and_truncations(qmill):
+    assert "PASSED" in run_tool(qmill.build / "tests/test_sequences", "hexagon-sim")
 
 
 def test_the_example_task_runs_unchanged(qmill):

@@ -17,8 +17,9 @@ def silu(x):
 
 
 class Decoder:
-    def __init__(self, model, tensors):
+    def __init__(self, model, tensors, cache=np.float16):
         self.model = model
+        self.cache = cache
         self.tensors = {name: values.astype(np.float64) for name, values in tensors.items()}
         self.head_size = model.head_size or model.width // model.heads
 
@@ -80,7 +81,7 @@ class Decoder:
         if self.model.architecture != "smollm3" or layer % 4 != 3:
             q, k = self.rope(q), self.rope(k)
         group = self.model.heads // self.model.kv_heads
-        k, v = (cached.astype(np.float16).repeat(group, 1) for cached in (k, v))
+        k, v = (cached.astype(self.cache).repeat(group, 1) for cached in (k, v))
         scores = np.einsum("thk,phk->htp", q, k) / np.sqrt(self.head_size)
         weights = softmax(np.where(self.visible(layer, len(x)), scores, -np.inf))
         attended = np.einsum("htp,phk->thk", weights, v).reshape(len(x), -1)

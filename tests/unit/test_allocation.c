@@ -314,6 +314,26 @@ static qm_status reply(job *j) {
     return QM_OK;
 }
 
+/* A failed call must change no sequence, so each is tried twice. */
+static qm_status eval_twice(job *j, const qm_sequence_input *inputs, size_t count) {
+    const qm_status status = qm_context_eval_sequences(j->context, inputs, count);
+    return status == QM_OK ? QM_OK : qm_context_eval_sequences(j->context, inputs, count);
+}
+
+/* The cache grows twice, and copies a shared page. */
+static qm_status fork_and_grow(job *j) {
+    static const int32_t tokens[QM_PAGE_SIZE + 1] = {1, 2, 3};
+    const qm_context_options options = {.size = sizeof options, .sequences = 2};
+    const qm_sequence_input both[] = {{0, tokens, 2}, {1, tokens + 1, 1, 1, j->result->logits}};
+    QM_TRY(open_device(j, 1));
+    QM_TRY(qm_gguf_open("model.gguf", &j->file));
+    QM_TRY(qm_model_load(j->device, j->file, &j->model));
+    QM_TRY(qm_context_create(j->model, &options, &j->context));
+    QM_TRY(eval_twice(j, &(qm_sequence_input){0, tokens, QM_COUNT(tokens)}, 1));
+    QM_TRY(qm_context_fork(j->context, 0, 1));
+    return eval_twice(j, both, QM_COUNT(both));
+}
+
 static qm_status write_part(job *j, const char *name, uint16_t index) {
     const qm_gguf_entry place = {"split.no", QM_GGUF_U16, false, 1, &index};
     const qm_gguf_entry count = {"split.count", QM_GGUF_U16, false, 1, &(uint16_t){2}};
@@ -358,6 +378,7 @@ static void replying_survives_any_failed_allocation(void **state) {
     write_checkpoint();
     write_model();
     fail_each_allocation(reply);
+    fail_each_allocation(fork_and_grow);
     write_sentencepiece();
     write_model();
     fail_each_allocation(reply);

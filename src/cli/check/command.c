@@ -101,7 +101,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"-dev, --device", "NAME", "the device to check (default: cpu)", .text = &request.device},
         {"--arch", "NAME", "run a GPU with this architecture's table", .text = &request.arch},
         {"-o, --op", "OP", "only this op", .text = &request.op, .choices = ops},
-        {"-p, --filter", "REGEX", "only cases whose \"ROW CASE\" matches", .text = &pattern},
+        {"-p, --filter", "REGEX", "only cases whose \"KERNEL CASE\" matches", .text = &pattern},
         {"--variant", "NAME", "only this variant, in the ops that have it",
          .text = &request.variant, .choices = "contiguous|permuted|packed"},
         {"--best", NULL, "skip lower instruction sets and the generic kernels",

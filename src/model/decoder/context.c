@@ -87,6 +87,22 @@ static qm_status check_sequence(const qm_context *context, uint32_t sequence) {
     return QM_OK;
 }
 
+/* The first release wrote a model that slides in only some layers as one whose window, in every
+ * layer, is its whole context. Such a file is exact only up to there. */
+static qm_status check_window_is_known(const qm_config *config, size_t length) {
+    bool is_ambiguous = config->trained_context != 0 && length > config->trained_context;
+    for (size_t i = 0; is_ambiguous && i < config->layer_count; i++) {
+        is_ambiguous = config->layers[i].window == config->trained_context;
+    }
+    if (is_ambiguous) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED,
+                       "the file does not say which layers slide past %u tokens, which is both its "
+                       "window and its context: import the model again",
+                       config->trained_context);
+    }
+    return QM_OK;
+}
+
 static qm_status check_input(const qm_context *context, const qm_sequence_input *input) {
     QM_TRY(check_sequence(context, input->sequence));
     QM_TRY(input->count > 0 ? qm_check_pointer(input->tokens, "tokens") : QM_OK);
@@ -100,6 +116,7 @@ static qm_status check_input(const qm_context *context, const qm_sequence_input 
         return QM_FAIL(QM_ERR_LIMIT, "%zu more tokens do not fit in a context of %u that holds %zu",
                        input->count, context->options.capacity, length);
     }
+    QM_TRY(check_window_is_known(&context->runner.model->config, length + input->count));
     const uint32_t vocab_size = context->runner.model->info.vocab_size;
     for (const int32_t *token = input->tokens; token != input->tokens + input->count; token++) {
         if (*token < 0 || (uint32_t)*token >= vocab_size) {
