@@ -39,7 +39,7 @@ def test_logits_agree_with_numpy(qmill, tmp_path, model):
 WINDOWED = {
     "all": Model(window=20),
     "own-position": Model(window=1),
-    "one-chunk": Model(window=256),
+    "one-chunk": Model(window=256, context=1024),
     "past-a-chunk": Model(window=300),
     "some": Model(layers=3, window=20, window_pattern=(True, False, True)),
     "period": Model("qwen3", layers=4, window=70, window_pattern=3),
