@@ -24,6 +24,7 @@ int cli_misuse(const cli_command *command, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    cli_files_spare_from_complaint();
     cli_error("%s (see 'qmill %s --help')", text, command->name);
     return CLI_EXIT_MISUSE;
 }
@@ -181,6 +182,7 @@ static void open_files(const parser *p) {
 void cli_parse(const cli_command *command, const cli_option *options, int argc, char **argv) {
     parser p = {.command = command};
     collect(&p, options);
+    cli_files_note_words(argc, argv);
     bool named_allowed = true;
     for (int i = 1; i < argc; i++) {
         const char *argument = argv[i];

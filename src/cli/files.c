@@ -24,6 +24,8 @@ typedef struct named_file {
 
 static named_file files[MAX_FILES];
 static size_t file_count;
+static char **words;
+static int word_count;
 
 qm_status cli_files_fill_standard_descriptors(void) {
     for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
@@ -58,6 +60,33 @@ static bool keeps_bytes(const struct stat *file) {
 static bool descriptor_leads_to(int descriptor, const char *path) {
     struct stat file;
     return fstat(descriptor, &file) == 0 && keeps_bytes(&file) && qm_path_leads_to(path, &file);
+}
+
+void cli_files_note_words(int argc, char **argv) {
+    words = argv;
+    word_count = argc;
+}
+
+static bool is_named_file(int descriptor) {
+    struct stat file;
+    if (fstat(descriptor, &file) != 0 || !S_ISREG(file.st_mode)) {
+        return false;
+    }
+    for (int i = 0; i < word_count; i++) {
+        const char *value = strchr(words[i], '=');
+        if (!qm_output_path_is_direct(words[i]) &&
+            (qm_path_leads_to(words[i], &file) || (value && qm_path_leads_to(value + 1, &file)))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void cli_files_spare_from_complaint(void) {
+    if (is_named_file(STDERR_FILENO)) {
+        (void)(is_named_file(STDOUT_FILENO) ? close(STDERR_FILENO)
+                                            : dup2(STDOUT_FILENO, STDERR_FILENO));
+    }
 }
 
 /* Fails if `writer` would write into an input. In a model's folder, that is a file that is at least

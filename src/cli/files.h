@@ -17,6 +17,13 @@ typedef enum cli_file_role {
  * Using it still fails. Call this before anything is opened. */
 qm_status cli_files_fill_standard_descriptors(void);
 
+/* Remembers the command line, which must last, for cli_files_spare_from_complaint(). */
+void cli_files_note_words(int argc, char **argv);
+
+/* A command line with a mistake in it does not say for sure which words are files. So if standard
+ * error leads to a file that any of them names, this sends it to standard output, or closes it. */
+void cli_files_spare_from_complaint(void);
+
 /* Notes a file that the command line names. Both strings must last. */
 void cli_files_add(cli_file_role role, const char *option, const char *path);
 

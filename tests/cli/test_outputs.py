@@ -163,6 +163,13 @@ def test_a_trace_on_a_standard_stream_is_only_the_trace(shell, stream):
     assert json.loads(getattr(result, stream))["traceEvents"]
 
 
+@pytest.mark.parametrize("mistake", [f"-t 0 2>>{FIRST}", f"--bogus 2<>{FIRST}", "-t 0 >>out 2>&1"])
+def test_a_mistake_in_the_command_line_is_not_told_into_its_files(shell, here, mistake):
+    before = contents(here)
+    assert shell(f"{LOGITS} --out out {mistake}").returncode == 2
+    assert contents(here) == before
+
+
 def test_a_failure_is_told_even_where_standard_error_carries_an_output(shell):
     assert b"absent" in shell("logits -m absent --ids 1 --out /dev/stderr").stderr
 
