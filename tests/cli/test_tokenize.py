@@ -33,6 +33,7 @@ PRE_TOKENIZERS = {
     "gpt-2": [byte_level(True)],
     "smollm": [pre_tokenizers.Digits(individual_digits=True), byte_level(True)],
     "llama-bpe": [llama3_splitter(r"\p{N}{1,3}"), byte_level(False)],
+    "smaug-bpe": [llama3_splitter(r"\p{N}{1,3}"), byte_level(False)],
     "qwen2": [llama3_splitter(r"\p{N}"), byte_level(False)],
 }
 

@@ -41,6 +41,10 @@ static const qm_pretokenizer pretokenizers[] = {
         .add_bos = true,
     },
     {
+        .names = {"smaug-bpe"},
+        .pattern = LLAMA3_PATTERN("\\p{N}{1,3}"),
+    },
+    {
         .names = {"qwen2", "deepseek-r1-qwen", "megrez"},
         .pattern = LLAMA3_PATTERN("\\p{N}"),
     },
