@@ -94,8 +94,9 @@ typedef struct qm_op {
     const void *arguments;
     size_t argument_bytes;
 
-    float soft_cap; /* of attention: a scaled score s becomes soft_cap * tanh(s / soft_cap); 0 for
-                       none */
+    /* Attention turns each scaled score s into soft_cap * tanh(s / soft_cap). From 1 to 256, or 0
+     * for none. */
+    float soft_cap;
 } qm_op;
 
 /* Runs one op and waits for it. */

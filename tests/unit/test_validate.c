@@ -129,6 +129,8 @@ static void each_op_keeps_its_own_rules(void **state) {
     const qm_tensor positions = view(2, QM_TYPE_I32, 2, 1, 1);
     const qm_tensor cache = view(3, QM_TYPE_F16, 8, 16, 4);
     const qm_tensor shared = view(3, QM_TYPE_F16, 8, 16, 2);
+    qm_tensor repeated = shared;
+    repeated.stride[1] = 0;
     const qm_tensor wide_cache = view(3, QM_TYPE_F16, 577, 1, 1);
     const struct {
         draft draft;
@@ -142,7 +144,7 @@ static void each_op_keeps_its_own_rules(void **state) {
           floats(0, 577, 1, 2),
           {floats(1, 577, 1, 2), wide_cache, wide_cache, positions}},
          "at most 576"},
-        {{{.kind = QM_OP_ATTENTION, .soft_cap = -1}, out, {x, shared, shared, positions}},
+        {{{.kind = QM_OP_ATTENTION, .soft_cap = 1e7F}, out, {x, shared, shared, positions}},
          "soft cap"},
         {{{.kind = QM_OP_ATTENTION}, out, {x, shared, shared, view(2, QM_TYPE_I32, 2, 2, 1)}},
          "1 row, or 3"},
@@ -150,6 +152,10 @@ static void each_op_keeps_its_own_rules(void **state) {
           out,
           {x, shared, shared, positions, floats(4, 6, 1, 1), positions}},
          "pages of 256 slots"},
+        {{{.kind = QM_OP_ATTENTION},
+          out,
+          {floats(1, 0, 6, 2), view(3, QM_TYPE_F16, 0, 16, 2), repeated, positions}},
+         "positions of values overlap"},
         {{{.kind = QM_OP_SET_ROWS}, view(0, QM_TYPE_BF16, 8, 4, 6), {x, positions}},
          "out must be f16, f32 or q8_0, not bf16"},
         {{{.kind = QM_OP_ADD}, out, {x, floats(2, 8, 6, 1)}}, "or be one row"},

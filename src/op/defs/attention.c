@@ -24,12 +24,15 @@ static qm_status check(const qm_op_desc *op) {
     QM_TRY(qm_require(keys->shape[0] <= QM_MAX_HEAD_SIZE && op->out.shape[0] <= QM_MAX_HEAD_SIZE,
                       "the head size must be at most 576"));
     QM_TRY(qm_require(positions_are_apart(keys), "the positions of keys overlap each other"));
+    QM_TRY(qm_require(positions_are_apart(&op->in[QM_ATTENTION_VALUES]) || keys->shape[0] > 0,
+                      "the positions of values overlap each other"));
     QM_TRY(qm_require(qm_divides(keys->shape[2], op->out.shape[1]),
                       "the query heads must be a multiple of the key heads"));
     QM_TRY(qm_require(query_rows == 1 || query_rows == QM_QUERY_ROWS,
                       "positions must have 1 row, or 3"));
-    QM_TRY(qm_require(op->soft_cap >= 0 && op->soft_cap < 1e30F,
-                      "the soft cap must be finite, and not negative"));
+    /* The kernels' tanh has an absolute error, which the cap multiplies. */
+    QM_TRY(qm_require(op->soft_cap == 0 || (op->soft_cap >= 1 && op->soft_cap <= 256),
+                      "the soft cap must be 0, or from 1 to 256"));
     return check_pages(keys, &op->in[QM_ATTENTION_PAGES]);
 }
 
