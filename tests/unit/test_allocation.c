@@ -314,21 +314,27 @@ static qm_status reply(job *j) {
     return QM_OK;
 }
 
-/* A failed call must change no sequence, so each is tried twice. */
+/* A failed call must change no sequence, and leave the context fit for work that needs no more
+ * pages, here in sequence 2. So each is tried twice. */
 static qm_status eval_twice(job *j, const qm_sequence_input *inputs, size_t count) {
-    const qm_status status = qm_context_eval_sequences(j->context, inputs, count);
-    return status == QM_OK ? QM_OK : qm_context_eval_sequences(j->context, inputs, count);
+    if (qm_context_eval_sequences(j->context, inputs, count) == QM_OK) {
+        return QM_OK;
+    }
+    const qm_sequence_input small = {2, inputs->tokens, 1};
+    QM_TRY(qm_context_eval_sequences(j->context, &small, 1));
+    return qm_context_eval_sequences(j->context, inputs, count);
 }
 
 /* The cache grows twice, and copies a shared page. */
 static qm_status fork_and_grow(job *j) {
     static const int32_t tokens[QM_PAGE_SIZE + 1] = {1, 2, 3};
-    const qm_context_options options = {.size = sizeof options, .sequences = 2};
+    const qm_context_options options = {.size = sizeof options, .sequences = 3};
     const qm_sequence_input both[] = {{0, tokens, 2}, {1, tokens + 1, 1, 1, j->result->logits}};
     QM_TRY(open_device(j, 1));
     QM_TRY(qm_gguf_open("model.gguf", &j->file));
     QM_TRY(qm_model_load(j->device, j->file, &j->model));
     QM_TRY(qm_context_create(j->model, &options, &j->context));
+    QM_TRY(eval_twice(j, &(qm_sequence_input){2, tokens, 1}, 1));
     QM_TRY(eval_twice(j, &(qm_sequence_input){0, tokens, QM_COUNT(tokens)}, 1));
     QM_TRY(qm_context_fork(j->context, 0, 1));
     return eval_twice(j, both, QM_COUNT(both));

@@ -191,9 +191,9 @@ static void memory_follows_the_tokens_and_stops_at_the_window(void **state) {
     const loaded l = load(2);
     qm_context *context = new_context(l, (qm_context_options){.capacity = 1 << 24, .batch = 100});
     assert_int_equal(pool_of(context, 1)->pages, 1);
-    append(context, 0, 3000);
-    assert_int_equal(pages_held(context, 1), 12);
-    assert_int_equal(pool_of(context, 1)->pages, 16);
+    append(context, 0, 3200);
+    assert_int_equal(pages_held(context, 1), 13);
+    assert_int_equal(pool_of(context, 1)->pages, 15);
     assert_int_equal(pool_of(context, 0)->pages, 2);
     assert_int_equal(pool_of(context, 2)->pages, 3);
     qm_context_release(context);

@@ -73,13 +73,11 @@ static qm_op copy_op(const qm_tensor *to, const qm_tensor *from) {
 }
 
 /* The old buffer goes before the next is made, so growing needs little more than the new size. */
-static qm_status move_part(qm_device *device, qm_tensor *part, size_t kept, size_t pages) {
-    qm_tensor moved = pages_of(*part, 0, pages);
+static qm_status move_part(qm_device *device, qm_tensor *part, size_t pages) {
+    qm_tensor moved = *part;
     QM_TRY(qm_buffer_create(device, pages * part->stride[3], &moved.buffer));
-    if (kept > 0) {
-        const qm_tensor from = pages_of(*part, 0, kept);
-        const qm_tensor to = pages_of(moved, 0, kept);
-        const qm_op copy = copy_op(&to, &from);
+    if (part->buffer != NULL) {
+        const qm_op copy = copy_op(&moved, part);
         const qm_status status = qm_op_run(device, &copy);
         if (status != QM_OK) {
             qm_buffer_release(moved.buffer);
@@ -103,7 +101,13 @@ static qm_status resize(qm_cache *cache, size_t index, size_t pages) {
     for (qm_layer_cache *layer = cache->layers; layer < cache->layers + cache->layer_count;
          layer++) {
         for (size_t part = 0; layer->pool == index && part < QM_CACHE_PARTS; part++) {
-            QM_TRY(move_part(cache->device, &layer->parts[part], pool->pages, pages));
+            QM_TRY(move_part(cache->device, &layer->parts[part], pages));
+        }
+    }
+    for (qm_layer_cache *layer = cache->layers; layer < cache->layers + cache->layer_count;
+         layer++) {
+        if (layer->pool == index) {
+            layer->parts[QM_KEYS].shape[3] = layer->parts[QM_VALUES].shape[3] = pages;
         }
     }
     pool->free_pages += pages - pool->pages;
@@ -111,17 +115,13 @@ static qm_status resize(qm_cache *cache, size_t index, size_t pages) {
     return QM_OK;
 }
 
-/* Doubling keeps the cost of moving small. Where memory is short, the least that will do is tried.
- */
+/* Growing by a quarter keeps both the cost of moving and the memory to spare small. */
 static qm_status grow_pool(qm_cache *cache, size_t index, size_t least) {
     const qm_page_pool *pool = &cache->pools[index];
-    const size_t ample = qm_max(least, qm_min(2 * pool->pages, pool->most_pages));
-    qm_status status = resize(cache, index, ample);
-    if (status == QM_ERR_MEMORY && least < ample) {
-        status = resize(cache, index, least);
-    }
+    const size_t pages = qm_max(least, qm_min(pool->pages + pool->pages / 4, pool->most_pages));
+    const qm_status status = resize(cache, index, pages);
     if (status == QM_ERR_MEMORY) {
-        return qm_fail(status, "no room for a KV cache of %zu tokens: %s", least * QM_PAGE_SIZE,
+        return qm_fail(status, "no room for a KV cache of %zu tokens: %s", pages * QM_PAGE_SIZE,
                        qm_last_error());
     }
     return status;
