@@ -13,20 +13,32 @@
 typedef struct pass {
     const char *name;
     void (*run)(ir_module *module);
+    const char *alias; /* a released name that is accepted, but not listed */
 } pass;
 
 static const pass passes[] = {
-    {"simplify", ir_simplify},  {"pointers", ir_track_pointers}, {"fuse", ir_fuse},
-    {"dot", ir_pack_dots},      {"maths", ir_inline_maths},      {"lower", ir_lower},
-    {"hoist", ir_hoist},        {"tile", ir_cut_strips},         {"thread", ir_thread},
-    {"profile", ir_time_loops}, {"vectorize", ir_vectorize},     {"prefetch", ir_prefetch},
-    {"masks", ir_bound_masks},  {"strides", ir_find_strides},    {"stream", ir_stream_writes},
-    {"dma", ir_stage_copies},   {"allocate", ir_allocate_tiles},
+    {"simplify", ir_simplify},
+    {"pointers", ir_track_pointers},
+    {"fuse", ir_fuse},
+    {"dot", ir_pack_dots},
+    {"maths", ir_inline_maths},
+    {"lower", ir_lower},
+    {"hoist", ir_hoist},
+    {"tile", ir_cut_strips},
+    {"thread", ir_thread},
+    {"profile", ir_time_loops},
+    {"vectorize", ir_vectorize},
+    {"prefetch", ir_prefetch},
+    {"masks", ir_bound_masks},
+    {"strides", ir_find_strides},
+    {"nontemporal", ir_mark_nontemporal, .alias = "stream"},
+    {"dma", ir_stage_copies},
+    {"allocate", ir_allocate_tiles},
 };
 
 static const char whole_pipeline[] =
     "pointers,simplify,fuse,dot,maths,lower,simplify,hoist,tile,thread,profile,vectorize,"
-    "prefetch,masks,strides,simplify,stream,dma,allocate";
+    "prefetch,masks,strides,simplify,nontemporal,dma,allocate";
 
 typedef struct translation {
     const ir_job *job;
@@ -35,6 +47,10 @@ typedef struct translation {
     uint32_t stages;
     char *text;
 } translation;
+
+static bool is_named(const char *name, const char *word, size_t length) {
+    return name != NULL && strlen(name) == length && strncmp(name, word, length) == 0;
+}
 
 /* Reads the next name of a list; NULL at its end. */
 static const pass *next_pass(ir_module *module, const char **list) {
@@ -45,7 +61,7 @@ static const pass *next_pass(ir_module *module, const char **list) {
     }
     ir_text known = {module};
     for (const pass *p = passes; p < passes + QM_COUNT(passes); p++) {
-        if (strlen(p->name) == length && strncmp(p->name, *list, length) == 0) {
+        if (is_named(p->name, *list, length) || is_named(p->alias, *list, length)) {
             *list += length;
             return p;
         }

@@ -72,9 +72,16 @@ def test_opt_runs_only_the_passes_named(qmill):
     assert "compile the TTIR" in qmill.fails("compile", "-", "--emit", "c", input=lowered.encode())
 
 
-def test_only_output_that_is_not_read_is_streamed(qmill):
-    assert "streams" in qmill("opt", "-", input=check("add", (10007,)).asm["ttir"].encode())
-    assert "streams" not in qmill("opt", SCALE)
+def test_only_output_that_is_not_read_gets_nontemporal_stores(qmill):
+    assert "nontemporal" in qmill("opt", "-", input=check("add", (10007,)).asm["ttir"].encode())
+    assert "nontemporal" not in qmill("opt", SCALE)
+
+
+def test_stream_is_accepted_as_the_name_of_the_nontemporal_pass(qmill):
+    ttir = check("add", (10007,)).asm["ttir"].encode()
+    assert "nontemporal" not in qmill("opt", "-", "--skip", "stream", input=ttir)
+    passes = "fuse,lower,simplify,hoist,vectorize,masks,strides,simplify,stream"
+    assert "nontemporal" in qmill("opt", "-", "--passes", passes, input=ttir)
 
 
 def test_a_softmax_prefetches_its_output_and_the_next_row(qmill):

@@ -67,9 +67,9 @@ static void emit_store(ir_emitter *e, const ir_op *op) {
     if (a.type.element == IR_I1) {
         bits = ir_format(e->module, "-%s", bits);
     }
-    if (op->attribute[IR_STREAMS]) {
-        ir_line(e, "stream(&k->parameters[%u], %s, %s);", ir_origin(op->operands.at[0])->index,
-                a.where, bits);
+    if (op->attribute[IR_NONTEMPORAL]) {
+        ir_line(e, "write_nontemporal(&k->parameters[%u], %s, %s);",
+                ir_origin(op->operands.at[0])->index, a.where, bits);
         return;
     }
     ir_line(e, "%s;", call(e, &a, verbs, bits, a.rest.count > 1 ? a.rest.at[1] : NULL));

@@ -152,14 +152,14 @@ typedef enum ir_attribute {
     IR_SIGNED, /* of a print: a bit for each operand */
 
     /* Set by the passes. */
-    IR_FUSED,   /* a tensor is computed where it is used, and never stored */
-    IR_PACKED,  /* a dot takes the register-tile kernel */
-    IR_INLINE,  /* a function is the prelude's, rather than libm's */
-    IR_EXTENT,  /* the most iterations of a loop; the elements of a tile */
-    IR_ORDERED, /* a loop's iterations depend on each other */
-    IR_STRIP,   /* the iterations of a loop whose data fit in scratch twice over */
-    IR_LANES,   /* a loop, fold or matmul works on vectors */
-    IR_STREAMS, /* a write may pass the caches by */
+    IR_FUSED,       /* a tensor is computed where it is used, and never stored */
+    IR_PACKED,      /* a dot takes the register-tile kernel */
+    IR_INLINE,      /* a function is the prelude's, rather than libm's */
+    IR_EXTENT,      /* the most iterations of a loop; the elements of a tile */
+    IR_ORDERED,     /* a loop's iterations depend on each other */
+    IR_STRIP,       /* the iterations of a loop whose data fit in scratch twice over */
+    IR_LANES,       /* a loop, fold or matmul works on vectors */
+    IR_NONTEMPORAL, /* a write may bypass the caches */
     IR_COLUMNS,
     IR_DEPTH,
     IR_OWN,    /* each member of a team has its own copy of a tile */

@@ -24,7 +24,7 @@ void ir_vectorize(ir_module *module);
 void ir_prefetch(ir_module *module);
 void ir_bound_masks(ir_module *module);
 void ir_find_strides(ir_module *module);
-void ir_stream_writes(ir_module *module);
+void ir_mark_nontemporal(ir_module *module);
 void ir_stage_copies(ir_module *module);
 void ir_allocate_tiles(ir_module *module);
 

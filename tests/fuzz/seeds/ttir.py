@@ -43,7 +43,7 @@ CHOICES = [
     "",
     "// skip: fuse,dot,masks,allocate",
     "// passes: pointers,fuse,dot,maths,lower,hoist,tile,thread,profile,vectorize,prefetch,masks",
-    "// passes: lower,vectorize,strides,tile,simplify,stream,dma,allocate",
+    "// passes: lower,vectorize,strides,tile,simplify,nontemporal,dma,allocate",
 ]
 
 

@@ -1,6 +1,6 @@
-/* stream: marks long rows of output that the kernel never reads. When a launch's buffers are too
- * large to stay in the caches, these are written past them, which saves fetching each line first.
- */
+/* nontemporal: marks the stores of long rows to buffers that the kernel never reads. When a
+ * launch's buffers are too large to stay in the caches, these become non-temporal stores, which
+ * save fetching each cache line first. */
 #include "compiler/passes/passes.h"
 
 enum { SHORTEST_ROW = 256 };
@@ -22,11 +22,12 @@ static void mark_write(ir_op *op, void *unused) {
         ir_element_bytes(op->operands.at[0]->type.element) == 4 && loop->attribute[IR_LANES] > 0 &&
         loop->attribute[IR_EXTENT] >= SHORTEST_ROW) {
         const ir_value *origin = ir_origin(op->operands.at[0]);
-        op->attribute[IR_STREAMS] = origin != NULL && origin->op == NULL && origin->note == NULL;
+        op->attribute[IR_NONTEMPORAL] =
+            origin != NULL && origin->op == NULL && origin->note == NULL;
     }
 }
 
-void ir_stream_writes(ir_module *module) {
+void ir_mark_nontemporal(ir_module *module) {
     if (!module->options->target->dsp) {
         ir_walk(module->kernel->blocks[0], note_read, NULL);
         ir_walk(module->kernel->blocks[0], mark_write, NULL);
