@@ -92,7 +92,7 @@ typedef struct rebuild {
 
 static const int32_t *positions_for(rebuild *r, int index) {
     const host_tensor *node = ggml.graph_node(r->graph, index);
-    const host_tensor *mask = node->src[3];
+    const host_tensor *mask = node->src[NODE_MASK];
     if (mask == NULL || mask != r->last_mask) {
         r->last_mask = mask;
         r->last_positions =
@@ -109,7 +109,7 @@ static bool take(rebuild *r, int index, taken_node *taken) {
         return false;
     }
     *taken = (taken_node){.owner = r->owner, .node = node};
-    const char *refusal = packed_weights_of(node->src[0]) ? NULL : node_refusal(node);
+    const char *refusal = packed_weights_of(node->src[NODE_WEIGHTS]) ? NULL : node_refusal(node);
     if (refusal == NULL && attention) {
         taken->positions = positions_for(r, index);
         refusal =

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { QUERIES, KEYS, VALUES, MASK, OUT = QM_OP_INPUTS, OPERANDS };
+enum { OUT = QM_OP_INPUTS, OPERANDS };
 
 /* A node as an op whose tensors have no buffers yet. */
 typedef struct translation {
@@ -45,7 +45,7 @@ static float option_of(const host_tensor *node, size_t index) {
 
 static const char *finish_attention(const host_tensor *node, translation *t) {
     enum { SCALE, SLOPE, SOFT_CAP };
-    const host_tensor *mask = node->src[MASK];
+    const host_tensor *mask = node->src[NODE_MASK];
     if (option_of(node, SCALE) == 0 || option_of(node, SLOPE) != 0 ||
         option_of(node, SOFT_CAP) != 0) {
         return "it has ALiBi or a soft cap";
@@ -53,20 +53,20 @@ static const char *finish_attention(const host_tensor *node, translation *t) {
     if (node->ne[3] != 1 || (mask != NULL && mask->ne[2] * mask->ne[3] != 1)) {
         return "it has several sequences, or a mask for each head";
     }
-    const qm_tensor *keys = &t->tensors[KEYS];
-    const qm_tensor *values = &t->tensors[VALUES];
+    const qm_tensor *keys = &t->tensors[NODE_KEYS];
+    const qm_tensor *values = &t->tensors[NODE_VALUES];
     if (keys->type != QM_TYPE_F16 || values->type != QM_TYPE_F16 ||
         keys->shape[0] != values->shape[0]) {
         return "its keys and values are not both f16, and of one size";
     }
     /* ggml's queries are [size, tokens, heads]. */
-    const host_tensor *queries = node->src[QUERIES];
-    t->tensors[QUERIES].shape[1] = (uint64_t)queries->ne[2];
-    t->tensors[QUERIES].stride[1] = queries->nb[2];
-    t->tensors[QUERIES].shape[2] = (uint64_t)queries->ne[1];
-    t->tensors[QUERIES].stride[2] = queries->nb[1];
-    t->tensors[MASK] = qm_tensor_view(NULL, 0, QM_TYPE_I32, (uint64_t)queries->ne[1], 1, 1);
-    t->op.in[MASK] = &t->tensors[MASK];
+    const host_tensor *queries = node->src[NODE_QUERIES];
+    t->tensors[NODE_QUERIES].shape[1] = (uint64_t)queries->ne[2];
+    t->tensors[NODE_QUERIES].stride[1] = queries->nb[2];
+    t->tensors[NODE_QUERIES].shape[2] = (uint64_t)queries->ne[1];
+    t->tensors[NODE_QUERIES].stride[2] = queries->nb[1];
+    t->tensors[NODE_MASK] = qm_tensor_view(NULL, 0, QM_TYPE_I32, (uint64_t)queries->ne[1], 1, 1);
+    t->op.in[NODE_MASK] = &t->tensors[NODE_MASK];
     t->op.scale = option_of(node, SCALE);
     return NULL;
 }
@@ -77,7 +77,7 @@ static const char *translate(const host_tensor *node, translation *t) {
         t->op.kind = node_is_attention(node) ? QM_OP_ATTENTION : QM_OP_MATMUL_ID;
     }
     const size_t inputs = t->op.kind == QM_OP_MATMUL ? 2 : 3;
-    for (size_t i = t->op.kind == QM_OP_ATTENTION ? MASK + 1 : inputs; i < GGML_MAX_SRC; i++) {
+    for (size_t i = t->op.kind == QM_OP_ATTENTION ? NODE_MASK + 1 : inputs; i < GGML_MAX_SRC; i++) {
         if (node->src[i] != NULL) {
             return "it has a further input, such as sinks";
         }
@@ -159,15 +159,16 @@ static int32_t last_visible(qm_type type, const uint8_t *row, int64_t count) {
 
 bool node_find_positions(host_graph *graph, int index, int32_t *positions) {
     const host_tensor *node = ggml.graph_node(graph, index);
-    const int64_t count = node->src[KEYS]->ne[1];
-    const host_tensor *mask = node->src[MASK] ? readable_mask(graph, index, node->src[MASK]) : NULL;
+    const int64_t count = node->src[NODE_KEYS]->ne[1];
+    const host_tensor *mask =
+        node->src[NODE_MASK] ? readable_mask(graph, index, node->src[NODE_MASK]) : NULL;
     qm_type type = QM_TYPE_F32;
-    if (node->src[MASK] != NULL &&
+    if (node->src[NODE_MASK] != NULL &&
         (mask == NULL || !host_type_of(mask, &type) || type > QM_TYPE_F16 ||
          mask->nb[0] != ggml.type_size(mask->type))) {
         return false;
     }
-    for (int64_t token = 0; token < node->src[QUERIES]->ne[1]; token++) {
+    for (int64_t token = 0; token < node->src[NODE_QUERIES]->ne[1]; token++) {
         positions[token] =
             mask ? last_visible(type, (const uint8_t *)mask->data + token * mask->nb[1], count)
                  : (int32_t)count - 1;
@@ -189,7 +190,7 @@ static qm_status wrap_operands(translation *t, const int32_t *positions,
         }
         if (source != NULL) {
             QM_TRY(qm_buffer_wrap(plugin_cpu, source->data, ggml.nbytes(source), &wrapped[i]));
-        } else if (i == MASK && positions != NULL) {
+        } else if (i == NODE_MASK && positions != NULL) {
             QM_TRY(qm_buffer_wrap(plugin_cpu, (void *)positions, t->tensors[i].stride[1],
                                   &wrapped[i]));
         }

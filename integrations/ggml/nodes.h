@@ -4,6 +4,10 @@
 
 #include "plugin.h"
 
+/* Positions in the `src` of a product, and of an attention. */
+enum { NODE_WEIGHTS };
+enum { NODE_QUERIES, NODE_KEYS, NODE_VALUES, NODE_MASK };
+
 bool node_is_product(const host_tensor *node);
 bool node_is_attention(const host_tensor *node);
 

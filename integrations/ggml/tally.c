@@ -20,7 +20,7 @@ static void print_plainly(const char *text) {
 
 static void print_refusal(const host_tensor *node, const char *refusal) {
     fprintf(stderr, "qmill: left to ggml: %s of ", ggml.op_name(node->op));
-    print_plainly(node_is_attention(node) ? node->name : node->src[0]->name);
+    print_plainly(node_is_attention(node) ? node->name : node->src[NODE_WEIGHTS]->name);
     fputs(": ", stderr);
     print_plainly(refusal);
     fputc('\n', stderr);
@@ -33,7 +33,7 @@ void tally_failure(const char *reason) {
 }
 
 void tally_node(tally *graph, const host_tensor *node, const char *refusal) {
-    const host_tensor *weights = node->src[0];
+    const host_tensor *weights = node->src[NODE_WEIGHTS];
     const int kind = node_is_attention(node) ? ATTENTION : host_op_is(node, "MUL_MAT_ID");
     atomic_fetch_add(refusal ? &left[kind] : &taken[kind], 1);
     if (kind == ATTENTION) {

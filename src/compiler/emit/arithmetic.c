@@ -224,9 +224,10 @@ static const char *result_of(ir_emitter *e, const ir_op *op) {
         return (ir_is_float(type) ? ir_c_decode : ir_c_narrow)(e, type, bits);
     }
     case IR_ADDPTR:
-        return ir_format(e->module, "%s + %s * %u", ir_c_value(e, operands.at[0]),
-                         convert(e, ir_c_value(e, operands.at[1]), ir_c_type(e, type)),
-                         ir_element_bytes(type.element));
+        return ir_format(
+            e->module, "%s + %s * %u", ir_c_value(e, operands.at[IR_ADDPTR_BASE]),
+            convert(e, ir_c_value(e, operands.at[IR_ADDPTR_OFFSET]), ir_c_type(e, type)),
+            ir_element_bytes(type.element));
     default:
         return formulas[op->code].pattern ? ir_c_arithmetic(e, op->code, operands) : cast(e, op);
     }

@@ -22,10 +22,12 @@ static void emit_for(ir_emitter *e, const ir_op *op) {
     const ir_block *body = op->blocks[0];
     const ir_list carried = ir_from(body->arguments, 1);
     ir_value **bounds = op->operands.at;
-    const ir_list header = IR_LIST(body->arguments.at[0], bounds[0], bounds[1], bounds[2]);
-    declare_all(e, carried, ir_from(op->operands, 3));
-    ir_line(e, "%s {",
-            ir_expand(e, "for (i# $0 = $1; $0 < $2; $0 += $3)", bounds[0]->type, header));
+    const ir_list header = IR_LIST(body->arguments.at[0], bounds[IR_LOOP_BEGIN],
+                                   bounds[IR_LOOP_END], bounds[IR_FOR_STEP]);
+    declare_all(e, carried, ir_from(op->operands, IR_FOR_CARRIED));
+    ir_line(
+        e, "%s {",
+        ir_expand(e, "for (i# $0 = $1; $0 < $2; $0 += $3)", bounds[IR_LOOP_BEGIN]->type, header));
     ir_emit_block(e, body);
     assign_all(e, carried, body->last->operands);
     ir_line(e, "}");
@@ -68,8 +70,8 @@ static void emit_loop(ir_emitter *e, const ir_op *op) {
     const bool wide = op->attribute[IR_LANES] > 0;
     /* A wide index saves the C compiler from proving that addresses do not wrap. */
     ir_line(e, "for (intptr_t at%u = %s; at%u < %s; at%u += %s) {", index->number,
-            ir_c_name(e, op->operands.at[0]), index->number, ir_c_name(e, op->operands.at[1]),
-            index->number, wide ? "LANES" : "1");
+            ir_c_name(e, op->operands.at[IR_LOOP_BEGIN]), index->number,
+            ir_c_name(e, op->operands.at[IR_LOOP_END]), index->number, wide ? "LANES" : "1");
     ir_line(e, "i32 %s = (i32)at%u;", name, index->number);
     if (wide) {
         ir_mark_index(index);

@@ -40,7 +40,7 @@ static const char *style_and_value(ir_emitter *e, const ir_op *report) {
     if (report->operands.count == 1) {
         return "QM_PRINT_NOTHING, 0";
     }
-    const ir_value *value = report->operands.at[1];
+    const ir_value *value = report->operands.at[IR_REPORT_VALUE];
     const uint32_t bits = ir_element_bits(value->type.element);
     if (report->attribute[IR_HEX] || value->type.pointer) {
         return ir_format(e->module, "QM_PRINT_HEX, (u64)(%s) & (UINT64_MAX >> %u)",
@@ -71,7 +71,7 @@ static const char *expression_of(ir_emitter *e, const ir_op *op) {
         return matmul(e, op);
     case IR_DISJOINT:
         return ir_format(module, "disjoint(&k->parameters[%u], &k->parameters[%u])",
-                         operands[0]->index, operands[1]->index);
+                         operands[IR_LEFT]->index, operands[IR_RIGHT]->index);
     case IR_RUN:
         return ir_format(module, "%s, %s)",
                          ir_expand(e, "run_#($0, $1, $2, $3", type, op->operands),
@@ -82,8 +82,8 @@ static const char *expression_of(ir_emitter *e, const ir_op *op) {
                          ir_element_bytes(type.element));
     case IR_REPORT:
         return ir_format(module, "k->print(k, %u, %s, %s)",
-                         add_string(&e->prints, &e->manifest.prints, op), ir_c_name(e, operands[0]),
-                         style_and_value(e, op));
+                         add_string(&e->prints, &e->manifest.prints, op),
+                         ir_c_name(e, operands[IR_REPORT_INDEX]), style_and_value(e, op));
     case IR_TIME:
         return ir_format(module, "k->time(k, %u, %s)",
                          add_string(&e->loops, &e->manifest.loops, op), ir_c_name(e, operands[0]));

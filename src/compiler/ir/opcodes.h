@@ -110,6 +110,20 @@ typedef enum ir_opcode {
     IR_OPCODES
 } ir_opcode;
 
+/* The positions of operands. */
+enum { IR_LEFT, IR_RIGHT }; /* a binary op */
+enum { IR_SELECT_CONDITION, IR_SELECT_TRUE, IR_SELECT_FALSE };
+enum { IR_ADDPTR_BASE, IR_ADDPTR_OFFSET };
+enum { IR_GATHER_SOURCE, IR_GATHER_INDICES };
+enum { IR_DOT_A, IR_DOT_B, IR_DOT_C }; /* the result is a b + c */
+enum { IR_REPORT_INDEX, IR_REPORT_VALUE };
+enum { IR_LOOP_BEGIN, IR_LOOP_END, IR_FOR_STEP, IR_FOR_CARRIED }; /* qm.loop has the first two */
+
+/* Every memory access begins with its address. In qm.read, qm.write and qm.prefetch that is a base,
+ * which a loop's index and a stride follow. */
+enum { IR_ADDRESS, IR_STRIDED_INDEX, IR_STRIDE, IR_STRIDED_OPERANDS };
+enum { IR_LOAD_MASK = 1, IR_STORE_MASK = 2 };
+
 typedef enum ir_trait {
     IR_PURE = 1 << 0,        /* its results depend on its operands alone, and it cannot fail */
     IR_ELEMENTWISE = 1 << 1, /* on tensors, it is the same op on each element */

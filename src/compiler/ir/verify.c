@@ -162,10 +162,10 @@ static bool shapes_agree(const ir_op *op) {
         return all_have_shape(operands, in) && in.rank == 1 && out.rank == 1 &&
                out.shape[0] == 2 * in.shape[0];
     case IR_GATHER:
-        return ir_same_shape(operands.at[1]->type, out) && is_gather(in, out, axis);
+        return ir_same_shape(operands.at[IR_GATHER_INDICES]->type, out) && is_gather(in, out, axis);
     case IR_DOT:
-        return ir_same_shape(operands.at[2]->type, out) &&
-               is_product(in, operands.at[1]->type, out);
+        return ir_same_shape(operands.at[IR_DOT_C]->type, out) &&
+               is_product(in, operands.at[IR_DOT_B]->type, out);
     case IR_REDUCE:
     case IR_SCAN:
         return axis < in.rank && all_have_shape(operands, in) &&

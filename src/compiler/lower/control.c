@@ -67,7 +67,7 @@ static bool updates_in_place(const ir_value *value, const ir_value *carried, uin
         return value == carried && value->uses == 1;
     }
     if (op->code == IR_DOT) {
-        return updates_in_place(op->operands.at[2], carried, depth + 1);
+        return updates_in_place(op->operands.at[IR_DOT_C], carried, depth + 1);
     }
     for (uint32_t i = 0; ir_has(op, IR_ELEMENTWISE) && i < op->operands.count; i++) {
         if (updates_in_place(op->operands.at[i], carried, depth + 1)) {

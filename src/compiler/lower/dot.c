@@ -65,14 +65,14 @@ void ir_lower_dot(ir_lowering *l, ir_op *op) {
     const ir_element element = element_of_sums(type);
     ir_builder b = ir_before(l->module, op);
     product p = {type.shape[type.rank - 2], type.shape[type.rank - 1],
-                 operands[0]->type.shape[type.rank - 1]};
-    p.a = stored_as(l, &b, operands[0], element);
-    p.b = stored_as(l, &b, operands[1], element);
+                 operands[IR_DOT_A]->type.shape[type.rank - 1]};
+    p.a = stored_as(l, &b, operands[IR_DOT_A], element);
+    p.b = stored_as(l, &b, operands[IR_DOT_B], element);
     p.out = element == type.element ? ir_tile_for(l, &b, result)
                                     : ir_tile(&b, element, ir_element_count(type));
-    p.c = ir_tensor_of(l, operands[2])->tile;
+    p.c = ir_tensor_of(l, operands[IR_DOT_C])->tile;
     if (p.c == NULL || element != type.element || !op->attribute[IR_PACKED]) {
-        ir_fill(l, b, p.out, operands[2]);
+        ir_fill(l, b, p.out, operands[IR_DOT_C]);
         p.c = p.out;
     }
     ir_tensor_of(l, result)->tile = p.out;

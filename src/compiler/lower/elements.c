@@ -98,8 +98,8 @@ static ir_index reshaped(ir_lowering *l, ir_builder *b, ir_type in, ir_type out,
 
 static ir_value *either_operand(ir_lowering *l, ir_builder *b, const ir_op *op, ir_value *first,
                                 const ir_index *index) {
-    ir_value *left = ir_element_of(l, b, op->operands.at[0], index);
-    ir_value *right = ir_element_of(l, b, op->operands.at[1], index);
+    ir_value *left = ir_element_of(l, b, op->operands.at[IR_LEFT], index);
+    ir_value *right = ir_element_of(l, b, op->operands.at[IR_RIGHT], index);
     return ir_select(b, first, left, right);
 }
 
@@ -132,7 +132,8 @@ static ir_value *evaluate_view(ir_lowering *l, ir_builder *b, ir_value *value,
         break;
     case IR_GATHER: {
         const uint32_t axis = (uint32_t)op->attribute[IR_AXIS];
-        ir_value *wanted = ir_resize(b, ir_element_of(l, b, op->operands.at[1], index), IR_I32);
+        ir_value *wanted =
+            ir_resize(b, ir_element_of(l, b, op->operands.at[IR_GATHER_INDICES], index), IR_I32);
         source.at[axis] = ir_binary(b, IR_MINUI, wanted, ir_i32(b, in.shape[axis] - 1));
         break;
     }

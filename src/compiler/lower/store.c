@@ -50,15 +50,15 @@ static bool is_ramp(const ir_value *offsets) {
 /* The scalar of pointers that are `scalar + ramp`; or NULL. */
 static ir_value *base_of_ramp(const ir_value *pointers) {
     const ir_op *sum = ir_made_by(pointers, IR_ADDPTR);
-    const ir_op *splat = sum ? ir_made_by(sum->operands.at[0], IR_SPLAT) : NULL;
-    return splat && is_ramp(sum->operands.at[1]) ? splat->operands.at[0] : NULL;
+    const ir_op *splat = sum ? ir_made_by(sum->operands.at[IR_ADDPTR_BASE], IR_SPLAT) : NULL;
+    return splat && is_ramp(sum->operands.at[IR_ADDPTR_OFFSET]) ? splat->operands.at[0] : NULL;
 }
 
 /* A condition under which each element is stored just where it was loaded, or NULL. */
 static ir_value *in_place(ir_builder *b, const ir_value *from, const ir_value *to) {
     ir_value *bases[] = {base_of_ramp(from), base_of_ramp(to)};
     if (bases[0] == NULL || bases[1] == NULL ||
-        from->op->operands.at[1] != to->op->operands.at[1] ||
+        from->op->operands.at[IR_ADDPTR_OFFSET] != to->op->operands.at[IR_ADDPTR_OFFSET] ||
         ir_element_bytes(from->type.element) != ir_element_bytes(to->type.element)) {
         return NULL;
     }
@@ -74,7 +74,7 @@ static ir_value *safe_to_fuse(const search *s, ir_builder *b, ir_value *to) {
     ir_value *written = ir_tensor_of(s->l, to)->origin;
     for (uint32_t i = 0; i < s->loads.count; i++) {
         ir_spend(b->module, s->rearranged.count / VALUES_PER_STEP);
-        ir_value *from = s->loads.at[i]->op->operands.at[0];
+        ir_value *from = s->loads.at[i]->op->operands.at[IR_ADDRESS];
         ir_value *read = ir_tensor_of(s->l, from)->origin;
         ir_value *safe = ir_is_listed(s->rearranged, s->loads.at[i]) ? NULL : in_place(b, from, to);
         if (read != NULL && written != NULL && read != written) {
@@ -96,7 +96,7 @@ void ir_lower_store(ir_lowering *l, ir_op *op) {
         find_loads(&s, op->operands.at[i], false, 0);
     }
     ir_builder b = ir_before(l->module, op);
-    ir_value *safe = s.loads.count > 0 ? safe_to_fuse(&s, &b, op->operands.at[0]) : NULL;
+    ir_value *safe = s.loads.count > 0 ? safe_to_fuse(&s, &b, op->operands.at[IR_ADDRESS]) : NULL;
     if (safe != NULL) {
         ir_op *branch = ir_make(&b, IR_IF, IR_LIST(safe));
         ir_lower_elementwise(l, ir_add_body(&b, branch), op);

@@ -123,7 +123,7 @@ static void parse_for(ir_parser *p, ir_op *op) {
         ir_expect(p, before_bound[i]);
         parse_use(p, &op->operands);
     }
-    bind(p, index, ir_add_argument(p->module, body, op->operands.at[0]->type));
+    bind(p, index, ir_add_argument(p->module, body, op->operands.at[IR_LOOP_BEGIN]->type));
     if (ir_accept(p, "iter_args")) {
         parse_carried(p, op, body);
         ir_expect(p, "->");
@@ -220,7 +220,7 @@ static bool at_op_end(const ir_parser *p) {
 /* Without "->", TTIR gives one type that the result's follows from. */
 static ir_type implied_type(const ir_op *op, ir_type stated) {
     if (op->code == IR_SELECT && op->operands.count > 1) {
-        return op->operands.at[1]->type;
+        return op->operands.at[IR_SELECT_TRUE]->type;
     }
     if (op->code == IR_CMPI || op->code == IR_CMPF) {
         return ir_shaped_like(ir_scalar(IR_I1), stated);

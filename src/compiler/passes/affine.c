@@ -57,14 +57,14 @@ static ir_motion classify(const ir_affine *a, const ir_op *op) {
     case IR_MULI:
         return moving == 1 ? worst : IR_IRREGULAR;
     case IR_SHLI:
-        return ir_motion_of(a, operands[1]) == IR_FIXED ? worst : IR_IRREGULAR;
+        return ir_motion_of(a, operands[IR_RIGHT]) == IR_FIXED ? worst : IR_IRREGULAR;
     case IR_BITCAST:
         return ir_element_bytes(type.element) == ir_element_bytes(operands[0]->type.element)
                    ? worst
                    : IR_IRREGULAR;
     case IR_DIVSI:
     case IR_REMSI:
-        return makes_long_pieces(a, operands[1]) ? IR_PIECEWISE : IR_IRREGULAR;
+        return makes_long_pieces(a, operands[IR_RIGHT]) ? IR_PIECEWISE : IR_IRREGULAR;
     default:
         return IR_IRREGULAR;
     }
@@ -88,9 +88,10 @@ static facts *note(ir_module *module, ir_value *value, ir_motion motion) {
 
 ir_affine ir_analyse(ir_module *module, ir_op *loop) {
     ir_affine a = {loop, ir_before(module, loop)};
-    a.run = ir_binary(&a.before, IR_SUBI, loop->operands.at[1], loop->operands.at[0]);
+    a.run = ir_binary(&a.before, IR_SUBI, loop->operands.at[IR_LOOP_END],
+                      loop->operands.at[IR_LOOP_BEGIN]);
     facts *index = note(module, loop->blocks[0]->arguments.at[0], IR_LINEAR);
-    index->first = loop->operands.at[0];
+    index->first = loop->operands.at[IR_LOOP_BEGIN];
     index->stride = ir_i32(&a.before, 1);
     for (const ir_op *op = loop->blocks[0]->first; op != NULL; op = op->next) {
         const uint32_t depth = depth_of(&a, op);
@@ -133,8 +134,8 @@ void ir_assume_less(ir_affine *a, ir_predicate predicate, ir_value *left, ir_val
 /* While the dividend is not negative and the remainder stays in range, the quotient stands still
  * and the remainder moves with the dividend. */
 static ir_value *stride_of_piece(ir_affine *a, const ir_op *op) {
-    ir_value *dividend = op->operands.at[0];
-    ir_value *divisor = ir_first(a, op->operands.at[1]);
+    ir_value *dividend = op->operands.at[IR_LEFT];
+    ir_value *divisor = ir_first(a, op->operands.at[IR_RIGHT]);
     ir_value *stride = ir_stride(a, dividend);
     ir_value *zero = ir_integer(&a->before, dividend->type.element, 0);
     ir_value *remainder = ir_binary(&a->before, IR_REMSI, ir_first(a, dividend), divisor);
@@ -146,7 +147,7 @@ static ir_value *stride_of_piece(ir_affine *a, const ir_op *op) {
 
 static ir_value *derive(ir_affine *a, const ir_op *op) {
     ir_builder *b = &a->before;
-    ir_value *left = op->operands.at[0];
+    ir_value *left = op->operands.at[IR_LEFT];
     ir_value *right = op->operands.at[op->operands.count - 1];
     switch (op->code) {
     case IR_EXTSI:
@@ -184,9 +185,9 @@ ir_value *ir_stride(ir_affine *a, ir_value *value) {
 
 static void use_stride(ir_affine *a, ir_op *access) {
     ir_builder *b = &a->before;
-    ir_value *address = access->operands.at[0];
+    ir_value *address = access->operands.at[IR_ADDRESS];
     ir_value *stride = ir_stride(a, address);
-    ir_value *begin = ir_resize(b, a->loop->operands.at[0], IR_I64);
+    ir_value *begin = ir_resize(b, a->loop->operands.at[IR_LOOP_BEGIN], IR_I64);
     ir_value *passed = ir_binary(b, IR_MULI, begin, stride);
     ir_value *back = ir_binary(b, IR_SUBI, ir_integer(b, IR_I64, 0), passed);
 
@@ -207,7 +208,7 @@ void ir_use_strides(ir_affine *a, ir_motion most) {
     for (ir_op *op = a->loop->blocks[0]->first; op != NULL; op = op->next) {
         if ((op->code == IR_LOAD && !ir_has(op, IR_WRITES)) || op->code == IR_STORE ||
             (op->code == IR_PREFETCH && op->operands.count == 1)) {
-            const ir_motion motion = ir_motion_of(a, op->operands.at[0]);
+            const ir_motion motion = ir_motion_of(a, op->operands.at[IR_ADDRESS]);
             if (motion != IR_FIXED && motion <= most) {
                 use_stride(a, op);
             }

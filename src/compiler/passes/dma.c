@@ -11,22 +11,24 @@ typedef struct stager {
 } stager;
 
 static bool can_stage(const ir_op *op, const ir_op *loop) {
-    if (op->code != IR_READ || op->operands.count > 3 || !ir_is_constant(op->operands.at[2], 1) ||
-        ir_is_inside(op->operands.at[0], loop)) {
+    if (op->code != IR_READ || op->operands.count > IR_STRIDED_OPERANDS ||
+        !ir_is_constant(op->operands.at[IR_STRIDE], 1) ||
+        ir_is_inside(op->operands.at[IR_ADDRESS], loop)) {
         return false;
     }
-    const ir_value *origin = ir_origin(op->operands.at[0]);
+    const ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
     return origin != NULL && origin->op == NULL;
 }
 
 /* Starts copying the strip at `first` into one half of the buffers. Returns the last ticket. */
 static ir_value *start_copies(ir_builder *b, const stager *s, ir_value *first, ir_value *half) {
-    ir_value *left = ir_binary(b, IR_SUBI, s->loop->operands.at[1], first);
+    ir_value *left = ir_binary(b, IR_SUBI, s->loop->operands.at[IR_LOOP_END], first);
     ir_value *count = ir_binary(b, IR_MINSI, left, s->strip);
     ir_value *ticket = NULL;
     for (uint32_t i = 0; i < s->reads.count; i++) {
         ir_value *to = ir_binary(b, IR_ADDPTR, s->buffers.at[i], half);
-        ir_value *from = ir_binary(b, IR_ADDPTR, s->reads.at[i]->op->operands.at[0], first);
+        ir_value *from =
+            ir_binary(b, IR_ADDPTR, s->reads.at[i]->op->operands.at[IR_ADDRESS], first);
         ticket = ir_compute(b, IR_COPY, ir_scalar(IR_I32), IR_LIST(to, from, count));
     }
     return ticket;
@@ -44,8 +46,8 @@ static void stage(ir_module *module, stager *s) {
         buffer->op->attribute[IR_OWN] = true;
         ir_append(module, &s->buffers, buffer);
     }
-    ir_value *begin = loop->operands.at[0];
-    ir_value *end = loop->operands.at[1];
+    ir_value *begin = loop->operands.at[IR_LOOP_BEGIN];
+    ir_value *end = loop->operands.at[IR_LOOP_END];
     ir_value *first_ticket = start_copies(&outside, s, begin, zero);
     ir_op *strips = ir_make(&outside, IR_FOR, IR_LIST(begin, end, s->strip, first_ticket, zero));
     ir_add_result(module, strips, index);
@@ -63,10 +65,11 @@ static void stage(ir_module *module, stager *s) {
 
     ir_value *shift = ir_binary(&b, IR_SUBI, half, first);
     for (uint32_t i = 0; i < s->reads.count; i++) {
-        s->reads.at[i]->op->operands.at[0] = ir_binary(&b, IR_ADDPTR, s->buffers.at[i], shift);
+        s->reads.at[i]->op->operands.at[IR_ADDRESS] =
+            ir_binary(&b, IR_ADDPTR, s->buffers.at[i], shift);
     }
-    loop->operands.at[0] = first;
-    loop->operands.at[1] = stop;
+    loop->operands.at[IR_LOOP_BEGIN] = first;
+    loop->operands.at[IR_LOOP_END] = stop;
     loop->attribute[IR_EXTENT] = loop->attribute[IR_STRIP];
     ir_move(&b, loop);
 }

@@ -11,7 +11,7 @@
 enum { DEEPEST_CONJUNCTION = 8 };
 
 static ir_value *mask_of(const ir_op *op) {
-    const uint32_t at = op->code == IR_LOAD ? 1 : 2;
+    const uint32_t at = op->code == IR_LOAD ? IR_LOAD_MASK : IR_STORE_MASK;
     return (op->code == IR_LOAD || op->code == IR_STORE) && op->operands.count > at
                ? op->operands.at[at]
                : NULL;
@@ -21,8 +21,8 @@ static bool is_bound(const ir_affine *a, const ir_value *term) {
     const ir_op *compare = ir_made_by(term, IR_CMPI);
     return compare != NULL && compare->attribute[IR_PREDICATE] >= IR_SLT &&
            compare->attribute[IR_PREDICATE] <= IR_SGE &&
-           ir_motion_of(a, compare->operands.at[0]) != IR_IRREGULAR &&
-           ir_motion_of(a, compare->operands.at[1]) != IR_IRREGULAR;
+           ir_motion_of(a, compare->operands.at[IR_LEFT]) != IR_IRREGULAR &&
+           ir_motion_of(a, compare->operands.at[IR_RIGHT]) != IR_IRREGULAR;
 }
 
 /* Lists the places in a mask that name a term which can be assumed true. */
@@ -30,8 +30,8 @@ static void find_terms(const ir_affine *a, ir_value *mask, uint32_t depth, ir_li
     if (ir_motion_of(a, mask) == IR_FIXED || is_bound(a, mask)) {
         ir_append(a->before.module, terms, mask);
     } else if (ir_made_by(mask, IR_ANDI) && depth < DEEPEST_CONJUNCTION) {
-        find_terms(a, mask->op->operands.at[0], depth + 1, terms);
-        find_terms(a, mask->op->operands.at[1], depth + 1, terms);
+        find_terms(a, mask->op->operands.at[IR_LEFT], depth + 1, terms);
+        find_terms(a, mask->op->operands.at[IR_RIGHT], depth + 1, terms);
     }
 }
 
@@ -48,7 +48,7 @@ static ir_list terms_of(const ir_affine *a) {
 static bool has_pieces(const ir_affine *a) {
     for (const ir_op *op = a->loop->blocks[0]->first; op != NULL; op = op->next) {
         if ((op->code == IR_LOAD || op->code == IR_STORE) &&
-            ir_motion_of(a, op->operands.at[0]) == IR_PIECEWISE) {
+            ir_motion_of(a, op->operands.at[IR_ADDRESS]) == IR_PIECEWISE) {
             return true;
         }
     }
@@ -78,7 +78,7 @@ static void replace_in(const ir_op *loop, const ir_value *old, ir_value *fresh) 
 
 /* Makes the copy of the loop that assumes all it can, and returns where it stops. */
 static ir_value *add_fast_loop(ir_builder *b, const ir_op *loop, ir_value *begin, int32_t lanes) {
-    ir_op *fast = ir_clone(b, loop, IR_LIST(begin, loop->operands.at[1]));
+    ir_op *fast = ir_clone(b, loop, IR_LIST(begin, loop->operands.at[IR_LOOP_END]));
     ir_affine a = ir_analyse(b->module, fast);
     const ir_list terms = terms_of(&a);
     for (uint32_t i = 0; i < terms.count; i++) {
@@ -90,20 +90,20 @@ static ir_value *add_fast_loop(ir_builder *b, const ir_op *loop, ir_value *begin
         replace_in(fast, terms.at[i], truth);
     }
     ir_value *whole = ir_binary(&a.before, IR_ANDI, a.run, ir_i32(&a.before, -lanes));
-    fast->operands.at[1] = ir_binary(&a.before, IR_ADDI, begin, whole);
-    return fast->operands.at[1];
+    fast->operands.at[IR_LOOP_END] = ir_binary(&a.before, IR_ADDI, begin, whole);
+    return fast->operands.at[IR_LOOP_END];
 }
 
 static void split_into_runs(ir_module *module, ir_op *loop) {
     const ir_type index = ir_scalar(IR_I32);
     const int32_t lanes = (int32_t)qm_max(1, loop->attribute[IR_LANES]);
     ir_builder outside = ir_before(module, loop);
-    ir_op *runs = ir_make(&outside, IR_WHILE, IR_LIST(loop->operands.at[0]));
+    ir_op *runs = ir_make(&outside, IR_WHILE, IR_LIST(loop->operands.at[IR_LOOP_BEGIN]));
     ir_add_result(module, runs, index);
 
     ir_builder test = {module, ir_add_block(module, runs), NULL, loop->location};
     ir_value *reached = ir_add_argument(module, test.block, index);
-    ir_value *more = ir_compare(&test, IR_SLT, reached, loop->operands.at[1]);
+    ir_value *more = ir_compare(&test, IR_SLT, reached, loop->operands.at[IR_LOOP_END]);
     ir_make(&test, IR_CONDITION, IR_LIST(more, reached));
 
     ir_builder b = ir_add_body(&outside, runs);
@@ -116,8 +116,8 @@ static void split_into_runs(ir_module *module, ir_op *loop) {
     ir_op *branch = ir_make(&b, IR_IF, IR_LIST(stuck));
     ir_builder general = ir_add_body(&b, branch);
     ir_add_body(&b, branch);
-    loop->operands.at[0] = begin;
-    loop->operands.at[1] = ir_binary(&general, IR_ADDI, begin, ir_i32(&general, lanes));
+    loop->operands.at[IR_LOOP_BEGIN] = begin;
+    loop->operands.at[IR_LOOP_END] = ir_binary(&general, IR_ADDI, begin, ir_i32(&general, lanes));
     loop->attribute[IR_EXTENT] = lanes;
     loop->attribute[IR_STRIP] = 0;
     ir_move(&general, loop);

@@ -8,7 +8,7 @@ enum { SHORTEST_ROW = 256 };
 static void note_read(ir_op *op, void *unused) {
     (void)unused;
     if (ir_has(op, IR_READS) || op->code == IR_PREFETCH) {
-        ir_value *origin = ir_origin(op->operands.at[0]);
+        ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
         if (origin != NULL) {
             origin->note = op;
         }
@@ -17,11 +17,13 @@ static void note_read(ir_op *op, void *unused) {
 
 static void mark_write(ir_op *op, void *unused) {
     (void)unused;
+    const bool is_unmasked_write =
+        op->code == IR_WRITE && op->operands.count == IR_STRIDED_OPERANDS + 1;
     const ir_op *loop = op->parent->owner;
-    if (op->code == IR_WRITE && op->operands.count == 4 && ir_is_constant(op->operands.at[2], 1) &&
-        ir_element_bytes(op->operands.at[0]->type.element) == 4 && loop->attribute[IR_LANES] > 0 &&
-        loop->attribute[IR_EXTENT] >= SHORTEST_ROW) {
-        const ir_value *origin = ir_origin(op->operands.at[0]);
+    if (is_unmasked_write && ir_is_constant(op->operands.at[IR_STRIDE], 1) &&
+        ir_element_bytes(op->operands.at[IR_ADDRESS]->type.element) == 4 &&
+        loop->attribute[IR_LANES] > 0 && loop->attribute[IR_EXTENT] >= SHORTEST_ROW) {
+        const ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
         op->attribute[IR_NONTEMPORAL] =
             origin != NULL && origin->op == NULL && origin->note == NULL;
     }

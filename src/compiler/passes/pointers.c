@@ -20,12 +20,12 @@ static ir_value *distance(ir_builder *b, ir_value *moved, const ir_value *carrie
         if (!ir_made_by(moved, IR_ADDPTR) && !ir_made_by(moved, IR_ADDI)) {
             return NULL;
         }
-        ir_value *step = uniform_scalar(b, moved->op->operands.at[1]);
+        ir_value *step = uniform_scalar(b, moved->op->operands.at[IR_RIGHT]);
         if (step == NULL) {
             return NULL;
         }
         sum = ir_binary(b, IR_ADDI, sum, ir_resize(b, step, sum->type.element));
-        moved = moved->op->operands.at[0];
+        moved = moved->op->operands.at[IR_LEFT];
     }
     return sum;
 }

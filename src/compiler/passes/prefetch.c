@@ -56,7 +56,7 @@ static ir_value *copy_value(fetcher *f, ir_value *value, uint32_t depth) {
         return f->host->blocks[0]->arguments.at[0];
     }
     if (value->block == f->turn && owner->code == IR_FOR) {
-        return value->index == 0 ? on_turn(f, value, owner->operands.at[2]) : NULL;
+        return value->index == 0 ? on_turn(f, value, owner->operands.at[IR_FOR_STEP]) : NULL;
     }
     if (value->block == f->turn || !ir_is_inside(value, owner)) {
         return value;
@@ -82,13 +82,13 @@ static void fetch_for(fetcher *f, const ir_op *loop) {
     f->source = loop;
     for (const ir_op *op = loop->blocks[0]->first; op != NULL; op = op->next) {
         const bool wanted = op->code == IR_LOAD || (op->code == IR_STORE && !f->next_turn);
-        ir_value *origin = wanted ? ir_origin(op->operands.at[0]) : NULL;
+        ir_value *origin = wanted ? ir_origin(op->operands.at[IR_ADDRESS]) : NULL;
         if (origin == NULL || origin->op != NULL || ir_is_listed(f->fetched, origin)) {
             continue;
         }
         ir_append(f->module, &f->fetched, origin);
         f->moves = false;
-        ir_value *address = copy_value(f, op->operands.at[0], 0);
+        ir_value *address = copy_value(f, op->operands.at[IR_ADDRESS], 0);
         if (address != NULL && f->moves) {
             ir_make(&f->b, IR_PREFETCH, IR_LIST(address));
         }

@@ -81,12 +81,13 @@ static ir_value *equal_operand(const ir_op *op) {
         return by_identity(op, 0, &(int64_t){-1});
     case IR_SUBI:
     case IR_ADDPTR:
-        return ir_is_constant(operands[1], 0) ? operands[0] : NULL;
+        return ir_is_constant(operands[IR_RIGHT], 0) ? operands[IR_LEFT] : NULL;
     case IR_DIVSI:
-        return ir_is_constant(operands[1], 1) ? operands[0] : NULL;
+        return ir_is_constant(operands[IR_RIGHT], 1) ? operands[IR_LEFT] : NULL;
     case IR_SELECT:
-        if (ir_made_by(operands[0], IR_CONSTANT)) {
-            return operands[ir_is_constant(operands[0], 0) ? 2 : 1];
+        if (ir_made_by(operands[IR_SELECT_CONDITION], IR_CONSTANT)) {
+            const bool is_false = ir_is_constant(operands[IR_SELECT_CONDITION], 0);
+            return operands[is_false ? IR_SELECT_FALSE : IR_SELECT_TRUE];
         }
         return NULL;
     default:

@@ -56,8 +56,8 @@ static void split_reduction(ir_module *module, ir_op *fold) {
     ir_value *end = ir_binary(&b, IR_ADDI, begin, ir_i32(&b, REDUCTION_STRIP));
     const ir_op *part = ir_clone(&b, fold, IR_NONE);
     ir_op *loop = part->blocks[0]->last->previous;
-    loop->operands.at[0] = begin;
-    loop->operands.at[1] = end;
+    loop->operands.at[IR_LOOP_BEGIN] = begin;
+    loop->operands.at[IR_LOOP_END] = end;
     loop->attribute[IR_EXTENT] = REDUCTION_STRIP;
     for (uint32_t i = 0; i < partials.count; i++) {
         ir_value *place = ir_binary(&b, IR_ADDPTR, partials.at[i], index);
