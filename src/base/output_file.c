@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 struct qm_output_file {
-    FILE *stream;
+    FILE *handle;
     bool finished;
     bool held;
     bool claimed; /* a held file has been given to its writer */
@@ -154,8 +154,8 @@ static qm_status create(const char *path, qm_output_file **file) {
     }
     memcpy(opened->path, path, path_bytes);
     const int descriptor = avoid_standard_descriptors(open_descriptor(opened));
-    opened->stream = descriptor >= 0 ? fdopen(descriptor, "wb") : NULL;
-    if (opened->stream == NULL) {
+    opened->handle = descriptor >= 0 ? fdopen(descriptor, "wb") : NULL;
+    if (opened->handle == NULL) {
         const qm_status status = fail(opened, errno);
         if (descriptor >= 0) {
             close(descriptor);
@@ -196,7 +196,7 @@ static qm_status check_writable(qm_output_file *file) {
 
 qm_status qm_output_file_write(qm_output_file *file, const void *data, size_t bytes) {
     QM_TRY(check_writable(file));
-    if (bytes > 0 && fwrite(data, 1, bytes, file->stream) != bytes) {
+    if (bytes > 0 && fwrite(data, 1, bytes, file->handle) != bytes) {
         return fail(file, errno);
     }
     return QM_OK;
@@ -210,14 +210,14 @@ static qm_status ensure_named(qm_output_file *file) {
     if (is_direct(file) || file->temporary[0] != '\0') {
         return QM_OK;
     }
-    return name_temporary(file, fileno(file->stream)) >= 0 ? QM_OK : fail(file, errno);
+    return name_temporary(file, fileno(file->handle)) >= 0 ? QM_OK : fail(file, errno);
 }
 
 /* The last steps that can fail before the target changes. */
-static qm_status close_stream(qm_output_file *file) {
+static qm_status close_handle(qm_output_file *file) {
     QM_TRY(ensure_named(file));
-    const bool closed = fclose(file->stream) == 0;
-    file->stream = NULL;
+    const bool closed = fclose(file->handle) == 0;
+    file->handle = NULL;
     return closed ? QM_OK : fail(file, errno);
 }
 
@@ -231,14 +231,14 @@ static qm_status replace_target(qm_output_file *file) {
 
 qm_status qm_output_file_finish(qm_output_file *file) {
     QM_TRY(check_writable(file));
-    if (fflush(file->stream) != 0 || (!is_direct(file) && fsync(fileno(file->stream)) != 0)) {
+    if (fflush(file->handle) != 0 || (!is_direct(file) && fsync(fileno(file->handle)) != 0)) {
         return fail(file, errno);
     }
     file->finished = true;
     if (file->held) {
         return QM_OK;
     }
-    QM_TRY(close_stream(file));
+    QM_TRY(close_handle(file));
     return replace_target(file);
 }
 
@@ -246,8 +246,8 @@ void qm_output_file_close(qm_output_file *file) {
     if (file == NULL || file->held) {
         return;
     }
-    if (file->stream != NULL) {
-        fclose(file->stream);
+    if (file->handle != NULL) {
+        fclose(file->handle);
     }
     if (file->temporary[0] != '\0') {
         unlink(file->temporary);
@@ -297,7 +297,7 @@ qm_status qm_output_held_name(const char *path, const char **name) {
 
 qm_status qm_output_commit_held(void) {
     for (qm_output_file *file = last_held; file != NULL; file = file->held_before) {
-        QM_TRY(file->finished ? close_stream(file) : QM_OK);
+        QM_TRY(file->finished ? close_handle(file) : QM_OK);
     }
     for (qm_output_file *file = last_held; file != NULL; file = file->held_before) {
         QM_TRY(file->finished ? replace_target(file) : QM_OK);

@@ -26,7 +26,7 @@ typedef struct cli_list {
 } cli_list;
 
 /* One option. Set exactly one of the destinations, which holds the default beforehand. A table ends
- * with a row of zeros. */
+ * with a zeroed entry. */
 typedef struct cli_option {
     const char *names; /* "-m, --model"; NULL for a positional argument, taken in table order */
     const char *value; /* the value's name in the help; NULL for a flag */

@@ -117,7 +117,7 @@ qm_status cli_compute_load(cli_compute *compute, const char *model_path) {
 }
 
 static void print_profile(cli_compute *compute) {
-    fflush(stdout); /* the results come first where both streams go to one place */
+    fflush(stdout); /* the results come first where stdout and stderr go to one place */
     cli_ceilings ceilings;
     const bool measured = cli_measure_ceilings(compute->device, &ceilings) == QM_OK;
     if (!measured) {

@@ -20,18 +20,18 @@ static bool progress_shown;
 static int muted_stderr = -1;
 static char muted_error[ERROR_BYTES];
 
-void cli_print_escaped(FILE *stream, const char *text, size_t length) {
+void cli_print_escaped(FILE *file, const char *text, size_t length) {
     for (size_t at = 0; at < length;) {
         uint32_t code = 0;
         const size_t bytes = qm_utf8_decode(text + at, length - at, &code);
         if (bytes > 0 && !qm_is_control(code)) {
-            fwrite(text + at, 1, bytes, stream);
+            fwrite(text + at, 1, bytes, file);
             at += bytes;
         } else if (text[at] == '\n') {
-            fputs("\\n", stream);
+            fputs("\\n", file);
             at++;
         } else {
-            fprintf(stream, "\\x%02x", (unsigned char)text[at++]);
+            fprintf(file, "\\x%02x", (unsigned char)text[at++]);
         }
     }
 }

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 /* Writes text from a file or a user, with control characters and broken UTF-8 as escapes. */
-void cli_print_escaped(FILE *stream, const char *text, size_t length);
+void cli_print_escaped(FILE *file, const char *text, size_t length);
 
 /* One escaped line on stderr, after "qmill: ". */
 void cli_error(const char *format, ...) __attribute__((format(printf, 1, 2)));

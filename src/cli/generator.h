@@ -1,4 +1,4 @@
-/* Continues prompts, and streams the text to standard output. */
+/* Continues prompts, and prints the text as it is generated. */
 #ifndef QM_CLI_GENERATOR_H
 #define QM_CLI_GENERATOR_H
 

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ROWS = 256, NAME_BYTES = 64 };
+enum { MAX_ENTRIES = 256, NAME_BYTES = 64 };
 
-typedef struct row {
+typedef struct entry {
     char op[NAME_BYTES]; /* empty in the table of kernels */
     const char *kernel;
     bool integer;
@@ -19,12 +19,12 @@ typedef struct row {
     double seconds;        /* as worker 0 saw them: it has a part in every op */
     double worker_seconds; /* summed over the team, as is the wait */
     double waited_seconds;
-} row;
+} entry;
 
 typedef struct table {
-    row rows[MAX_ROWS];
+    entry entries[MAX_ENTRIES];
     size_t count;
-    row *latest;
+    entry *latest;
 } table;
 
 struct cli_profile {
@@ -49,29 +49,29 @@ static const char *name_of(const qm_span *span) {
     return *name != '\0' ? name : qm_op_name(span->op);
 }
 
-/* The last row takes all that find no room. */
-static row *find_row(table *t, const char *op, const qm_span *span) {
-    for (row *r = t->rows; r < t->rows + t->count; r++) {
-        if (r->kernel == span->kernel && strncmp(r->op, op, NAME_BYTES - 1) == 0) {
-            return r;
+/* The last entry takes all that find no room. */
+static entry *find_entry(table *t, const char *op, const qm_span *span) {
+    for (entry *e = t->entries; e < t->entries + t->count; e++) {
+        if (e->kernel == span->kernel && strncmp(e->op, op, NAME_BYTES - 1) == 0) {
+            return e;
         }
     }
-    if (t->count == MAX_ROWS) {
-        return &t->rows[MAX_ROWS - 1];
+    if (t->count == MAX_ENTRIES) {
+        return &t->entries[MAX_ENTRIES - 1];
     }
-    row *r = &t->rows[t->count++];
-    const bool last = t->count == MAX_ROWS;
-    snprintf(r->op, sizeof r->op, "%s", last ? "" : op);
-    r->kernel = last ? "(others)" : span->kernel;
-    r->integer = span->integer;
-    return r;
+    entry *e = &t->entries[t->count++];
+    const bool last = t->count == MAX_ENTRIES;
+    snprintf(e->op, sizeof e->op, "%s", last ? "" : op);
+    e->kernel = last ? "(others)" : span->kernel;
+    e->integer = span->integer;
+    return e;
 }
 
 /* The spans of an op come together, worker 0's first. */
 static void add_to(table *t, const char *op, const qm_span *span) {
     const double seconds = (double)(span->end - span->begin) * 1e-9;
     if (span->worker == 0) {
-        t->latest = find_row(t, op, span);
+        t->latest = find_entry(t, op, span);
         t->latest->calls++;
         t->latest->seconds += seconds;
         t->latest->bytes += (double)span->bytes;
@@ -91,36 +91,36 @@ static double ratio(double part, double whole) {
 }
 
 /* An op is held to whichever ceiling it comes nearer. */
-static void print_ceiling(const row *r, const cli_ceilings *ceilings) {
-    if (ceilings == NULL || r->bytes + r->multiply_adds == 0) {
+static void print_ceiling(const entry *e, const cli_ceilings *ceilings) {
+    if (ceilings == NULL || e->bytes + e->multiply_adds == 0) {
         fprintf(stderr, " %13s", "-");
         return;
     }
-    const double peak = r->integer ? ceilings->integer_macs : ceilings->float_macs;
-    const double memory = ratio(r->bytes, r->seconds * ceilings->read_bytes);
-    const double compute = ratio(r->multiply_adds, r->seconds * peak);
+    const double peak = e->integer ? ceilings->integer_macs : ceilings->float_macs;
+    const double memory = ratio(e->bytes, e->seconds * ceilings->read_bytes);
+    const double compute = ratio(e->multiply_adds, e->seconds * peak);
     if (memory >= compute) {
         fprintf(stderr, " %4.0f%% memory ", 100 * memory);
     } else {
-        fprintf(stderr, " %4.0f%% %-7s", 100 * compute, r->integer ? "integer" : "float");
+        fprintf(stderr, " %4.0f%% %-7s", 100 * compute, e->integer ? "integer" : "float");
     }
 }
 
-static void print_row(const row *r, double all_seconds, int kernel_width,
-                      const cli_ceilings *ceilings) {
-    fprintf(stderr, "%10.3f %5.1f%% %8" PRIu64 " %7.1f %7.1f", 1e3 * r->seconds,
-            100 * ratio(r->seconds, all_seconds), r->calls, 1e-9 * ratio(r->bytes, r->seconds),
-            1e-9 * ratio(r->multiply_adds, r->seconds));
-    print_ceiling(r, ceilings);
-    fprintf(stderr, " %7.1f%%  ", 100 * ratio(r->waited_seconds, r->worker_seconds));
-    fprintf(stderr, "%-*s", r->op[0] != '\0' ? kernel_width : 0, r->kernel);
-    cli_print_escaped(stderr, r->op, strlen(r->op));
+static void print_entry(const entry *e, double all_seconds, int kernel_width,
+                        const cli_ceilings *ceilings) {
+    fprintf(stderr, "%10.3f %5.1f%% %8" PRIu64 " %7.1f %7.1f", 1e3 * e->seconds,
+            100 * ratio(e->seconds, all_seconds), e->calls, 1e-9 * ratio(e->bytes, e->seconds),
+            1e-9 * ratio(e->multiply_adds, e->seconds));
+    print_ceiling(e, ceilings);
+    fprintf(stderr, " %7.1f%%  ", 100 * ratio(e->waited_seconds, e->worker_seconds));
+    fprintf(stderr, "%-*s", e->op[0] != '\0' ? kernel_width : 0, e->kernel);
+    cli_print_escaped(stderr, e->op, strlen(e->op));
     fputc('\n', stderr);
 }
 
 static int slowest_first(const void *a, const void *b) {
-    const double first = ((const row *)a)->seconds;
-    const double second = ((const row *)b)->seconds;
+    const double first = ((const entry *)a)->seconds;
+    const double second = ((const entry *)b)->seconds;
     return (first < second) - (first > second);
 }
 
@@ -128,16 +128,16 @@ static void print_table(table *t, bool by_op, const cli_ceilings *ceilings) {
     double seconds = 0;
     size_t kernel_width = strlen("kernel");
     for (size_t i = 0; i < t->count; i++) {
-        seconds += t->rows[i].seconds;
-        kernel_width = qm_max(kernel_width, strlen(t->rows[i].kernel));
+        seconds += t->entries[i].seconds;
+        kernel_width = qm_max(kernel_width, strlen(t->entries[i].kernel));
     }
     const int width = (int)kernel_width + 2;
-    qsort(t->rows, t->count, sizeof(row), slowest_first);
+    qsort(t->entries, t->count, sizeof(entry), slowest_first);
     fprintf(stderr, "\nBy %s, %.3f ms in all:\n", by_op ? "op" : "kernel", 1e3 * seconds);
     fprintf(stderr, "%10s %6s %8s %7s %7s %13s %8s  %-*s%s\n", "ms", "time", "calls", "GB/s",
             "GMAC/s", "of ceiling", "barrier", by_op ? width : 0, "kernel", by_op ? "op" : "");
     for (size_t i = 0; i < t->count; i++) {
-        print_row(&t->rows[i], seconds, width, ceilings);
+        print_entry(&t->entries[i], seconds, width, ceilings);
     }
 }
 

@@ -8,15 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static qm_status read_stream(FILE *stream, const char *name, char **text, size_t *length) {
-    for (size_t capacity = 1 << 16; !feof(stream); capacity *= 2) {
+static qm_status read_all(FILE *file, const char *name, char **text, size_t *length) {
+    for (size_t capacity = 1 << 16; !feof(file); capacity *= 2) {
         char *grown = realloc(*text, capacity);
         if (grown == NULL) {
             return qm_out_of_memory();
         }
         *text = grown;
-        *length += fread(grown + *length, 1, capacity - *length, stream);
-        if (ferror(stream)) {
+        *length += fread(grown + *length, 1, capacity - *length, file);
+        if (ferror(file)) {
             return QM_FAIL(QM_ERR_IO, "cannot read %s: %s", name, strerror(errno));
         }
     }
@@ -27,14 +27,14 @@ qm_status cli_read_text(const char *path, char **text, size_t *length) {
     *text = NULL;
     *length = 0;
     if (strcmp(path, "-") == 0) {
-        return read_stream(stdin, "standard input", text, length);
+        return read_all(stdin, "standard input", text, length);
     }
-    FILE *stream = fopen(path, "rb");
-    if (stream == NULL) {
+    FILE *file = fopen(path, "rb");
+    if (file == NULL) {
         return QM_FAIL(QM_ERR_IO, "cannot open %s: %s", path, strerror(errno));
     }
-    const qm_status status = read_stream(stream, path, text, length);
-    fclose(stream);
+    const qm_status status = read_all(file, path, text, length);
+    fclose(file);
     return status;
 }
 

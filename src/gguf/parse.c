@@ -169,9 +169,9 @@ static qm_status read_tensor(cursor *in, qm_gguf_tensor *tensor, uint64_t *offse
     QM_TRY(read_number(in, &tensor->type, sizeof tensor->type));
     QM_TRY(read_number(in, offset, sizeof *offset));
 
-    /* Whatever the type, the values must be countable once decoded. */
-    size_t decoded_bytes = 0;
-    return qm_gguf_tensor_bytes(tensor, QM_TYPE_F32, &decoded_bytes) == QM_OK ? QM_OK : QM_ERR_DATA;
+    /* Whatever the type, the size of the dequantized values must not overflow. */
+    size_t f32_bytes = 0;
+    return qm_gguf_tensor_bytes(tensor, QM_TYPE_F32, &f32_bytes) == QM_OK ? QM_OK : QM_ERR_DATA;
 }
 
 /* Points the shard's tensors into its data section, which begins after `header_bytes` and padding.

@@ -129,7 +129,7 @@ static qm_status load(qm_gguf *file, const char *path) {
     QM_TRY(in_file(path, qm_name_index_build(&file->tensor_index, file->tensors, file->tensor_count,
                                              sizeof *file->tensors, "tensor")));
     const qm_gguf_shard *culprit = NULL;
-    const qm_status status = qm_gguf_settle_types(file, &culprit);
+    const qm_status status = qm_gguf_resolve_types(file, &culprit);
     return in_file(culprit->path, status);
 }
 

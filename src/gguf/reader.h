@@ -39,6 +39,6 @@ void qm_gguf_metadata_free(qm_gguf_metadata *metadata);
 
 /* Works out from those distances whose type ids the file uses, and gives every tensor its real type
  * and size. On failure, `culprit` is the shard at fault. */
-qm_status qm_gguf_settle_types(qm_gguf *file, const qm_gguf_shard **culprit);
+qm_status qm_gguf_resolve_types(qm_gguf *file, const qm_gguf_shard **culprit);
 
 #endif

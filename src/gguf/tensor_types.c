@@ -84,7 +84,7 @@ static qm_status find_numbering(const qm_gguf *file, unsigned *numbering) {
     return QM_OK;
 }
 
-static qm_status settle_size(qm_gguf_tensor *tensor, size_t alignment, bool is_last) {
+static qm_status resolve_size(qm_gguf_tensor *tensor, size_t alignment, bool is_last) {
     size_t bytes = 0;
     if (qm_gguf_tensor_bytes(tensor, tensor->type, &bytes) != QM_OK) {
         return QM_ERR_DATA;
@@ -102,7 +102,7 @@ static qm_status settle_size(qm_gguf_tensor *tensor, size_t alignment, bool is_l
     return QM_OK;
 }
 
-static qm_status settle_shard(qm_gguf *file, const qm_gguf_shard *shard, unsigned numbering) {
+static qm_status resolve_shard(qm_gguf *file, const qm_gguf_shard *shard, unsigned numbering) {
     for (size_t i = 0; i < shard->tensor_count; i++) {
         qm_gguf_tensor *tensor = &file->tensors[shard->first_tensor + i];
         if (is_turbo_id(tensor->type)) {
@@ -112,19 +112,19 @@ static qm_status settle_shard(qm_gguf *file, const qm_gguf_shard *shard, unsigne
             tensor->type += QM_GGUF_FOREIGN_TYPE;
         }
         if (qm_type_name(tensor->type) != NULL) {
-            QM_TRY(settle_size(tensor, shard->alignment, i + 1 == shard->tensor_count));
+            QM_TRY(resolve_size(tensor, shard->alignment, i + 1 == shard->tensor_count));
         }
     }
     return QM_OK;
 }
 
-qm_status qm_gguf_settle_types(qm_gguf *file, const qm_gguf_shard **culprit) {
+qm_status qm_gguf_resolve_types(qm_gguf *file, const qm_gguf_shard **culprit) {
     unsigned numbering = 0;
     *culprit = &file->shards[0];
     QM_TRY(find_numbering(file, &numbering));
     for (size_t i = 0; i < file->shard_count; i++) {
         *culprit = &file->shards[i];
-        QM_TRY(settle_shard(file, *culprit, numbering));
+        QM_TRY(resolve_shard(file, *culprit, numbering));
     }
     return QM_OK;
 }

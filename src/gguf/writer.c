@@ -1,4 +1,4 @@
-/* Collects the header in memory, writes it when the first data comes, then streams the tensors. */
+/* Collects the header in memory, writes it when the first data comes, then appends the tensors. */
 #include "base/common.h"
 #include "base/output_file.h"
 #include "gguf/container.h"

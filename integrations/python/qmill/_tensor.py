@@ -18,8 +18,8 @@ _type_name = declare("qm_type_name", c_char_p, c_uint32)
 _type_from_name = declare_checked("qm_type_from_name", c_char_p, POINTER(c_uint32))
 _block_size = declare("qm_type_block_size", c_size_t, c_uint32)
 _row_size = declare_checked("qm_row_size", c_uint32, c_size_t, POINTER(c_size_t))
-_encode = declare_checked("qm_encode_row", c_uint32, c_void_p, c_size_t, c_void_p)
-_decode = declare_checked("qm_decode_row", c_uint32, c_void_p, c_size_t, c_void_p)
+_quantize = declare_checked("qm_encode_row", c_uint32, c_void_p, c_size_t, c_void_p)
+_dequantize = declare_checked("qm_decode_row", c_uint32, c_void_p, c_size_t, c_void_p)
 
 _PIECE = 1 << 20  # elements: small enough to share out, and to keep Ctrl-C prompt
 
@@ -108,15 +108,15 @@ class Tensor:
         return Tensor(self._data[index], self.type)
 
     def decode(self) -> NDArray[np.float32]:
-        """The values, bit for bit as ggml decodes them."""
-        _decode(self._type_id, None, 0, None)  # refuses a type before its values take memory
+        """The values, bit for bit as ggml dequantizes them."""
+        _dequantize(self._type_id, None, 0, None)  # refuses a type before its values take memory
         rows, length = math.prod(self.shape[:-1]), self.shape[-1]
         encoded = self._data.reshape(rows, self._data.shape[-1])
         values = np.empty((rows, length), np.float32)
 
         def work(piece: slice) -> None:
             part = values[piece]
-            _decode(self._type_id, encoded[piece].ctypes.data, part.size, part.ctypes.data)
+            _dequantize(self._type_id, encoded[piece].ctypes.data, part.size, part.ctypes.data)
 
         _in_pieces(rows, length, work)
         return values.reshape(self.shape)
@@ -142,7 +142,7 @@ def quantize(values: ArrayLike, type: str) -> Tensor:
 
     def work(piece: slice) -> None:
         part = as_floats(matrix[piece])
-        _encode(type_id, part.ctypes.data, part.size, data[piece].ctypes.data)
+        _quantize(type_id, part.ctypes.data, part.size, data[piece].ctypes.data)
 
     _in_pieces(rows, length, work)
     return Tensor(data.reshape(*array.shape[:-1], data.shape[1]), type)

@@ -13,7 +13,7 @@ typedef struct check_request {
     const char *device;
     const char *arch;      /* a GPU's table; NULL for its own */
     const char *op;        /* NULL for all */
-    const regex_t *filter; /* on "ROW CASE"; NULL for all */
+    const regex_t *filter; /* matches "ENTRY CASE"; NULL for all */
     const char *variant;   /* NULL for all */
     uint32_t threads;
     unsigned timeout; /* seconds for one case, after which SIGALRM ends the process */

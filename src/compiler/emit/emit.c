@@ -103,7 +103,7 @@ const char *ir_emit(ir_module *module) {
     ir_emitter e = {
         module, module->options->target, {module}, .prints = {module}, .loops = {module}};
     ir_block *body = module->kernel->blocks[0];
-    ir_settle(module);
+    ir_normalize(module);
     ir_line(&e, "static void kernel(const qm_instance *k) {");
     emit_parameters(&e, body->arguments);
     ir_emit_block(&e, body);

@@ -53,7 +53,7 @@ typedef struct ir_value {
     ir_op *op;       /* that it is a result of, or NULL */
     ir_block *block; /* that it is an argument of, or NULL */
     uint32_t index;  /* among those results or arguments */
-    uint32_t number; /* its name in print; see ir_settle() */
+    uint32_t number; /* its name in print; see ir_normalize() */
     uint32_t uses;   /* as of ir_count_uses() */
     struct ir_value *replacement;
     struct ir_value *copy; /* in the latest clone */
@@ -241,7 +241,7 @@ ir_value *ir_resolve(ir_value *value);
 void ir_resolve_operands(ir_op *op, void *unused);
 
 /* Applies replacements, clears notes and numbers the values, as is done between passes. */
-void ir_settle(ir_module *module);
+void ir_normalize(ir_module *module);
 void ir_count_uses(ir_module *module);
 
 bool ir_has(const ir_op *op, ir_trait trait);
@@ -263,7 +263,7 @@ ir_value *ir_origin(ir_value *pointer);
 const char *ir_op_name(ir_module *module, const ir_op *op);
 const char *ir_print(ir_module *module);
 
-/* Leaves the module settled. */
+/* Also applies ir_normalize(). */
 void ir_verify(ir_module *module);
 
 /* Fails on ops and attributes that only passes may make, since the emitter trusts those. */

@@ -137,7 +137,7 @@ static void print_op(ir_text *text, const ir_op *op, int indent) {
 const char *ir_print(ir_module *module) {
     const ir_op *kernel = module->kernel;
     ir_text text = {module};
-    ir_settle(module);
+    ir_normalize(module);
     ir_text_printf(&text, "tt.func @");
     print_string(&text, kernel->text);
     ir_text_add(&text, "(", 1);

@@ -53,7 +53,7 @@ static void renew(ir_list values, uint32_t *count) {
 }
 
 /* Values are numbered in the order in which they are printed. */
-static void settle(ir_op *op, uint32_t *count) {
+static void normalize(ir_op *op, uint32_t *count) {
     ir_resolve_operands(op, NULL);
     renew(op->results, count);
     for (size_t b = 0; b < ir_block_count(op); b++) {
@@ -61,14 +61,14 @@ static void settle(ir_op *op, uint32_t *count) {
         renew(op->blocks[b]->arguments, count);
         for (ir_op *inner = op->blocks[b]->first; inner != NULL; inner = inner->next) {
             ir_spend_on(inner);
-            settle(inner, count);
+            normalize(inner, count);
         }
     }
 }
 
-void ir_settle(ir_module *module) {
+void ir_normalize(ir_module *module) {
     uint32_t count = 0;
-    settle(module->kernel, &count);
+    normalize(module->kernel, &count);
 }
 
 static void count_operands(ir_op *op, void *unused) {
@@ -79,7 +79,7 @@ static void count_operands(ir_op *op, void *unused) {
 }
 
 void ir_count_uses(ir_module *module) {
-    ir_settle(module);
+    ir_normalize(module);
     ir_walk(module->kernel->blocks[0], count_operands, NULL);
 }
 

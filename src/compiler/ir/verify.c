@@ -297,7 +297,7 @@ static void check_op(ir_module *module, const ir_op *op) {
 
 void ir_verify(ir_module *module) {
     const ir_op *kernel = module->kernel;
-    ir_settle(module);
+    ir_normalize(module);
     require(&(checker){module, kernel},
             all_have_shape(kernel->blocks[0]->arguments, ir_scalar(IR_I1)),
             "takes only scalars and pointers");

@@ -20,7 +20,7 @@ def _multiply(x: torch.Tensor, weights: Weights) -> torch.Tensor:
     return torch.from_numpy(x.detach().float().numpy() @ weights.T)
 
 
-def _decode(weights: Weights) -> torch.Tensor:
+def _dequantize(weights: Weights) -> torch.Tensor:
     return torch.from_numpy(Tensor(weights.read(), weights.type).decode())
 
 
@@ -34,7 +34,7 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return gradient @ _decode(context.weights), None
+        return gradient @ _dequantize(context.weights), None
 
 
 class QuantizedLinear(nn.Module):
@@ -57,8 +57,8 @@ class QuantizedLinear(nn.Module):
 
     @property
     def weight(self) -> torch.Tensor:
-        """The weights decoded anew, for code that looks inside a layer instead of calling it."""
-        return _decode(self.weights)
+        """The weights, dequantized anew, for code that reads them instead of calling the layer."""
+        return _dequantize(self.weights)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, {self.weights.type}"

@@ -1,7 +1,7 @@
 """Triton kernels for out = a b, on stacks of matrices.
 
 A product takes the sizes (rows, columns, depth), and strides as (matrix, row, column). One with a
-vector waits for memory, which answers faster to several streams of addresses than to one.
+vector waits for memory, which answers faster to several runs of addresses than to one.
 """
 
 import triton
@@ -80,8 +80,8 @@ def qmill_vecmat(
     sums = _zeros((COLUMNS,), out)
     part = tl.cdiv(depth, DEPTH)
     for step in range(part):
-        for stream in tl.static_range(DEPTH):
-            k = tl.cast(stream * part + step, tl.int64)
+        for piece in tl.static_range(DEPTH):
+            k = tl.cast(piece * part + step, tl.int64)
             factor = tl.load(a + k * a_strides[2], k < depth, 0).to(sums.dtype)
             sums += factor * tl.load(b + k * b_strides[1], (k < depth) & (column < columns), 0)
     out += _instance(2) * out_strides[0] + _instance(0) * out_strides[1] + column * out_strides[2]
