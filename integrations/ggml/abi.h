@@ -65,7 +65,7 @@ struct ggml_tensor {
     void *extra;
 };
 
-/* Only its start: the host's CPU device fills in the rest. */
+/* Only the first fields are declared. The host's CPU device fills in the rest. */
 struct ggml_backend_dev_props {
     const char *name;
     const char *description;
@@ -109,7 +109,7 @@ struct ggml_backend_buffer_i {
     void *copies[3];
     void (*clear)(struct ggml_backend_buffer *, uint8_t);
     void *resetting;
-    void *batched_copies[3]; /* not in version 2, which does not see them */
+    void *batched_copies[3]; /* version 2 ends before these */
 };
 
 struct ggml_backend {

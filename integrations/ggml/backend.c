@@ -11,7 +11,7 @@ enum { DEFAULT_THREADS = 4, MOST_THREADS = 512, SPINS_BEFORE_YIELDING = 4096 };
 
 typedef struct backend backend;
 
-/* A node that qmill takes, as its stand-in's argument. */
+/* A node that qmill computes. It is the argument of the custom op that replaces the node. */
 typedef struct taken_node {
     backend *owner;
     const host_tensor *node;
@@ -36,7 +36,7 @@ struct backend {
     room nodes;
     room positions;
 
-    /* Thread 0 plans each node, and publishes the job by naming the node. */
+    /* Thread 0 plans each node, then sets `planned` to tell the others that `job` is ready. */
     qm_job *job;
     _Atomic(const taken_node *) planned;
     atomic_bool failed;
@@ -57,7 +57,7 @@ static void note_failure(backend *b) {
     }
 }
 
-/* ggml calls this on all its threads, and has them meet before the next node. */
+/* ggml calls this on all its threads, with a barrier before the next node. */
 static void run_node(host_tensor *stand_in, int thread, int threads, void *argument) {
     const taken_node *taken = argument;
     backend *b = taken->owner;

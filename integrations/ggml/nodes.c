@@ -136,8 +136,8 @@ static float mask_value(qm_type type, const uint8_t *row, int64_t position) {
                                : qm_half_to_float(((const uint16_t *)row)[position]);
 }
 
-/* The last of a row's leading zeros, if all after them is minus infinity; otherwise -1. A run of
- * equal elements is one that equals itself shifted by one. */
+/* If a row is zeros and then only minus infinity, returns the index of the last zero; otherwise -1.
+ * memcmp() finds a run constant by comparing it with itself, shifted by one element. */
 static int32_t last_visible(qm_type type, const uint8_t *row, int64_t count) {
     const size_t width = type == QM_TYPE_F32 ? sizeof(float) : sizeof(uint16_t);
     int64_t visible = 0;

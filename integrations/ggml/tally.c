@@ -11,7 +11,7 @@ static atomic_bool summed_up;
 static atomic_size_t taken[KINDS];
 static atomic_size_t left[KINDS];
 
-/* Tensor names come from the model's file. */
+/* Tensor names come from the model's file, so they may hold control characters. */
 static void print_plainly(const char *text) {
     for (; *text != '\0'; text++) {
         fputc(*text >= ' ' && *text <= '~' ? *text : '?', stderr);

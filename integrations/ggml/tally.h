@@ -4,7 +4,7 @@
 
 #include "plugin.h"
 
-/* Of one graph. */
+/* The counts for one graph. */
 typedef struct tally {
     size_t matrices;
     size_t matrices_taken;

@@ -60,7 +60,7 @@ static qm_status name_folder(char folder[QM_CACHE_PATH_BYTES - NAME_BYTES]) {
 static qm_status make_private_folder(char *folder) {
     for (char *slash = strchr(folder + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        (void)mkdir(folder, 0700); /* the last one tells of any failure that matters */
+        (void)mkdir(folder, 0700); /* a real failure shows in the checks below */
         *slash = '/';
     }
     struct stat found;

@@ -1,5 +1,5 @@
-/* Maps a file that was downloaded, and recognises what people often get in its place. Header-only,
- * for libqmill-model. */
+/* Maps a model's file, and recognises what a failed download often leaves in its place.
+ * Header-only, for libqmill-model. */
 #ifndef QM_BASE_MAPPED_FILE_H
 #define QM_BASE_MAPPED_FILE_H
 
@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Takes a zeroed string too. */
+/* Does nothing for a zeroed string. */
 static inline void qm_unmap_file(qm_string contents) {
     if (contents.data != NULL) {
         munmap((void *)contents.data, contents.length);

@@ -33,8 +33,8 @@ static qm_status fail(qm_output_file *file, int error) {
     return QM_FAIL(status, "cannot write %s: %s", file->path, strerror(file->error));
 }
 
-/* Such a path may lead to a regular file, but the process that opened it expects the bytes there.
- */
+/* A path such as /dev/stdout may lead to a regular file, but that file must not be replaced: the
+ * process that opened the descriptor expects the bytes there. */
 static bool names_a_descriptor(const char *path) {
     static const char *const prefixes[] = {"/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/"};
     for (size_t i = 0; i < QM_COUNT(prefixes); i++) {
@@ -60,7 +60,8 @@ static folder_name target_folder(const qm_output_file *file) {
     return folder;
 }
 
-/* No way of dying leaves such a file behind. Returns -1 where the file system has none. */
+/* Creates a file with no name, which vanishes however the process ends. Returns -1 if the file
+ * system cannot. */
 static int create_nameless(const qm_output_file *file) {
 #ifdef O_TMPFILE
     if (access("/proc/self/fd", X_OK) == 0) {

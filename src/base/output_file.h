@@ -18,7 +18,7 @@ qm_status qm_output_file_finish(qm_output_file *file);
 /* Frees the file, and removes what was written unless it was finished. Takes NULL. */
 void qm_output_file_close(qm_output_file *file);
 
-/* All of the above, for contents that are at hand. */
+/* Opens, writes, finishes and closes a file in one call. */
 qm_status qm_output_file_save(const char *path, const void *data, size_t bytes);
 
 /* The rest is for a program that owns its process. It reaches the files that the libraries write on
@@ -40,7 +40,7 @@ bool qm_output_files_share_target(const qm_output_file *a, const qm_output_file 
 /* A name under which a held file can be read until it is committed. Ask before it is written. */
 qm_status qm_output_held_name(const char *path, const char **name);
 
-/* Gives the held files that were finished their names, the one held first last of all. */
+/* Renames the finished held files to their targets. The first that was held is renamed last. */
 qm_status qm_output_commit_held(void);
 
 /* Frees the held files, and removes those that were not committed. */

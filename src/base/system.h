@@ -14,7 +14,7 @@ typedef struct qm_topology {
     size_t available_bytes; /* of memory, counting caches that the system can drop */
 } qm_topology;
 
-/* `root` goes before the paths of /proc and /sys: "" but for tests. */
+/* `root` is put before the paths of /proc and /sys. It is "" except in tests. */
 qm_topology qm_system_topology(const char *root);
 
 /* The QM_CPU_NEON features, which only the operating system may ask an Arm CPU for. */

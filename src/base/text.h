@@ -1,5 +1,5 @@
-/* Text from files: as editors save it, and as a terminal may be shown it. Freestanding and
- * header-only. */
+/* Cleans text from files: byte-order marks, CRLF, and characters that are unsafe on a terminal.
+ * Freestanding and header-only. */
 #ifndef QM_BASE_TEXT_H
 #define QM_BASE_TEXT_H
 

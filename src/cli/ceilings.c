@@ -92,7 +92,7 @@ qm_status cli_measure_ceilings(qm_device *device, cli_ceilings *ceilings) {
     qm_gpu *gpu = qm_gpu_of(device);
     QM_TRY(gpu ? QM_OK : qm_cpu_check(device));
     qm_buffer *buffer = NULL;
-    /* A GPU reads 512 MiB too soon for the start of the launch not to count. */
+    /* A GPU reads 512 MiB so fast that the launch's overhead would distort the result. */
     const size_t bytes =
         gpu ? qm_min((size_t)4 * MEMORY_BYTES, device->info.memory_bytes / 16) : MEMORY_BYTES;
     QM_TRY(qm_buffer_create(device, bytes, &buffer));

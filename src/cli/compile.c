@@ -28,7 +28,7 @@ static void print_stage(const char *stage, const char *text, void *unused) {
     fprintf(stderr, "// after %s\n%s", stage, text);
 }
 
-/* Of a longer file it reads just enough for the compiler to refuse it. */
+/* Reads at most one byte over the limit, which is enough for the compiler to refuse the file. */
 static qm_status read_source(request *r) {
     const char *path = r->job.options.name;
     r->job.source = r->source = malloc(IR_MAX_SOURCE_BYTES + 1);

@@ -86,7 +86,7 @@ static void print_entry(const qm_kernel_info *kernel) {
     }
 }
 
-/* Drivers name their devices, and give the reasons for their failures. */
+/* Escapes the text, since a driver wrote it: a device's name, or the reason for a failure. */
 static void print_heading(const char *name, const char *preface, const char *text) {
     printf("%s: %s", name, preface);
     cli_print_escaped(stdout, text, strlen(text));

@@ -48,9 +48,9 @@ static bool user_chose_devices(char **words) {
     return getenv(DEVICE_VARIABLE) != NULL || getenv("LLAMA_ARG_RPC") != NULL;
 }
 
-/* Most tools load a plugin only once a device is named, and naming one that does not come is an
- * error. The plugin stays out of a host that has a GPU or that it does not know, so ask first.
- * Other programs are not asked, since there is no knowing what they would make of the option. */
+/* Most llama.cpp tools load a plugin only if a device is named, and fail if that device is missing.
+ * The plugin offers none to a host that has a GPU or is unknown, so first ask the tool for its
+ * devices. Other programs are not asked, since the option could mean anything to them. */
 static qm_status name_device(const char *tool) {
     const char *slash = strrchr(tool, '/');
     if (strncmp(slash ? slash + 1 : tool, "llama-", strlen("llama-")) != 0) {

@@ -32,7 +32,8 @@ qm_status cli_files_fill_standard_descriptors(void) {
         if (fcntl(descriptor, F_GETFD) >= 0) {
             continue;
         }
-        /* Unlike /dev/null, a folder cannot be opened again for writing, as /dev/stdout. */
+        /* A folder is used for outputs because /dev/null could be reopened for writing through
+         * /dev/stdout, and the output would be lost with no error. */
         const int filled = descriptor == STDIN_FILENO ? open("/dev/null", O_WRONLY | O_CLOEXEC)
                                                       : open("/", O_RDONLY | O_CLOEXEC);
         if (filled < 0) {
@@ -89,8 +90,8 @@ void cli_files_spare_from_complaint(void) {
     }
 }
 
-/* Fails if `writer` would write into an input. In a model's folder, that is a file that is at least
- * `least_part` of the model. */
+/* Fails if `writer` would write into an input. A file in a model's folder counts as one if its
+ * qm_model_part is `least_part` or higher. */
 static qm_status refuse_input(const char *writer, const struct stat *target,
                               qm_model_part least_part) {
     if (!S_ISREG(target->st_mode) && !S_ISBLK(target->st_mode)) {

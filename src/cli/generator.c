@@ -8,7 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A prompt goes in slices, with a look for Ctrl-C between them. They grow while they are quick. */
+/* A prompt is fed in slices, with a check for Ctrl-C between them. Slices grow while they are
+ * fast. */
 enum { FIRST_SLICE = 64, LARGEST_SLICE = 512 };
 static const double QUICK_SECONDS = 0.5;
 
@@ -150,7 +151,7 @@ static qm_status write_reply(turn *t) {
         QM_TRY(feed(g, &token, 1, 1));
         t->writing = (speed){t->generated, cli_seconds() - start};
     }
-    /* If a limit or Ctrl-C cut a character short, its first bytes are best left unsaid. */
+    /* Discards the first bytes of a character that a limit or Ctrl-C cut short. */
     qm_string cut_short;
     qm_detokenizer_finish(g->detokenizer, &cut_short);
     return QM_OK;

@@ -223,8 +223,8 @@ static json_t *tensor_json(const qm_gguf_tensor *tensor) {
     return json;
 }
 
-/* A value at a time: as a tree, the 80 million elements that a header may hold would take
- * gigabytes. */
+/* Prints one value at a time. As a JSON tree, the 80 million elements that a header may hold would
+ * take gigabytes. */
 static qm_status print_json(const qm_gguf *file) {
     const totals sum = add_up(file, NULL);
     QM_TRY(cli_json_print_part("{\n  \"version\": ", cli_json_count(file->shards[0].version)));

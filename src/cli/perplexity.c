@@ -159,7 +159,7 @@ static qm_status open_subject(const job *j, const qm_gguf *file, qm_model *model
     }
     qm_context_options options =
         cli_context_options(&j->compute, (size_t)j->context, (size_t)j->batch);
-    if (s == &j->base) { /* so that the divergence shows what the cache's types cost */
+    if (s == &j->base) { /* an f16 cache, to show what the tested cache's types cost */
         options.key_type = options.value_type = QM_CACHE_F16;
     }
     return qm_context_create(model, &options, &s->context);

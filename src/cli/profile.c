@@ -49,7 +49,7 @@ static const char *name_of(const qm_span *span) {
     return *name != '\0' ? name : qm_op_name(span->op);
 }
 
-/* The last entry takes all that find no room. */
+/* Once the table is full, its last entry sums everything else. */
 static entry *find_entry(table *t, const char *op, const qm_span *span) {
     for (entry *e = t->entries; e < t->entries + t->count; e++) {
         if (e->kernel == span->kernel && strncmp(e->op, op, NAME_BYTES - 1) == 0) {
@@ -90,7 +90,7 @@ static double ratio(double part, double whole) {
     return whole > 0 ? part / whole : 0;
 }
 
-/* An op is held to whichever ceiling it comes nearer. */
+/* Prints the op's speed as a share of the memory or the compute ceiling, whichever is greater. */
 static void print_ceiling(const entry *e, const cli_ceilings *ceilings) {
     if (ceilings == NULL || e->bytes + e->multiply_adds == 0) {
         fprintf(stderr, " %13s", "-");

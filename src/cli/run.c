@@ -215,7 +215,7 @@ static qm_status converse(session *s) {
     size_t line_capacity = 0;
     qm_status status = QM_OK;
     while (status == QM_OK) {
-        cli_take_interrupt(); /* one that came too late for its reply must not stop the next */
+        cli_take_interrupt(); /* a Ctrl-C after the last reply must not stop the next */
         fputs("\n> ", stderr);
         const ssize_t got = getline(&line, &line_capacity, stdin);
         if (got < 0 || strcmp(line, "/exit\n") == 0) {

@@ -6,7 +6,7 @@
 
 typedef struct ir_target {
     const char *name;
-    uint32_t lanes;         /* of 32 bits in a vector */
+    uint32_t lanes;         /* 32-bit lanes in a vector */
     uint32_t scratch_bytes; /* of one worker, unless the device says otherwise */
     uint32_t cpu_features;  /* that the code needs */
     bool dsp;               /* freestanding, with 32-bit pointers and a copy engine */

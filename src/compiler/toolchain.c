@@ -13,7 +13,7 @@ enum { MOST_WORDS = 64 };
 
 typedef const char *const word_list[];
 
-/* The passes decide what is a vector, and every rounding is one that the source spells out. */
+/* The C compiler must neither vectorize, which the passes do, nor change how floats round. */
 static word_list common_flags = {
     "-std=gnu11",
     "-O2",
@@ -79,7 +79,8 @@ static bool is_on_path(const char *program) {
     return false;
 }
 
-/* The program that a variable names; or the first that is installed; or else the first. */
+/* The program that the environment variable names, or else the first candidate that is installed,
+ * or else the first candidate. */
 static const char *choose(const char *variable, const char *const *candidates) {
     const char *named = getenv(variable);
     if (named != NULL && named[0] != '\0') {

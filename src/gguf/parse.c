@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The least that each can take in a file. */
+/* The fewest bytes that a string, an entry and a tensor can take in a file. */
 enum { STRING_BYTES = 8, ENTRY_BYTES = STRING_BYTES + 5, TENSOR_BYTES = STRING_BYTES + 16 };
 
 /* About what an entry or a tensor takes in memory beside its name: its struct, and its index. */
@@ -223,7 +223,7 @@ static qm_status check_magic(qm_string contents) {
     if (memcmp(contents.data, QM_GGUF_MAGIC, qm_min(contents.length, strlen(QM_GGUF_MAGIC))) == 0) {
         return QM_OK;
     }
-    /* A 64-bit length, then JSON. */
+    /* A safetensors file begins with a 64-bit length, then JSON. */
     if (contents.length > 8 && memcmp(contents.data + 4, "\0\0\0\0{", 5) == 0) {
         return QM_FAIL(
             QM_ERR_DATA,

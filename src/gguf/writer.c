@@ -78,7 +78,7 @@ static qm_status check_name(const qm_gguf_writer *writer, const char *name, size
     return QM_OK;
 }
 
-/* Without an encoding, only counts. */
+/* While `encoding` is NULL, this only counts the bytes. */
 static void append(stored_entry *stored, const void *data, size_t bytes) {
     if (stored->encoding != NULL && bytes > 0) {
         memcpy(stored->encoding + stored->bytes, data, bytes);

@@ -8,7 +8,7 @@ from qmill._library import FOLDER
 
 
 def main() -> None:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would too
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
     os.execv(FOLDER / "qmill", ["qmill", *sys.argv[1:]])
 
 

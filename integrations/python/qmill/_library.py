@@ -65,7 +65,7 @@ def decode(text: bytes) -> str:
 
 
 def printable(message: bytes) -> str:
-    """A message may quote a stranger's file, and is likely to end up on a terminal."""
+    """Escapes control characters, since a message may quote a file and reach a terminal."""
     return _CONTROLS.sub(lambda found: f"\\x{ord(found[0]):02x}", decode(message))
 
 
@@ -77,7 +77,7 @@ def c_string(text: str | os.PathLike[str]) -> bytes:
 
 
 def unsigned(name: str, value: int, bits: int = 32) -> int:
-    """ctypes would wrap a number that does not fit."""
+    """Checks a number's range, since ctypes would silently wrap one that does not fit."""
     if not 0 <= value < 2**bits:
         raise ValueError(f"{name} must be from 0 to 2**{bits} - 1, not {value}")
     return value

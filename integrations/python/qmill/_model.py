@@ -49,12 +49,12 @@ class _Context(Handle):
         _truncate(self, length)
 
     def keep_start_of(self, prompt: list[int]) -> None:
-        """Short of the prompt's last token, whose logits are needed."""
+        """Keeps the shared prefix, but never the prompt's last token, whose logits are needed."""
         pairs = zip(self.tokens, prompt[:-1], strict=False)
         self.keep(sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
     def append(self, tokens: list[int], logits: NDArray[np.float32]) -> None:
-        """Fills the rows of `logits` with those of as many last tokens."""
+        """If `logits` has n rows, fills it with the logits of the last n tokens."""
         silent = len(tokens) - len(logits)
         for first in range(0, len(tokens), _SLICE):
             ids = np.array(tokens[first : first + _SLICE], np.int32)

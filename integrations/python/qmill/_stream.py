@@ -42,7 +42,7 @@ class Event(Handle):
         _synchronize_event(self)
 
     def seconds_since(self, start: "Event") -> float:
-        """Waits for both."""
+        """Waits for both events."""
         seconds = c_double()
         _elapsed(start, self, byref(seconds))
         return seconds.value

@@ -89,7 +89,7 @@ static void try_types(check_subject *subject, size_t chunk) {
     }
 }
 
-/* The case's numbers stay as the recipes made them. */
+/* A case whose operands stay as they were generated, with no `arrange` step. */
 static qm_case unarranged(shape s) {
     qm_case c = qm_attention_case(s);
     c.arrange = NULL;

@@ -13,7 +13,7 @@ struct check_subject {
     const check_request *request;
     check_progress *progress;
     check_rig rig;
-    bool filtered; /* some case was left out, so the entry need not have been entered */
+    bool filtered; /* a case was filtered out, so the kernel may never have run */
 };
 
 static bool matches(const regex_t *filter, const char *kernel, const char *name) {
@@ -38,7 +38,7 @@ static void begin_activity(const check_request *request, check_progress *progres
     alarm(request->timeout);
 }
 
-/* Time spent waiting for whoever reads the output is no hang. */
+/* The timeout must not count time spent blocked on whoever reads the output. */
 static void print_line(const char *verdict, const check_activity *activity, const char *reason) {
     alarm(0);
     printf("%-4s  %-34s %s", verdict, activity->kernel, activity->name);
@@ -164,7 +164,7 @@ static void find_isa(const qm_device *device, const qm_kernel *entry, char *isa)
     }
 }
 
-/* That an entry is slow is no news here, but that a GPU has disabled one is. */
+/* Shows only that a GPU has disabled a kernel. The sweep runs slow kernels on purpose. */
 static void print_warning(const char *message, void *user) {
     (void)user;
     if (strstr(message, "is disabled") != NULL) {

@@ -6,7 +6,7 @@
 #include "cli/check/case.h"
 #include "cli/check/placement.h"
 
-/* What the sweep is doing, in words that outlive a crash. */
+/* What the sweep is doing, as text that the parent process can print after a crash. */
 typedef struct check_activity {
     char kernel[QM_KERNEL_NAME_BYTES];
     char name[128];

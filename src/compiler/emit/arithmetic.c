@@ -88,7 +88,7 @@ const char *ir_c_decode(ir_emitter *e, ir_type type, const char *bits) {
 }
 
 const char *ir_c_to_bits(ir_emitter *e, const ir_value *value) {
-    /* Encoding rounds, so a value that was only just rounded need not be. */
+    /* Encoding rounds anyway, so a truncation from f32 just before it is skipped. */
     const ir_op *rounding = ir_made_by(value, IR_TRUNCF);
     const bool skips = rounding != NULL && rounding->operands.at[0]->type.element == IR_F32;
     return ir_c_encode(e, value->type, ir_c_value(e, skips ? rounding->operands.at[0] : value));
@@ -134,7 +134,8 @@ static const char *cast(ir_emitter *e, const ir_op *op) {
     if (!op->attribute[IR_ROUNDING] || !ir_is_float(type) || !ir_is_float(operand->type)) {
         return ir_c_narrow(e, type, result);
     }
-    /* Toward zero: where the nearest lies beyond the operand, adding a true mask steps back. */
+    /* To round toward zero, round to nearest. Where that increased the magnitude, adding the mask
+     * (-1) to the bits gives the next float toward zero. */
     const char *nearest = convert(e, ir_c_narrow(e, type, result), ir_c_type(e, operand->type));
     const char *beyond =
         call(e, "beyond", operand->type, ir_format(e->module, "%s, %s", nearest, from));

@@ -7,7 +7,7 @@ static void declare_all(ir_emitter *e, ir_list variables, ir_list initial) {
     }
 }
 
-/* All at once, since a value may be one of the variables. */
+/* Reads every value before it assigns any, since a value may be one of the variables. */
 static void assign_all(ir_emitter *e, ir_list variables, ir_list values) {
     for (uint32_t i = 0; i < variables.count; i++) {
         ir_line(e, "%s next%u = %s;", ir_c_type(e, variables.at[i]->type), variables.at[i]->number,
@@ -68,7 +68,7 @@ static void emit_loop(ir_emitter *e, const ir_op *op) {
     ir_value *index = op->blocks[0]->arguments.at[0];
     const char *name = ir_c_name(e, index);
     const bool wide = op->attribute[IR_LANES] > 0;
-    /* A wide index saves the C compiler from proving that addresses do not wrap. */
+    /* A pointer-sized index saves the C compiler from proving that addresses do not wrap. */
     ir_line(e, "for (intptr_t at%u = %s; at%u < %s; at%u += %s) {", index->number,
             ir_c_name(e, op->operands.at[IR_LOOP_BEGIN]), index->number,
             ir_c_name(e, op->operands.at[IR_LOOP_END]), index->number, wide ? "LANES" : "1");

@@ -29,7 +29,7 @@ static void add_matmuls(const ir_emitter *e, ir_text *file, bool wide, uint32_t 
     }
 }
 
-/* Most of the prelude is written once, and read once for each shape. */
+/* Most of the prelude is generic, and is included once for each shape. */
 static void add_prelude(const ir_emitter *e, ir_text *file) {
     ir_text_printf(file, "/* Compiled by qmill " QM_VERSION " for %s. */\n#define LANES %u\n",
                    e->target->name, e->target->lanes);
@@ -67,7 +67,7 @@ static void emit_parameters(ir_emitter *e, ir_list parameters) {
     }
 }
 
-/* Notes the parameters that are seen to be written through. */
+/* Records in the manifest which pointer parameters the kernel is known to store through. */
 static void note_write(ir_op *op, void *user) {
     qm_manifest *manifest = user;
     if (op->code == IR_STORE || op->code == IR_WRITE || op->code == IR_ATOMIC_RMW ||

@@ -20,7 +20,7 @@ typedef struct ir_emitter {
     ir_text code;
     int indent;
     bool wide;         /* the op that is being written works on vectors */
-    const ir_op *fold; /* that it is inside */
+    const ir_op *fold; /* the fold that encloses that op */
 
     qm_manifest manifest;
     ir_text prints; /* the manifest's strings */
@@ -40,7 +40,7 @@ uint32_t ir_lane_bits(const ir_emitter *e, ir_type type);
 const char *ir_c_shape(const ir_emitter *e, ir_type type);
 const char *ir_c_type(ir_emitter *e, ir_type type);
 
-/* A vector loop's index is a scalar in C, and stands for a vector. */
+/* Marks a vector loop's index. In C it is the first lane's index, from which the vector is made. */
 void ir_mark_index(ir_value *index);
 bool ir_varies(const ir_value *value);
 
@@ -64,7 +64,7 @@ const char *ir_c_arithmetic(ir_emitter *e, ir_opcode code, ir_list operands);
 /* Rounds or wraps an expression to a type that is narrower than its lane. */
 const char *ir_c_narrow(ir_emitter *e, ir_type type, const char *expression);
 
-/* Between values and the integers that have their bits. */
+/* Convert between a value and the integer that holds its bits in memory. */
 const char *ir_c_to_bits(ir_emitter *e, const ir_value *value);
 const char *ir_c_encode(ir_emitter *e, ir_type type, const char *expression);
 const char *ir_c_decode(ir_emitter *e, ir_type type, const char *bits);

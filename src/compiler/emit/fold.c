@@ -1,5 +1,5 @@
-/* A fold keeps a running total in each lane, and combines the lanes at the end. A long one keeps
- * several totals that take turns, so that no addition waits for the one before. */
+/* A fold keeps a running total in each lane, and combines the lanes at the end. A long one rotates
+ * through several totals, so that no addition waits for the one before. */
 #include "compiler/emit/emit.h"
 
 enum { MOST_TOTALS = 4, VECTORS_FOR_TURNS = 16 };
@@ -31,7 +31,7 @@ static void combine(ir_emitter *e, const char *const *others) {
     }
 }
 
-/* A region has no known identity, so each total begins as its first value. */
+/* The combining region's identity element is unknown, so each total begins as its first value. */
 void ir_emit_accumulate(ir_emitter *e, const ir_op *op) {
     const ir_op *fold = e->fold;
     const int totals = totals_of(fold);
@@ -81,7 +81,7 @@ void ir_emit_fold(ir_emitter *e, const ir_op *fold) {
     const ir_op *outer = e->fold;
     const ir_list results = fold->results;
     const bool wide = fold->attribute[IR_LANES] > 0;
-    const int variables = totals_of(fold) + (totals_of(fold) > 1); /* one is spare, for turning */
+    const int variables = totals_of(fold) + (totals_of(fold) > 1); /* a spare, to rotate */
     e->fold = fold;
     e->wide = wide;
     ir_line(e, "int begun%u = 0;", results.at[0]->number);

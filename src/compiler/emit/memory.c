@@ -12,7 +12,7 @@ typedef struct access {
     uint32_t bytes;
     const char *shape;
     bool strided;
-    const char *where; /* the arguments that say so to the prelude */
+    const char *where; /* the address and size, as arguments for the prelude */
     ir_list rest;      /* the operands after the address */
 } access;
 

@@ -1,4 +1,4 @@
-/* Ops that turn to the instance, `k`: the grid, tiles, the team, copies and reports. */
+/* Ops that need the running instance, `k`: the grid, tiles, the team, copies and reports. */
 #include "compiler/emit/emit.h"
 
 #include <string.h>

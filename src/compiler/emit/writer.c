@@ -6,7 +6,7 @@
 
 enum { INDENT = 4 };
 
-/* A value's note points to one of these, unless it is the same in every lane. */
+/* A value's `note` points to one of these, or to neither if the value is the same in every lane. */
 static char vector_mark;
 static char index_mark;
 

@@ -145,7 +145,7 @@ ir_value *ir_enter_loop(ir_builder *b, uint32_t extent, bool ordered) {
     return ir_add_argument(b->module, b->block, ir_scalar(IR_I32));
 }
 
-/* An op's operands, as a copy of `root` names them. */
+/* The op's operands, with those that are defined inside `root` replaced by their copies. */
 static ir_list copied_operands(ir_module *module, const ir_op *op, const ir_op *root) {
     ir_list operands = IR_NONE;
     for (uint32_t i = 0; i < op->operands.count; i++) {

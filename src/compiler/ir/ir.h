@@ -50,14 +50,14 @@ typedef struct ir_block ir_block;
 
 typedef struct ir_value {
     ir_type type;
-    ir_op *op;       /* that it is a result of, or NULL */
-    ir_block *block; /* that it is an argument of, or NULL */
+    ir_op *op;       /* the op that has it as a result, or NULL */
+    ir_block *block; /* the block that has it as an argument, or NULL */
     uint32_t index;  /* among those results or arguments */
     uint32_t number; /* its name in print; see ir_normalize() */
     uint32_t uses;   /* as of ir_count_uses() */
     struct ir_value *replacement;
-    struct ir_value *copy; /* in the latest clone */
-    void *note;            /* the running pass's; NULL when it starts */
+    struct ir_value *copy; /* its counterpart in the latest clone */
+    void *note;            /* for the running pass's own use; NULL when a pass starts */
 } ir_value;
 
 typedef struct ir_list {
@@ -113,7 +113,7 @@ qm_status ir_guard(void (*work)(ir_module *module, void *argument), void *argume
 _Noreturn void ir_fail(ir_module *module, ir_location where, qm_status status, const char *format,
                        ...) __attribute__((format(printf, 4, 5)));
 
-/* Leaves with a library call's failure. */
+/* If a library call's status is a failure, jumps back to ir_guard() with it. */
 void ir_try(ir_module *module, qm_status status);
 
 /* Fails because the steps have run out. */
@@ -128,7 +128,7 @@ static inline void ir_spend(ir_module *module, size_t steps) {
     }
 }
 
-/* Counts a visit to an op in a block. In a large kernel that is a miss of the caches. */
+/* Counts a visit to an op. That costs several steps, since in a large kernel it is a cache miss. */
 static inline void ir_spend_on(const ir_op *op) {
     ir_spend(op->parent->module, 8 + op->operands.count + 2 * op->results.count);
 }
@@ -194,10 +194,10 @@ ir_value *ir_add_argument(ir_module *module, ir_block *block, ir_type type);
 /* Gives the op another block, which is empty. */
 ir_block *ir_add_block(ir_module *module, ir_op *op);
 
-/* The same with a yield in it, before which the builder stands. */
+/* Gives the op another block that holds only a yield. The builder inserts before that yield. */
 ir_builder ir_add_body(const ir_builder *b, ir_op *op);
 
-/* Ops of one result. */
+/* Each of these makes an op with one result, and returns that result. */
 ir_value *ir_compute(ir_builder *b, ir_opcode code, ir_type type, ir_list operands);
 ir_value *ir_integer(ir_builder *b, ir_element element, int64_t value);
 ir_value *ir_i32(ir_builder *b, int64_t value);

@@ -1,4 +1,4 @@
-/* A module's memory, its way out on an error, and text. */
+/* A module's arena, its error handling, and growable text. */
 #include "compiler/ir/ir.h"
 
 #include <locale.h>

@@ -96,7 +96,7 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     [IR_TILE] = {"qm.tile", ":p"},
     /* (begin, end): runs its block for each index. */
     [IR_LOOP] = {"qm.loop", "ww:", .blocks = 1},
-    /* Runs its first block, and combines what is accumulated there by its second. */
+    /* A reduction. Its first block runs qm.accumulate, and its second combines two values. */
     [IR_FOLD] = {"qm.fold", ":t*", .blocks = 2},
     [IR_ACCUMULATE] = {"qm.accumulate", "t*:", IR_WRITES},
     /* (a, b, c, out, panel, first row, end row): out = a b + c, on row-major tiles. */
@@ -106,11 +106,11 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     /* (base, a loop's index, stride, ...): a load or a store at base + index * stride. */
     [IR_READ] = {"qm.read", "Pwl|bE:E", IR_READS},
     [IR_WRITE] = {"qm.write", "PwlE|b:", IR_WRITES},
-    /* (address), which only has an effect once it is (base, index, stride). */
+    /* (address) does nothing until a pass rewrites it as (base, index, stride). */
     [IR_PREFETCH] = {"qm.prefetch", "p|wl:", IR_WRITES},
     /* (a, its step, b, its step): for how many steps a < b, or a <= b, goes on holding. */
     [IR_RUN] = {"qm.run", "IIII:w", IR_PURE},
-    /* This member's part of `extent` iterations, in whole strips. */
+    /* The range of the `extent` iterations that falls to this worker, in whole strips. */
     [IR_SHARE] = {"qm.share", ":ww", IR_PURE},
     [IR_LEADER] = {"qm.leader", ":b", IR_PURE},
     [IR_BARRIER] = {"qm.barrier", ":", EFFECT},

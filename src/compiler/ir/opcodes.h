@@ -128,8 +128,8 @@ typedef enum ir_trait {
     IR_PURE = 1 << 0,        /* its results depend on its operands alone, and it cannot fail */
     IR_ELEMENTWISE = 1 << 1, /* on tensors, it is the same op on each element */
     IR_VIEW = 1 << 2,        /* each element is a constant, or an element of an operand */
-    IR_READS = 1 << 3,       /* memory */
-    IR_WRITES = 1 << 4,      /* memory, or has another effect that keeps it alive */
+    IR_READS = 1 << 3,       /* reads memory */
+    IR_WRITES = 1 << 4,      /* writes memory, or has another effect that keeps it alive */
     IR_SERIAL = 1 << 5,      /* has no vector form */
     IR_CONTROL = 1 << 6,     /* scf.for, scf.while or scf.if */
 } ir_trait;
@@ -171,7 +171,7 @@ typedef enum ir_attribute {
     IR_INLINE,      /* a function is the prelude's, rather than libm's */
     IR_EXTENT,      /* the most iterations of a loop; the elements of a tile */
     IR_ORDERED,     /* a loop's iterations depend on each other */
-    IR_STRIP,       /* the iterations of a loop whose data fit in scratch twice over */
+    IR_STRIP,       /* a number of iterations whose data fit in scratch twice over */
     IR_LANES,       /* a loop, fold or matmul works on vectors */
     IR_NONTEMPORAL, /* a write may bypass the caches */
     IR_COLUMNS,

@@ -154,7 +154,7 @@ ir_value *ir_origin(ir_value *pointer) {
         if (owner->code != IR_FOR || !pointer->type.pointer) {
             return NULL;
         }
-        /* A loop keeps the origin of a pointer that it only moves along. */
+        /* A pointer that a loop carries keeps its origin if the loop only adds offsets to it. */
         const ir_block *body = owner->blocks[0];
         ir_spend_on(owner);
         const uint32_t slot = pointer->op ? pointer->index : pointer->index - 1;

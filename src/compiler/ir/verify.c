@@ -237,7 +237,8 @@ static bool is_bitcast(ir_type in, ir_type out) {
            (in.pointer || ir_element_bits(in.element) == ir_element_bits(out.element));
 }
 
-/* A value's note is itself while it is in scope. That of a removed op may still be a pass's. */
+/* A value's `note` points to the value itself while it is in scope. Non-NULL would not do, since
+ * the result of a removed op may still have a pass's note. */
 static void set_scope(ir_list values, bool visible) {
     for (uint32_t i = 0; i < values.count; i++) {
         values.at[i]->note = visible ? values.at[i] : NULL;

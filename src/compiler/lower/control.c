@@ -23,7 +23,8 @@ static void keep_scalars(ir_list *list, bool defines) {
     list->count = kept;
 }
 
-/* Says where the last values of a list of results or arguments lie, and takes them off it. */
+/* Assigns tiles to the tensors among a list of results or arguments, and drops them from the list.
+ * `tiles` corresponds to the end of the list. */
 static void receive(ir_lowering *l, ir_list *values, ir_list tiles) {
     const uint32_t first = values->count - tiles.count;
     for (uint32_t i = 0; i < tiles.count; i++) {
@@ -34,7 +35,7 @@ static void receive(ir_lowering *l, ir_list *values, ir_list tiles) {
     keep_scalars(values, true);
 }
 
-/* Writes an op's last operands to their tiles, and takes them off it. */
+/* Writes the tensors among an op's last operands to their tiles, and drops those operands. */
 static void send(ir_lowering *l, ir_op *op, ir_list tiles) {
     const uint32_t first = op->operands.count - tiles.count;
     ir_builder b = ir_before(l->module, op);

@@ -74,7 +74,7 @@ void ir_lower_block(ir_lowering *l, ir_block *block) {
     }
 }
 
-/* This comes first, since a loop's operands and arguments are out of step while it is lowered. */
+/* Runs before lowering, since a loop's operands and arguments do not match while it is lowered. */
 static void note_origin(ir_op *op, void *lowering) {
     if ((op->code == IR_LOAD || op->code == IR_STORE) && has_tensor(op->operands)) {
         ir_tensor_of(lowering, op->operands.at[IR_ADDRESS])->origin =

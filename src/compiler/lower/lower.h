@@ -9,13 +9,13 @@ typedef struct ir_index {
     ir_value *at[IR_MAX_RANK];
 } ir_index;
 
-/* A tensor's note. */
+/* What lowering keeps in a tensor's `note`. */
 typedef struct ir_tensor {
     ir_value *tile;        /* where it is stored, perhaps in a wider type */
-    ir_value *destination; /* where its user would like it stored */
+    ir_value *destination; /* the tile that its user wants it in, to save a copy */
     ir_value *origin;      /* of pointers that are loaded from or stored to; see ir_origin() */
-    uint32_t visit;        /* the nest or the search that last came by */
-    ir_index index;        /* the element that this nest has worked out */
+    uint32_t visit;        /* identifies the loop nest or search that last visited it */
+    ir_index index;        /* the index of `element`, which that nest has computed */
     ir_value *element;
 } ir_tensor;
 

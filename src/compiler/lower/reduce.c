@@ -10,7 +10,7 @@ static ir_list tiles_for_results(ir_lowering *l, ir_builder *b, const ir_op *op)
     return tiles;
 }
 
-/* The place in a reduction's result of an index into its operand. */
+/* Maps an index into a reduction's operand to the offset in its result. */
 static ir_value *reduced_place(ir_lowering *l, ir_builder *b, const ir_op *op, ir_index index) {
     ir_type shape = op->operands.at[0]->type;
     shape.shape[op->attribute[IR_AXIS]] = 1;

@@ -47,7 +47,7 @@ static bool is_ramp(const ir_value *offsets) {
     return ir_made_by(offsets, IR_RANGE) != NULL;
 }
 
-/* The scalar of pointers that are `scalar + ramp`; or NULL. */
+/* If the pointers are a scalar base plus a ramp, returns the base; otherwise NULL. */
 static ir_value *base_of_ramp(const ir_value *pointers) {
     const ir_op *sum = ir_made_by(pointers, IR_ADDPTR);
     const ir_op *splat = sum ? ir_made_by(sum->operands.at[IR_ADDPTR_BASE], IR_SPLAT) : NULL;
@@ -68,7 +68,7 @@ static ir_value *in_place(ir_builder *b, const ir_value *from, const ir_value *t
     return ir_compare(b, IR_EQ, bases[0], bases[1]);
 }
 
-/* A condition under which one loop is right; NULL if none is known. */
+/* A condition under which the loads and the store can share one loop; NULL if none is known. */
 static ir_value *safe_to_fuse(const search *s, ir_builder *b, ir_value *to) {
     ir_value *all = ir_integer(b, IR_I1, -1);
     ir_value *written = ir_tensor_of(s->l, to)->origin;

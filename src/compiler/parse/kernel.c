@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-/* Aliases and labels are used before they are defined. Returns what follows the kernel's
- * "tt.func", or the end. */
+/* Scans the file for aliases and labels, which may be used before they are defined. Returns the
+ * token after the kernel's "tt.func", or the end. */
 static ir_token survey(ir_parser *p) {
     ir_token kernel = {IR_TOKEN_END};
     uint32_t functions = 0; /* since the kernel began */

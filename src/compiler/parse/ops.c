@@ -217,7 +217,7 @@ static bool at_op_end(const ir_parser *p) {
     return ir_at_line_end(p) || ir_token_is(p->token, "loc") || ir_token_is(p->token, "}");
 }
 
-/* Without "->", TTIR gives one type that the result's follows from. */
+/* Without "->", TTIR states one type, and the result's type is derived from it. */
 static ir_type implied_type(const ir_op *op, ir_type stated) {
     if (op->code == IR_SELECT && op->operands.count > 1) {
         return op->operands.at[IR_SELECT_TRUE]->type;

@@ -69,7 +69,7 @@ ir_type ir_parse_type(ir_parser *p) {
         }
         shape.shape[shape.rank++] = (uint32_t)size;
     }
-    p->token.length = (uint32_t)(c - p->token.text); /* the sizes are only a part of the word */
+    p->token.length = (uint32_t)(c - p->token.text); /* consume only the sizes */
     ir_advance(p);
     const ir_type type = ir_shaped_like(parse_element(p), shape);
     ir_expect(p, ">");

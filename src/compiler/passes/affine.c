@@ -23,7 +23,7 @@ static bool is_index_type(ir_type type) {
     return type.pointer || type.element == IR_I32 || type.element == IR_I64;
 }
 
-/* Pieces shorter than a vector are of no use. */
+/* A quotient that changes more often than once a vector leaves nothing to vectorize. */
 static bool makes_long_pieces(const ir_affine *a, const ir_value *divisor) {
     const ir_op *constant = ir_made_by(divisor, IR_CONSTANT);
     return ir_motion_of(a, divisor) == IR_FIXED &&

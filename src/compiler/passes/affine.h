@@ -14,7 +14,7 @@ typedef enum ir_motion {
 typedef struct ir_affine {
     ir_op *loop;
     ir_builder before; /* where values at the loop's first index are computed */
-    ir_value *run;     /* for how many steps all that has been assumed holds */
+    ir_value *run;     /* the number of iterations for which all assumptions hold */
 } ir_affine;
 
 /* Classifies the loop's values, in their notes. */

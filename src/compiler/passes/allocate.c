@@ -14,7 +14,7 @@ typedef struct live_tile {
 
 typedef struct allocator {
     ir_module *module;
-    live_tile *live[2]; /* common tiles, and members' own */
+    live_tile *live[2]; /* the team's shared tiles, and each worker's own */
 } allocator;
 
 size_t ir_tile_bytes(const ir_op *tile) {

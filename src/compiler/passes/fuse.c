@@ -7,7 +7,7 @@ enum { WORTH_STORING = 8, DEEPEST_EXPRESSION = 100 };
 
 /* Where a tensor's elements would be computed. An epoch is a stretch of one block with no write. */
 typedef struct demand {
-    const ir_op *root; /* whose loops ask for them */
+    const ir_op *root; /* the op whose loops would compute them */
     uint32_t epoch;
     bool repeated;  /* by several roots, or many times by one */
     bool scattered; /* in several epochs */
@@ -73,9 +73,9 @@ static bool should_fuse(const fuser *f, const ir_op *op, const facts *result, de
            !(wanted.repeated && result->cost >= WORTH_STORING);
 }
 
-/* Decides on an op, all of whose users have been decided. Returns its demand on its operands. */
+/* Decides whether to fuse an op, after all its users. Returns its demand on its operands. */
 static demand decide(fuser *f, ir_op *op) {
-    /* Lowering checks a store against the loads that are fused with it, but no other write. */
+    /* Loads may be fused into a plain store, whose overlap lowering checks, but no other write. */
     const demand own = {op, f->epoch, .scattered = ir_has(op, IR_WRITES) && op->code != IR_STORE};
     if (!can_fuse(op)) {
         return own;

@@ -25,7 +25,7 @@ static bool is_bound(const ir_affine *a, const ir_value *term) {
            ir_motion_of(a, compare->operands.at[IR_RIGHT]) != IR_IRREGULAR;
 }
 
-/* Lists the places in a mask that name a term which can be assumed true. */
+/* Splits a mask at its ANDs, and lists the terms that the fast loop can assume to be true. */
 static void find_terms(const ir_affine *a, ir_value *mask, uint32_t depth, ir_list *terms) {
     if (ir_motion_of(a, mask) == IR_FIXED || is_bound(a, mask)) {
         ir_append(a->before.module, terms, mask);

@@ -14,7 +14,7 @@ static ir_value *uniform_scalar(ir_builder *b, ir_value *tensor) {
     return NULL;
 }
 
-/* The sum of the uniform amounts by which `moved` is past `carried`; NULL if it is not so made. */
+/* If `moved` is `carried` plus uniform offsets, returns their sum; otherwise NULL. */
 static ir_value *distance(ir_builder *b, ir_value *moved, const ir_value *carried, ir_value *sum) {
     while (moved != carried) {
         if (!ir_made_by(moved, IR_ADDPTR) && !ir_made_by(moved, IR_ADDI)) {

@@ -14,11 +14,11 @@ typedef struct fetcher {
     uint32_t host_cost;
     ir_list fetched; /* parameters */
 
-    /* While an address is copied into the host. */
+    /* State for copying an address's computation into `host`, the loop that prefetches. */
     ir_builder b;
     const ir_op *source;
     bool next_turn;
-    bool moves; /* from turn to turn */
+    bool moves; /* the address changes from turn to turn */
 } fetcher;
 
 static uint32_t cost_of(const ir_op *loop) {
@@ -49,7 +49,7 @@ static ir_value *on_turn(fetcher *f, ir_value *counter, ir_value *step) {
     return f->next_turn ? ir_binary(&f->b, IR_ADDI, counter, step) : counter;
 }
 
-/* The value as the host can compute it, or NULL. */
+/* Recomputes the value inside the host loop. NULL if that is not possible. */
 static ir_value *copy_value(fetcher *f, ir_value *value, uint32_t depth) {
     const ir_op *owner = f->turn->owner;
     if (value->block == f->source->blocks[0]) {
@@ -101,7 +101,7 @@ static void visit(ir_op *op, void *module) {
     }
     fetcher f = {module, op->blocks[0], .next_turn = true};
     find_loops(&f, f.turn, false);
-    if (f.host == NULL || f.host == f.loops[0]) { /* the first is busy waiting for memory */
+    if (f.host == NULL || f.host == f.loops[0]) { /* the first loop already waits for memory */
         return;
     }
     f.b = ir_before(module, f.host->blocks[0]->last);

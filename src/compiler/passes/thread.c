@@ -27,7 +27,7 @@ static uint64_t work_of(const ir_op *op) {
     return op->code == IR_LOOP ? extent * most : most;
 }
 
-/* Members must agree on every scalar, and would each get their own from an atomic or a volatile. */
+/* All workers must compute the same scalars, which an atomic or a volatile load would break. */
 static bool members_agree(const ir_op *op) {
     if (op->code != IR_FUNC && !ir_has(op, IR_CONTROL)) {
         return !ir_has(op, IR_READS) || !ir_has(op, IR_WRITES);

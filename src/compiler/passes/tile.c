@@ -1,6 +1,6 @@
-/* tile: cuts long loops into strips that fit the scratch budget. An innermost loop gets the length
- * of strip that copies can stage. A long reduction becomes one for each strip and one of their
- * results, which a team can share with no change to its rounding. */
+/* tile: cuts long loops into strips that fit the scratch budget. An innermost loop is given a strip
+ * length, for the dma pass. A long reduction is split into one for each strip and one over their
+ * results, so that it rounds the same however many workers share it. */
 #include "compiler/passes/passes.h"
 
 enum { SHORTEST_STRIP = 128, LEAST_STRIPS = 4, REDUCTION_STRIP = 8192 };

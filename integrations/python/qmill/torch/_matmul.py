@@ -19,7 +19,7 @@ def _side(size: int, least: int, most: int) -> int:
 
 
 def _divisor(size: int, least: int, most: int) -> int:
-    """A power of two that leaves no ragged end, if there is one."""
+    """A power of two that leaves no partial tile, if there is one."""
     return max(least, min(most, size & -size))
 
 
@@ -57,7 +57,7 @@ def _packer(dtype: torch.dtype, shape: _Three, strides: _Three) -> Callable[[Ten
 def _plan(
     dtype: torch.dtype, shape: _Three, depth: int, *strides: _Three
 ) -> Callable[[Tensor, Tensor, Tensor], None]:
-    """Triton's own dispatch would cost as much as a small product."""
+    """Bypasses Triton's own dispatch, which would cost as much as a small product."""
     (matrices, rows, columns), (a_strides, b_strides, out_strides) = shape, strides
     if b_strides[2] != 1 and rows < columns:
         # The right side's tiles must be gathered, so let that be the smaller: out' = b' a'.

@@ -53,7 +53,7 @@ class Driver(DriverBase):
 
     @classmethod
     def is_active(cls) -> bool:
-        """Never of itself, so Triton's default driver stays what it was."""
+        """Always false, so that Triton never picks this driver by default."""
         return False
 
     def map_python_to_cpp_type(self, ty: str) -> str:
@@ -63,7 +63,7 @@ class Driver(DriverBase):
         return TARGET
 
     def get_current_device(self) -> str:
-        """Triton's key for compiled kernels, where GPUs have the numbers."""
+        """Triton caches compiled kernels under this key, which for a GPU is its number."""
         return BACKEND
 
     def get_current_stream(self, device: object) -> int:

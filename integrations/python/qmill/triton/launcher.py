@@ -86,7 +86,7 @@ class Kernel:
 
 @functools.lru_cache(maxsize=1024)
 def _wrapped(device: Device, begin: int, end: int) -> Buffer:
-    """A wrapping buffer is only a range of addresses, so it serves whatever lies there next."""
+    """A wrapping buffer is only an address range, so a later array there can reuse it."""
     return Buffer(device, end - begin, address=begin)
 
 
