@@ -73,7 +73,7 @@ static qm_status measure_all(qm_device *device, const qm_tensor *memory, cli_cei
                    &ceilings->float_macs);
 }
 
-static qm_status measure_loop(qm_gpu *gpu, qm_gpu_entry loop, qm_buffer *memory, double *rate) {
+static qm_status measure_loop(qm_gpu *gpu, qm_gpu_body loop, qm_buffer *memory, double *rate) {
     double rates[SAMPLES];
     for (size_t i = 0; i < SAMPLES; i++) {
         QM_TRY(qm_gpu_measure_peak(gpu, loop, memory, &rates[i]));

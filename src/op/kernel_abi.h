@@ -47,7 +47,7 @@ typedef struct qm_parameter {
     uint64_t value;  /* an address, an integer, or the bits of a double */
     uintptr_t begin; /* of a pointer's buffer */
     uintptr_t end;
-    bool streams; /* what is written there would not stay in the caches */
+    bool nontemporal; /* what is written there would not stay in the caches */
 } qm_parameter;
 
 typedef enum qm_print_style {

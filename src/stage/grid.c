@@ -58,7 +58,7 @@ static qm_parameter bind(const qm_grid *grid, const qm_region *regions, uint32_t
 }
 
 /* A buffer that another parameter shares may well have just been read into the caches. */
-static void choose_streams(qm_parameter *parameters, uint32_t count) {
+static void choose_nontemporal(qm_parameter *parameters, uint32_t count) {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < count; i++) {
         bytes += parameters[i].end - parameters[i].begin;
@@ -69,7 +69,7 @@ static void choose_streams(qm_parameter *parameters, uint32_t count) {
             users +=
                 parameters[i].begin < parameters[j].end && parameters[j].begin < parameters[i].end;
         }
-        parameters[i].streams = users == 1;
+        parameters[i].nontemporal = users == 1;
     }
 }
 
@@ -140,7 +140,7 @@ qm_status qm_grid_run(qm_worker *worker, qm_task_fn kernel, const qm_grid *grid,
     for (uint32_t i = 0; i < grid->parameters; i++) {
         k.parameters[i] = bind(grid, regions, i);
     }
-    choose_streams(k.parameters, grid->parameters);
+    choose_nontemporal(k.parameters, grid->parameters);
     const qm_parameter workspace = bind(grid, regions, grid->parameters + QM_GRID_WORKSPACE);
     place_arenas(&k, &grid->needs, (uintptr_t)workspace.value);
     if (together && count > 0) {

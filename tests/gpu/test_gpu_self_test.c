@@ -31,7 +31,7 @@ static qm_tensor upload(qm_device *device, qm_type type, size_t length, const vo
     return qm_tensor_view(buffer, 0, type, length, 1, 1);
 }
 
-static void a_wrong_product_gives_way_to_the_next_row(void **state) {
+static void a_wrong_product_gives_way_to_the_next_entry(void **state) {
     (void)state;
     const qm_device_options options = {.size = sizeof options, .log = note_warning};
     qm_device *device = NULL;
@@ -60,6 +60,7 @@ static void a_wrong_product_gives_way_to_the_next_row(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_wrong_product_gives_way_to_the_next_row)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wrong_product_gives_way_to_the_next_entry)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,8 +37,7 @@ static qm_plan plan_product(qm_device *device, qm_op_kind kind, qm_type type, si
 static const qm_gpu_product *best_that_fits(const qm_gpu_arch *arch, qm_type type, size_t tokens,
                                             size_t local_bytes, bool *lost) {
     for (const qm_gpu_product *product = arch->products; product->name != NULL; product++) {
-        const qm_gpu_recipe recipe = {
-            .entry = product->entry, .type = type, .shape = product->shape};
+        const qm_gpu_recipe recipe = {.body = product->body, .type = type, .shape = product->shape};
         if (tokens >= product->least_tokens) {
             if (qm_gpu_local_bytes(&recipe) <= local_bytes) {
                 return product;

@@ -2,7 +2,7 @@
  *
  *     write_sources ARCH (opencl | cuda | hip) FOLDER
  *
- * A file is named for its row, or for its kernel if it only serves other rows. */
+ * A file is named for its entry, or for its kernel if it only serves other entries. */
 #include "backend/gpu/gpu.h"
 
 #include <stdio.h>
@@ -29,12 +29,12 @@ static qm_status write_source(const qm_gpu_recipe *recipe, qm_gpu_dialect dialec
 
 static qm_status write_all(const qm_device *device, qm_gpu_dialect dialect, const char *folder) {
     for (size_t i = 0; i < device->table.count; i++) {
-        const qm_kernel *row = &device->table.entries[i];
-        const qm_gpu_kernel *kernel = row->code;
-        if (kernel == NULL || row->op == QM_OP_MATMUL_ID) { /* which has matmul's programs */
+        const qm_kernel *entry = &device->table.entries[i];
+        const qm_gpu_kernel *kernel = entry->code;
+        if (kernel == NULL || entry->op == QM_OP_MATMUL_ID) { /* which has matmul's programs */
             continue;
         }
-        const char *name = strchr(row->name, '/') + 1;
+        const char *name = strchr(entry->name, '/') + 1;
         const qm_gpu_recipe *any = &kernel->recipes[QM_GPU_ANY_LAYOUT];
         const qm_gpu_recipe *best = &kernel->recipes[QM_GPU_BEST_LAYOUT];
         QM_TRY(write_source(best, dialect, folder, name, ""));
@@ -42,10 +42,10 @@ static qm_status write_all(const qm_device *device, qm_gpu_dialect dialect, cons
             QM_TRY(write_source(any, dialect, folder, name, "-plain"));
         }
     }
-    for (qm_gpu_entry entry = QM_GPU_QUANTIZE; entry < QM_GPU_ENTRIES; entry++) {
-        const qm_gpu_recipe recipe = qm_gpu_recipe_for(entry, qm_gpu_of(device)->arch->subgroup);
+    for (qm_gpu_body body = QM_GPU_QUANTIZE; body < QM_GPU_BODIES; body++) {
+        const qm_gpu_recipe recipe = qm_gpu_recipe_for(body, qm_gpu_of(device)->arch->subgroup);
         QM_TRY(write_source(&recipe, dialect, folder, strchr(qm_gpu_kernel_name(&recipe), '_') + 1,
-                            entry == QM_GPU_ROTATE_AND_QUANTIZE ? "-rotated" : ""));
+                            body == QM_GPU_ROTATE_AND_QUANTIZE ? "-rotated" : ""));
     }
     return QM_OK;
 }

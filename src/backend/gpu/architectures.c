@@ -7,9 +7,9 @@
 
 /* Few registers and little local memory, for hardware on which nobody has measured anything. */
 static const qm_gpu_product conservative[] = {
-    {"tile32", QM_GPU_TILE_PRODUCT, 8, {128, 64, 32, 4, 16, 32}},
-    {"vector4", QM_GPU_VECTOR_PRODUCT, 2, {128, 8, 4, 1, .resident_groups = 4}},
-    {"vector1", QM_GPU_VECTOR_PRODUCT, 0, {128, 8, 1, 2}},
+    {"tile32", QM_GPU_GEMM, 8, {128, 64, 32, 4, 16, 32}},
+    {"vector4", QM_GPU_GEMV, 2, {128, 8, 4, 1, .resident_groups = 4}},
+    {"vector1", QM_GPU_GEMV, 0, {128, 8, 1, 2}},
     {0},
 };
 

@@ -7,7 +7,7 @@
 /* An integer product, for every quantized type and for both matmul and matmul_id. */
 typedef struct qm_gpu_product {
     const char *name; /* NULL ends a list */
-    qm_gpu_entry entry;
+    qm_gpu_body body;
     uint32_t least_tokens;
     qm_gpu_shape shape;
 } qm_gpu_product;

@@ -39,7 +39,7 @@ typedef struct qm_gpu_launch {
 
 typedef struct qm_gpu_driver {
     qm_gpu_dialect dialect;
-    size_t context_bytes; /* the back end brings that much zeroed memory */
+    size_t context_bytes; /* the back end allocates this much zeroed state for the driver */
 
     /* `close` is optional, and is called after a failure too. */
     qm_status (*open)(void *context, uint32_t ordinal, qm_gpu_properties *properties);

@@ -90,6 +90,6 @@ qm_status qm_gpu_self_test(qm_gpu *gpu, qm_step *step);
 
 /* peaks.c: runs one of the three loops in kernels/peaks.cl, and gives its bytes or multiply-adds
  * per second. The read goes through `memory`. */
-qm_status qm_gpu_measure_peak(qm_gpu *gpu, qm_gpu_entry loop, qm_buffer *memory, double *rate);
+qm_status qm_gpu_measure_peak(qm_gpu *gpu, qm_gpu_body loop, qm_buffer *memory, double *rate);
 
 #endif

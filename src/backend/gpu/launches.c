@@ -20,7 +20,7 @@ typedef struct job {
     const qm_gpu *gpu;
     const qm_op_desc *op;
     const qm_tiling *tiling;
-    const qm_step *next; /* that it is fused with, or NULL */
+    const qm_step *next; /* the step that this one is fused with, or NULL */
     qm_gpu_launch launch;
     size_t workspace_bytes;
     size_t stage_count;
@@ -62,8 +62,8 @@ static void add_stage(job *j, const qm_gpu_recipe *recipe, size_t groups) {
 }
 
 /* A launch with a thread for each item. */
-static void add_helper(job *j, qm_gpu_entry entry, size_t items) {
-    const qm_gpu_recipe recipe = qm_gpu_recipe_for(entry, j->gpu->arch->subgroup);
+static void add_helper(job *j, qm_gpu_body body, size_t items) {
+    const qm_gpu_recipe recipe = qm_gpu_recipe_for(body, j->gpu->arch->subgroup);
     add_stage(j, &recipe, qm_div_up(items, recipe.shape.threads));
 }
 

@@ -161,7 +161,7 @@ static qm_status record_graph(qm_gpu_list *list, const qm_command *command, qm_g
 
 static qm_status replay(qm_gpu_list *list, const qm_command *command, qm_gpu_graph *graph) {
     if (graph->handle == NULL) {
-        QM_TRY(record_graph(list, command, graph)); /* which counts this run's launches */
+        QM_TRY(record_graph(list, command, graph)); /* recording has counted this run's launches */
     } else {
         for (size_t i = 0; i < command->program->step_count; i++) {
             qm_step_count_launch(&command->program->steps[i]);

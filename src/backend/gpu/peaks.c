@@ -15,7 +15,7 @@ static qm_status time_launch(qm_gpu *gpu, const qm_gpu_launch *launch, qm_gpu_ev
     return driver->elapsed(gpu->context, events[0]->handle, events[1]->handle, nanoseconds);
 }
 
-qm_status qm_gpu_measure_peak(qm_gpu *gpu, qm_gpu_entry loop, qm_buffer *memory, double *rate) {
+qm_status qm_gpu_measure_peak(qm_gpu *gpu, qm_gpu_body loop, qm_buffer *memory, double *rate) {
     const qm_gpu_recipe recipe = qm_gpu_recipe_for(loop, 0);
     qm_gpu_launch launch = {
         .groups = GROUPS_PER_UNIT * gpu->properties.units,

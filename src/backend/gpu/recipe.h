@@ -6,10 +6,10 @@
 
 #include <qmill/format.h>
 
-/* Each is a function of that name in kernels/. */
-typedef enum qm_gpu_entry {
-    QM_GPU_VECTOR_PRODUCT,
-    QM_GPU_TILE_PRODUCT,
+/* What a kernel does. Each is a function of that name in kernels/. */
+typedef enum qm_gpu_body {
+    QM_GPU_GEMV,
+    QM_GPU_GEMM,
     QM_GPU_FLOAT_PRODUCT,
     QM_GPU_GET_ROWS,
     QM_GPU_ATTENTION,
@@ -31,8 +31,8 @@ typedef enum qm_gpu_entry {
     QM_GPU_READ_PEAK,
     QM_GPU_FLOAT_PEAK,
     QM_GPU_INTEGER_PEAK,
-    QM_GPU_ENTRIES,
-} qm_gpu_entry;
+    QM_GPU_BODIES,
+} qm_gpu_body;
 
 enum { QM_GPU_READ_ROUNDS = 8, QM_GPU_ARITHMETIC_ROUNDS = 4096 };
 
@@ -49,7 +49,7 @@ typedef struct qm_gpu_shape {
 
 /* It has no padding, so that recipes can be compared as bytes. */
 typedef struct qm_gpu_recipe {
-    uint32_t entry;
+    uint32_t body;
     qm_type type;
     uint32_t lanes;     /* of an integer product's weights: 1 for plain rows */
     uint32_t alignment; /* that an integer product's weights, or attention's cache, can count on */
@@ -58,10 +58,10 @@ typedef struct qm_gpu_recipe {
 } qm_gpu_recipe;
 
 static inline bool qm_gpu_is_integer_product(const qm_gpu_recipe *recipe) {
-    return recipe->entry == QM_GPU_VECTOR_PRODUCT || recipe->entry == QM_GPU_TILE_PRODUCT;
+    return recipe->body == QM_GPU_GEMV || recipe->body == QM_GPU_GEMM;
 }
 
-qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_entry which, uint32_t subgroup);
+qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_body which, uint32_t subgroup);
 size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe);
 
 /* The name of the program's kernel, which is what a vendor's profiler shows. */

@@ -28,12 +28,12 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
     const qm_gpu_shape *shape = &recipe->shape;
     const uint32_t step = shape->step_pieces * QM_GPU_PIECE;
     qm_tiling tiling = {.stages = 1, .private_bytes = (uint32_t)qm_gpu_local_bytes(recipe)};
-    switch (recipe->entry) {
-    case QM_GPU_TILE_PRODUCT:
+    switch (recipe->body) {
+    case QM_GPU_GEMM:
         tiling.tile = (qm_tile){shape->rows, shape->tokens, step};
         tiling.register_tile = (qm_tile){shape->crew_rows, shape->crew_tokens, QM_GPU_PIECE};
         break;
-    case QM_GPU_VECTOR_PRODUCT:
+    case QM_GPU_GEMV:
         tiling.tile = (qm_tile){shape->rows, shape->tokens, shape->threads / shape->rows * step};
         tiling.register_tile = (qm_tile){1, shape->tokens, step};
         break;
@@ -54,8 +54,8 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
     return tiling;
 }
 
-static bool is_vector_product(const qm_launch *launch) {
-    return recipe_of(launch->code)->entry == QM_GPU_VECTOR_PRODUCT;
+static bool is_gemv(const qm_launch *launch) {
+    return recipe_of(launch->code)->body == QM_GPU_GEMV;
 }
 
 /* The workspace holds the quantized activations and, for matmul_id, the batches of each expert. */
@@ -88,7 +88,7 @@ static bool takes_plain_pieces(const qm_launch *product) {
     const qm_gpu_recipe *recipe = recipe_of(product->code);
     const qm_op_desc *op = product->op.desc;
     const qm_operand *x = &op->in[QM_MATMUL_X];
-    return is_vector_product(product) && !qm_format_of(recipe->type)->rotated &&
+    return is_gemv(product) && !qm_format_of(recipe->type)->rotated &&
            (op->kind == QM_OP_MATMUL || recipe->shape.tokens == 1) && x->offset % 16 == 0 &&
            x->shape[0] % PADDED_LENGTH == 0;
 }
@@ -105,7 +105,7 @@ static bool can_fuse(qm_fusion fusion, const qm_launch *first, const qm_launch *
     case QM_FUSION_SHARED_INPUT:
         return can_share_input(first, next);
     case QM_FUSION_ADD_EPILOGUE:
-        return is_vector_product(first);
+        return is_gemv(first);
     case QM_FUSION_QUANTIZE_EPILOGUE:
         return writes_whole_pieces(first) && takes_plain_pieces(next);
     default:

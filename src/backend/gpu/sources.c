@@ -11,30 +11,27 @@
 
 /* From cmake/gpu.cmake. */
 extern const unsigned char qm_opencl_source[], qm_cuda_source[], qm_hip_source[], qm_types_source[],
-    qm_operands_source[], qm_arguments_source[], qm_common_source[], qm_entry_source[],
-    qm_blocks_source[], qm_batches_source[], qm_fragments_source[], qm_vector_product_source[],
-    qm_tile_product_source[], qm_float_product_source[], qm_get_rows_source[],
-    qm_attention_source[], qm_quantize_source[], qm_grouping_source[], qm_rms_norm_source[],
-    qm_elements_source[], qm_peaks_source[];
+    qm_operands_source[], qm_arguments_source[], qm_common_source[], qm_launch_source[],
+    qm_blocks_source[], qm_batches_source[], qm_fragments_source[], qm_gemv_source[],
+    qm_gemm_source[], qm_float_product_source[], qm_get_rows_source[], qm_attention_source[],
+    qm_quantize_source[], qm_grouping_source[], qm_rms_norm_source[], qm_elements_source[],
+    qm_peaks_source[];
 
 #define NAME_PREFIX "qmill_"
 
 enum { MOST_FILES = 4, PREFETCHED_BYTES = 32 << 10 };
 
-typedef struct entry {
+typedef struct body_source {
     const char *kernel_name; /* the prefix, then the function's name */
     uint32_t threads;
     const unsigned char *files[MOST_FILES];
-} entry;
+} body_source;
 
-static const entry entries[QM_GPU_ENTRIES] = {
-    [QM_GPU_VECTOR_PRODUCT] = {NAME_PREFIX "vector_product",
-                               0,
-                               {qm_blocks_source, qm_batches_source, qm_vector_product_source}},
-    [QM_GPU_TILE_PRODUCT] = {NAME_PREFIX "tile_product",
-                             0,
-                             {qm_blocks_source, qm_batches_source, qm_fragments_source,
-                              qm_tile_product_source}},
+static const body_source bodies[QM_GPU_BODIES] = {
+    [QM_GPU_GEMV] = {NAME_PREFIX "gemv", 0, {qm_blocks_source, qm_batches_source, qm_gemv_source}},
+    [QM_GPU_GEMM] = {NAME_PREFIX "gemm",
+                     0,
+                     {qm_blocks_source, qm_batches_source, qm_fragments_source, qm_gemm_source}},
     [QM_GPU_FLOAT_PRODUCT] = {NAME_PREFIX "float_product",
                               128,
                               {qm_blocks_source, qm_batches_source, qm_float_product_source}},
@@ -62,26 +59,26 @@ static const entry entries[QM_GPU_ENTRIES] = {
                              {qm_fragments_source, qm_peaks_source}},
 };
 
-qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_entry which, uint32_t subgroup) {
+qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_body which, uint32_t subgroup) {
     const bool uses_subgroups = which == QM_GPU_RMS_NORM || which == QM_GPU_FLOAT_PRODUCT;
     return (qm_gpu_recipe){
-        .entry = which,
+        .body = which,
         .subgroup = uses_subgroups ? subgroup : 0,
-        .shape.threads = entries[which].threads,
+        .shape.threads = bodies[which].threads,
     };
 }
 
 const char *qm_gpu_kernel_name(const qm_gpu_recipe *recipe) {
-    return entries[recipe->entry].kernel_name;
+    return bodies[recipe->body].kernel_name;
 }
 
 /* The size of each kernel's `local_memory`. A program fails to compile if this is wrong. */
 size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe) {
     const qm_gpu_shape *shape = &recipe->shape;
-    switch (recipe->entry) {
-    case QM_GPU_VECTOR_PRODUCT:
+    switch (recipe->body) {
+    case QM_GPU_GEMV:
         return sizeof(float) * shape->threads * shape->tokens;
-    case QM_GPU_TILE_PRODUCT: {
+    case QM_GPU_GEMM: {
         const size_t groups = qm_gpu_groups_in_piece(qm_format_of(recipe->type));
         const size_t piece = QM_GPU_PIECE + 2 * sizeof(float) * groups;
         return (shape->rows + shape->tokens) * (shape->step_pieces * piece + 16);
@@ -111,18 +108,18 @@ static void define_shape(FILE *text, const qm_gpu_shape *shape) {
 
 static void define_settings(FILE *text, const qm_gpu_recipe *recipe) {
     const char *name = qm_gpu_kernel_name(recipe);
-    fprintf(text, "#define KERNEL_NAME %s\n#define ENTRY %s\n", name, name + strlen(NAME_PREFIX));
+    fprintf(text, "#define KERNEL_NAME %s\n#define KERNEL_BODY %s\n", name,
+            name + strlen(NAME_PREFIX));
     define_shape(text, &recipe->shape);
     qm_gpu_define(text, "LOCAL_BYTES", qm_gpu_local_bytes(recipe));
     qm_gpu_define(text, "ALIGNMENT", recipe->alignment);
     qm_gpu_define(text, "ROUNDS",
-                  recipe->entry == QM_GPU_READ_PEAK ? QM_GPU_READ_ROUNDS
-                                                    : QM_GPU_ARITHMETIC_ROUNDS);
+                  recipe->body == QM_GPU_READ_PEAK ? QM_GPU_READ_ROUNDS : QM_GPU_ARITHMETIC_ROUNDS);
     qm_gpu_define_floats(text, "LEAST_ACTIVATION", &(float){QM_LEAST_ACTIVATION}, 1);
     if (recipe->subgroup != 0) {
         qm_gpu_define(text, "SUBGROUP", recipe->subgroup);
     }
-    const unsigned char *const *files = entries[recipe->entry].files;
+    const unsigned char *const *files = bodies[recipe->body].files;
     if (files[0] == qm_blocks_source) {
         qm_gpu_define_format(text, qm_format_of(recipe->type));
         qm_gpu_define(text, "LANES", recipe->lanes);
@@ -133,9 +130,9 @@ static void define_settings(FILE *text, const qm_gpu_recipe *recipe) {
     if (qm_gpu_is_integer_product(recipe)) {
         qm_gpu_define(text, "IS_INTEGER_PRODUCT", 1);
         qm_gpu_define(text, "PREFETCHED_BYTES", PREFETCHED_BYTES);
-    } else if (recipe->entry == QM_GPU_ROTATE_AND_QUANTIZE) {
+    } else if (recipe->body == QM_GPU_ROTATE_AND_QUANTIZE) {
         qm_gpu_define_rotation(text);
-    } else if (recipe->entry == QM_GPU_ATTENTION) {
+    } else if (recipe->body == QM_GPU_ATTENTION) {
         qm_gpu_define(text, "QUERIES", recipe->shape.tokens);
         qm_gpu_define(text, "MAX_HEAD_SIZE", QM_MAX_HEAD_SIZE);
     }
@@ -163,9 +160,9 @@ qm_status qm_gpu_source(const qm_gpu_recipe *recipe, qm_gpu_dialect dialect, cha
     append(text, qm_arguments_source);
     append(text, qm_common_source);
     for (size_t i = 0; i < MOST_FILES; i++) {
-        append(text, entries[recipe->entry].files[i]);
+        append(text, bodies[recipe->body].files[i]);
     }
-    append(text, qm_entry_source);
+    append(text, qm_launch_source);
     const bool complete = ferror(text) == 0;
     if (fclose(text) != 0 || !complete) {
         free(*source);

@@ -28,12 +28,13 @@ static qm_status add_integer_product(qm_gpu *gpu, qm_op_kind op, const qm_format
         .op = op,
         .type = format->type,
         .least_tokens = product->least_tokens,
-        .alignment = (uint32_t)qm_min(4, bytes & -bytes), /* which contiguous blocks have */
+        .alignment =
+            (uint32_t)qm_min(4, bytes & -bytes), /* contiguous blocks are this well aligned */
         .activations = {.block_size = QM_GPU_PIECE, .rotated = format->rotated},
     };
     snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s", gpu->arch->name, qm_op_name(op),
              format->name, product->name);
-    const qm_gpu_recipe plain = {product->entry, format->type, 1, entry.alignment, 0,
+    const qm_gpu_recipe plain = {product->body, format->type, 1, entry.alignment, 0,
                                  product->shape};
     qm_gpu_recipe packed = plain;
     packed.lanes = gpu->arch->lanes;
@@ -86,7 +87,7 @@ static qm_status add_attention(qm_gpu *gpu, uint32_t queries, uint32_t least_que
 static qm_status add_other_ops(qm_gpu *gpu) {
     static const struct {
         qm_op_kind op;
-        qm_gpu_entry entry;
+        qm_gpu_body body;
     } others[] = {
         {QM_OP_SET_ROWS, QM_GPU_SET_ROWS}, {QM_OP_RMS_NORM, QM_GPU_RMS_NORM},
         {QM_OP_ROPE, QM_GPU_ROPE},         {QM_OP_SWIGLU, QM_GPU_SWIGLU},
@@ -96,7 +97,7 @@ static qm_status add_other_ops(qm_gpu *gpu) {
     for (size_t i = 0; i < QM_COUNT(others); i++) {
         qm_kernel entry = {.op = others[i].op, .type = QM_EVERY_TYPE};
         snprintf(entry.name, sizeof entry.name, "%s/%s", gpu->arch->name, qm_op_name(entry.op));
-        const qm_gpu_recipe recipe = qm_gpu_recipe_for(others[i].entry, gpu->arch->subgroup);
+        const qm_gpu_recipe recipe = qm_gpu_recipe_for(others[i].body, gpu->arch->subgroup);
         QM_TRY(add_entry(gpu, &entry, recipe, recipe));
     }
     const qm_kernel task = {"generic/task", QM_OP_TASK, QM_EVERY_TYPE,

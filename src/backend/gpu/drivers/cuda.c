@@ -83,7 +83,7 @@ typedef struct vendor {
     } rtc;
     CUdevice device;
     CUcontext context;
-    bool launches_early; /* see kernels/entry.cl */
+    bool launches_early; /* see kernels/launch.cl */
     char target[64];
     const char *options[2];
 } vendor;

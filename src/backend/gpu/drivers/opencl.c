@@ -29,7 +29,7 @@ static qm_status find_device(qm_opencl *cl, uint32_t ordinal) {
     cl_platform_id platforms[MOST_PLATFORMS];
     cl_uint platform_count = 0;
     if (cl->api.platforms(MOST_PLATFORMS, platforms, &platform_count) != CL_SUCCESS) {
-        platform_count = 0; /* which the loader reports as an error */
+        platform_count = 0; /* the loader reports having no platform as an error */
     }
     cl_device_id devices[MOST_DEVICES];
     size_t count = 0;

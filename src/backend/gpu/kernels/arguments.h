@@ -45,7 +45,7 @@ typedef struct qm_gpu_arguments {
     uint32_t own_pieces; /* of the output, that each work-group quantizes; may be 0 */
     uint32_t adds;       /* a product also writes sum = addend + out */
     uint32_t overlaps;   /* needs nothing from the launch before it */
-    uint32_t holds_next; /* see entry.cl */
+    uint32_t holds_next; /* see launch.cl */
 } qm_gpu_arguments;
 
 /* The first index out of range. Kernels write record 0, and the others keep it for a command. */

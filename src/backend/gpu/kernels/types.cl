@@ -1,5 +1,5 @@
 /* A program is its settings as macros, a prelude, this file, op/operands.h, arguments.h, common.cl,
- * the files that its kernel needs, and entry.cl. See sources.c. */
+ * the files that its kernel needs, and launch.cl. See sources.c. */
 #define uint32_t uint
 #define uint64_t ulong
 

@@ -133,7 +133,7 @@ FUNCTION void multiply_fragments(const weight_fragment *w, const token_fragment 
 #endif
 
 #if __CUDA_ARCH__ >= 900
-/* A launch may start while the one before it runs: see entry.cl. */
+/* A launch may start while the one before it runs: see launch.cl. */
 #define HAS_EARLY_LAUNCH
 
 FUNCTION void let_next_launch_start(void) {

@@ -143,7 +143,7 @@ FUNCTION void multiply_piece(LOCAL const local_memory *shared, uint at,
     }
 }
 
-FUNCTION void tile_product(const operation *op, LOCAL local_memory *shared) {
+FUNCTION void gemm(const operation *op, LOCAL local_memory *shared) {
     const batch b = find_batch(op);
     const uint steps = b.count > 0 ? div_up(op->args->in[QM_MATMUL_WEIGHTS].shape[0], STEP_PIECES * PIECE) : 0;
     const weights w = row_of(op, b, shared_row());

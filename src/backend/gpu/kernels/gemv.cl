@@ -23,7 +23,7 @@ FUNCTION float add_piece(const piece *w, quantized_row x, uint number, float sum
     return sum;
 }
 
-FUNCTION void vector_product(const operation *op, LOCAL local_memory *shared) {
+FUNCTION void gemv(const operation *op, LOCAL local_memory *shared) {
     const batch b = find_batch(op);
     const uint row = thread_index() % ROWS;
     const uint slice = thread_index() / ROWS;

@@ -1,4 +1,4 @@
-/* The one entry point of every program. It calls the function ENTRY. */
+/* The one entry point of every program. It calls the function KERNEL_BODY. */
 
 #if defined(HAS_EARLY_LAUNCH)
 /* Launches start early and wait here, so that their start-up, and the first of their weights, hide
@@ -51,9 +51,9 @@ KERNEL void KERNEL_NAME(GLOBAL uchar *out, GLOBAL const uchar *in0, GLOBAL const
 #if LOCAL_BYTES > 0
     /* The planner's figure must be the true one, or this array has a negative size. */
     LOCAL_VARIABLE local_memory shared[sizeof(local_memory) == LOCAL_BYTES ? 1 : -1];
-    ENTRY(&op, shared);
+    KERNEL_BODY(&op, shared);
 #else
-    ENTRY(&op);
+    KERNEL_BODY(&op);
 #endif
 #if defined(CAN_QUANTIZE_OUTPUT)
     quantize_output(&op);
