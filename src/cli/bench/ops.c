@@ -49,17 +49,17 @@ static qm_status sample(benchmark *b, size_t tokens, qm_plan *plan, double *seco
     return QM_OK;
 }
 
-/* The same with the best row's batch range turned inside out. */
+/* The same with the best entry's batch range turned inside out. */
 static qm_status sample_other_kernel(benchmark *b, size_t tokens, double *seconds) {
     const qm_table *table = &b->compute.device->table;
-    qm_kernel *row = (qm_kernel *)qm_table_packer(table, b->operands.matrices[0].type);
-    if (row == NULL) {
+    qm_kernel *entry = (qm_kernel *)qm_table_packer(table, b->operands.matrices[0].type);
+    if (entry == NULL) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "there is only one kernel for this type");
     }
-    const uint32_t least_tokens = row->least_tokens;
-    row->least_tokens = tokens < least_tokens ? 0 : UINT32_MAX;
+    const uint32_t least_tokens = entry->least_tokens;
+    entry->least_tokens = tokens < least_tokens ? 0 : UINT32_MAX;
     const qm_status status = sample(b, tokens, &(qm_plan){.size = sizeof(qm_plan)}, seconds);
-    row->least_tokens = least_tokens;
+    entry->least_tokens = least_tokens;
     return status;
 }
 
