@@ -21,7 +21,7 @@ INLINE size_t offset_of(qm_type type, size_t element) {
     return element * (type == QM_TYPE_F16 ? sizeof(uint16_t) : sizeof(float));
 }
 
-INLINE vf32 low_halves(vu32 words) {
+INLINE vf32 low_half_floats(vu32 words) {
     vf32 low;
     vf32 high;
     split_halves(words, &low, &high);
@@ -40,7 +40,7 @@ INLINE void load_elements(qm_type type, const uint8_t *row, size_t element, vf32
         } else {
             const vu32 codes =
                 load_bytes(from + QM_Q8_0_CODES_AT + element % QM_Q8_0_SIZE + v * LANES);
-            const vf32 scale = low_halves(splat_word(*(const uint16_t *)from));
+            const vf32 scale = low_half_floats(splat_word(*(const uint16_t *)from));
             out[v] = to_floats((codes ^ 0x80) - 0x80) * scale;
         }
     }
@@ -145,7 +145,7 @@ INLINE void transpose_q8_0(const uint8_t *const keys[LANES], size_t count, vu32 
         const size_t block = offset_of(QM_TYPE_Q8_0, i);
         vu32 words[4];
         load_transposed(keys, block, words);
-        const vf32 scales = low_halves(words[0]);
+        const vf32 scales = low_half_floats(words[0]);
         load_transposed(keys, block + QM_Q8_0_CODES_AT + i % QM_Q8_0_SIZE, words);
         UNROLLED
         for (size_t j = 0; j < 16; j++) {
