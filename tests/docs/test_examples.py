@@ -67,8 +67,8 @@ def pages_with(language):
 
 
 @pages_with("python")
-def test_the_python_of_a_page_runs(folder, page):
-    (folder / "script.py").write_text(blocks(page, "python"))
+def test_the_python_of_a_page_runs(folder, expecting, page):
+    (folder / "script.py").write_text(expecting(blocks(page, "python")))
     run(sys.executable, "script.py")
 
 

@@ -42,15 +42,18 @@ def test_every_c_example_is_listed(release):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_a_c_example_runs_when_built_with_the_releases_headers(qmill, release, folder, name):
+def test_a_c_example_runs_when_built_with_the_releases_headers(
+    qmill, release, folder, expecting, name
+):
     arguments, words = EXAMPLES[name]
+    expecting(words)
     if "scale.so" in arguments:
         qmill("compile", release / "examples/scale.ttir", "-o", "scale.so")
     assert words in run(build_c(release / f"examples/{name}.c", release / "include"), *arguments)
 
 
-def test_the_python_page_runs(release, folder):
-    script = blocks(release / "docs/python.md", "python")
+def test_the_python_page_runs(release, folder, expecting):
+    script = expecting(blocks(release / "docs/python.md", "python"))
     assert "import qmill" in script
     (folder / "script.py").write_text(script)
     run(sys.executable, "script.py")

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import warnings
 from pathlib import Path
 
 import pytest
@@ -12,13 +13,23 @@ DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture(scope="session")
-def demo_folder():
-    """The demo model's Hugging Face folder. QMILL_DEMO_FOLDER names a copy to use instead."""
+def demo_download():
+    """The demo model's folder, or None if the hub does not serve it. QMILL_DEMO_FOLDER names a copy
+    to use instead."""
     if folder := os.environ.get("QMILL_DEMO_FOLDER"):
         return Path(folder)
     hub = require_module("huggingface_hub")
     files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json"]
-    return Path(hub.snapshot_download(DEMO_MODEL, allow_patterns=files))
+    try:
+        return Path(hub.snapshot_download(DEMO_MODEL, allow_patterns=files))
+    except hub.errors.LocalEntryNotFoundError as error:
+        warnings.warn(f"{DEMO_MODEL} could not be downloaded: {error}", stacklevel=1)
+        return None
+
+
+@pytest.fixture(scope="session")
+def demo_folder(demo_download):
+    return demo_download or pytest.skip(f"{DEMO_MODEL} could not be downloaded")
 
 
 @pytest.fixture(scope="session")
