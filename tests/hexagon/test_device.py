@@ -75,9 +75,9 @@ def test_a_format_without_an_hvx_kernel_runs_and_is_reported(qmill, tmp_path):
     assert "q4_1" in qmill.fails(*command, "--strict")
 
 
-def test_a_model_beyond_the_address_space_is_refused(qmill, tmp_path):
+def test_a_pass_beyond_the_address_space_is_refused(qmill, tmp_path):
     model = replace(SMALL, context=1 << 23).write(tmp_path / "model.gguf")
-    assert "32-bit" in qmill.fails("bench", "-m", model, "-p", 0, "-d", 1 << 22, *DSP)
+    assert "32-bit" in qmill.fails("bench", "-m", model, "-p", 1 << 22, "-b", 1 << 22, *DSP)
 
 
 def test_the_demo_model_answers(qmill, demo_model):

@@ -98,7 +98,8 @@ static void programs_that_would_do_harm_are_refused(void **state) {
     write_product(r);
     r->step->kernel = 1;
     assert_fails(define(r), QM_ERR_ARGUMENT, "not one for this op");
-    *r->step = (qm_dsp_step){.op.kind = QM_OP_TASK, .kernel = QM_DSP_ENTRIES - 1, .module = 1};
+    const uint32_t task_entry = QM_DSP_ENTRIES - (QM_OP_KINDS - QM_OP_TASK);
+    *r->step = (qm_dsp_step){.op.kind = QM_OP_TASK, .kernel = task_entry, .module = 1};
     assert_fails(define(r), QM_ERR_ARGUMENT, "no module 1");
 }
 
