@@ -3,23 +3,24 @@
 include(CheckCCompilerFlag)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  set(QMILL_SYSTEM linux CACHE STRING "The file in src/base/system: linux or posix")
+  set(QMILL_SYSTEM linux CACHE STRING "The files in src/base/system: linux or posix")
 else()
-  set(QMILL_SYSTEM posix CACHE STRING "The file in src/base/system: linux or posix")
+  set(QMILL_SYSTEM posix CACHE STRING "The files in src/base/system: linux or posix")
 endif()
 
 file(GLOB core_sources CONFIGURE_DEPENDS
      src/base/*.c src/format/*.c src/gguf/*.c src/team/*.c src/op/*.c src/op/*/*.c
-     src/stage/*.c src/plan/*.c src/runtime/*.c src/backend/cpu/*.c src/api/*.c)
-add_library(qmill-core OBJECT ${core_sources} src/base/system/${QMILL_SYSTEM}.c)
+     src/stage/*.c src/plan/*.c src/runtime/*.c src/backend/cpu/*.c src/api/*.c
+     src/base/system/${QMILL_SYSTEM}*.c)
+add_library(qmill-core OBJECT ${core_sources})
 set(core_objects $<TARGET_OBJECTS:qmill-core>)
 
 # The kernels are compiled once for each instruction set that the compiler knows. The library picks
 # among them at run time, so nothing else gets these flags.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  # Otherwise gcc regroups the chains of integer additions, and spills their terms.
-  set(kernel_flags -fno-tree-reassoc -fno-tree-ter)
+  # Otherwise gcc regroups the chains of integer additions, or moves loads early, and spills.
+  set(kernel_flags -fno-tree-reassoc -fno-tree-ter -fno-schedule-insns)
 else()
   set(kernel_flags -Wno-pass-failed)
 endif()
@@ -45,8 +46,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(avx2_flags -mavx2 -mfma -mf16c)
   qmill_add_kernels(avx2 avx2 32 ${avx2_flags})
   qmill_add_kernels(avx_vnni avx2 32 ${avx2_flags} -mavxvnni)
-  qmill_add_kernels(avx512_vnni avx512 64 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
-                    -mavx512vnni)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  qmill_add_kernels(avx512 avx512 64 ${avx512_flags})
+  qmill_add_kernels(avx512_vnni avx512 64 ${avx512_flags} -mavx512vnni)
+  if(NOT QMILL_SANITIZE) # its register numbers are constants only once loops are unrolled
+    qmill_add_kernels(amx amx 64 ${avx512_flags} -mavx512vnni -mamx-tile -mamx-int8 -O2)
+  endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   qmill_add_kernels(neon_dotprod neon 16 -march=armv8.2-a+dotprod)
   qmill_add_kernels(neon_i8mm neon 16 -march=armv8.2-a+dotprod+i8mm)

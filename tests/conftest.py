@@ -8,6 +8,9 @@ import pytest
 from support.build import BUILD
 from support.tools import missing
 
+# Plans must not depend on what `qmill tune` has stored for whoever runs the tests.
+os.environ["QMILL_TUNING"] = "none"
+
 
 class Qmill:
     def __init__(self, build):

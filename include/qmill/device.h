@@ -29,6 +29,7 @@ typedef struct qm_device_options {
     const char *arch;         /* a GPU's table, such as "gfx1100"; default: the device's own */
     uint32_t timeout_seconds; /* a DSP that makes no progress for this long has hung; default 60 */
     uint32_t ordinal;         /* which of a driver's GPUs; default: $QMILL_GPU, or the first */
+    const char *cpu_mask; /* in hexadecimal, as "0xF0": the CPUs for the threads; default: any */
 } qm_device_options;
 
 typedef struct qm_device_info {

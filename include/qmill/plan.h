@@ -48,6 +48,8 @@ typedef struct qm_plan {
     uint64_t operations;      /* two for each multiply-add */
     double intensity;         /* operations per byte */
     const char *fusion;       /* how a program joins it to the op before, or NULL */
+    size_t tiles;    /* that a team shares out in a stage; 0 if they are those of an op before */
+    size_t barriers; /* that a team passes for it */
 } qm_plan;
 
 /* Plans an op without running it. Its tensors need no buffers. Set plan->size first. */
@@ -71,8 +73,8 @@ typedef struct qm_span {
     uint32_t worker;
     uint32_t workers;
     uint64_t begin;  /* nanoseconds on CLOCK_MONOTONIC */
-    uint64_t end;    /* when the worker could begin the next op */
-    uint64_t waited; /* nanoseconds of that span spent at barriers */
+    uint64_t end;    /* when the next op could begin */
+    uint64_t waited; /* nanoseconds of that span in which the worker had nothing to do */
     uint64_t bytes;  /* of the whole op */
     uint64_t multiply_adds;
 } qm_span;

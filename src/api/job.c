@@ -7,11 +7,15 @@ struct qm_job {
     qm_team team;
     qm_step step;
     qm_region regions[QM_OP_OPERANDS];
-    atomic_bool joined[];
+    qm_execution execution;
+    atomic_bool begun;
+    atomic_bool *joined; /* one for each worker; they lie after the workers */
+    qm_worker workers[];
 };
 
 static size_t job_bytes(uint32_t threads) {
-    return qm_round_up(sizeof(qm_job) + threads * sizeof(atomic_bool), QM_CACHE_LINE);
+    const size_t per_thread = sizeof(qm_worker) + sizeof(atomic_bool);
+    return qm_round_up(sizeof(qm_job) + threads * per_thread, QM_CACHE_LINE);
 }
 
 /* The job itself, and room to align it. */
@@ -62,9 +66,11 @@ qm_status qm_op_prepare(qm_device *device, const qm_op *op, uint32_t threads, vo
 
     const qm_scratchpad pad = {aligned + job_bytes(threads), limits.shared_bytes,
                                limits.private_bytes};
-    qm_team_init(&made->team, pad,
-                 qm_usual_patience(threads > ((const qm_cpu *)device->state)->cpus));
-    qm_team_prepare(&made->team, threads, NULL, false);
+    qm_team_init(&made->team, made->workers, threads, pad,
+                 qm_usual_patience(threads > ((const qm_cpu *)device->state)->topology.cpus));
+    qm_execution_init(&made->execution, &(qm_routine){&made->step, 1, made->regions}, NULL);
+    atomic_init(&made->begun, false);
+    made->joined = (atomic_bool *)&made->workers[threads];
     for (uint32_t i = 0; i < threads; i++) {
         atomic_init(&made->joined[i], false);
     }
@@ -78,7 +84,13 @@ qm_status qm_job_work(qm_job *job, uint32_t thread) {
         return QM_FAIL(QM_ERR_ARGUMENT, "index %u is taken, or is not below the job's %u threads",
                        thread, job->team.size);
     }
-    const qm_routine routine = {.steps = &job->step, .count = 1, .regions = job->regions};
-    qm_team_work(&job->team, thread, qm_routine_task, &routine);
+    qm_worker *worker = &job->workers[thread];
+    if (!atomic_exchange(&job->begun, true)) {
+        qm_team_begin(worker, &job->execution.work);
+    }
+    qm_team_serve(worker, &job->team.done);
+    if (thread == 0) { /* if it ended the work, it has not told the others */
+        qm_signal_raise(&job->team.news);
+    }
     return qm_team_result(&job->team);
 }

@@ -1,6 +1,7 @@
 #include "base/cache.h"
 
 #include "base/common.h"
+#include "base/folder.h"
 #include "base/input_file.h"
 #include "base/output_file.h"
 
@@ -58,11 +59,7 @@ static qm_status name_folder(char folder[QM_CACHE_PATH_BYTES - NAME_BYTES]) {
 }
 
 static qm_status make_private_folder(char *folder) {
-    for (char *slash = strchr(folder + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        (void)mkdir(folder, 0700); /* a real failure shows in the checks below */
-        *slash = '/';
-    }
+    qm_make_folders_above(folder);
     struct stat found;
     if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || stat(folder, &found) != 0) {
         return QM_FAIL(QM_ERR_IO, "cannot make the cache folder %s: %s", folder, strerror(errno));

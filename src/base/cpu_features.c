@@ -32,7 +32,8 @@ static uint32_t saved_state(void) {
 }
 
 uint32_t qm_cpu_features(void) {
-    enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6, AVX_VNNI_BIT = 1 << 4 };
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6, TMM_STATE = 0x60000 };
+    enum { AVX_VNNI_BIT = 1 << 4, AMX_TILE_BIT = 1 << 24, AMX_INT8_BIT = 1 << 25 };
     const cpuid_leaf extended = cpuid(7, 0);
     if (!has_all(cpuid(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C) ||
         !has_all(saved_state(), YMM_STATE) || !has_all(extended.ebx, bit_AVX2)) {
@@ -42,9 +43,14 @@ uint32_t qm_cpu_features(void) {
     if (extended.eax >= 1 && has_all(cpuid(7, 1).eax, AVX_VNNI_BIT)) {
         features |= QM_CPU_AVX_VNNI;
     }
-    if (has_all(saved_state(), ZMM_STATE) && has_all(extended.ecx, bit_AVX512VNNI) &&
+    if (has_all(saved_state(), ZMM_STATE) &&
         has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
-        features |= QM_CPU_AVX512_VNNI;
+        features |= QM_CPU_AVX512;
+        features |= has_all(extended.ecx, bit_AVX512VNNI) ? QM_CPU_AVX512_VNNI : 0;
+    }
+    if ((features & QM_CPU_AVX512_VNNI) && has_all(saved_state(), TMM_STATE) &&
+        has_all(extended.edx, AMX_TILE_BIT | AMX_INT8_BIT) && qm_system_allow_amx()) {
+        features |= QM_CPU_AMX;
     }
     return features;
 }

@@ -8,9 +8,11 @@
 enum {
     QM_CPU_AVX2 = 1 << 0, /* with FMA and F16C */
     QM_CPU_AVX_VNNI = 1 << 1,
-    QM_CPU_AVX512_VNNI = 1 << 2, /* with F, BW, DQ and VL */
-    QM_CPU_NEON_DOTPROD = 1 << 3,
-    QM_CPU_NEON_I8MM = 1 << 4,
+    QM_CPU_AVX512 = 1 << 2, /* F, BW, DQ and VL */
+    QM_CPU_AVX512_VNNI = 1 << 3,
+    QM_CPU_AMX = 1 << 4, /* for bytes, with AVX-512 VNNI */
+    QM_CPU_NEON_DOTPROD = 1 << 5,
+    QM_CPU_NEON_I8MM = 1 << 6,
 };
 
 uint32_t qm_cpu_features(void);

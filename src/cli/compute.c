@@ -12,6 +12,8 @@ const cli_option *cli_compute_options(cli_compute *compute) {
     const cli_option options[] = {
         {"-t, --threads", "N", "threads (default: the cores that this process may use)",
          .integer = &compute->threads, .least = 1, .most = 1024},
+        {"-C, --cpu-mask", "HEX", "the CPUs that they may run on, such as 0xF0",
+         .text = &compute->cpu_mask},
         {"-dev, --device", "NAME", "where to compute (default: cpu)",
          .text = &compute->device_name},
         {"--arch", "NAME", "a GPU's table, such as sm_90 (default: its own)",
@@ -88,6 +90,7 @@ qm_status cli_compute_open(cli_compute *compute) {
         .strict = compute->strict,
         .log = print_warning,
         .arch = compute->arch,
+        .cpu_mask = compute->cpu_mask,
     };
     if (compute->arch != NULL && compute->device_name == NULL) {
         QM_TRY(compute->only_plans

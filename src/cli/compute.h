@@ -14,6 +14,7 @@ typedef struct cli_compute {
     const char *arch;
     bool only_plans; /* then an architecture needs no device */
     int64_t threads;
+    const char *cpu_mask;
     size_t scratch_bytes;
     bool no_repack;
     bool strict;
@@ -21,7 +22,7 @@ typedef struct cli_compute {
     const char *trace_path;
     const char *key_type;
     const char *value_type;
-    cli_option options[9];
+    cli_option options[10];
     cli_option cache_options[3];
 
     qm_device *device;

@@ -1,8 +1,9 @@
-#include "base/common.h"
+#include "backend/cpu/cpu.h"
 #include "cli/compute.h"
 #include "cli/console.h"
 #include "cli/json_output.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,6 +36,42 @@ static void collect(const qm_plan *plan, void *user) {
     list->count++;
 }
 
+/* What a pass asks of a team. */
+typedef struct team_summary {
+    size_t barriers;
+    double speedup_bound; /* over one thread */
+} team_summary;
+
+/* An op takes as long as its bytes or its arithmetic. A core does about this many operations in the
+ * time that it reads a byte. */
+static double work_of(const qm_plan *plan) {
+    enum { OPERATIONS_PER_BYTE = 16 };
+    return fmax((double)plan->bytes, (double)plan->operations / OPERATIONS_PER_BYTE);
+}
+
+/* Ops that are fused share their phases. If a phase's tiles are alike, it lasts for as many of them
+ * as its busiest worker takes. */
+static team_summary summarize(const planned_ops *list) {
+    team_summary summary = {0};
+    double alone = 0;
+    double together = 0;
+    for (size_t i = 0; i < list->count;) {
+        const size_t threads = list->items[i].plan.threads;
+        size_t tiles = 0;
+        double work = 0;
+        do {
+            const qm_plan *plan = &list->items[i++].plan;
+            summary.barriers += plan->barriers;
+            tiles += plan->tiles;
+            work += work_of(plan);
+        } while (i < list->count && list->items[i].plan.fusion != NULL);
+        alone += work;
+        together += tiles ? work * (double)qm_div_up(tiles, threads) / (double)tiles : work;
+    }
+    summary.speedup_bound = together > 0 ? alone / together : 1;
+    return summary;
+}
+
 static json_t *tile_json(qm_tile tile) {
     json_t *json = json_object();
     cli_json_set(&json, "rows", cli_json_count(tile.rows));
@@ -53,6 +90,8 @@ static json_t *plan_json(const qm_plan *plan) {
     cli_json_set(&json, "threads", cli_json_count(plan->threads));
     cli_json_set(&json, "tile", tile_json(plan->tile));
     cli_json_set(&json, "register_tile", tile_json(plan->register_tile));
+    cli_json_set(&json, "tiles", cli_json_count(plan->tiles));
+    cli_json_set(&json, "barriers", cli_json_count(plan->barriers));
     cli_json_set(&json, "stages", cli_json_count(plan->stages));
     cli_json_set(&json, "shared_bytes", cli_json_count(plan->shared_bytes));
     cli_json_set(&json, "private_bytes", cli_json_count(plan->private_bytes));
@@ -68,15 +107,20 @@ static json_t *plan_json(const qm_plan *plan) {
     return json;
 }
 
-static qm_status print_json(const qm_device_info *device, size_t batch, const planned_ops *list) {
+static qm_status print_json(const qm_device *device, size_t batch, const planned_ops *list) {
+    const team_summary team = summarize(list);
     json_t *ops = json_array();
     for (size_t i = 0; i < list->count; i++) {
         cli_json_append(&ops, plan_json(&list->items[i].plan));
     }
     json_t *json = json_object();
-    cli_json_set(&json, "device", cli_json_text(device->name));
-    cli_json_set(&json, "isa", cli_json_text(device->isa));
+    cli_json_set(&json, "device", cli_json_text(device->info.name));
+    cli_json_set(&json, "isa", cli_json_text(device->info.isa));
+    cli_json_set(&json, "tuning", cli_json_text(qm_cpu_tuning_in_use(device)));
     cli_json_set(&json, "batch", cli_json_count(batch));
+    cli_json_set(&json, "barriers", cli_json_count(team.barriers));
+    cli_json_set(&json, "speedup_bound",
+                 team.barriers ? cli_json_real(team.speedup_bound) : json_null());
     cli_json_set(&json, "ops", ops);
     return cli_json_print(json);
 }
@@ -87,8 +131,9 @@ static bool look_alike(const planned_op *first, const planned_op *second) {
     const qm_plan *b = &second->plan;
     return strcmp(first->name, second->name) == 0 && a->kernel == b->kernel &&
            a->threads == b->threads && memcmp(&a->tile, &b->tile, sizeof a->tile) == 0 &&
-           a->stages == b->stages && a->shared_bytes == b->shared_bytes &&
-           a->private_bytes == b->private_bytes && a->fusion == b->fusion &&
+           a->tiles == b->tiles && a->barriers == b->barriers && a->stages == b->stages &&
+           a->shared_bytes == b->shared_bytes && a->private_bytes == b->private_bytes &&
+           a->fusion == b->fusion &&
            memcmp(a->rejections, b->rejections, sizeof a->rejections) == 0;
 }
 
@@ -128,8 +173,9 @@ static void print_line(planned_op *e, planned_op *end) {
         snprintf(tile, sizeof tile, "%ux%ux%u", plan->tile.rows, plan->tile.tokens,
                  plan->tile.depth);
     }
-    printf("%-16s %-33s %7u %13s %6zu %6zuK %6zuK", e->name, plan->kernel, plan->threads, tile,
-           plan->stages, qm_div_up(plan->shared_bytes, 1024), qm_div_up(plan->private_bytes, 1024));
+    printf("%-16s %-33s %7u %13s %6zu %8zu %6zu %6zuK %6zuK", e->name, plan->kernel, plan->threads,
+           tile, plan->tiles, plan->barriers, plan->stages, qm_div_up(plan->shared_bytes, 1024),
+           qm_div_up(plan->private_bytes, 1024));
     if (e->layer != NO_LAYER) {
         print_layers(e, end);
     }
@@ -144,14 +190,20 @@ static void print_line(planned_op *e, planned_op *end) {
 }
 
 /* One line for each way in which an op is planned, with the lines of one op together. */
-static void print_text(const qm_device_info *device, size_t batch, const planned_ops *list) {
+static void print_text(const qm_device *device, size_t batch, const planned_ops *list) {
     planned_op *end = list->items + list->count;
     size_t fallbacks = 0;
     size_t fused = 0;
-    printf("%s (%s), %zu token%s a pass. A tile is rows x tokens x depth.\n\n", device->name,
-           device->isa, batch, batch == 1 ? "" : "s");
-    printf("%-16s %-33s %7s %13s %6s %7s %7s  %s\n", "op", "kernel", "threads", "tile", "stages",
-           "shared", "private", "layers");
+    printf("%s (%s), %zu token%s a pass. A tile is rows x tokens x depth.\n", device->info.name,
+           device->info.isa, batch, batch == 1 ? "" : "s");
+    const char *tuning = qm_cpu_tuning_in_use(device);
+    if (tuning != NULL) {
+        printf("It uses what 'qmill tune' stored in ");
+        cli_print_escaped(stdout, tuning, strlen(tuning));
+        printf(".\n");
+    }
+    printf("\n%-16s %-33s %7s %13s %6s %8s %6s %7s %7s  %s\n", "op", "kernel", "threads", "tile",
+           "tiles", "barriers", "stages", "shared", "private", "layers");
     for (planned_op *e = list->items; e < end; e++) {
         fallbacks += e->plan.fallback;
         fused += e->plan.fusion != NULL;
@@ -165,10 +217,14 @@ static void print_text(const qm_device_info *device, size_t batch, const planned
         }
     }
     printf("\n%zu ops, %zu fused, %zu on a fallback\n", list->count, fused, fallbacks);
+    const team_summary team = summarize(list);
+    if (team.barriers > 0) {
+        printf("%zu barriers; these tiles let %u threads be at most %.1f times as fast as one\n",
+               team.barriers, device->limits.threads, team.speedup_bound);
+    }
 }
 
-static qm_status explain(qm_context *context, const qm_device_info *device, size_t batch,
-                         bool json) {
+static qm_status explain(qm_context *context, const qm_device *device, size_t batch, bool json) {
     planned_ops counted = {0};
     QM_TRY(qm_context_explain(context, batch, collect, &counted));
     planned_ops list = {.items = calloc(counted.count + 1, sizeof(planned_op))};
@@ -211,8 +267,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         status = qm_context_create(compute.model, &sizes, &context);
     }
     if (status == QM_OK) {
-        status = explain(context, qm_device_get_info(compute.device), (size_t)batch,
-                         strcmp(format, "json") == 0);
+        status = explain(context, compute.device, (size_t)batch, strcmp(format, "json") == 0);
     }
     qm_context_release(context);
     return cli_compute_finish(&compute, status);

@@ -13,6 +13,7 @@ extern const cli_command cli_tokenize;
 extern const cli_command cli_logits;
 extern const cli_command cli_perplexity;
 extern const cli_command cli_bench;
+extern const cli_command cli_tune;
 extern const cli_command cli_exec;
 extern const cli_command cli_devices;
 extern const cli_command cli_explain;
@@ -21,9 +22,9 @@ extern const cli_command cli_compile;
 extern const cli_command cli_opt;
 
 static const cli_command *const commands[] = {
-    &cli_run,    &cli_exec,       &cli_quantize, &cli_inspect, &cli_tokenize,
-    &cli_logits, &cli_perplexity, &cli_bench,    &cli_devices, &cli_explain,
-    &cli_check,  &cli_compile,    &cli_opt,
+    &cli_run,     &cli_exec,       &cli_quantize, &cli_inspect, &cli_tokenize,
+    &cli_logits,  &cli_perplexity, &cli_bench,    &cli_tune,    &cli_devices,
+    &cli_explain, &cli_check,      &cli_compile,  &cli_opt,
 };
 
 static void print_usage(FILE *stream) {

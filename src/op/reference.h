@@ -19,7 +19,7 @@ float fabsf(float), rintf(float);
 typedef struct qm_exact {
     double value;
     double magnitude;
-    double rounding; /* a further error that storing it in a quantized type may make */
+    double rounding; /* a further error that rounding to integers may make */
 } qm_exact;
 
 static inline void qm_exact_add(qm_exact *sum, double term) {

@@ -1,4 +1,4 @@
-/* Running planned ops on a team, all in one task. */
+/* Planned ops as work for a team. */
 #ifndef QM_PLAN_EXECUTE_H
 #define QM_PLAN_EXECUTE_H
 
@@ -6,23 +6,31 @@
 
 typedef struct qm_timing {
     uint64_t begin;
-    uint64_t waited; /* by this worker in the whole task, up to `begin` */
+    uint64_t waited; /* by this worker in the whole routine, up to `begin` */
 } qm_timing;
 
 typedef struct qm_routine {
     const qm_step *steps;
     size_t count;
     const qm_region *regions;
-    qm_timing *timings; /* optional: count + 1 for each worker, of which the last is its end */
+    qm_timing *timings; /* optional: count + 1 for each worker, of which the last is the end */
 } qm_routine;
 
-/* Whether worker 0 would do all of it. */
-bool qm_routine_is_solo(const qm_routine *routine);
+/* One run of a routine. */
+typedef struct qm_execution {
+    qm_work work;
+    qm_routine routine;
+    size_t first_step; /* of the group */
+    qm_group group;
+} qm_execution;
 
-/* A task whose argument is a qm_routine. */
-qm_status qm_routine_task(qm_worker *worker, const void *argument);
+void qm_execution_init(qm_execution *execution, const qm_routine *routine, const atomic_int *stop);
 
-/* Counts a launch of the step's kernel. The task above does this itself. */
+/* The two functions of an execution's `work`, for a back end that wraps them. */
+qm_status qm_execution_next(qm_work *work, qm_worker *worker, qm_phase *phase);
+qm_status qm_execution_run(qm_work *work, qm_worker *worker);
+
+/* Counts a launch of the step's kernel. An execution does this itself. */
 void qm_step_count_launch(const qm_step *step);
 
 /* Puts an op's name, and its label if it has one, before qm_last_error(). */

@@ -7,7 +7,8 @@
 #include "plan/planner.h"
 
 /* Sets how the last of the steps is fused with the one before it. */
-void qm_plan_fusion(qm_step *steps, size_t count, const qm_region *regions);
+void qm_plan_fusion(qm_step *steps, size_t count, const qm_limits *limits,
+                    const qm_region *regions);
 
 /* What qm_plan's `fusion` says. */
 const char *qm_fusion_name(qm_fusion fusion);

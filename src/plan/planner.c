@@ -86,6 +86,8 @@ void qm_plan_describe(const qm_table *table, const qm_limits *limits, const qm_s
         .operations = 2 * cost.multiply_adds,
         .intensity = cost.bytes ? 2 * (double)cost.multiply_adds / (double)cost.bytes : 0,
         .fusion = qm_fusion_name(tiling->fusion),
+        .tiles = tiling->tiles,
+        .barriers = tiling->barriers,
     };
     qm_step again = *step; /* a step does not keep its rejections */
     qm_plan_step(table, limits, &again, plan);

@@ -14,8 +14,19 @@ static qm_span span_of(const qm_command *command, const qm_step *step, const qm_
     };
 }
 
+/* Whether worker 0 did all of it. */
+static bool is_solo(const qm_routine *routine) {
+    for (size_t i = 0; i < routine->count; i++) {
+        if (!routine->steps[i].tiling.solo) {
+            return false;
+        }
+    }
+    return true;
+}
+
 void qm_profile_report(const qm_command *command, const qm_routine *routine, uint32_t workers) {
     qm_device *device = command->stream->queue->device;
+    workers = is_solo(routine) ? 1 : workers;
     pthread_mutex_lock(&device->report_lock);
     for (size_t i = 0; i < routine->count; i++) {
         const qm_bound_op op = qm_op_bind(&routine->steps[i].op, routine->regions);

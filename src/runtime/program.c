@@ -57,7 +57,7 @@ qm_status qm_program_add(qm_program *program, const qm_op *op) {
     for (; program->bindings.count < bindings.count; program->bindings.count++) {
         qm_buffer_hold(bindings.buffers[program->bindings.count]);
     }
-    qm_plan_fusion(program->steps, ++program->step_count, bindings.regions);
+    qm_plan_fusion(program->steps, ++program->step_count, &device->limits, bindings.regions);
     return QM_OK;
 }
 

@@ -4,12 +4,18 @@
  * in chunks, each of which is one page of a paged cache. A chunk gives each query a partial
  * softmax, and a query's partials are merged in rising order. With blocks enough for the team, one
  * worker takes a block through all its chunks. Otherwise, as in decoding, the chunks are shared out
- * too and their partials meet in shared scratch. Both ways do the same arithmetic. */
+ * too and their partials meet in shared scratch, where the last worker to finish a block merges
+ * them. Both ways do the same arithmetic. */
 #include "op/attention.h"
 #include "stage/schedule.h"
 #include "stage/vector_code.h"
 
-enum { TILES_PER_WORKER = 8, SOLO_MULTIPLY_ADDS = 1 << 16 };
+enum {
+    TILES_PER_WORKER = 8,
+    BLOCKS_PER_WORKER = 4,   /* with fewer, chunks are shared out too */
+    LEAST_PROMPT_BLOCK = 16, /* fewer queries would not repay the transposing of keys */
+    SOLO_MULTIPLY_ADDS = 1 << 16,
+};
 
 typedef struct attention {
     const qm_bound_op *op;
@@ -20,6 +26,7 @@ typedef struct attention {
     size_t queries; /* for each KV head */
     size_t block_size;
     size_t blocks; /* for each KV head */
+    size_t all_blocks;
     size_t partial_bytes;
 
     /* In private scratch. */
@@ -57,17 +64,43 @@ static size_t private_bytes_per_query(const qm_op_desc *op) {
 /* Queries of different sequences share no keys, so a block need be no longer than a sequence's. */
 static size_t choose_block_size(const qm_op_desc *op, size_t queries, const qm_limits *limits) {
     const size_t per_sequence = qm_div_up(queries, qm_max(1, qm_attention_sequences(op)));
-    const size_t most =
-        qm_min(QM_ATTENTION_MOST_QUERIES, limits->private_bytes / private_bytes_per_query(op));
+    const size_t for_team = qm_operand_rows(&op->out) / (BLOCKS_PER_WORKER * limits->threads);
+    const size_t most = qm_min(qm_clamp(for_team, LEAST_PROMPT_BLOCK, QM_ATTENTION_MOST_QUERIES),
+                               limits->private_bytes / private_bytes_per_query(op));
     return qm_min(per_sequence, qm_even_part(per_sequence, most, QM_ATTENTION_QUERIES));
+}
+
+/* Shared scratch starts with a count for each block, of its tiles that are done. */
+static size_t counts_bytes(size_t all_queries) {
+    return qm_round_up(all_queries * sizeof(atomic_uint), QM_CACHE_LINE);
+}
+
+/* To share the chunks out, each query needs a running partial and one for each chunk. */
+static void share_chunks(const qm_op_desc *op, const qm_limits *limits, qm_tiling *tiling) {
+    const size_t all_queries = qm_max(1, qm_operand_rows(&op->out));
+    const size_t set_bytes = all_queries * partial_bytes(op->out.shape[0]);
+    const size_t counts = qm_min(counts_bytes(all_queries), limits->shared_bytes);
+    const size_t sets = (limits->shared_bytes - counts) / set_bytes;
+    const size_t chunks = qm_div_up(qm_attention_capacity(op), QM_ATTENTION_CHUNK);
+    if (chunks > 1 && sets > 2) {
+        tiling->stage_depth = (uint32_t)qm_min(chunks, sets - 1);
+        tiling->stages = (uint32_t)qm_div_up(chunks, tiling->stage_depth);
+        tiling->shared_bytes = (uint32_t)(counts + (tiling->stage_depth + 1) * set_bytes);
+    }
+}
+
+/* Into how many tiles a block's chunks are cut, so that every worker has several. */
+static size_t parts_per_block(size_t all_blocks, size_t chunks, uint32_t workers) {
+    return qm_div_up(chunks,
+                     qm_even_part(chunks, all_blocks * chunks / (TILES_PER_WORKER * workers), 1));
 }
 
 static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
     (void)code;
     const size_t kv_heads = qm_max(1, op->in[QM_ATTENTION_KEYS].shape[2]);
-    const size_t all_queries = qm_max(1, qm_operand_rows(&op->out));
-    const size_t queries = qm_div_up(all_queries, kv_heads);
+    const size_t queries = qm_div_up(qm_max(1, qm_operand_rows(&op->out)), kv_heads);
     const size_t block_size = choose_block_size(op, queries, limits);
+    const size_t all_blocks = kv_heads * qm_div_up(queries, block_size);
     qm_tiling tiling = {
         .tile = {.rows = QM_ATTENTION_CHUNK,
                  .tokens = (uint32_t)block_size,
@@ -77,18 +110,12 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
         .solo = limits->threads == 1 ||
                 qm_op_cost(&(qm_bound_op){.desc = op}).multiply_adds < SOLO_MULTIPLY_ADDS,
     };
-
-    /* To share the chunks out, each query needs a running partial and one for each chunk. */
-    const size_t chunks = qm_div_up(qm_attention_capacity(op), QM_ATTENTION_CHUNK);
-    const size_t partials = limits->shared_bytes / partial_bytes(op->out.shape[0]) / all_queries;
-    const size_t tiles = kv_heads * qm_div_up(queries, block_size);
-    if (!tiling.solo && tiles < TILES_PER_WORKER * limits->threads && chunks > 1 && partials > 2) {
-        const size_t stage_chunks = qm_min(chunks, partials - 1);
-        tiling.stage_depth = (uint32_t)stage_chunks;
-        tiling.stages = (uint32_t)qm_div_up(chunks, stage_chunks);
-        tiling.shared_bytes =
-            (uint32_t)((stage_chunks + 1) * all_queries * partial_bytes(op->out.shape[0]));
+    if (!tiling.solo && all_blocks < BLOCKS_PER_WORKER * limits->threads) {
+        share_chunks(op, limits, &tiling);
     }
+    const size_t chunks = qm_max(1, tiling.stage_depth);
+    tiling.tiles = (uint32_t)(all_blocks * parts_per_block(all_blocks, chunks, limits->threads));
+    tiling.barriers = tiling.solo ? 0 : tiling.stages;
     return tiling;
 }
 
@@ -106,7 +133,8 @@ static query_run next_run(const attention *a, query_run run) {
     return run;
 }
 
-/* The later blocks of a prompt see the most positions, so they go first. */
+/* The later blocks of a prompt see the most positions, so they go first, and other workers take
+ * the light ones from the end of a share. */
 static query_run first_run(const attention *a, size_t block) {
     const size_t first = (a->blocks - 1 - block % a->blocks) * a->block_size;
     return next_run(a, (query_run){.kv_head = block / a->blocks,
@@ -243,9 +271,11 @@ static void attend_whole_block(const attention *a, size_t block) {
 
 /* When chunks are shared out, a stage takes some of each run's, counted from the run's first. */
 typedef struct stage {
-    uint8_t *scratch;
+    atomic_uint *tiles_done; /* of each block; NULL if blocks are taken whole */
+    uint8_t *sets;
     size_t first;
     size_t chunks;
+    size_t parts; /* the tiles of a block */
     bool is_last;
 } stage;
 
@@ -254,7 +284,7 @@ typedef struct stage {
 static uint8_t *partials_of(const attention *a, const stage *s, const query_run *run, size_t set) {
     const size_t all_queries = qm_operand_rows(&a->op->desc->out);
     const size_t query = run->kv_head * a->queries + run->first;
-    return s->scratch + (set * all_queries + query) * a->partial_bytes;
+    return s->sets + (set * all_queries + query) * a->partial_bytes;
 }
 
 /* Takes the stage's chunks from `first` up to `end`. */
@@ -287,27 +317,14 @@ static void merge_stage(const attention *a, const stage *s, size_t block) {
     }
 }
 
-static qm_status attend_shared_chunks(qm_worker *worker, const attention *a, size_t all_blocks,
-                                      size_t chunks, size_t stage_chunks) {
-    for (stage s = {.scratch = worker->shared_scratch}; !s.is_last; s.first += s.chunks) {
-        s.chunks = qm_min(stage_chunks, chunks - s.first);
-        s.is_last = s.first + s.chunks == chunks;
-        QM_TRY(s.first > 0 ? qm_phase_begin(worker, false) : QM_OK);
-
-        /* A tile has as many chunks as leaves every worker several tiles. */
-        const size_t per_tile =
-            qm_even_part(s.chunks, all_blocks * s.chunks / (TILES_PER_WORKER * worker->count), 1);
-        const size_t parts = qm_div_up(s.chunks, per_tile);
-        for (size_t tile = 0; qm_phase_claim(worker, all_blocks * parts, &tile);) {
-            const size_t first = tile % parts * per_tile;
-            attend_part_of_block(a, &s, tile / parts, first, qm_min(s.chunks, first + per_tile));
-        }
-        QM_TRY(qm_phase_begin(worker, false));
-        for (size_t block = 0; qm_phase_claim(worker, all_blocks, &block);) {
-            merge_stage(a, &s, block);
-        }
+static void attend_shared_tile(const attention *a, const stage *s, size_t tile) {
+    const size_t block = tile / s->parts;
+    const size_t part = tile % s->parts;
+    attend_part_of_block(a, s, block, s->chunks * part / s->parts,
+                         s->chunks * (part + 1) / s->parts);
+    if (atomic_fetch_add_explicit(&s->tiles_done[block], 1, memory_order_acq_rel) + 1 == s->parts) {
+        merge_stage(a, s, block);
     }
-    return QM_OK;
 }
 
 static qm_status check_token(const qm_bound_op *op, size_t token) {
@@ -340,41 +357,82 @@ static size_t count_chunks(const qm_bound_op *op) {
     return most;
 }
 
-static qm_status run(qm_worker *worker, const qm_launch *launch) {
-    QM_TRY(qm_phase_begin(worker, launch->tiling->solo));
-    if (qm_phase_sits_out(worker)) {
-        return QM_OK;
-    }
+static void set_block_size(attention *a, size_t block_size) {
+    a->block_size = block_size;
+    a->blocks = qm_div_up(a->queries, block_size);
+    a->all_blocks = a->blocks * a->op->desc->in[QM_ATTENTION_KEYS].shape[2];
+}
+
+/* How the group's phase is cut, now that the positions are known. Returns false after the last. */
+static bool cut_phase(const qm_group *group, attention *a, stage *s) {
+    const qm_launch *launch = &group->launches[0];
     const qm_op_desc *op = launch->op.desc;
-    for (size_t token = 0; token < op->out.shape[2]; token++) {
-        QM_TRY(check_token(&launch->op, token));
-    }
     const size_t kv_heads = op->in[QM_ATTENTION_KEYS].shape[2];
-    attention a = {
+    *a = (attention){
         .op = &launch->op,
         .code = launch->code,
         .key_size = op->in[QM_ATTENTION_KEYS].shape[0],
         .value_size = op->out.shape[0],
         .group = op->out.shape[1] / kv_heads,
         .queries = qm_operand_rows(&op->out) / kv_heads,
-        .block_size = launch->tiling->tile.tokens,
         .partial_bytes = partial_bytes(op->out.shape[0]),
-        .scaled_queries = (float *)worker->private_scratch,
     };
-    a.blocks = qm_div_up(a.queries, a.block_size);
-    a.scores = a.scaled_queries + a.block_size * padded_size(a.key_size);
-    a.running = (uint8_t *)(a.scores + a.block_size * QM_ATTENTION_CHUNK);
-    a.fresh = a.running + a.block_size * a.partial_bytes;
-
-    const size_t chunks = count_chunks(&launch->op);
-    if (chunks > 1 && launch->tiling->stage_depth > 0) {
-        return attend_shared_chunks(worker, &a, kv_heads * a.blocks, chunks,
-                                    launch->tiling->stage_depth);
+    const size_t stage_chunks = launch->tiling->stage_depth;
+    const size_t chunks = stage_chunks > 0 ? count_chunks(&launch->op) : 1;
+    *s = (stage){.first = group->phase * qm_max(1, stage_chunks), .chunks = 1};
+    if (s->first >= chunks) {
+        return false;
     }
-    for (size_t block = 0; qm_phase_claim(worker, kv_heads * a.blocks, &block);) {
-        attend_whole_block(&a, block);
+    if (chunks > 1) {
+        s->tiles_done = (atomic_uint *)group->team->scratch.memory;
+        s->sets = group->team->scratch.memory + counts_bytes(qm_operand_rows(&op->out));
+        s->chunks = qm_min(stage_chunks, chunks - s->first);
+        s->is_last = s->first + s->chunks == chunks;
+    }
+    /* Smaller blocks read the same keys again, which pays only while workers would be idle. */
+    const uint32_t workers = launch->tiling->solo ? 1 : group->team->size;
+    set_block_size(a, launch->tiling->tile.tokens);
+    while (a->block_size > 1 && a->all_blocks * s->chunks < workers) {
+        set_block_size(a, qm_div_up(a->block_size, 2));
+    }
+    s->parts = parts_per_block(a->all_blocks, s->chunks, workers);
+    return true;
+}
+
+static qm_status describe(const qm_group *group, qm_phase *phase) {
+    const qm_launch *launch = &group->launches[0];
+    for (size_t token = 0; group->phase == 0 && token < launch->op.desc->out.shape[2]; token++) {
+        QM_TRY(check_token(&launch->op, token));
+    }
+    attention a;
+    stage s;
+    if (cut_phase(group, &a, &s)) {
+        for (size_t block = 0; s.tiles_done != NULL && block < a.all_blocks; block++) {
+            atomic_init(&s.tiles_done[block], 0);
+        }
+        *phase = (qm_phase){QM_PHASE_TILES, launch->tiling->solo, a.all_blocks * s.parts};
     }
     return QM_OK;
 }
 
-const qm_schedule qm_attention_schedule = {.cut = cut, .run = run};
+static qm_status run(qm_worker *worker, const qm_group *group) {
+    attention a;
+    stage s;
+    if (!cut_phase(group, &a, &s)) {
+        return QM_OK;
+    }
+    a.scaled_queries = (float *)worker->private_scratch;
+    a.scores = a.scaled_queries + a.block_size * padded_size(a.key_size);
+    a.running = (uint8_t *)(a.scores + a.block_size * QM_ATTENTION_CHUNK);
+    a.fresh = a.running + a.block_size * a.partial_bytes;
+    for (size_t tile = 0; qm_phase_claim(worker, &tile);) {
+        if (s.tiles_done != NULL) {
+            attend_shared_tile(&a, &s, tile);
+        } else {
+            attend_whole_block(&a, tile);
+        }
+    }
+    return QM_OK;
+}
+
+const qm_schedule qm_attention_schedule = {cut, describe, run};

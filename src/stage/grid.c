@@ -113,11 +113,6 @@ static void run_instances(qm_instance *k, qm_task_fn kernel, uint32_t first, uin
     }
 }
 
-static bool should_go_on(const qm_team *team) {
-    return atomic_load(&team->status) == QM_OK &&
-           (team->stop == NULL || atomic_load(team->stop) == 0);
-}
-
 qm_status qm_grid_run(qm_worker *worker, qm_task_fn kernel, const qm_grid *grid,
                       const qm_region *regions) {
     const uint32_t count = grid->size[0] * grid->size[1] * grid->size[2];
@@ -150,7 +145,7 @@ qm_status qm_grid_run(qm_worker *worker, qm_task_fn kernel, const qm_grid *grid,
     const uint32_t claim =
         (uint32_t)qm_clamp(count / worker->count / CLAIMS_PER_WORKER, 1, LONGEST_CLAIM);
     for (uint32_t first = 0; (first = qm_worker_count_up(worker, 0, claim)) < count;) {
-        if (!should_go_on(worker->team)) {
+        if (qm_team_check(worker->team) != QM_OK) {
             return qm_worker_barrier(worker); /* which fails, and says why */
         }
         run_instances(&k, kernel, first, (uint32_t)qm_min(first + claim, count));

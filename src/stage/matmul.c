@@ -1,326 +1,272 @@
-/* The stages of matmul and matmul_id. matmul.h explains the terms. */
+/* The phases of a group of products, and of the elementwise ops that follow each of their tiles.
+ * Each stage has two: one prepares the activations, and the next multiplies. matmul.h explains the
+ * terms. */
 #include "stage/matmul.h"
 
-enum { SOLO_ACTIVATIONS = 1 << 14, ACTIVATIONS_PER_TILE = 1 << 13, RADIX = 256 };
+/* One stage of each of the group's products. */
+typedef struct products {
+    const qm_group *group;
+    size_t count;
+    qm_stage stages[QM_MOST_OPS_IN_PHASE];
+    size_t tiles[QM_MOST_OPS_IN_PHASE]; /* that each has in this phase */
+    size_t all_tiles;
+} products;
 
-/* How much of each strip of its first tile a worker prefetches. Worker 0 still has the previous op
- * to finish, while the others are idle. */
-enum { BUSY_PREFETCH_BYTES = 384, IDLE_PREFETCH_BYTES = 8192 };
+static bool is_preparing(const qm_group *group) {
+    return group->phase % 2 == 0;
+}
 
-typedef struct stage {
-    const qm_launch *launch;
-    qm_matmul_path path;
-    size_t sharing;
-    size_t first_column;
-    size_t columns;
-    size_t first_element;
-    size_t elements;
+/* With an epilogue, the same tile of every product is done as one, and counts as the first's. */
+static bool has_epilogue(const qm_group *group) {
+    return group->launches[group->count - 1].tiling->fusion == QM_FUSION_TILE_EPILOGUE;
+}
 
-    /* These point into shared scratch. An entry of `sorted` has the index of a weight matrix in its
-     * high 32 bits, and in its low ones a column, counted from `first_column`. */
-    uint32_t *batch_count;
-    qm_batch *batches;
-    uint64_t *sorted;
-    uint64_t *sorting_room;
-    uint8_t *activations;
-    size_t activation_stride;
-} stage;
-
-/* Where a column is in dimensions 1 to 3 of the output. */
-typedef struct position {
-    size_t i1, i2, i3;
-} position;
-
-/* A matmul's columns are numbered so that those of one weight matrix are consecutive. A matmul_id's
- * are numbered so that those of one row of x are. */
-static position position_of(const stage *s, size_t column) {
-    const qm_op_desc *op = s->launch->op.desc;
-    if (op->kind == QM_OP_MATMUL_ID) {
-        const size_t inputs = op->in[QM_MATMUL_X].shape[1];
-        const size_t x_row = column / s->sharing;
-        return (position){column % s->sharing * inputs + x_row % inputs, x_row / inputs, 0};
+static size_t count_tiles(const qm_group *group, const qm_stage *stage) {
+    const qm_launch *launch = stage->launch;
+    if (is_preparing(group)) {
+        const bool is_prepared = launch->tiling->fusion == QM_FUSION_SHARED_INPUT;
+        return is_prepared ? 0 : qm_stage_preparing_tiles(stage);
     }
-    if (column < op->out.shape[1]) {
-        return (position){column, 0, 0};
+    if (has_epilogue(group) && launch != group->launches) {
+        return 0;
     }
-    const uint64_t *matrices = op->in[QM_MATMUL_WEIGHTS].shape;
-    const size_t repeats2 = op->out.shape[2] / matrices[2];
-    const size_t repeats3 = op->out.shape[3] / matrices[3];
-    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty output has no columns */
-    const size_t slice = column / op->out.shape[1];
-    const size_t matrix = slice / (repeats2 * repeats3);
-    return (position){
-        .i1 = column % op->out.shape[1],
-        .i2 = matrix % matrices[2] * repeats2 + slice % repeats2,
-        .i3 = matrix / matrices[2] * repeats3 + slice / repeats2 % repeats3,
+    return *stage->batch_count *
+           qm_div_up(launch->op.desc->out.shape[0], launch->tiling->tile.rows);
+}
+
+/* Returns false after the last stage. */
+static bool find_products(const qm_group *group, products *p) {
+    p->group = group;
+    p->all_tiles = 0;
+    for (p->count = 0; p->count < group->count; p->count++) {
+        const qm_launch *launch = &group->launches[p->count];
+        qm_stage *stage = &p->stages[p->count];
+        if (launch->tiling->fusion == QM_FUSION_TILE_EPILOGUE ||
+            !qm_stage_find(launch, group->team->scratch.memory, group->phase / 2, stage)) {
+            break;
+        }
+        p->tiles[p->count] = count_tiles(group, stage);
+        p->all_tiles += p->tiles[p->count];
+    }
+    return p->count > 0;
+}
+
+/* Returns the product that a tile of the phase belongs to, and makes `tile` one of that product's.
+ * Each product's tiles are spread evenly, so a worker's share has the same part of every matrix. */
+static size_t product_of(const products *p, size_t *tile) {
+    uint64_t rest = p->all_tiles;
+    size_t product = 0;
+    for (; p->tiles[product] < rest; rest -= p->tiles[product++]) {
+        const uint64_t tiles = p->tiles[product];
+        const size_t before = (size_t)((*tile * tiles + rest - 1) / rest);
+        if (((*tile + 1) * tiles + rest - 1) / rest > before) {
+            *tile = before;
+            break;
+        }
+        *tile -= before;
+    }
+    return product;
+}
+
+static qm_status describe(const qm_group *group, qm_phase *phase) {
+    products p;
+    if (find_products(group, &p)) {
+        const qm_launch *head = &group->launches[0];
+        const bool solo =
+            head->tiling->solo ||
+            (is_preparing(group) && qm_matmul_prepares_solo(head->op.desc, head->tiling));
+        *phase = (qm_phase){QM_PHASE_TILES, solo, p.all_tiles};
+    }
+    return QM_OK;
+}
+
+static qm_status prepare(qm_worker *worker, const products *p) {
+    for (size_t tile = 0; qm_phase_claim(worker, &tile);) {
+        const size_t product = product_of(p, &tile);
+        QM_TRY(qm_stage_prepare(&p->stages[product], tile));
+    }
+    return QM_OK;
+}
+
+/* A tile of one product. `batch` is NULL if there are no more. */
+typedef struct place {
+    size_t product;
+    const qm_batch *batch;
+    size_t first_row;
+} place;
+
+/* A worker's way through the tiles of a phase. */
+typedef struct claims {
+    qm_worker *worker;
+    const products *products;
+    place current;
+    place next;
+    bool knows_next;
+} claims;
+
+/* A product's tiles are numbered rows first, so that a worker's share is a range of rows. */
+static place claim(const claims *c) {
+    size_t tile = 0;
+    if (!qm_phase_claim(c->worker, &tile)) {
+        return (place){0};
+    }
+    const size_t product = product_of(c->products, &tile);
+    const qm_stage *stage = &c->products->stages[product];
+    const uint32_t batches = *stage->batch_count;
+    return (place){product, &stage->batches[(uint32_t)tile % batches],
+                   (size_t)((uint32_t)tile / batches) * stage->launch->tiling->tile.rows};
+}
+
+static bool is_last_of_tile(const claims *c) {
+    return !has_epilogue(c->products->group) || c->current.product + 1 == c->products->count;
+}
+
+static place find_next(claims *c) {
+    if (!c->knows_next) {
+        const place beside = {c->current.product + 1, c->current.batch, c->current.first_row};
+        c->next = is_last_of_tile(c) ? claim(c) : beside;
+        c->knows_next = true;
+    }
+    return c->next;
+}
+
+static qm_next_tile claim_early(void *argument) {
+    claims *c = argument;
+    const place next = find_next(c);
+    const qm_stage *stage = &c->products->stages[next.product];
+    const qm_operand *weights = &stage->launch->op.desc->in[QM_MATMUL_WEIGHTS];
+    if (next.batch == NULL || weights->lanes == 0) {
+        return (qm_next_tile){0};
+    }
+    const qm_packing packing = qm_packing_of(weights);
+    const size_t first_byte = stage->first_element / packing.block_size * packing.block_bytes;
+    const size_t rows =
+        qm_min(stage->launch->tiling->tile.rows, weights->shape[1] - next.first_row);
+    return (qm_next_tile){
+        .weights =
+            stage->launch->op.in[QM_MATMUL_WEIGHTS] + next.batch->matrix * packing.matrix_bytes +
+            next.first_row / packing.lanes * packing.panel_bytes + first_byte * packing.lanes,
+        .panel_bytes = packing.panel_bytes,
+        .panels = qm_div_up(rows, packing.lanes),
+        .is_of_same_product = next.product == c->current.product,
     };
-}
-
-/* A radix sort. It is stable, so each expert's tokens stay in order. */
-static void sort_by_matrix(const stage *s, size_t matrices) {
-    for (uint32_t shift = 32; shift < 64 && (matrices - 1) >> (shift - 32) != 0; shift += 8) {
-        uint32_t starts[RADIX + 1] = {0};
-        for (size_t i = 0; i < s->columns; i++) {
-            starts[(s->sorted[i] >> shift) % RADIX + 1]++;
-        }
-        for (size_t digit = 0; digit < RADIX; digit++) {
-            starts[digit + 1] += starts[digit];
-        }
-        for (size_t i = 0; i < s->columns; i++) {
-            s->sorting_room[starts[(s->sorted[i] >> shift) % RADIX]++] = s->sorted[i];
-        }
-        __builtin_memcpy(s->sorted, s->sorting_room, s->columns * sizeof *s->sorted);
-    }
-}
-
-static qm_status sort_columns(const stage *s) {
-    const qm_bound_op *op = &s->launch->op;
-    if (op->desc->kind == QM_OP_MATMUL) {
-        const size_t per_matrix = qm_op_batch(op->desc);
-        for (size_t i = 0; i < s->columns; i++) {
-            s->sorted[i] = (uint64_t)((s->first_column + i) / per_matrix) << 32 | i;
-        }
-        return QM_OK;
-    }
-    const size_t experts = op->desc->in[QM_MATMUL_WEIGHTS].shape[2];
-    for (size_t i = 0; i < s->columns; i++) {
-        const position at = position_of(s, s->first_column + i);
-        const int32_t id =
-            ((const int32_t *)(op->in[QM_MATMUL_IDS] +
-                               at.i2 * op->desc->in[QM_MATMUL_IDS].stride[1]))[at.i1];
-        QM_TRY(qm_check_index(QM_INDEX_EXPERT, id, experts));
-        s->sorted[i] = (uint64_t)id << 32 | i;
-    }
-    sort_by_matrix(s, experts);
-    return QM_OK;
-}
-
-/* A matrix with more columns than a tile has tokens gets several batches, which keeps the tiles
- * alike in size. */
-static qm_status make_batches(const stage *s) {
-    QM_TRY(sort_columns(s));
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < s->columns; i++) {
-        const uint32_t matrix = (uint32_t)(s->sorted[i] >> 32);
-        if (count == 0 || s->batches[count - 1].matrix != matrix ||
-            s->batches[count - 1].count == s->launch->tiling->tile.tokens) {
-            s->batches[count++] = (qm_batch){.matrix = matrix, .first = i};
-        }
-        s->batches[count - 1].count++;
-    }
-    *s->batch_count = count;
-    return QM_OK;
-}
-
-static uint8_t *activations_of(const stage *s, size_t column) {
-    const size_t row = s->sharing == 1 ? column - s->first_column
-                                       : column / s->sharing - s->first_column / s->sharing;
-    return s->activations + row * s->activation_stride;
-}
-
-static void quantize_row(const stage *s, size_t x_row) {
-    const qm_bound_op *op = &s->launch->op;
-    const qm_matmul_code *code = s->launch->code;
-    const size_t column = x_row * s->sharing;
-    const position at = position_of(s, column);
-    const float *x = (const float *)(op->in[QM_MATMUL_X] + qm_operand_at(&op->desc->in[QM_MATMUL_X],
-                                                                         at.i1, at.i2, at.i3));
-    if (code != NULL) {
-        code->quantize(&code->activations, x + s->first_element, s->elements,
-                       activations_of(s, column));
-    } else {
-        __builtin_memcpy(activations_of(s, column), x + s->first_element, s->elements * sizeof *x);
-    }
-}
-
-static qm_status prepare(qm_worker *worker, const stage *s) {
-    const size_t first_row = s->first_column / s->sharing;
-    const size_t rows = (s->first_column + s->columns - 1) / s->sharing + 1 - first_row;
-    const size_t rows_per_tile = qm_div_up(ACTIVATIONS_PER_TILE, qm_max(1, s->elements));
-    QM_TRY(
-        qm_phase_begin(worker, s->launch->tiling->solo || rows * s->elements <= SOLO_ACTIVATIONS));
-    for (size_t tile = 0; qm_phase_claim(worker, qm_div_up(rows, rows_per_tile), &tile);) {
-        if (tile == 0) {
-            QM_TRY(make_batches(s));
-        }
-        const size_t end = qm_min(rows, (tile + 1) * rows_per_tile);
-        for (size_t row = tile * rows_per_tile; row < end && s->elements > 0; row++) {
-            quantize_row(s, first_row + row);
-        }
-    }
-    return QM_OK;
 }
 
 /* The planner chose GEMM for the average expert's number of tokens. An expert with too few takes
  * GEMV instead. */
-static qm_matmul_path path_for(const stage *s, const qm_batch *batch) {
-    const qm_matmul_code *code = s->launch->code;
-    const bool sparse = s->path == QM_PATH_GEMM && s->launch->op.desc->kind == QM_OP_MATMUL_ID &&
-                        batch->count < code->gemm_least_tokens;
-    return sparse ? QM_PATH_GEMV : s->path;
+static qm_matmul_path path_for(const qm_launch *launch, const qm_batch *batch) {
+    const qm_matmul_code *code = launch->code;
+    const bool sparse = launch->tiling->variant == QM_PATH_GEMM &&
+                        launch->op.desc->kind == QM_OP_MATMUL_ID &&
+                        batch->count < code->gemm.least_tokens;
+    return sparse ? QM_PATH_GEMV : launch->tiling->variant;
+}
+
+static size_t rows_at(const qm_launch *launch, place at) {
+    return qm_min(launch->tiling->tile.rows, launch->op.desc->out.shape[0] - at.first_row);
 }
 
 /* Computes a tile's sums in scratch, then copies them to the output. If an earlier stage covered
  * part of the depth, the sums start from what it left in the output. */
-static void run_tile(const stage *s, const qm_batch *batch, qm_matmul_tile *tile, float **out) {
-    const qm_bound_op *op = &s->launch->op;
-    const size_t row_bytes = tile->rows * sizeof(float);
-    tile->matrix = op->in[QM_MATMUL_WEIGHTS] + qm_matrix_offset(tile->weights, batch->matrix);
-    tile->tokens = batch->count;
-    __builtin_memset(tile->sums, 0,
-                     qm_round_up(batch->count, 2) * tile->sums_per_token * sizeof(float));
-    for (size_t t = 0; t < batch->count; t++) {
-        const size_t column = s->first_column + (uint32_t)s->sorted[batch->first + t];
-        const position at = position_of(s, column);
-        tile->x[t] = activations_of(s, column);
-        out[t] = (float *)(op->out + qm_operand_at(&op->desc->out, at.i1, at.i2, at.i3)) +
-                 tile->first_row;
-        if (s->first_element > 0) {
-            __builtin_memcpy(tile->sums + t * tile->sums_per_token, out[t], row_bytes);
-        }
-    }
-    if (batch->count % 2 != 0) {
-        tile->x[batch->count] = tile->x[batch->count - 1];
-    }
-    qm_matmul_tile_run(tile, path_for(s, batch));
-    for (size_t t = 0; t < batch->count; t++) {
-        __builtin_memcpy(out[t], tile->sums + t * tile->sums_per_token, row_bytes);
-    }
-}
-
-/* A worker's progress in claiming the tiles of a stage, which are numbered batch by batch. */
-typedef struct claims {
-    qm_worker *worker;
-    const stage *stage;
-    size_t row_tiles;
-    bool early;            /* the next tile has been claimed already */
-    const qm_batch *batch; /* of the latest claim; NULL once there are no more */
-    size_t first_row;
-} claims;
-
-static void claim(claims *c) {
-    size_t index = 0;
-    const bool found = qm_phase_claim(c->worker, *c->stage->batch_count * c->row_tiles, &index);
-    c->batch = found ? &c->stage->batches[index / c->row_tiles] : NULL;
-    c->first_row = index % c->row_tiles * c->stage->launch->tiling->tile.rows;
-}
-
-static const uint8_t *packed_rows(const stage *s, size_t matrix, size_t first_row) {
-    const qm_packing packing = qm_packing_of(&s->launch->op.desc->in[QM_MATMUL_WEIGHTS]);
-    const size_t first_byte = s->first_element / packing.block_size * packing.block_bytes;
-    return s->launch->op.in[QM_MATMUL_WEIGHTS] + matrix * packing.matrix_bytes +
-           first_row / packing.lanes * packing.panel_bytes + first_byte * packing.lanes;
-}
-
-static const uint8_t *claim_early(void *argument) {
-    claims *c = argument;
-    claim(c);
-    c->early = true;
-    return c->batch ? packed_rows(c->stage, c->batch->matrix, c->first_row) : NULL;
-}
-
-static bool next_tile(claims *c) {
-    if (!c->early) {
-        claim(c);
-    }
-    c->early = false;
-    return c->batch != NULL;
-}
-
-static void multiply(qm_worker *worker, const stage *s) {
-    const qm_op_desc *op = s->launch->op.desc;
-    const qm_tile size = s->launch->tiling->tile;
-    const qm_tile_layout layout = qm_matmul_tile_layout(op, s->launch->code, s->path, size);
-    const size_t rows = op->in[QM_MATMUL_WEIGHTS].shape[1];
-    claims c = {.worker = worker, .stage = s, .row_tiles = qm_div_up(rows, size.rows)};
-    uint8_t *scratch = worker->private_scratch;
-    qm_matmul_tile tile = {
-        .weights = &op->in[QM_MATMUL_WEIGHTS],
-        .code = s->launch->code,
-        .first_element = s->first_element,
-        .elements = s->elements,
+static void run_tile(claims *c, qm_arrivals *arrivals) {
+    const place at = c->current;
+    const qm_stage *stage = &c->products->stages[at.product];
+    const qm_launch *launch = stage->launch;
+    const qm_operand *weights = &launch->op.desc->in[QM_MATMUL_WEIGHTS];
+    const qm_tile size = launch->tiling->tile;
+    const qm_tile_layout layout =
+        qm_matmul_tile_layout(launch->op.desc, launch->code, launch->tiling->variant, size);
+    uint8_t *scratch = c->worker->private_scratch;
+    const qm_matmul_tile tile = {
+        .weights = weights,
+        .code = launch->code,
+        .matrix = launch->op.in[QM_MATMUL_WEIGHTS] + qm_matrix_offset(weights, at.batch->matrix),
+        .first_row = at.first_row,
+        .rows = rows_at(launch, at),
+        .first_element = stage->first_element,
+        .elements = stage->elements,
         .kc = size.depth,
         .x = (const uint8_t **)(scratch + layout.x),
+        .x_stride = launch->op.desc->kind == QM_OP_MATMUL ? stage->activation_stride : 0,
+        .tokens = at.batch->count,
         .sums = (float *)(scratch + layout.sums),
         .sums_per_token = size.rows,
         .panels = scratch + layout.panels,
         .unpacked = scratch + layout.unpacked,
-        .arrivals = &(qm_arrivals){.worker = worker},
+        .arrivals = arrivals,
         .claim_next = claim_early,
-        .claims = &c,
+        .claims = c,
     };
-    while (next_tile(&c)) {
-        tile.first_row = c.first_row;
-        tile.rows = qm_min(size.rows, rows - c.first_row);
-        run_tile(s, c.batch, &tile, (float **)(scratch + layout.out));
+    float **out = (float **)(scratch + layout.out);
+    const size_t row_bytes = tile.rows * sizeof(float);
+    __builtin_memset(tile.sums, 0, qm_round_up(tile.tokens, 2) * size.rows * sizeof(float));
+    for (size_t t = 0; t < tile.tokens; t++) {
+        const qm_column column = qm_stage_column(stage, at.batch, t);
+        tile.x[t] = column.activations;
+        out[t] = column.out + at.first_row;
+        if (stage->first_element > 0) {
+            __builtin_memcpy(tile.sums + t * size.rows, out[t], row_bytes);
+        }
+    }
+    if (tile.tokens % 2 != 0) {
+        tile.x[tile.tokens] = tile.x[tile.tokens - 1];
+    }
+    qm_matmul_tile_run(&tile, path_for(launch, at.batch));
+    for (size_t t = 0; t < tile.tokens; t++) {
+        __builtin_memcpy(out[t], tile.sums + t * size.rows, row_bytes);
     }
 }
 
-/* A worker knows its first tile before the phase begins. Memory is idle while worker 0 finishes the
- * small ops before this one, so this prefetches the start of each of that tile's strips (see
- * gemv_packed()). */
-static void prefetch_first_tile(const qm_worker *worker, const stage *s) {
-    const qm_op_desc *op = s->launch->op.desc;
-    const size_t tile_rows = s->launch->tiling->tile.rows;
-    const size_t first_row = qm_phase_held_tile(worker) * tile_rows;
-    if (op->kind != QM_OP_MATMUL || op->in[QM_MATMUL_WEIGHTS].lanes == 0 ||
-        s->path != QM_PATH_GEMV || first_row + tile_rows > op->in[QM_MATMUL_WEIGHTS].shape[1]) {
-        return;
+static void run_epilogues(qm_worker *worker, const products *p, place at) {
+    const qm_stage *stage = &p->stages[0];
+    const size_t rows = rows_at(stage->launch, at);
+    for (size_t op = p->count; op < p->group->count; op++) {
+        for (size_t t = 0; t < at.batch->count; t++) {
+            qm_run_elementwise(&p->group->launches[op], qm_stage_column(stage, at.batch, t).out_row,
+                               at.first_row, rows);
+        }
+        qm_phase_charge_time(worker, op);
     }
-    const size_t strip_bytes =
-        tile_rows / QM_GEMV_PANELS * qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]);
-    const size_t bytes =
-        qm_min(strip_bytes, worker->index == 0 ? BUSY_PREFETCH_BYTES : IDLE_PREFETCH_BYTES);
-    const uint8_t *weights = packed_rows(s, 0, first_row);
-    for (size_t at = 0; at < bytes; at += QM_CACHE_LINE) {
-        for (size_t strip = 0; strip < QM_GEMV_PANELS; strip++) {
-            __builtin_prefetch(weights + strip * strip_bytes + at);
+}
+
+static void multiply(qm_worker *worker, const products *p) {
+    qm_arrivals arrivals = {.worker = worker};
+    claims c = {.worker = worker, .products = p};
+    for (c.current = claim(&c); c.current.batch != NULL; c.current = find_next(&c)) {
+        c.knows_next = false;
+        run_tile(&c, &arrivals);
+        qm_phase_charge_time(worker, c.current.product);
+        if (is_last_of_tile(&c)) {
+            run_epilogues(worker, p, c.current);
         }
     }
 }
 
-static qm_status run_stage(qm_worker *worker, const stage *s) {
-    const qm_tiling *tiling = s->launch->tiling;
-    if (tiling->fusion == QM_FUSION_SHARED_INPUT) {
-        qm_phase_begin_beside(worker, tiling->solo);
-    } else {
-        prefetch_first_tile(worker, s);
-        QM_TRY(prepare(worker, s));
-        QM_TRY(qm_phase_begin(worker, tiling->solo));
+static const qm_gemm_code *configuring_gemm(const products *p) {
+    for (size_t i = 0; i < p->count; i++) {
+        const qm_launch *launch = p->stages[i].launch;
+        const qm_matmul_code *code = launch->code;
+        if (launch->tiling->variant == QM_PATH_GEMM && code->gemm.save_config != NULL) {
+            return &code->gemm;
+        }
     }
-    if (!qm_phase_sits_out(worker)) {
-        multiply(worker, s);
-    }
-    return QM_OK;
+    return NULL;
 }
 
-static qm_status run(qm_worker *worker, const qm_launch *launch, qm_matmul_path path) {
-    const qm_op_desc *op = launch->op.desc;
-    const qm_tiling *tiling = launch->tiling;
-    const qm_stage_layout layout =
-        qm_matmul_stage_layout(op, launch->code, tiling->stage_columns, tiling->stage_depth);
-    uint8_t *scratch = worker->shared_scratch;
-    stage s = {
-        .launch = launch,
-        .path = path,
-        .sharing = qm_matmul_sharing(op),
-        .batch_count = (uint32_t *)(scratch + layout.batch_count),
-        .batches = (qm_batch *)(scratch + layout.batches),
-        .sorted = (uint64_t *)(scratch + layout.columns),
-        .sorting_room = (uint64_t *)(scratch + layout.sorting_room),
-        .activations = scratch + layout.activations,
-        .activation_stride = layout.activation_stride,
-    };
-    const size_t columns = qm_operand_rows(&op->out);
-    const size_t depth = op->in[QM_MATMUL_WEIGHTS].shape[0];
-    for (; s.first_column < columns; s.first_column += s.columns) {
-        s.columns = qm_min(tiling->stage_columns, columns - s.first_column);
-        s.first_element = 0;
-        do { /* runs once even for empty rows, to write their zero products */
-            s.elements = qm_min(tiling->stage_depth, depth - s.first_element);
-            QM_TRY(run_stage(worker, &s));
-            s.first_element += s.elements;
-        } while (s.first_element < depth);
+static qm_status run(qm_worker *worker, const qm_group *group) {
+    products p;
+    find_products(group, &p);
+    if (is_preparing(group)) {
+        return prepare(worker, &p);
+    }
+    const qm_gemm_code *gemm = configuring_gemm(&p);
+    uint8_t config[QM_TMM_CONFIG_BYTES];
+    if (gemm != NULL) {
+        gemm->save_config(config);
+    }
+    multiply(worker, &p);
+    if (gemm != NULL) {
+        gemm->restore_config(config);
     }
     return QM_OK;
 }
@@ -335,14 +281,46 @@ static bool same_activations(const qm_matmul_code *a, const qm_matmul_code *b) {
 }
 
 /* Whether `next` would put in shared scratch just what `first` leaves there. */
+static bool prepare_alike(const qm_launch *first, const qm_launch *next) {
+    const qm_operand *a = &first->op.desc->in[QM_MATMUL_WEIGHTS];
+    const qm_operand *b = &next->op.desc->in[QM_MATMUL_WEIGHTS];
+    return same_activations(first->code, next->code) && a->shape[2] == b->shape[2] &&
+           a->shape[3] == b->shape[3] && first->tiling->tile.tokens == next->tiling->tile.tokens;
+}
+
 static bool can_fuse(qm_fusion fusion, const qm_launch *first, const qm_launch *next) {
     const qm_op_desc *a = first->op.desc;
     const qm_op_desc *b = next->op.desc;
-    return fusion == QM_FUSION_SHARED_INPUT && same_activations(first->code, next->code) &&
-           a->in[QM_MATMUL_WEIGHTS].shape[2] == b->in[QM_MATMUL_WEIGHTS].shape[2] &&
-           a->in[QM_MATMUL_WEIGHTS].shape[3] == b->in[QM_MATMUL_WEIGHTS].shape[3] &&
-           first->tiling->stages == 1 && next->tiling->stages == 1 &&
-           first->tiling->tile.tokens == next->tiling->tile.tokens;
+    if (first->tiling->stages != 1 || next->tiling->stages != 1 || next->code == NULL) {
+        return false;
+    }
+    switch (fusion) {
+    case QM_FUSION_SHARED_INPUT:
+        return qm_op_is_matmul(b->kind) && prepare_alike(first, next);
+    case QM_FUSION_CONCURRENT:
+        return qm_op_is_matmul(b->kind) &&
+               qm_operands_equal(&a->in[QM_MATMUL_X], &b->in[QM_MATMUL_X]);
+    case QM_FUSION_TILE_EPILOGUE:
+        return qm_is_elementwise(b->kind);
+    default:
+        return false;
+    }
+}
+
+/* Half of a worker's private scratch is a quarter of its L2. */
+static qm_upcoming upcoming(const qm_launch *launch, const qm_scratchpad *scratch) {
+    const qm_op_desc *op = launch->op.desc;
+    const qm_operand *weights = &op->in[QM_MATMUL_WEIGHTS];
+    if (op->kind != QM_OP_MATMUL || weights->lanes == 0 || launch->tiling->solo) {
+        return (qm_upcoming){0};
+    }
+    const size_t tile_rows = launch->tiling->tile.rows;
+    return (qm_upcoming){
+        .address = (uintptr_t)launch->op.in[QM_MATMUL_WEIGHTS],
+        .tile_bytes = tile_rows * qm_operand_row_bytes(weights),
+        .tiles = qm_div_up(weights->shape[1], tile_rows),
+        .most_bytes = scratch->private_bytes / 2,
+    };
 }
 
 static qm_tiling cut_gemv(const qm_op_desc *op, const void *code, const qm_limits *limits) {
@@ -361,23 +339,7 @@ static qm_tiling cut_dequantizing(const qm_op_desc *op, const void *code, const 
     return qm_matmul_cut(op, code, QM_PATH_DEQUANTIZING, limits);
 }
 
-static qm_status run_gemv(qm_worker *worker, const qm_launch *launch) {
-    return run(worker, launch, QM_PATH_GEMV);
-}
-
-static qm_status run_gemm(qm_worker *worker, const qm_launch *launch) {
-    return run(worker, launch, QM_PATH_GEMM);
-}
-
-static qm_status run_dma(qm_worker *worker, const qm_launch *launch) {
-    return run(worker, launch, QM_PATH_DMA);
-}
-
-static qm_status run_dequantizing(qm_worker *worker, const qm_launch *launch) {
-    return run(worker, launch, QM_PATH_DEQUANTIZING);
-}
-
-const qm_schedule qm_gemv_schedule = {cut_gemv, run_gemv, can_fuse};
-const qm_schedule qm_gemm_schedule = {cut_gemm, run_gemm, can_fuse};
-const qm_schedule qm_dma_schedule = {cut_dma, run_dma, can_fuse};
-const qm_schedule qm_dequantizing_schedule = {cut_dequantizing, run_dequantizing, NULL};
+const qm_schedule qm_gemv_schedule = {cut_gemv, describe, run, can_fuse, upcoming};
+const qm_schedule qm_gemm_schedule = {cut_gemm, describe, run, can_fuse, upcoming};
+const qm_schedule qm_dma_schedule = {cut_dma, describe, run, can_fuse};
+const qm_schedule qm_dequantizing_schedule = {cut_dequantizing, describe, run};

@@ -13,6 +13,9 @@
 #include "stage/matmul_code.h"
 #include "stage/schedule.h"
 
+/* A batch of at most this many tokens is never cut, and GEMM takes it row by row. */
+enum { QM_FEW_TOKENS = 32 };
+
 typedef enum qm_matmul_path {
     QM_PATH_GEMV,
     QM_PATH_GEMM,
@@ -60,6 +63,42 @@ qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code 
 qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
                         const qm_limits *limits);
 
+/* Whether a stage has too few activations for the team to share them out. */
+bool qm_matmul_prepares_solo(const qm_op_desc *op, const qm_tiling *tiling);
+
+typedef struct qm_stage {
+    const qm_launch *launch;
+    size_t sharing;
+    size_t first_column;
+    size_t columns;
+    size_t first_element;
+    size_t elements;
+
+    /* These point into shared scratch. An entry of `sorted` has the index of a weight matrix in its
+     * high 32 bits, and in its low ones a column, counted from `first_column`. */
+    uint32_t *batch_count;
+    qm_batch *batches;
+    uint64_t *sorted;
+    uint64_t *sorting_room;
+    uint8_t *activations;
+    size_t activation_stride;
+} qm_stage;
+
+/* Returns false if the product has no such stage. */
+bool qm_stage_find(const qm_launch *launch, uint8_t *shared_scratch, size_t index, qm_stage *stage);
+
+/* Each tile quantizes some activations, and the first also makes the batches. */
+size_t qm_stage_preparing_tiles(const qm_stage *stage);
+qm_status qm_stage_prepare(const qm_stage *stage, size_t tile);
+
+typedef struct qm_column {
+    const uint8_t *activations;
+    float *out;
+    size_t out_row; /* as qm_operand_row() counts */
+} qm_column;
+
+qm_column qm_stage_column(const qm_stage *stage, const qm_batch *batch, size_t token);
+
 /* The state of a worker's double buffering of weights by DMA. It outlives a tile, since the copy of
  * a tile's first piece starts during the last piece of the tile before. */
 typedef struct qm_arrivals {
@@ -68,6 +107,14 @@ typedef struct qm_arrivals {
     bool under_way;  /* the copy of that piece has started */
     uint32_t ticket; /* identifies that copy */
 } qm_arrivals;
+
+/* The packed weights of a worker's next tile. They are NULL if they are plain, or it has none. */
+typedef struct qm_next_tile {
+    const uint8_t *weights;
+    size_t panel_bytes;
+    size_t panels;
+    bool is_of_same_product;
+} qm_next_tile;
 
 /* A batch by a range of rows, over one stage's depth. */
 typedef struct qm_matmul_tile {
@@ -81,6 +128,7 @@ typedef struct qm_matmul_tile {
     size_t kc;
 
     const uint8_t **x;
+    size_t x_stride; /* as in a qm_kernel_call */
     size_t tokens;
     float *sums;
     size_t sums_per_token;
@@ -88,8 +136,8 @@ typedef struct qm_matmul_tile {
     uint8_t *unpacked;
     qm_arrivals *arrivals;
 
-    /* Claims the worker's next tile early, to prefetch it. Gives its packed weights, or NULL. */
-    const uint8_t *(*claim_next)(void *claims);
+    /* Claims the worker's next tile early, to prefetch it. */
+    qm_next_tile (*claim_next)(void *claims);
     void *claims;
 } qm_matmul_tile;
 

@@ -9,44 +9,26 @@
 #include "op/activations.h"
 #include "op/packing.h"
 
-enum { QM_GEMV_NR = 4 };
-
-/* Rows of bytes that will be read soon, to be prefetched a few cache lines at a time. */
-typedef struct qm_prefetcher {
-    const uint8_t *row;
-    size_t stride;
-    size_t rows;
-    size_t row_bytes;
-    size_t at;
-} qm_prefetcher;
-
-static inline void qm_prefetch_lines(qm_prefetcher *ahead, size_t lines) {
-    for (; lines > 0 && ahead->rows > 0; lines--) {
-        __builtin_prefetch(ahead->row + ahead->at, 0, 2);
-        ahead->at += QM_CACHE_LINE;
-        if (ahead->at >= ahead->row_bytes + QM_CACHE_LINE) {
-            ahead->row += --ahead->rows > 0 ? ahead->stride : 0;
-            ahead->at = 0;
-        }
-    }
-}
+enum { QM_GEMV_NR = 4, QM_TMM_CONFIG_BYTES = 64 };
 
 typedef struct qm_kernel_call {
     const uint8_t *weights;
     size_t panel_stride; /* bytes from one of the call's panels to the next */
+    size_t panels;
     size_t blocks;
 
     /* Each token's activations. The list is padded to an even length, and so are the sums. */
     const uint8_t *const *x;
     size_t x_offset;
+    size_t x_stride; /* from each token's to the next one's, if that is constant; otherwise 0 */
     size_t tokens;
 
     float *sums; /* aligned to a vector */
     size_t sums_per_token;
     size_t sums_per_panel;
 
-    /* `gemv` prefetches from `ahead + i * ahead_stride` on as it reads panel i. The addresses need
-     * not be valid. */
+    /* For each panel i, the kernel prefetches as many bytes as it reads, from
+     * `ahead + i * ahead_stride` on. The addresses need not be valid. */
     uintptr_t ahead;
     size_t ahead_stride;
 } qm_kernel_call;
@@ -57,6 +39,22 @@ typedef struct qm_kernel_call {
 static inline size_t qm_arrival_stride(size_t block_bytes, size_t lanes) {
     return qm_round_up(block_bytes, 4) * lanes;
 }
+
+typedef struct qm_gemm_code {
+    uint32_t panels;               /* in a call: MR is `panels * lanes` */
+    uint32_t nr;                   /* tokens in the micro-kernel */
+    uint32_t least_tokens;         /* with fewer, GEMV is faster */
+    uint32_t unpacked_block_bytes; /* of scratch, for each block of a call */
+    uint32_t l1_quarters;          /* that scratch is best this many quarters of L1 */
+
+    /* Widens the panels to a byte or a float for each weight, and multiplies them by any number of
+     * tokens. */
+    void (*run)(const qm_kernel_call *call, uint8_t *unpacked);
+
+    /* Optional: `run` changes the thread's configuration of AMX, which the program may rely on. */
+    void (*save_config)(uint8_t *saved);
+    void (*restore_config)(const uint8_t *saved);
+} qm_gemm_code;
 
 typedef struct qm_matmul_code {
     qm_type type;
@@ -75,23 +73,15 @@ typedef struct qm_matmul_code {
      * the last. Reads nothing else. */
     void (*pack)(const uint8_t *plain, size_t stride, size_t rows, size_t bytes, uint8_t *panel);
 
-    /* Multiplies QM_GEMV_PANELS panels by at most QM_GEMV_NR tokens. The DMA schedule needs only
-     * this and `quantize`, and passes one panel (see qm_arrival_stride()) and any number of
-     * tokens. */
+    /* Multiplies at most QM_GEMV_PANELS panels by any number of tokens. The DMA schedule needs only
+     * this and `quantize`, and passes one panel: see qm_arrival_stride(). */
     void (*gemv)(const qm_kernel_call *call);
-    uint32_t gemv_lead_blocks; /* how far ahead it should prefetch */
+    size_t (*gemv_lead)(size_t tokens); /* how many blocks ahead it should prefetch */
 
     /* Multiplies `lanes` plain rows of whole blocks, `panel_stride` apart, by one token. */
     void (*gemv_plain)(const qm_kernel_call *call);
 
-    /* GEMM: `unpack` widens `gemm_panels` panels to a byte or a float for each weight, and `gemm`
-     * multiplies the result by any number of tokens. MR is `gemm_panels * lanes`. */
-    uint32_t gemm_panels;
-    uint32_t gemm_nr;           /* tokens in the micro-kernel */
-    uint32_t gemm_least_tokens; /* with fewer, GEMV is faster */
-    uint32_t unpacked_block_bytes;
-    void (*unpack)(const qm_kernel_call *call, uint8_t *unpacked);
-    void (*gemm)(const qm_kernel_call *call, const uint8_t *unpacked, qm_prefetcher *ahead);
+    qm_gemm_code gemm;
 } qm_matmul_code;
 
 #endif

@@ -69,11 +69,13 @@ static void request_next_piece(const route *r, const uint8_t *panel, size_t row,
         request_piece(r, panel, block + r->piece_blocks);
         return;
     }
-    const bool last = row + r->packing.lanes >= tile->rows;
-    const uint8_t *next =
-        last ? tile->claim_next(tile->claims) : panel + r->packing.lanes * r->row_bytes;
-    if (next != NULL) {
-        request_piece(r, next, 0);
+    if (row + r->packing.lanes < tile->rows) {
+        request_piece(r, panel + r->packing.lanes * r->row_bytes, 0);
+        return;
+    }
+    const qm_next_tile next = tile->claim_next(tile->claims);
+    if (next.is_of_same_product) { /* another's buffers would lie elsewhere */
+        request_piece(r, next.weights, 0);
     }
 }
 

@@ -64,9 +64,11 @@ static qm_kernel_call call_for(const walk *w, size_t row, size_t panels, const p
     qm_kernel_call call = {
         .weights = w->packed ? weights_at(w, row, p) : tile->panels,
         .panel_stride = lanes * (w->packed ? w->row_stride : p->blocks * w->code->block_bytes),
+        .panels = panels,
         .blocks = p->blocks,
         .x = tile->x,
         .x_offset = p->first_block * w->code->activation_bytes,
+        .x_stride = tile->x_stride,
         .tokens = tile->tokens,
         .sums = tile->sums + row,
         .sums_per_token = tile->sums_per_token,
@@ -80,28 +82,9 @@ static qm_kernel_call call_for(const walk *w, size_t row, size_t panels, const p
     return call;
 }
 
-static void gemv_all_tokens(const walk *w, qm_kernel_call *call) {
-    for (size_t left = call->tokens;; left -= QM_GEMV_NR) {
-        call->tokens = qm_min(left, QM_GEMV_NR);
-        w->code->gemv(call);
-        if (left <= QM_GEMV_NR) {
-            return;
-        }
-        call->x += QM_GEMV_NR;
-        call->sums += QM_GEMV_NR * call->sums_per_token;
-    }
-}
-
-/* Multiplies the call's first `blocks` blocks, prefetching from `ahead` on, and advances the call
- * past them. */
-static void gemv_blocks(const walk *w, qm_kernel_call *call, size_t blocks, uintptr_t ahead) {
-    qm_kernel_call part = *call;
-    part.blocks = blocks;
-    part.ahead = ahead;
-    gemv_all_tokens(w, &part);
-    call->weights += blocks * w->code->lanes * w->code->block_bytes;
-    call->x_offset += blocks * w->code->activation_bytes;
-    call->blocks -= blocks;
+/* The panels in one call of GEMV. Only the tiles of a large team have fewer than the most. */
+static size_t gemv_panels(const walk *w) {
+    return qm_min(QM_GEMV_PANELS, w->tile->sums_per_token / w->code->lanes);
 }
 
 /* The tile's rows are cut into four strips, each contiguous in memory, and a call takes one panel
@@ -109,24 +92,28 @@ static void gemv_blocks(const walk *w, qm_kernel_call *call, size_t blocks, uint
  * memory is never idle. */
 static void gemv_packed(const walk *w) {
     const size_t lanes = w->code->lanes;
+    const size_t panel_block_bytes = lanes * w->code->block_bytes;
     const size_t panels_per_strip = qm_div_up(w->tile->rows, lanes * QM_GEMV_PANELS);
-    const size_t lead_blocks = w->code->gemv_lead_blocks;
-    const size_t lead_bytes = lead_blocks * lanes * w->code->block_bytes;
-    for (size_t panel = 0; panel < panels_per_strip; panel++) {
-        for (size_t block = 0; block < w->blocks; block += w->kc_blocks) {
-            const pass p = pass_at(w, block);
-            qm_kernel_call call = call_for(w, panel * lanes, QM_GEMV_PANELS, &p);
-            call.panel_stride *= panels_per_strip;
-            call.sums_per_panel *= panels_per_strip;
+    const size_t strip_blocks = panels_per_strip * w->blocks;
+    const size_t lead = qm_min(w->code->gemv_lead(w->tile->tokens), strip_blocks);
+    const size_t turning_point = strip_blocks - lead;
+    for (size_t done = 0; done < strip_blocks;) {
+        const pass p = pass_at(w, done % w->blocks);
+        qm_kernel_call call = call_for(w, done / w->blocks * lanes, gemv_panels(w), &p);
+        call.panel_stride *= panels_per_strip;
+        call.sums_per_panel *= panels_per_strip;
+        if (done < turning_point) {
+            call.blocks = qm_min(call.blocks, turning_point - done);
+            call.ahead = (uintptr_t)call.weights + lead * panel_block_bytes;
             call.ahead_stride = call.panel_stride;
-            const bool last = panel + 1 == panels_per_strip && block + p.blocks == w->blocks;
-            const size_t final_blocks = last ? qm_min(lead_blocks, p.blocks) : 0;
-            gemv_blocks(w, &call, p.blocks - final_blocks, (uintptr_t)call.weights + lead_bytes);
-            if (last) {
-                const uint8_t *next = w->tile->claim_next(w->tile->claims);
-                gemv_blocks(w, &call, final_blocks, (uintptr_t)(next ? next : call.weights));
-            }
+        } else {
+            const qm_next_tile next = w->tile->claim_next(w->tile->claims);
+            call.ahead = (uintptr_t)(next.weights ? next.weights : call.weights) +
+                         (done - turning_point) * panel_block_bytes;
+            call.ahead_stride = next.panel_bytes * qm_div_up(next.panels, QM_GEMV_PANELS);
         }
+        w->code->gemv(&call);
+        done += call.blocks;
     }
 }
 
@@ -157,52 +144,62 @@ static size_t gemv_plain_rows(const walk *w) {
 /* While the kernel works on these rows, it prefetches as many bytes of the next ones. */
 static void gemv_in_place(const walk *w) {
     const size_t lanes = w->code->lanes;
-    const size_t rows = lanes * QM_GEMV_PANELS;
+    const size_t rows = lanes * gemv_panels(w);
     for (size_t row = gemv_plain_rows(w); row < w->tile->rows; row += rows) {
         const pass first = pass_at(w, 0);
         const uintptr_t next_rows = (uintptr_t)weights_at(w, row, &first) + rows * w->row_stride;
         for (size_t block = 0; block < w->blocks; block += w->kc_blocks) {
             const pass p = pass_at(w, block);
-            qm_kernel_call call = call_for(w, row, QM_GEMV_PANELS, &p);
+            qm_kernel_call call = call_for(w, row, gemv_panels(w), &p);
             call.ahead = next_rows + block * w->code->block_bytes * lanes;
             call.ahead_stride = lanes * w->row_stride;
-            gemv_all_tokens(w, &call);
+            w->code->gemv(&call);
         }
     }
 }
 
-/* The weights that GEMM unpacks after those at `row` and `block`. */
-static qm_prefetcher next_weights(const walk *w, size_t row, size_t block) {
-    const size_t lanes = w->code->lanes;
-    const size_t rows = lanes * w->code->gemm_panels;
-    row += rows;
-    if (row >= w->tile->rows) {
-        row = 0;
-        block += w->kc_blocks;
+/* Where in a tile one call of GEMM starts. */
+typedef struct corner {
+    size_t row;
+    size_t block;
+} corner;
+
+/* With many tokens, a pass goes down all the rows, so that its activations stay in L2. With few,
+ * the weights are what waits for memory, and they are read in the order in which they lie. */
+static bool advance(const walk *w, corner *at) {
+    const size_t rows = w->code->lanes * w->code->gemm.panels;
+    if (w->packed && w->tile->tokens > QM_FEW_TOKENS) {
+        at->row += rows;
+        *at = at->row < w->tile->rows ? *at : (corner){0, at->block + w->kc_blocks};
+    } else {
+        at->block += w->kc_blocks;
+        *at = at->block < w->blocks ? *at : (corner){at->row + rows, 0};
     }
-    if (block >= w->blocks) {
-        return (qm_prefetcher){0};
-    }
-    const pass p = pass_at(w, block);
-    const size_t together = w->packed ? lanes : 1;
-    return (qm_prefetcher){
-        .row = weights_at(w, row, &p),
-        .stride = together * w->row_stride,
-        .rows = qm_div_up(qm_min(rows, w->tile->rows - row), together),
-        .row_bytes = together * p.plain_bytes,
-    };
+    return at->row < w->tile->rows && at->block < w->blocks;
 }
 
+/* Each call prefetches the packed weights of the next, or its share of the next plain rows. */
 static void gemm_tile(const walk *w) {
     const qm_matmul_code *code = w->code;
-    for (size_t block = 0; block < w->blocks; block += w->kc_blocks) {
-        const pass p = pass_at(w, block);
-        for (size_t row = 0; row < w->tile->rows; row += code->lanes * code->gemm_panels) {
-            const qm_kernel_call call = call_for(w, row, code->gemm_panels, &p);
-            qm_prefetcher ahead = next_weights(w, row, block);
-            code->unpack(&call, w->tile->unpacked);
-            code->gemm(&call, w->tile->unpacked, &ahead);
+    corner next = {0};
+    for (bool more = true; more;) {
+        const corner at = next;
+        const pass p = pass_at(w, at.block);
+        qm_kernel_call call = call_for(w, at.row, code->gemm.panels, &p);
+        call.ahead_stride = code->lanes * w->row_stride;
+        more = advance(w, &next);
+        if (!w->packed) {
+            call.ahead = (uintptr_t)weights_at(w, at.row, &p) +
+                         code->gemm.panels * call.ahead_stride + (code->lanes - 1) * p.plain_offset;
+        } else if (more) {
+            const pass later = pass_at(w, next.block);
+            call.ahead = (uintptr_t)weights_at(w, next.row, &later);
+        } else {
+            const qm_next_tile tile = w->tile->claim_next(w->tile->claims);
+            call.ahead = (uintptr_t)(tile.weights ? tile.weights : call.weights);
+            call.ahead_stride = tile.panel_bytes;
         }
+        code->gemm.run(&call, w->tile->unpacked);
     }
 }
 

@@ -3,8 +3,8 @@
 
 enum {
     SOLO_MULTIPLY_ADDS = 1 << 17, /* a few microseconds: no more than a dispatch would cost */
-    GEMV_TILE_BYTES = 256 << 10,
-    GEMV_TILE_TOKENS = 32,
+    SOLO_ACTIVATIONS = 1 << 14,
+    AMX_KC = 2048,
     DMA_TILE_ROWS = 256,
     DMA_TILE_TOKENS = 128,
     DMA_PIECE_DEPTH = 2048,
@@ -22,7 +22,7 @@ static qm_tile steps_of(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
     }
     return (qm_tile){
         .rows = code->lanes * QM_GEMV_PANELS,
-        .tokens = path == QM_PATH_GEMM ? code->gemm_nr : QM_GEMV_NR,
+        .tokens = path == QM_PATH_GEMM ? code->gemm.nr : QM_GEMV_NR,
         .depth = code->block_size,
     };
 }
@@ -69,11 +69,16 @@ qm_tile_layout qm_matmul_tile_layout(const qm_op_desc *op, const qm_matmul_code 
     }
     if (path == QM_PATH_GEMM) {
         layout.unpacked =
-            place(&layout.bytes, tile.depth / code->block_size * code->unpacked_block_bytes);
+            place(&layout.bytes, tile.depth / code->block_size * code->gemm.unpacked_block_bytes);
     }
     layout.x = place(&layout.bytes, tokens * sizeof(void *));
     layout.out = place(&layout.bytes, tokens * sizeof(void *));
     return layout;
+}
+
+bool qm_matmul_prepares_solo(const qm_op_desc *op, const qm_tiling *tiling) {
+    const uint64_t x_rows = qm_div_up(tiling->stage_columns, qm_max(1, qm_matmul_sharing(op)));
+    return x_rows * tiling->stage_depth <= SOLO_ACTIVATIONS;
 }
 
 static size_t halved(size_t size, size_t step) {
@@ -107,16 +112,22 @@ static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
                                qm_matmul_path path, const qm_limits *limits, size_t tokens) {
     const size_t row_bytes = qm_max(1, qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]));
     qm_tile tile = {
-        .rows = (uint32_t)(GEMV_TILE_BYTES / row_bytes),
-        .tokens = GEMV_TILE_TOKENS,
+        .rows = (uint32_t)(limits->gemv_tile_bytes / row_bytes),
+        .tokens = QM_FEW_TOKENS,
         .depth = INT32_MAX,
     };
     if (path == QM_PATH_GEMM) {
-        const size_t kc_blocks = qm_max(1, limits->l1_bytes * 3 / 4 / code->unpacked_block_bytes);
+        const size_t unpacked = code->gemm.unpacked_block_bytes;
+        const size_t kc_blocks =
+            unpacked ? qm_max(1, limits->l1_bytes / 4 * code->gemm.l1_quarters / unpacked)
+                     : AMX_KC / code->block_size;
         const size_t kc = qm_even_part(op->in[QM_MATMUL_WEIGHTS].shape[0],
                                        kc_blocks * code->block_size, code->block_size);
-        const size_t nc =
-            qm_even_part(tokens, limits->l2_bytes / 2 / activation_bytes(code, kc), code->gemm_nr);
+        /* Plain weights are taken row by row, through the whole depth of the activations. */
+        const qm_operand *weights = &op->in[QM_MATMUL_WEIGHTS];
+        const size_t swept = weights->lanes != 0 ? kc : qm_max(1, weights->shape[0]);
+        const size_t most_tokens = limits->l2_bytes / 2 / activation_bytes(code, swept);
+        const size_t nc = qm_even_part(tokens, qm_max(most_tokens, QM_FEW_TOKENS), code->gemm.nr);
         const size_t mc = limits->l2_bytes / 8 / sizeof(float) / qm_max(nc, 128);
         tile = (qm_tile){(uint32_t)mc, (uint32_t)nc, (uint32_t)kc};
     } else if (path == QM_PATH_DMA) {
@@ -135,23 +146,40 @@ static uint32_t fit_side(size_t total, uint32_t chosen, uint32_t asked, uint32_t
     return (uint32_t)qm_even_part(total, chosen, step);
 }
 
+/* In one stage. For matmul_id, it supposes that the tokens choose as many experts as they can. */
+static size_t count_tiles(const qm_op_desc *op, const qm_tiling *tiling) {
+    const uint64_t *shape = op->in[QM_MATMUL_WEIGHTS].shape;
+    const size_t matrices = qm_min(tiling->stage_columns, shape[2] * shape[3]);
+    const size_t batches = qm_max(matrices, qm_div_up(tiling->stage_columns, tiling->tile.tokens));
+    return batches * qm_div_up(shape[1], tiling->tile.rows);
+}
+
+/* The rows of the narrowest call that the kernel takes. */
+static size_t least_rows(const qm_matmul_code *code, qm_matmul_path path, qm_tile steps) {
+    if (path == QM_PATH_GEMM) {
+        return (size_t)code->lanes * code->gemm.panels;
+    }
+    return path == QM_PATH_GEMV ? code->lanes : steps.rows;
+}
+
 /* Shrinks the tile until every worker has enough tiles. Rows are halved first, since fewer tokens
- * would mean unpacking the weights more often. */
-static void split_for_team(const qm_op_desc *op, qm_tile steps, size_t tiles_per_worker,
+ * would mean unpacking the weights more often. Rows below their step, and fewer tokens, are slower,
+ * and are used only to give each worker two. */
+static void split_for_team(const qm_op_desc *op, const qm_matmul_code *code,
                            const qm_limits *limits, qm_tiling *tiling) {
+    const qm_matmul_path path = tiling->variant;
+    const qm_tile steps = steps_of(op, code, path);
+    const size_t wanted = path == QM_PATH_DMA ? DMA_TILES_PER_WORKER : TILES_PER_WORKER;
     qm_tile *tile = &tiling->tile;
-    const size_t rows = op->in[QM_MATMUL_WEIGHTS].shape[1];
-    const size_t matrices = qm_min(tiling->stage_columns, op->in[QM_MATMUL_WEIGHTS].shape[2] *
-                                                              op->in[QM_MATMUL_WEIGHTS].shape[3]);
     for (;;) {
-        const size_t batches = qm_max(matrices, qm_div_up(tiling->stage_columns, tile->tokens));
-        const size_t tiles = batches * qm_div_up(rows, tile->rows);
-        if (op->tile.rows == 0 && tile->rows > steps.rows &&
-            tiles < tiles_per_worker * limits->threads) {
+        const size_t per_worker = count_tiles(op, tiling) / limits->threads;
+        if (op->tile.rows == 0 && tile->rows > steps.rows && per_worker < wanted) {
             tile->rows = (uint32_t)halved(tile->rows, steps.rows);
-        } else if (op->tile.tokens == 0 && tile->tokens > GEMV_TILE_TOKENS &&
-                   tiles < 2 * limits->threads) {
+        } else if (op->tile.tokens == 0 && tile->tokens > QM_FEW_TOKENS && per_worker < 2) {
             tile->tokens = (uint32_t)halved(tile->tokens, steps.tokens);
+        } else if (op->tile.rows == 0 && tile->rows > least_rows(code, path, steps) &&
+                   per_worker < 2) {
+            tile->rows /= 2;
         } else {
             return;
         }
@@ -190,7 +218,7 @@ static size_t working_set(const qm_op_desc *op, const qm_matmul_code *code, qm_t
 qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
                         const qm_limits *limits) {
     const qm_tile steps = steps_of(op, code, path);
-    qm_tiling tiling = {.register_tile = steps};
+    qm_tiling tiling = {.register_tile = steps, .variant = path};
     tiling.solo = limits->threads == 1 ||
                   qm_op_cost(&(qm_bound_op){.desc = op}).multiply_adds < SOLO_MULTIPLY_ADDS;
     cut_stages(op, code, steps.depth, limits, &tiling);
@@ -206,14 +234,16 @@ qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
     };
     tiling.tile.tokens = (uint32_t)qm_min(tiling.tile.tokens, tokens);
     if (!tiling.solo) {
-        split_for_team(op, steps, path == QM_PATH_DMA ? DMA_TILES_PER_WORKER : TILES_PER_WORKER,
-                       limits, &tiling);
+        split_for_team(op, code, limits, &tiling);
     }
     fit_scratch(op, code, path, limits, &tiling.tile);
 
     tiling.register_tile.tokens = (uint32_t)qm_min(steps.tokens, tokens);
-    if (path == QM_PATH_GEMM) {
-        tiling.register_tile.rows = code->lanes * code->gemm_panels;
+    tiling.register_tile.rows = (uint32_t)qm_min(
+        tiling.tile.rows, path == QM_PATH_GEMM ? code->lanes * code->gemm.panels : steps.rows);
+    tiling.tiles = (uint32_t)qm_min(UINT32_MAX, count_tiles(op, &tiling));
+    if (!tiling.solo) {
+        tiling.barriers = tiling.stages * (qm_matmul_prepares_solo(op, &tiling) ? 1 : 2);
     }
     tiling.private_bytes = (uint32_t)qm_matmul_tile_layout(op, code, path, tiling.tile).bytes;
     tiling.working_set_bytes =

@@ -3,7 +3,7 @@
 #include "stage/schedule.h"
 #include "stage/vector_code.h"
 
-enum { SOLO_ELEMENTS = 1 << 14, TILE_ELEMENTS = 1 << 13 };
+enum { SOLO_ELEMENTS = 1 << 14, TILE_ELEMENTS = 1 << 13, TILES_PER_WORKER = 2 };
 
 /* Runs one item: a row of the output, or for RoPE and cache stores, a token. */
 typedef qm_status (*item_fn)(const qm_bound_op *op, const qm_vector_code *code, size_t item);
@@ -74,16 +74,25 @@ static qm_status rope(const qm_bound_op *op, const qm_vector_code *code, size_t 
     return QM_OK;
 }
 
-static qm_status swiglu(const qm_bound_op *op, const qm_vector_code *code, size_t row) {
-    code->swiglu(input_row(op, QM_SWIGLU_GATE, row), input_row(op, QM_SWIGLU_UP, row),
-                 op->desc->out.shape[0], output_row(op, row));
-    return QM_OK;
+static void run_part_of_row(const qm_bound_op *op, const qm_vector_code *code, size_t row,
+                            size_t first, size_t count) {
+    float *out = output_row(op, row) + first;
+    if (op->desc->kind == QM_OP_SWIGLU) {
+        code->swiglu(input_row(op, QM_SWIGLU_GATE, row) + first,
+                     input_row(op, QM_SWIGLU_UP, row) + first, count, out);
+        return;
+    }
+    const size_t b_row = qm_operand_rows(&op->desc->in[QM_ADD_B]) == 1 ? 0 : row;
+    code->add(input_row(op, QM_ADD_A, row) + first, input_row(op, QM_ADD_B, b_row) + first, count,
+              out);
 }
 
-static qm_status add(const qm_bound_op *op, const qm_vector_code *code, size_t row) {
-    const size_t b_row = qm_operand_rows(&op->desc->in[QM_ADD_B]) == 1 ? 0 : row;
-    code->add(input_row(op, QM_ADD_A, row), input_row(op, QM_ADD_B, b_row), op->desc->out.shape[0],
-              output_row(op, row));
+void qm_run_elementwise(const qm_launch *launch, size_t row, size_t first, size_t count) {
+    run_part_of_row(&launch->op, launch->code, row, first, count);
+}
+
+static qm_status elementwise(const qm_bound_op *op, const qm_vector_code *code, size_t row) {
+    run_part_of_row(op, code, row, 0, op->desc->out.shape[0]);
     return QM_OK;
 }
 
@@ -142,7 +151,7 @@ static qm_status copy(const qm_bound_op *op, const qm_vector_code *code, size_t 
 
 static const item_fn item_functions[QM_OP_KINDS] = {
     [QM_OP_GET_ROWS] = get_row, [QM_OP_SET_ROWS] = set_rows,       [QM_OP_RMS_NORM] = rms_norm,
-    [QM_OP_ROPE] = rope,        [QM_OP_SWIGLU] = swiglu,           [QM_OP_ADD] = add,
+    [QM_OP_ROPE] = rope,        [QM_OP_SWIGLU] = elementwise,      [QM_OP_ADD] = elementwise,
     [QM_OP_ROUTE] = route,      [QM_OP_MIX_EXPERTS] = mix_experts, [QM_OP_COPY] = copy,
 };
 
@@ -157,19 +166,33 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
     const size_t elements =
         qm_operand_elements(op->kind == QM_OP_GET_ROWS ? &op->out : &op->in[QM_FIRST_INPUT]);
     const size_t per_item = qm_max(1, elements / items);
+    const size_t for_team = items / (TILES_PER_WORKER * limits->threads);
+    const size_t per_tile = qm_even_part(items, qm_min(TILE_ELEMENTS / per_item, for_team), 1);
+    const bool solo = limits->threads == 1 || items == 1 || elements <= SOLO_ELEMENTS;
     return (qm_tiling){
-        .tile = {.rows = (uint32_t)qm_even_part(items, TILE_ELEMENTS / per_item, 1)},
+        .tile = {.rows = (uint32_t)per_tile},
         .stages = 1,
-        .solo = limits->threads == 1 || items == 1 || elements <= SOLO_ELEMENTS,
+        .tiles = (uint32_t)qm_div_up(items, per_tile),
+        .barriers = !solo,
+        .solo = solo,
     };
 }
 
-static qm_status run(qm_worker *worker, const qm_launch *launch) {
+static qm_status describe(const qm_group *group, qm_phase *phase) {
+    const qm_launch *launch = &group->launches[0];
+    if (group->phase == 0) {
+        *phase = (qm_phase){QM_PHASE_TILES, launch->tiling->solo,
+                            qm_div_up(item_count(launch->op.desc), launch->tiling->tile.rows)};
+    }
+    return QM_OK;
+}
+
+static qm_status run(qm_worker *worker, const qm_group *group) {
+    const qm_launch *launch = &group->launches[0];
     const item_fn run_item = item_functions[launch->op.desc->kind];
     const size_t items = item_count(launch->op.desc);
     const size_t per_tile = launch->tiling->tile.rows;
-    QM_TRY(qm_phase_begin(worker, launch->tiling->solo));
-    for (size_t tile = 0; qm_phase_claim(worker, qm_div_up(items, per_tile), &tile);) {
+    for (size_t tile = 0; qm_phase_claim(worker, &tile);) {
         for (size_t item = tile * per_tile; item < qm_min(items, (tile + 1) * per_tile); item++) {
             QM_TRY(run_item(&launch->op, launch->code, item));
         }
@@ -178,7 +201,7 @@ static qm_status run(qm_worker *worker, const qm_launch *launch) {
 }
 
 const qm_schedule *qm_vector_schedule_of(qm_op_kind kind) {
-    static const qm_schedule by_rows = {.cut = cut, .run = run};
+    static const qm_schedule by_rows = {cut, describe, run};
     if (kind == QM_OP_ATTENTION) {
         return &qm_attention_schedule;
     }

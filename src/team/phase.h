@@ -1,62 +1,44 @@
-/* Phases: a run of tiles that workers claim one by one, after a barrier if one is needed.
+/* A phase is a run of tiles that depend only on earlier phases. A worker's part in one is:
  *
- *     QM_TRY(qm_phase_begin(worker, solo));
- *     for (size_t tile = 0; qm_phase_claim(worker, tiles, &tile);) { ... }
+ *     for (size_t tile = 0; qm_phase_claim(worker, &tile);) { ... }
  *
- * Every worker must begin the same phases, with the same count of tiles. All phases of a task draw
- * on one rising counter, so nothing is reset between them: the ticket with which a worker learns
- * that a phase is over is its first tile of a later one. */
+ * Each worker has a share of consecutive tiles, so that it meets the same weights in every pass.
+ * It takes those of other shares once its own is done. A phase waits only for the workers that have
+ * entered it. The last to leave runs the solo phases that follow, and opens the next for all. */
 #ifndef QM_TEAM_PHASE_H
 #define QM_TEAM_PHASE_H
 
 #include "team/team.h"
 
-/* Begins a phase that needs nothing from those since the last barrier, and overwrites nothing that
- * they use. Worker 0 runs a solo phase alone. */
-static inline void qm_phase_begin_beside(qm_worker *worker, bool solo) {
-    worker->solo = solo;
-    worker->solo_tile = 0;
-    worker->worked_alone |= solo;
-    worker->worked_together |= !solo;
-    if (worker->team->timed && worker->work_began == 0) {
-        worker->work_began = qm_platform_nanoseconds();
-        worker->waited_before_work = worker->waited;
+enum { QM_DOOR_SHUT = 1 };
+
+/* Where a worker's share of `count` things starts. The next worker's starts where it ends. */
+static inline size_t qm_share_start(size_t count, uint32_t worker, uint32_t workers) {
+    return count / workers * worker + count % workers * worker / workers;
+}
+
+/* Starts the work, while the team has none. It may be done on return, if it was all solo. */
+void qm_team_begin(qm_worker *worker, qm_work *work);
+
+/* Takes part in phases until the flag is set. Worker 0 raises no `news` when it ends the work. */
+void qm_team_serve(qm_worker *worker, const atomic_bool *until);
+
+bool qm_phase_claim(qm_worker *worker, size_t *tile);
+
+/* In timed work, counts the worker's time since either of these was last called for one of the
+ * phase's ops, or for none. What is left at the end of the worker's part is the first op's. */
+static inline void qm_phase_charge_time(qm_worker *worker, size_t op) {
+    if (worker->team->work->timed) {
+        const uint64_t now = qm_platform_nanoseconds();
+        worker->spent[op] += now - worker->counted_until;
+        worker->counted_until = now;
     }
 }
 
-/* Begins a phase after all earlier ones. One solo phase follows another with no barrier. */
-static inline qm_status qm_phase_begin(qm_worker *worker, bool solo) {
-    if (worker->worked_together || (worker->worked_alone && !solo)) {
-        QM_TRY(qm_worker_barrier(worker));
+static inline void qm_phase_skip_time(qm_worker *worker) {
+    if (worker->team->work->timed) {
+        worker->counted_until = qm_platform_nanoseconds();
     }
-    qm_phase_begin_beside(worker, solo);
-    return QM_OK;
-}
-
-/* A worker that sits out a solo phase is not in step with worker 0, and must read nothing. */
-static inline bool qm_phase_sits_out(const qm_worker *worker) {
-    return worker->solo && worker->index != 0;
-}
-
-/* Between phases: the tile that this worker will get first in the next one that is not solo. */
-static inline size_t qm_phase_held_tile(const qm_worker *worker) {
-    return worker->ticket - worker->first_ticket;
-}
-
-static inline bool qm_phase_claim(qm_worker *worker, size_t tiles, size_t *tile) {
-    if (worker->solo) {
-        *tile = worker->solo_tile++;
-        return worker->index == 0 && *tile < tiles;
-    }
-    if (worker->ticket_spent) {
-        worker->ticket = atomic_fetch_add_explicit(&worker->team->tickets, 1, memory_order_relaxed);
-    }
-    *tile = worker->ticket - worker->first_ticket;
-    worker->ticket_spent = *tile < tiles;
-    if (!worker->ticket_spent) {
-        worker->first_ticket += tiles;
-    }
-    return worker->ticket_spent;
 }
 
 #endif

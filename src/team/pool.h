@@ -6,31 +6,15 @@
 
 typedef struct qm_pool {
     qm_team team;
-    qm_team team_of_one; /* apart, since a worker may still be leaving the other's last barrier */
-
-    /* Written by worker 0 before it raises `started`. A null task ends the threads. */
-    _Alignas(QM_CACHE_LINE) qm_signal started;
-    qm_task_fn task;
-    const void *arguments;
-
-    _Alignas(QM_CACHE_LINE) atomic_uint indices;
-    uint32_t size;
-    qm_thread *threads[QM_MAX_WORKERS];
+    _Alignas(QM_CACHE_LINE) atomic_bool closing;
 } qm_pool;
 
-/* On failure, no thread is left running. */
-qm_status qm_pool_start(qm_pool *pool, uint32_t size, qm_scratchpad scratch, qm_patience patience);
+/* Takes what qm_team_init() does. On failure, no thread is left running. */
+qm_status qm_pool_start(qm_pool *pool, qm_worker *workers, uint32_t size, qm_scratchpad scratch,
+                        qm_patience patience);
 void qm_pool_stop(qm_pool *pool);
 
-typedef struct qm_dispatch {
-    qm_task_fn task;
-    const void *arguments;
-    bool alone; /* run as a team of one, and wake nobody */
-    bool timed;
-    const atomic_int *stop;
-} qm_dispatch;
-
-/* One caller at a time. */
-qm_status qm_pool_run(qm_pool *pool, const qm_dispatch *dispatch);
+/* One caller at a time. Once it returns, no worker touches the work again. */
+qm_status qm_pool_run(qm_pool *pool, qm_work *work);
 
 #endif

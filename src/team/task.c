@@ -1,4 +1,4 @@
-/* What a user task can ask of its worker. The barrier is in team.c. */
+/* What a user task can ask of its worker. The barrier is in barrier.c. */
 #include "team/team.h"
 
 uint32_t qm_worker_index(const qm_worker *worker) {

@@ -1,5 +1,5 @@
-/* A team: workers that run one task together, with a barrier, counters and a scratchpad. The team
- * owns no threads; pool.h gives it some, or a caller brings its own. */
+/* A team: workers that go through some work together, phase by phase, with a scratchpad. The team
+ * owns no threads; pool.h gives it some, or a caller brings its own. phase.h explains phases. */
 #ifndef QM_TEAM_TEAM_H
 #define QM_TEAM_TEAM_H
 
@@ -7,7 +7,7 @@
 
 #include <qmill/op.h>
 
-enum { QM_MAX_WORKERS = 1024 };
+enum { QM_MAX_WORKERS = 1024, QM_MOST_OPS_IN_PHASE = 6 };
 
 /* The shared part, followed by each worker's private part. Sizes are whole cache lines. */
 typedef struct qm_scratchpad {
@@ -16,48 +16,55 @@ typedef struct qm_scratchpad {
     size_t private_bytes;
 } qm_scratchpad;
 
-typedef struct qm_team {
-    /* Set between tasks. */
-    _Alignas(QM_CACHE_LINE) uint32_t size;
-    qm_patience patience;
-    qm_scratchpad scratch;
-    bool timed; /* workers keep count of their waits */
+/* Memory that a later phase will read: `tiles` pieces, one after the other. */
+typedef struct qm_upcoming {
+    uintptr_t address;
+    size_t tile_bytes;
+    size_t tiles;
+    size_t most_bytes; /* that one worker may prefetch */
+} qm_upcoming;
 
-    _Alignas(QM_CACHE_LINE) atomic_uint arrivals;
-    const atomic_int *stop; /* optional: once it is not zero, barriers fail */
+typedef enum qm_phase_kind {
+    QM_PHASE_NONE,  /* the work is over */
+    QM_PHASE_TILES, /* whichever workers come share its tiles out */
+    QM_PHASE_TASK,  /* every worker runs it once, and may use the barrier and the counters */
+} qm_phase_kind;
 
-    /* Written by the last worker to reach a barrier. */
-    _Alignas(QM_CACHE_LINE) qm_signal released;
-    atomic_uint verdict;
+typedef struct qm_phase {
+    qm_phase_kind kind;
+    bool solo; /* the worker that ended the phase before runs it, as a team of one */
+    size_t tiles;
+    qm_upcoming upcoming; /* workers prefetch it while they wait for this phase to end */
+} qm_phase;
 
-    _Alignas(QM_CACHE_LINE) atomic_size_t tickets;
-    _Alignas(QM_CACHE_LINE) atomic_uint counters[QM_TASK_COUNTERS];
+typedef struct qm_work qm_work;
 
-    /* The first failure of the task. */
-    _Alignas(QM_CACHE_LINE) atomic_int status;
-    char error[QM_ERROR_BYTES];
-} qm_team;
+struct qm_work {
+    /* Describes the next phase. One worker calls it, after all of the phase before. */
+    qm_status (*next)(qm_work *work, qm_worker *worker, qm_phase *phase);
+    /* Does a worker's part of that phase. */
+    qm_status (*run)(qm_work *work, qm_worker *worker);
+    const atomic_int *stop; /* optional: once it is not zero, the work fails at its next barrier */
+    bool timed;
+};
+
+typedef struct qm_team qm_team;
 
 struct qm_worker {
-    qm_team *team;
+    /* The tiles of its share that nobody has claimed: from the low half up to the high half. */
+    _Alignas(QM_CACHE_LINE) _Atomic uint64_t unclaimed;
+
+    _Alignas(QM_CACHE_LINE) qm_team *team;
+    qm_thread *thread; /* in a pool */
     uint32_t index;
-    uint32_t count;
+    uint32_t count;  /* of the workers that may be in its phase */
+    uint32_t passed; /* shares that it has found empty in this phase */
     uint8_t *shared_scratch;
     uint8_t *private_scratch;
-    bool dismissed; /* all have left a task that failed */
 
-    /* See phase.h. */
-    size_t ticket;
-    size_t first_ticket;
-    size_t solo_tile;
-    bool ticket_spent;
-    bool solo;
-    bool worked_alone;    /* since the last barrier, worker 0 has run solo phases */
-    bool worked_together; /* since the last barrier, all have run a phase */
-
-    uint64_t waited;     /* nanoseconds at barriers, if the team is timed */
-    uint64_t work_began; /* when the first phase since this was zeroed could start */
-    uint64_t waited_before_work;
+    /* In timed work, the nanoseconds that it has spent on each op of the phase. */
+    uint64_t spent[QM_MOST_OPS_IN_PHASE];
+    uint64_t counted_until;
 
     /* For user tasks. */
     const uint8_t *const *inputs;
@@ -65,26 +72,51 @@ struct qm_worker {
     uint32_t copies;
 };
 
+struct qm_team {
+    _Alignas(QM_CACHE_LINE) uint32_t size;
+    qm_patience patience;
+    qm_scratchpad scratch;
+    qm_worker *workers;
+
+    /* Written between phases. `news` is raised when one opens, and when the work is done. */
+    _Alignas(QM_CACHE_LINE) qm_signal news;
+    atomic_bool done;
+    _Alignas(QM_CACHE_LINE) qm_work *work;
+    qm_phase phase;
+
+    /* See phase.c. */
+    _Alignas(QM_CACHE_LINE) atomic_uint door;
+    atomic_int inside;
+
+    /* See barrier.c. */
+    _Alignas(QM_CACHE_LINE) atomic_uint arrivals;
+    _Alignas(QM_CACHE_LINE) qm_signal released;
+    atomic_uint verdict;
+    _Alignas(QM_CACHE_LINE) atomic_uint counters[QM_TASK_COUNTERS];
+
+    /* The first failure of the work. */
+    _Alignas(QM_CACHE_LINE) atomic_int status;
+    char error[QM_ERROR_BYTES];
+};
+
 /* `crowded`: there are more workers than CPUs, so a waiter must give way at once. */
 qm_patience qm_usual_patience(bool crowded);
 
-void qm_team_init(qm_team *team, qm_scratchpad scratch, qm_patience patience);
+/* `workers` is room for `size` of them. */
+void qm_team_init(qm_team *team, qm_worker *workers, uint32_t size, qm_scratchpad scratch,
+                  qm_patience patience);
 
-/* Readies the team for a task of `size` workers. Call it while none is running. */
-void qm_team_prepare(qm_team *team, uint32_t size, const atomic_int *stop, bool timed);
-
-/* Runs the task as worker `index`, and returns once every worker has left it. */
-void qm_team_work(qm_team *team, uint32_t index, qm_task_fn task, const void *arguments);
-
-/* Fails the running task with qm_last_error() as the reason, unless it has failed already. */
+/* Fails the running work with qm_last_error() as the reason, unless it has failed already. */
 void qm_team_fail(qm_team *team, qm_status status);
 
-/* How the task went. A failure's text becomes this thread's qm_last_error(). */
+/* Fails the running work if it has been stopped, and returns its status. */
+qm_status qm_team_check(qm_team *team);
+
+/* How the work went. A failure's text becomes this thread's qm_last_error(). */
 qm_status qm_team_result(const qm_team *team);
 
-/* Ends a part of a task that workers may leave at different times, as if it were a whole task:
- * barriers that others still wait at fail. Returns `status`, or the failure of another worker.
- * After a failure the whole task is over: return at once, and touch nothing of it. */
-qm_status qm_worker_leave(qm_worker *worker, qm_status status);
+/* Ends a worker's part in a task, and waits for the others to end theirs. Barriers that they still
+ * come to fail. */
+void qm_worker_leave_task(qm_worker *worker);
 
 #endif

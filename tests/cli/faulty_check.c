@@ -25,6 +25,7 @@ static bool fault_is(const char *name) {
 static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
     qm_tiling tiling = sound_schedule->cut(op, code, limits);
     tiling.shared_bytes = fault_is("unreachable") ? UINT32_MAX : tiling.shared_bytes;
+    tiling.solo = true;
     return tiling;
 }
 
@@ -45,20 +46,29 @@ static void spoil(const qm_bound_op *op) {
     }
 }
 
-static qm_status run(qm_worker *worker, const qm_launch *launch) {
-    while (fault_is("hangs") && launch->op.desc->out.shape[1] == 7) {
+static qm_status describe(const qm_group *group, qm_phase *phase) {
+    return sound_schedule->describe(group, phase);
+}
+
+/* A product's odd phases are those that multiply. */
+static qm_status run(qm_worker *worker, const qm_group *group) {
+    const qm_bound_op *op = &group->launches[0].op;
+    while (fault_is("hangs") && op->desc->out.shape[1] == 7) {
         pause();
     }
+    if (group->phase % 2 == 0) {
+        return sound_schedule->run(worker, group);
+    }
     if (!fault_is("writes-nothing")) {
-        QM_TRY(sound_schedule->run(worker, launch));
-        spoil(&launch->op);
+        QM_TRY(sound_schedule->run(worker, group));
+        spoil(op);
     }
     return QM_OK;
 }
 
 qm_status open_faulty_device(const char *name, const qm_device_options *options,
                              qm_device **device) {
-    static const qm_schedule faulty_schedule = {.cut = cut, .run = run};
+    static const qm_schedule faulty_schedule = {cut, describe, run};
     QM_TRY(qm_device_open(name, options, device));
     for (size_t i = 0; i < (*device)->table.count; i++) {
         qm_kernel *row = &(*device)->table.entries[i];

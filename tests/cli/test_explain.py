@@ -59,7 +59,8 @@ def fusions(qmill, model, *arguments):
 def test_fusion_is_shown_for_each_back_end(qmill, tmp_path):
     model = Model(width=256, ffn_width=256, matrix_type="q8_0").write(tmp_path / "model.gguf")
     shared = dict.fromkeys(["attn_k", "attn_v", "ffn_up"], "shared input")
-    assert fusions(qmill, model, "-t", 1) == shared
+    epilogues = dict.fromkeys(["attn_residual", "ffn_swiglu", "ffn_residual"], "tile epilogue")
+    assert fusions(qmill, model, "-t", 1) == shared | epilogues
     assert fusions(qmill, model, "--arch", "sm_90") == {
         **shared,
         **dict.fromkeys(["attn_q", "attn_output", "ffn_gate", "ffn_down"], "quantize epilogue"),

@@ -1,9 +1,9 @@
 # `qmill check` alone, over the core library alone, so that a cross build needs no other libraries.
-# With VNNI_MODEL, the VNNI kernels are compiled over vnni_model.h and run on any AVX2 machine.
+# With VNNI_MODEL, the VNNI and AMX kernels are compiled over models, and run on any AVX2 machine.
 cmake_minimum_required(VERSION 3.21)
 project(qmill-emulated C)
 
-option(VNNI_MODEL "Model AVX-VNNI and AVX-512" OFF)
+option(VNNI_MODEL "Model AVX-VNNI, AVX-512 and AMX" OFF)
 set(QMILL_HEXAGON OFF)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 add_subdirectory(${root} qmill EXCLUDE_FROM_ALL)
@@ -20,10 +20,13 @@ target_link_options(check PRIVATE -static)
 
 if(VNNI_MODEL)
   target_sources(check PRIVATE vnni_features.c)
-  foreach(isa avx_vnni avx512_vnni)
+  foreach(isa avx_vnni avx512_vnni amx)
     get_target_property(options qmill-${isa} COMPILE_OPTIONS)
-    list(FILTER options EXCLUDE REGEX "^-mavx(512|vnni)")
+    list(FILTER options EXCLUDE REGEX "^-m(avx512|avxvnni|amx)")
     list(APPEND options -O1 -Wno-psabi -DQM_ROLLED_LOOPS -include${CMAKE_CURRENT_SOURCE_DIR}/vnni_model.h)
     set_target_properties(qmill-${isa} PROPERTIES COMPILE_OPTIONS "${options}")
   endforeach()
+  get_target_property(definitions qmill-amx COMPILE_DEFINITIONS)
+  list(TRANSFORM definitions REPLACE "backend/.*/amx.h" ${CMAKE_CURRENT_SOURCE_DIR}/amx_model.h)
+  set_target_properties(qmill-amx PROPERTIES COMPILE_DEFINITIONS "${definitions}")
 endif()

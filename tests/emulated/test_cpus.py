@@ -1,4 +1,4 @@
-"""`qmill check` on CPUs that this machine is not: under QEMU, and over a model of VNNI."""
+"""`qmill check` on CPUs that this machine is not: under QEMU, and over models of VNNI and AMX."""
 
 import functools
 import os
@@ -62,7 +62,8 @@ def arm_sweep(qmill):
 
 @pytest.fixture(scope="module")
 def vnni_sweep(qmill):
-    return build_sweep(qmill.build / "vnni-model", "-DVNNI_MODEL=ON", "-DQMILL_CAN_BUILD_AVX2=OFF")
+    unmodelled = ["-DQMILL_CAN_BUILD_AVX2=OFF", "-DQMILL_CAN_BUILD_AVX512=OFF"]
+    return build_sweep(qmill.build / "vnni-model", "-DVNNI_MODEL=ON", *unmodelled)
 
 
 @on_x86
@@ -80,6 +81,6 @@ def test_the_arm_binary_picks_kernels_that_the_cpu_has(sweep_passes, arm_sweep, 
 
 
 @on_x86
-@pytest.mark.parametrize("isa", ["avx-vnni", "avx512-vnni"])
-def test_the_vnni_kernels_pass_over_a_model_of_their_instructions(sweep_passes, vnni_sweep, isa):
+@pytest.mark.parametrize("isa", ["avx-vnni", "avx512-vnni", "amx"])
+def test_the_newer_kernels_pass_over_a_model_of_their_instructions(sweep_passes, vnni_sweep, isa):
     sweep_passes([vnni_sweep], isa, cap=isa)

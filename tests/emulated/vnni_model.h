@@ -7,9 +7,12 @@
 #include <stdint.h>
 
 #define __AVXVNNI__ 1
+#define __AVX512VNNI__ 1
 #undef _mm256_dpbusd_avx_epi32
+#undef _mm256_dpwssd_avx_epi32
 #undef _mm512_madd_epi16 /* SIMDe 0.7.4 gives it the wrong arguments */
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 
 typedef uint32_t model_words __attribute__((vector_size(64)));

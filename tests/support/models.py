@@ -137,7 +137,7 @@ class Model:
         """Float32 arrays by name, scaled so that activations stay near 1."""
         random = np.random.default_rng(self.seed)
         tensors = {}
-        for name, shape in self._shapes().items():
+        for name, shape in self.shapes().items():
             if name == "rope_freqs.weight":
                 values = np.linspace(1, 8, shape[0])
             elif name.endswith("norm.weight"):
@@ -149,7 +149,7 @@ class Model:
             tensors[name] = values.astype(np.float32)
         return tensors
 
-    def _shapes(self):
+    def shapes(self):
         """In NumPy's order, with the row length last."""
         head_size = self.head_size or self.width // self.heads
         shapes = {"token_embd.weight": (self.vocab_size, self.width)}

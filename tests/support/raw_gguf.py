@@ -46,8 +46,8 @@ def build(tensors=(), entries=(), version=3, alignment=32):
     return head + bytes(-len(head) % alignment) + data
 
 
-def raw_model(model, integer="I", odd=False):
-    """A Model of F32 tensors, with integers of this `struct` type, and perhaps at odd offsets."""
+def entries_of(model, integer="I"):
+    """A Model's metadata, with integers of this `struct` type."""
     entries = []
     for key, value in ({"general.architecture": model.architecture} | model.metadata()).items():
         if isinstance(value, str):
@@ -56,6 +56,12 @@ def raw_model(model, integer="I", odd=False):
             entries.append(entry(key, F32, struct.pack("<f", value)))
         elif value is not None:
             entries.append(entry(key, INTEGERS[integer], struct.pack(f"<{integer}", value)))
+    return entries
+
+
+def raw_model(model, integer="I", odd=False):
+    """A Model of F32 tensors, perhaps at odd offsets."""
+    entries = entries_of(model, integer)
     tensors = [
         Tensor(name, 0, values.shape[::-1], values.tobytes())
         for name, values in model.tensors().items()

@@ -111,9 +111,9 @@ static void any_two_types_keep_their_bits(void **state) {
     }
 }
 
-static void a_team_does_not_follow_one_thread(void **state) {
+static void a_small_product_joins_the_team_of_a_large_one(void **state) {
     const product small_then_large[] = {{QM_TYPE_Q8_0, 8, 0, 1}, {QM_TYPE_Q8_0, 256, 0, 2}};
-    assert_int_equal(count_shared(*state, small_then_large, 2, 4), 0);
+    assert_int_equal(count_shared(*state, small_then_large, 2, 4), 1);
 }
 
 static void dependent_products_do_not_share(void **state) {
@@ -135,7 +135,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(projections_of_one_input_share_it),
         cmocka_unit_test(any_two_types_keep_their_bits),
-        cmocka_unit_test(a_team_does_not_follow_one_thread),
+        cmocka_unit_test(a_small_product_joins_the_team_of_a_large_one),
         cmocka_unit_test(dependent_products_do_not_share),
         cmocka_unit_test(an_empty_product_leaves_nothing_to_share),
     };

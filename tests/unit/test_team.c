@@ -1,12 +1,10 @@
+#include "base/common.h"
 #include "support/tasks.h"
-#include "team/phase.h"
-#include "team/pool.h"
 
 #include <fenv.h>
-#include <sched.h>
 #include <string.h>
 
-enum { WORKERS = 3, PHASES = 60, MOST_TILES = 11, ROUNDS = 100 };
+enum { WORKERS = 3, ROUNDS = 100 };
 
 static int open_device(void **state) {
     *state = open_cpu(WORKERS, 1);
@@ -16,39 +14,6 @@ static int open_device(void **state) {
 static int close_device(void **state) {
     qm_device_close(*state);
     return 0;
-}
-
-static size_t tiles_in(size_t phase) {
-    return phase * 7 % (MOST_TILES + 1);
-}
-
-/* Mixes phases that are empty, smaller than the team, solo, and without a barrier before them. */
-static qm_status claim_tiles(qm_worker *worker, const void *arguments) {
-    int(*claims)[MOST_TILES] = state_of(arguments);
-    for (size_t phase = 0; phase < PHASES; phase++) {
-        if (phase % 3 == 1) {
-            qm_phase_begin_beside(worker, false);
-        } else {
-            QM_TRY(qm_phase_begin(worker, phase % 5 == 0));
-        }
-        for (size_t tile = 0; qm_phase_claim(worker, tiles_in(phase), &tile);) {
-            claims[phase][tile]++;
-            sched_yield();
-        }
-    }
-    return QM_OK;
-}
-
-static void each_tile_is_claimed_exactly_once(void **state) {
-    for (int repeat = 0; repeat < 2; repeat++) {
-        int claims[PHASES][MOST_TILES] = {0};
-        assert_ok(run_task(*state, claim_tiles, claims));
-        for (size_t phase = 0; phase < PHASES; phase++) {
-            for (size_t tile = 0; tile < MOST_TILES; tile++) {
-                assert_int_equal(claims[phase][tile], tile < tiles_in(phase));
-            }
-        }
-    }
 }
 
 static qm_status exchange_through_scratch(qm_worker *worker, const void *arguments) {
@@ -209,38 +174,6 @@ static void workers_round_to_nearest_and_the_callers_mode_is_kept(void **state) 
     assert_int_equal(outside, QM_ERR_DATA);
 }
 
-static void await_sleepers(qm_pool *pool) {
-    while (atomic_load(&pool->started.sleepers) != WORKERS - 1) {
-        sched_yield();
-    }
-}
-
-static qm_status count_workers(qm_worker *worker, const void *arguments) {
-    (void)worker;
-    atomic_fetch_add((atomic_int *)state_of(arguments), 1);
-    return QM_OK;
-}
-
-static void idle_workers_sleep_until_a_task_needs_them(void **state) {
-    (void)state;
-    static qm_pool pool;
-    uint8_t no_scratch = 0;
-    atomic_int workers = 0;
-    qm_dispatch dispatch = {.task = count_workers, .arguments = &(void *){&workers}, .alone = true};
-    assert_ok(qm_pool_start(&pool, WORKERS, (qm_scratchpad){.memory = &no_scratch},
-                            qm_usual_patience(false)));
-    await_sleepers(&pool);
-    assert_ok(qm_pool_run(&pool, &dispatch));
-    assert_int_equal(workers, 1);
-    assert_int_equal(qm_signal_read(&pool.started), 0);
-
-    dispatch.alone = false;
-    assert_ok(qm_pool_run(&pool, &dispatch));
-    assert_int_equal(workers, 1 + WORKERS);
-    await_sleepers(&pool);
-    qm_pool_stop(&pool);
-}
-
 static void note_workers(const qm_span *span, void *user) {
     *(uint32_t *)user = span->workers;
 }
@@ -265,7 +198,6 @@ static void small_products_stay_on_one_thread(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_tile_is_claimed_exactly_once),
         cmocka_unit_test(a_barrier_makes_every_write_visible),
         cmocka_unit_test(scratch_is_aligned_and_disjoint),
         cmocka_unit_test(counters_start_every_task_at_zero),
@@ -273,7 +205,6 @@ int main(void) {
         cmocka_unit_test(a_failing_worker_frees_the_others),
         cmocka_unit_test(a_worker_that_leaves_early_frees_the_others),
         cmocka_unit_test(workers_round_to_nearest_and_the_callers_mode_is_kept),
-        cmocka_unit_test(idle_workers_sleep_until_a_task_needs_them),
         cmocka_unit_test(small_products_stay_on_one_thread),
     };
     fail_on_hang();

@@ -64,6 +64,7 @@ class qm_device_options(Sized):
         ("arch", c_char_p),
         ("timeout_seconds", c_uint32),
         ("ordinal", c_uint32),
+        ("cpu_mask", c_char_p),
     ]
 
 

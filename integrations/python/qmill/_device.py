@@ -41,6 +41,7 @@ class Device(Handle):
     """An open device, such as "cpu" or "cuda". Zero leaves an option to the device.
 
     `ordinal` picks among GPUs. `queues` share the threads out, so that streams run side by side.
+    `cpu_mask` has a bit for each CPU that they may run on.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Device(Handle):
         threads: int = 0,
         queues: int = 0,
         scratch_bytes: int = 0,
+        cpu_mask: int = 0,
     ) -> None:
         super().__init__(_close)
         options = _abi.qm_device_options(
@@ -59,6 +61,7 @@ class Device(Handle):
             queues=unsigned("queues", queues),
             scratch_bytes=unsigned("scratch_bytes", scratch_bytes, 63),
             log=_log,
+            cpu_mask=c_string(f"{cpu_mask:x}") if cpu_mask else None,
         )
         _open(c_string(name), options, result_in(self))
         info = _info(self).contents

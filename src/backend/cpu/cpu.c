@@ -1,16 +1,13 @@
 #include "backend/cpu/cpu.h"
 
-#include "base/system.h"
+#include "runtime/kept_error.h"
 #include "runtime/serial_list.h"
 
 #include <stdlib.h>
 
-enum { USUAL_L1_BYTES = 32 << 10, USUAL_L2_BYTES = 512 << 10 };
-
 /* A small scratchpad gets a team that it has room for. */
-static uint32_t default_threads(const qm_device_options *options, const qm_topology *topology,
-                                uint32_t queues) {
-    uint32_t team = (uint32_t)qm_clamp(topology->default_team / queues, 1, QM_MAX_WORKERS / queues);
+static uint32_t default_threads(const qm_device_options *options, uint32_t best, uint32_t queues) {
+    uint32_t team = (uint32_t)qm_clamp(best / queues, 1, QM_MAX_WORKERS / queues);
     while (options->scratch_bytes != 0 && team > 1 &&
            qm_least_scratch(team) > options->scratch_bytes) {
         team--;
@@ -18,21 +15,22 @@ static uint32_t default_threads(const qm_device_options *options, const qm_topol
     return team * queues;
 }
 
-static qm_status set_limits(qm_device *device, const qm_topology *topology) {
+static qm_status set_limits(qm_device *device, const qm_topology *topology,
+                            const qm_tuning *tuning) {
     const qm_device_options *options = &device->options;
     const uint32_t queues = options->queues ? options->queues : 1;
     const uint32_t threads =
-        options->threads ? options->threads : default_threads(options, topology, queues);
+        options->threads ? options->threads : default_threads(options, tuning->threads, queues);
     if (threads > QM_MAX_WORKERS || queues > threads || queues > QM_MAX_WORKERS) {
         return QM_FAIL(QM_ERR_ARGUMENT,
                        "a CPU device takes up to %d threads, and at least one for each queue",
                        QM_MAX_WORKERS);
     }
-    const size_t l2_bytes = options->l2_bytes ? options->l2_bytes : topology->l2_bytes;
     qm_limits *limits = &device->limits;
     limits->threads = threads / queues;
-    limits->l1_bytes = topology->l1_bytes ? topology->l1_bytes : USUAL_L1_BYTES;
-    limits->l2_bytes = l2_bytes ? qm_min(l2_bytes, 1 << 30) : USUAL_L2_BYTES;
+    limits->l1_bytes = tuning->l1_bytes;
+    limits->l2_bytes = options->l2_bytes ? qm_min(options->l2_bytes, 1 << 30) : tuning->l2_bytes;
+    limits->gemv_tile_bytes = tuning->gemv_tile_bytes;
 
     if (options->scratch_bytes != 0) {
         QM_TRY(qm_check_scratch(options->scratch_bytes, limits->threads));
@@ -43,11 +41,25 @@ static qm_status set_limits(qm_device *device, const qm_topology *topology) {
     device->info.queues = queues;
     /* The rest is for KV caches, activations and other programs. */
     device->info.packing_bytes = options->no_repack ? 0 : topology->available_bytes / 5 * 4;
-    device->info.l1_bytes = limits->l1_bytes;
-    device->info.l2_bytes = limits->l2_bytes;
+    const qm_tuning untuned = qm_tuning_default(topology);
+    device->info.l1_bytes = untuned.l1_bytes;
+    device->info.l2_bytes = options->l2_bytes ? limits->l2_bytes : untuned.l2_bytes;
     device->info.scratch_bytes = qm_limits_scratch(limits);
     device->info.least_scratch_bytes = qm_least_scratch(limits->threads);
     return QM_OK;
+}
+
+static void read_tuning(qm_device *device, qm_tuning *tuning) {
+    qm_cpu *cpu = device->state;
+    qm_tuning_find(cpu->description, device->info.isa, &cpu->topology, &cpu->tuning_file);
+    qm_kept_error callers_error;
+    qm_error_keep(&callers_error);
+    if (qm_tuning_read(&cpu->tuning_file, tuning, &cpu->tuned) != QM_OK &&
+        device->options.log != NULL) {
+        qm_fail(QM_ERR_DATA, "%s; it is ignored, and 'qmill tune' replaces it", qm_last_error());
+        device->options.log(qm_last_error(), device->options.log_user);
+    }
+    qm_error_restore(&callers_error);
 }
 
 static qm_status open_cpu(qm_device *device) {
@@ -60,10 +72,16 @@ static qm_status open_cpu(qm_device *device) {
     qm_cpu_name(cpu->description);
     device->info.description = cpu->description;
 
-    const qm_topology topology = qm_system_topology("");
-    QM_TRY(set_limits(device, &topology));
-    cpu->cpus = topology.cpus;
-    return qm_cpu_make_table(device);
+    qm_cpu_set allowed;
+    QM_TRY(qm_allowed_cpus(device->options.cpu_mask, &allowed));
+    cpu->masked = device->options.cpu_mask != NULL;
+    cpu->topology = qm_system_topology("", &allowed);
+    QM_TRY(qm_cpu_make_table(device));
+
+    qm_tuning tuning = qm_tuning_default(&cpu->topology);
+    read_tuning(device, &tuning);
+    qm_tuning_apply(&tuning, &device->table);
+    return set_limits(device, &cpu->topology, &tuning);
 }
 
 static void close_cpu(qm_device *device) {
@@ -80,6 +98,11 @@ qm_status qm_cpu_check(const qm_device *device) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "this needs a CPU device, not %s", device->info.name);
     }
     return QM_OK;
+}
+
+const char *qm_cpu_tuning_in_use(const qm_device *device) {
+    const qm_cpu *cpu = device->state;
+    return device->backend == &qm_cpu_backend && cpu->tuned ? cpu->tuning_file.path : NULL;
 }
 
 const qm_backend qm_cpu_backend = {

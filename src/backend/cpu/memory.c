@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { PACKING_TILE_BYTES = 2 << 20, SOLO_PACKING_BYTES = 64 << 10 };
+enum { PACKING_STEP_BYTES = 2 << 20, SOLO_PACKING_BYTES = 64 << 10 };
 
 /* The owner of a buffer is nothing for the user's memory, its slab for packed weights, and
  * otherwise its own pages. */
@@ -54,53 +54,49 @@ typedef struct packing {
     bool mapped;
 } packing;
 
-/* Panels are counted through all the matrices, without the padding, which stays zero. */
-static void pack_panels(const packing *job, size_t first, size_t end) {
+/* Packs some panels of one matrix. Those that only pad it stay zero. */
+static void pack_panels(const packing *job, size_t matrix, size_t first, size_t end) {
     const qm_operand *weights = &job->buffer->packed;
     const qm_packing layout = qm_packing_of(weights);
     const size_t rows = weights->shape[1];
     const size_t row_bytes = qm_operand_row_bytes(weights);
-    const size_t per_matrix = qm_div_up(rows, layout.lanes);
-    const uint8_t *start = NULL;
-    const uint8_t *stop = NULL;
+    const uint8_t *plain = job->plain + matrix * rows * row_bytes;
+    uint8_t *packed = job->buffer->region.address + matrix * layout.matrix_bytes;
     for (size_t panel = first; panel < end; panel++) {
-        const size_t matrix = panel / per_matrix;
-        const size_t row = panel % per_matrix * layout.lanes;
-        const uint8_t *plain = job->plain + (matrix * rows + row) * row_bytes;
-        job->code->pack(plain, row_bytes, rows - row, row_bytes,
-                        job->buffer->region.address + matrix * layout.matrix_bytes +
-                            panel % per_matrix * layout.panel_bytes);
-        start = start ? start : plain;
-        stop = plain + qm_min(layout.lanes, rows - row) * row_bytes;
+        const size_t row = panel * layout.lanes;
+        job->code->pack(plain + row * row_bytes, row_bytes, rows - row, row_bytes,
+                        packed + panel * layout.panel_bytes);
     }
-    if (job->mapped && start != NULL) {
-        qm_system_release_mapped(start, (size_t)(stop - start));
+    if (job->mapped) {
+        const size_t first_row = first * layout.lanes;
+        qm_system_release_mapped(plain + first_row * row_bytes,
+                                 (qm_min(rows, end * layout.lanes) - first_row) * row_bytes);
     }
 }
 
-static size_t panel_count(const qm_operand *weights) {
-    return qm_div_up(weights->shape[1], weights->lanes) * weights->shape[2] * weights->shape[3];
+/* A worker packs the rows that will be its share of a product. The system puts a page on the NUMA
+ * node that first touches it. */
+static void pack_share(const packing *job, uint32_t worker, uint32_t workers) {
+    const qm_operand *weights = &job->buffer->packed;
+    const size_t panels = qm_div_up(weights->shape[1], weights->lanes);
+    const size_t start = qm_share_start(panels, worker, workers);
+    const size_t end = qm_share_start(panels, worker + 1, workers);
+    const size_t step = qm_div_up(PACKING_STEP_BYTES, qm_packing_of(weights).panel_bytes);
+    for (size_t matrix = 0; matrix < weights->shape[2] * weights->shape[3]; matrix++) {
+        for (size_t first = start; first < end; first += step) {
+            pack_panels(job, matrix, first, qm_min(end, first + step));
+        }
+    }
 }
 
 static qm_status pack_task(qm_worker *worker, const void *arguments) {
-    const packing *job = arguments;
-    const qm_operand *weights = &job->buffer->packed;
-    const size_t panels = panel_count(weights);
-    const size_t per_tile =
-        qm_min(qm_div_up(PACKING_TILE_BYTES, qm_packing_of(weights).panel_bytes),
-               qm_div_up(panels, qm_worker_count(worker)));
-    for (;;) {
-        const size_t first = qm_worker_count_up(worker, 0, 1) * per_tile;
-        if (first >= panels) {
-            return QM_OK;
-        }
-        pack_panels(job, first, qm_min(panels, first + per_tile));
-    }
+    pack_share(arguments, qm_worker_index(worker), qm_worker_count(worker));
+    return QM_OK;
 }
 
 static qm_status pack(const packing *job, size_t plain_bytes) {
     if (plain_bytes <= SOLO_PACKING_BYTES || qm_in_task) {
-        pack_panels(job, 0, panel_count(&job->buffer->packed));
+        pack_share(job, 0, 1);
         return QM_OK;
     }
     const qm_op op = {

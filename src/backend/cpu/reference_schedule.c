@@ -9,7 +9,7 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
     (void)op;
     (void)code;
     (void)limits;
-    return (qm_tiling){.tile.rows = 1, .stages = 1, .solo = true};
+    return (qm_tiling){.tile.rows = 1, .stages = 1, .tiles = 1, .solo = true};
 }
 
 static void store(const qm_bound_op *op, size_t operand, const qm_exact *exact) {
@@ -45,14 +45,19 @@ static qm_status run_reference(const qm_bound_op *op) {
     return complete ? QM_OK : qm_out_of_memory();
 }
 
-static qm_status run(qm_worker *worker, const qm_launch *launch) {
-    QM_TRY(qm_phase_begin(worker, true));
-    if (qm_phase_sits_out(worker)) {
-        return QM_OK;
+static qm_status describe(const qm_group *group, qm_phase *phase) {
+    if (group->phase == 0) {
+        *phase = (qm_phase){QM_PHASE_TILES, .solo = true};
     }
-    const qm_op_def *def = qm_op_def_of(launch->op.desc);
-    QM_TRY(def->check_indices ? def->check_indices(&launch->op) : QM_OK);
-    return run_reference(&launch->op);
+    return QM_OK;
 }
 
-const qm_schedule qm_reference_schedule = {.cut = cut, .run = run};
+static qm_status run(qm_worker *worker, const qm_group *group) {
+    (void)worker;
+    const qm_bound_op *op = &group->launches[0].op;
+    const qm_op_def *def = qm_op_def_of(op->desc);
+    QM_TRY(def->check_indices ? def->check_indices(op) : QM_OK);
+    return run_reference(op);
+}
+
+const qm_schedule qm_reference_schedule = {cut, describe, run};

@@ -9,7 +9,9 @@
 extern const qm_kernel_set qm_kernels_portable;
 extern const qm_kernel_set qm_kernels_avx2;
 extern const qm_kernel_set qm_kernels_avx_vnni;
+extern const qm_kernel_set qm_kernels_avx512;
 extern const qm_kernel_set qm_kernels_avx512_vnni;
+extern const qm_kernel_set qm_kernels_amx;
 extern const qm_kernel_set qm_kernels_neon_dotprod;
 extern const qm_kernel_set qm_kernels_neon_i8mm;
 
@@ -20,11 +22,17 @@ typedef struct level {
 } level;
 
 static const level levels[] = {
+#if defined(QM_HAVE_AMX)
+    {"amx", QM_CPU_AMX, &qm_kernels_amx},
+#endif
 #if defined(QM_HAVE_AVX512_VNNI)
     {"avx512-vnni", QM_CPU_AVX512_VNNI, &qm_kernels_avx512_vnni},
 #endif
 #if defined(QM_HAVE_AVX_VNNI)
     {"avx-vnni", QM_CPU_AVX_VNNI, &qm_kernels_avx_vnni},
+#endif
+#if defined(QM_HAVE_AVX512)
+    {"avx512", QM_CPU_AVX512, &qm_kernels_avx512},
 #endif
 #if defined(QM_HAVE_AVX2)
     {"avx2", QM_CPU_AVX2, &qm_kernels_avx2},
@@ -52,7 +60,7 @@ static qm_status add_matmul_entries(qm_table *table, const char *isa, qm_kernel 
         const bool gemm = i % 2 == 0;
         entry.op = matmul_ops[i / 2];
         entry.schedule = gemm ? &qm_gemm_schedule : &qm_gemv_schedule;
-        entry.least_tokens = gemm ? code->gemm_least_tokens : 0;
+        entry.least_tokens = gemm ? code->gemm.least_tokens : 0;
         snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s", isa, qm_op_name(entry.op),
                  qm_type_name(code->type), gemm ? "gemm" : "gemv");
         QM_TRY(qm_table_add(table, &entry));

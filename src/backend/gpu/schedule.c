@@ -108,8 +108,10 @@ static bool can_fuse(qm_fusion fusion, const qm_launch *first, const qm_launch *
         return is_gemv(first);
     case QM_FUSION_QUANTIZE_EPILOGUE:
         return writes_whole_pieces(first) && takes_plain_pieces(next);
-    default:
+    case QM_FUSION_CONCURRENT:
         return is_light(first) && is_light(next);
+    default:
+        return false;
     }
 }
 

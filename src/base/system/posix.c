@@ -51,6 +51,10 @@ uint32_t qm_system_arm_features(void) {
     return features;
 }
 
+bool qm_system_allow_amx(void) {
+    return false;
+}
+
 const char *qm_system_own_program(void) {
     return NULL;
 }
@@ -76,13 +80,32 @@ void qm_system_release_mapped(const void *memory, size_t bytes) {
     posix_madvise((uint8_t *)memory - into_page, bytes + into_page, POSIX_MADV_DONTNEED);
 }
 
-qm_topology qm_system_topology(const char *root) {
+bool qm_system_affinity(qm_cpu_set *cpus) {
+    (void)cpus;
+    return false;
+}
+
+bool qm_system_bind(const qm_cpu_set *cpus) {
+    (void)cpus;
+    return false;
+}
+
+bool qm_system_runs_on(const qm_cpu_set *cpus) {
+    (void)cpus;
+    return true;
+}
+
+qm_topology qm_system_topology(const char *root, const qm_cpu_set *allowed) {
     (void)root;
-    const long online = sysconf(_SC_NPROCESSORS_ONLN);
     const long pages = sysconf(_SC_PHYS_PAGES);
-    const uint32_t cpus = online > 0 ? (uint32_t)online : 1;
-    /* POSIX cannot say how much memory is free: count on half of it. */
-    const size_t available =
-        pages > 0 ? (size_t)pages / 2 * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX;
-    return (qm_topology){.cpus = cpus, .default_team = cpus, .available_bytes = available};
+    const uint32_t cpus = qm_cpu_set_count(allowed);
+    return (qm_topology){
+        .allowed = *allowed,
+        .performance = *allowed,
+        .cpus = cpus,
+        .performance_cores = cpus,
+        .default_team = cpus,
+        /* POSIX cannot say how much memory is free: count on half of it. */
+        .available_bytes = pages > 0 ? (size_t)pages / 2 * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX,
+    };
 }

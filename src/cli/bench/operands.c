@@ -2,6 +2,7 @@
 
 #include "base/common.h"
 #include "base/random.h"
+#include "cli/console.h"
 #include "format/format.h"
 #include "op/check/fill.h"
 
@@ -113,6 +114,32 @@ qm_status cli_operands_make_weights(cli_operands *operands, qm_device *device, q
     }
     cli_weight_pool_free(&pool);
     return status;
+}
+
+qm_status cli_operands_explain(const cli_operands *operands, const cli_product *product,
+                               qm_plan *plan) {
+    const qm_tensor x = cli_operands_input(operands, product->tokens);
+    const qm_tensor out = cli_operands_output(operands, product->tokens);
+    const qm_op op = {
+        sizeof op, QM_OP_MATMUL, &out, {operands->matrices, &x}, .tile = product->tile};
+    return qm_op_explain(product->device, &op, plan);
+}
+
+qm_status cli_operands_time(cli_operands *operands, const cli_product *product,
+                            double least_seconds, double *seconds) {
+    const qm_tensor x = cli_operands_input(operands, product->tokens);
+    const qm_tensor out = cli_operands_output(operands, product->tokens);
+    const double start = cli_seconds();
+    size_t products = 0;
+    do {
+        const qm_tensor *weights =
+            &operands->matrices[operands->next_matrix++ % operands->matrix_count];
+        const qm_op op = {sizeof op, QM_OP_MATMUL, &out, {weights, &x}, .tile = product->tile};
+        QM_TRY(qm_op_run(product->device, &op));
+        products++;
+    } while (cli_seconds() - start < least_seconds);
+    *seconds = (cli_seconds() - start) / (double)products;
+    return QM_OK;
 }
 
 void cli_operands_free(cli_operands *operands) {

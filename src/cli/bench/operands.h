@@ -2,7 +2,7 @@
 #ifndef QM_CLI_BENCH_OPERANDS_H
 #define QM_CLI_BENCH_OPERANDS_H
 
-#include <qmill/device.h>
+#include <qmill/plan.h>
 
 /* Encoded runs of normal values, or random blocks of a type without an encoder. Encoding a whole
  * model would take minutes, so tensors are made of runs drawn from a pool. */
@@ -33,6 +33,7 @@ typedef struct cli_operands {
     uint8_t *plain; /* the matrices' bytes, which a device may read in place */
     qm_tensor matrices[CLI_MOST_MATRICES];
     size_t matrix_count;
+    size_t next_matrix;
 } cli_operands;
 
 size_t cli_operands_most_tokens(const cli_operands *operands);
@@ -48,6 +49,22 @@ size_t cli_matrices_to_fill(size_t total_bytes, size_t matrix_bytes);
 /* Replaces the matrices with that many of the type. */
 qm_status cli_operands_make_weights(cli_operands *operands, qm_device *device, qm_type type,
                                     size_t total_bytes);
+
+/* No cache holds this many bytes of weights. */
+enum { CLI_UNCACHED_BYTES = 512 << 20 };
+
+typedef struct cli_product {
+    qm_device *device;
+    size_t tokens;
+    qm_tile tile; /* a side of 0 is left to the planner */
+} cli_product;
+
+qm_status cli_operands_explain(const cli_operands *operands, const cli_product *product,
+                               qm_plan *plan);
+
+/* Runs the product on one matrix after another for some time, and gives the time of one. */
+qm_status cli_operands_time(cli_operands *operands, const cli_product *product,
+                            double least_seconds, double *seconds);
 
 /* Frees `batches` too. */
 void cli_operands_free(cli_operands *operands);

@@ -11,8 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The products take turns at this many bytes of weights, so that no cache holds them. */
-enum { WEIGHT_BYTES = 512 << 20, MOST_ROUNDS = 100 };
+enum { MOST_ROUNDS = 100 };
 
 #define SAMPLE_SECONDS 0.05
 
@@ -26,27 +25,13 @@ typedef struct benchmark {
     bool as_json;
     json_t *results;
 
-    size_t next_matrix;
     cli_ceilings ceilings;
 } benchmark;
 
-/* Runs the product on one matrix after another, and gives the time of one. */
 static qm_status sample(benchmark *b, size_t tokens, qm_plan *plan, double *seconds) {
-    const qm_tensor x = cli_operands_input(&b->operands, tokens);
-    const qm_tensor out = cli_operands_output(&b->operands, tokens);
-    qm_op op = {sizeof op, QM_OP_MATMUL, .out = &out, .in = {b->operands.matrices, &x},
-                .tile = b->tile};
-    QM_TRY(qm_op_explain(b->compute.device, &op, plan));
-    const double start = cli_seconds();
-    size_t products = 0;
-    do {
-        op.in[QM_MATMUL_WEIGHTS] =
-            &b->operands.matrices[b->next_matrix++ % b->operands.matrix_count];
-        QM_TRY(qm_op_run(b->compute.device, &op));
-        products++;
-    } while (cli_seconds() - start < SAMPLE_SECONDS);
-    *seconds = (cli_seconds() - start) / (double)products;
-    return QM_OK;
+    const cli_product product = {b->compute.device, tokens, b->tile};
+    QM_TRY(cli_operands_explain(&b->operands, &product, plan));
+    return cli_operands_time(&b->operands, &product, SAMPLE_SECONDS, seconds);
 }
 
 /* The same with the best entry's batch range turned inside out. */
@@ -97,7 +82,7 @@ static void report(benchmark *b, size_t tokens, const qm_plan *plan, double seco
 
 static qm_status time_type(benchmark *b, qm_type type) {
     cli_compute_record(&b->compute, false);
-    QM_TRY(cli_operands_make_weights(&b->operands, b->compute.device, type, WEIGHT_BYTES));
+    QM_TRY(cli_operands_make_weights(&b->operands, b->compute.device, type, CLI_UNCACHED_BYTES));
     QM_TRY(cli_measure_ceilings(b->compute.device, &b->ceilings));
     cli_compute_record(&b->compute, true);
     for (size_t i = 0; i < b->operands.batch_count; i++) {

@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/json_output.h"
 #include "cli/statistics.h"
+#include "plan/execute.h"
 #include "team/pool.h"
 
 #include <dlfcn.h>
@@ -27,6 +28,7 @@ typedef struct openmp {
 
 typedef struct bench {
     qm_pool pool;
+    qm_worker workers[QM_MAX_WORKERS];
     qm_program *empty_program;
     openmp omp;
     atomic_size_t omp_rounds;
@@ -49,15 +51,25 @@ static qm_status meet_at_barriers(qm_worker *worker, const void *rounds) {
     return QM_OK;
 }
 
+/* Runs a task on the pool some times over, without the queue that a call goes through. */
+static qm_status dispatch(bench *b, qm_task_fn task, size_t argument, size_t times) {
+    qm_step step = {
+        .op = {.kind = QM_OP_TASK}, .kernel = &(qm_kernel){.op = QM_OP_TASK}, .task = task};
+    memcpy(step.op.arguments, &argument, sizeof argument);
+    for (size_t i = 0; i < times; i++) {
+        qm_execution execution;
+        qm_execution_init(&execution, &(qm_routine){&step, 1}, NULL);
+        QM_TRY(qm_pool_run(&b->pool, &execution.work));
+    }
+    return QM_OK;
+}
+
 static qm_status our_barriers(bench *b, size_t rounds) {
-    return qm_pool_run(&b->pool, &(qm_dispatch){.task = meet_at_barriers, .arguments = &rounds});
+    return dispatch(b, meet_at_barriers, rounds, 1);
 }
 
 static qm_status our_dispatches(bench *b, size_t rounds) {
-    for (size_t i = 0; i < rounds; i++) {
-        QM_TRY(qm_pool_run(&b->pool, &(qm_dispatch){.task = do_nothing}));
-    }
-    return QM_OK;
+    return dispatch(b, do_nothing, 0, rounds);
 }
 
 static qm_status our_calls(bench *b, size_t rounds) {
@@ -81,18 +93,18 @@ static void barrier_region(void *data) {
 
 static qm_status openmp_barriers(bench *b, size_t rounds) {
     atomic_store(&b->omp_rounds, rounds);
-    b->omp.parallel(barrier_region, b, b->pool.size, 0);
-    if (atomic_load(&b->omp_threads) != b->pool.size) {
+    b->omp.parallel(barrier_region, b, b->pool.team.size, 0);
+    if (atomic_load(&b->omp_threads) != b->pool.team.size) {
         return QM_FAIL(QM_ERR_LIMIT,
                        "OpenMP gave fewer than %u threads: unset OMP_THREAD_LIMIT and OMP_DYNAMIC",
-                       b->pool.size);
+                       b->pool.team.size);
     }
     return QM_OK;
 }
 
 static qm_status openmp_dispatches(bench *b, size_t rounds) {
     for (size_t i = 0; i < rounds; i++) {
-        b->omp.parallel(empty_region, NULL, b->pool.size, 0);
+        b->omp.parallel(empty_region, NULL, b->pool.team.size, 0);
     }
     return QM_OK;
 }
@@ -204,8 +216,9 @@ static qm_status measure(bench *b, qm_device *device) {
 
     static uint8_t no_scratch;
     const qm_cpu *cpu = device->state;
-    QM_TRY(qm_pool_start(&b->pool, device->limits.threads, (qm_scratchpad){.memory = &no_scratch},
-                         qm_usual_patience(device->limits.threads > cpu->cpus)));
+    QM_TRY(qm_pool_start(&b->pool, b->workers, device->limits.threads,
+                         (qm_scratchpad){.memory = &no_scratch},
+                         qm_usual_patience(device->limits.threads > cpu->topology.cpus)));
     const qm_status status = run_tests(b);
     qm_pool_stop(&b->pool);
     return status;
@@ -213,7 +226,7 @@ static qm_status measure(bench *b, qm_device *device) {
 
 static qm_status print_json(const bench *b) {
     json_t *json = json_object();
-    cli_json_set(&json, "threads", cli_json_count(b->pool.size));
+    cli_json_set(&json, "threads", cli_json_count(b->pool.team.size));
     for (size_t test = 0; test < TESTS; test++) {
         json_t *times = json_object();
         cli_json_set(&times, "qmill_us", cli_json_real(b->microseconds[test][QMILL]));
@@ -225,7 +238,7 @@ static qm_status print_json(const bench *b) {
 }
 
 static void print_text(const bench *b) {
-    printf("threads: %u\n\n%-9s %10s %10s %8s\n", b->pool.size, "", "qmill us", "OpenMP us",
+    printf("threads: %u\n\n%-9s %10s %10s %8s\n", b->pool.team.size, "", "qmill us", "OpenMP us",
            "ratio");
     for (size_t test = 0; test < TESTS; test++) {
         const double *times = b->microseconds[test];

@@ -90,6 +90,30 @@ static double score(const qm_bound_op *op, qm_reference_place at, size_t positio
     return cap > 0 ? cap * tanh(sum * op->desc->scale / cap) : sum * op->desc->scale;
 }
 
+/* On Q8_0 values, a kernel may round each weight times its block's scale to 15 bits, relative to
+ * the greatest such product in the page. */
+typedef struct page_rounding {
+    double greatest[QM_MAX_HEAD_SIZE / QM_Q8_0_SIZE];
+    double codes[QM_MAX_HEAD_SIZE]; /* the sums of their magnitudes */
+} page_rounding;
+
+static void count_rounding(page_rounding *page, double weight, const uint8_t *value, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        const size_t block = i / QM_Q8_0_SIZE;
+        const uint8_t *bytes = value + block * QM_Q8_0_BYTES;
+        const double scale = fabs(qm_reference_element(QM_TYPE_F16, bytes, 0));
+        page->greatest[block] = fmax(page->greatest[block], weight * scale);
+        page->codes[i] += fabs((double)(int8_t)bytes[QM_Q8_0_CODES_AT + i % QM_Q8_0_SIZE]);
+    }
+}
+
+static void end_page(page_rounding *page, size_t size, qm_exact *out) {
+    for (size_t i = 0; i < size; i++) {
+        out[i].rounding += page->greatest[i / QM_Q8_0_SIZE] * 0x1p-16 * page->codes[i];
+    }
+    *page = (page_rounding){0};
+}
+
 static void reference(const qm_bound_op *op, qm_reference_place at, qm_exact *out) {
     const qm_operand *values = &op->desc->in[QM_ATTENTION_VALUES];
     const size_t first = (size_t)qm_query_number(op, QM_QUERY_FIRST, at.i2);
@@ -102,6 +126,7 @@ static void reference(const qm_bound_op *op, qm_reference_place at, qm_exact *ou
         greatest = fmax(greatest, score(op, at, position));
     }
     double total = exp(sink - greatest);
+    page_rounding page = {0};
     for (size_t position = first; position <= last; position++) {
         const uint8_t *value = cached(op, QM_ATTENTION_VALUES, at, position);
         const double weight = exp(score(op, at, position) - greatest);
@@ -109,9 +134,16 @@ static void reference(const qm_bound_op *op, qm_reference_place at, qm_exact *ou
         for (size_t i = 0; i < values->shape[0]; i++) {
             qm_exact_add(&out[i], weight * qm_reference_element(values->type, value, i));
         }
+        if (values->type == QM_TYPE_Q8_0) {
+            count_rounding(&page, weight, value, values->shape[0]);
+        }
+        if (position == last || (position + 1) % QM_PAGE_SIZE == 0) {
+            end_page(&page, values->shape[0], out);
+        }
     }
     for (size_t i = 0; i < values->shape[0]; i++) {
-        out[i] = (qm_exact){out[i].value / total, out[i].magnitude / total};
+        out[i] =
+            (qm_exact){out[i].value / total, out[i].magnitude / total, out[i].rounding / total};
     }
 }
 

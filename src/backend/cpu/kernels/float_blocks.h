@@ -6,6 +6,7 @@ enum {
     BLOCK_SIZE = QM_FLOAT_BLOCK,
     BLOCK_BYTES = BLOCK_SIZE * ELEMENT_BYTES,
     RAGGED_ROWS = true,
+    GROUPS = 1,
 };
 
 #define ACTIVATION_FORMAT                                                                          \

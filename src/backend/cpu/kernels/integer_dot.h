@@ -62,11 +62,7 @@ INLINE float find_scale(const float *x, vf32 *factor) {
     for (int i = 0; i < BLOCK_SIZE; i += LANES) {
         greatest = greater_words(greatest, (vi32)load_words(x + i) & 0x7FFFFFFF);
     }
-    UNROLLED
-    for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        greatest = greater_words(greatest, (vi32)swap_lanes((vu32)greatest, distance));
-    }
-    const float magnitude = ((vf32)greatest)[0];
+    const float magnitude = ((vf32)greatest_of_lanes(greatest))[0];
     *factor = splat(magnitude < QM_LEAST_ACTIVATION ? 0 : 127 / magnitude);
     return magnitude / 127;
 }
@@ -107,12 +103,6 @@ INLINE vu32 widen(vu32 partial, vu32 scale) {
     return NARROW_SUMS ? multiply_pairs(partial, scale) : partial * scale;
 }
 
-INLINE vu32 splat_step(const int8_t *codes, int step) {
-    uint32_t word;
-    __builtin_memcpy(&word, codes + 4 * step, sizeof word);
-    return splat_word(word);
-}
-
 /* The operands of one group, for a register tile. */
 typedef struct group_operands {
     const uint8_t *blocks[MOST_PANELS]; /* packed */
@@ -133,11 +123,15 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
     }
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
-        const vu32 x = splat_step(group->x[t], step);
+        const vu32 x = splat_bytes(group->x[t] + 4 * step);
         UNROLLED
         for (int p = 0; p < shape.panels; p++) {
-            partials[p][t] = SIGNED_CODES ? dot_signed(partials[p][t], codes[p], x)
-                                          : dot(partials[p][t], codes[p], x);
+            if (DOT_BY_LANE || (shape.panels == 1 && !SIGNED_CODES)) {
+                partials[p][t] = dot_splat(partials[p][t], codes[p], group->x[t], step);
+            } else {
+                partials[p][t] = SIGNED_CODES ? dot_signed(partials[p][t], codes[p], x)
+                                              : dot(partials[p][t], codes[p], x);
+            }
         }
     }
 }

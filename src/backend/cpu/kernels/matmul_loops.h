@@ -12,13 +12,6 @@
 
 enum { PACKED_BYTES = LANES * BLOCK_BYTES, WORDS = BLOCK_BYTES / 4, SHORT_BYTES = BLOCK_BYTES % 4 };
 
-/* How far ahead GEMV prefetches. A kilobyte in each of its four panels covers the latency of memory
- * at one core's share of the bandwidth. Interleaving needs one more block, since some formats read
- * a block's last cache line first. */
-enum {
-    LEAD_BLOCKS = (1024 + PACKED_BYTES - 1) / PACKED_BYTES + (GEMV_INTERLEAVES && BLOCK_SIZE == 256)
-};
-
 _Static_assert(SHORT_BYTES < 2 ? SHORT_BYTES == 0 || BLOCK_SIZE == 32 : SHORT_BYTES == 2,
                "two bytes can be read from the short field");
 _Static_assert(WORDS >= 4, "a block is transposed four words at a time");
@@ -41,8 +34,7 @@ static void quantize(const qm_activation_format *format, const float *x, size_t 
 /* Packs the one or two bytes that a block has beside its words. They are gathered in a register,
  * since a load soon after several small stores would stall. */
 INLINE void pack_short_field(const uint8_t *const rows[LANES], size_t offset, uint8_t *packed) {
-    typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
-    halves field = {0};
+    vu16_half field = {0};
     vu32 bytes = {0};
     UNROLLED
     for (int lane = 0; lane < LANES; lane++) {
@@ -105,11 +97,17 @@ typedef struct tile_place {
     size_t token;
     size_t first_block;
     size_t blocks;
+    uintptr_t ahead; /* what to prefetch meanwhile for the first panel */
+    size_t pace;     /* for GEMM, the bytes of each panel to prefetch with each block */
 } tile_place;
 
-INLINE float *sums_at(const qm_kernel_call *call, tile_place place, int panel, int token) {
-    return call->sums + (place.token + token) * call->sums_per_token +
-           (place.panel + panel) * call->sums_per_panel;
+INLINE void prefetch_panels(uintptr_t first, size_t stride, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += QM_CACHE_LINE) {
+        UNROLLED
+        for (int p = 0; p < GEMM_PANELS; p++) {
+            prefetch(first + p * stride + at);
+        }
+    }
 }
 
 /* Adds some blocks of the weights, packed or unpacked, to an MR x NR tile of sums in registers. */
@@ -119,8 +117,11 @@ INLINE void micro_kernel(tile_shape shape, const qm_kernel_call *call, tile_plac
         shape.unpacked ? shape.panels * sizeof(unpacked_block) : PACKED_BYTES;
     const size_t panel_stride = shape.unpacked ? sizeof(unpacked_block) : call->panel_stride;
     const size_t ahead_stride = call->ahead_stride;
-    uintptr_t ahead = call->ahead + place.panel * ahead_stride + place.first_block * PACKED_BYTES;
+    uintptr_t ahead = place.ahead;
     weights += place.panel * panel_stride + place.first_block * block_stride;
+    const size_t per_token = call->sums_per_token;
+    const size_t per_panel = call->sums_per_panel;
+    float *first_sum = call->sums + place.token * per_token + place.panel * per_panel;
     const activation_block *x[MOST_TOKENS];
     vf32 sums[MOST_PANELS][MOST_TOKENS];
     UNROLLED
@@ -129,7 +130,7 @@ INLINE void micro_kernel(tile_shape shape, const qm_kernel_call *call, tile_plac
                place.first_block;
         UNROLLED
         for (int p = 0; p < shape.panels; p++) {
-            sums[p][t] = load(sums_at(call, place, p, t));
+            sums[p][t] = load(first_sum + t * per_token + p * per_panel);
         }
     }
     for (size_t left = place.blocks; left > 0; left--) {
@@ -139,9 +140,16 @@ INLINE void micro_kernel(tile_shape shape, const qm_kernel_call *call, tile_plac
             blocks.at[p] = weights + p * panel_stride;
             blocks.ahead[p] = ahead + p * ahead_stride;
         }
+        if (shape.unpacked) {
+            prefetch_panels(ahead, ahead_stride, place.pace);
+        }
+        if (BLOCK_SIZE == 256 && 3 * shape.panels * shape.tokens > VECTOR_REGISTERS - 4) {
+            /* Otherwise the compiler may spill the integer totals, which change more often. */
+            __asm__("" : "+m"(sums));
+        }
         multiply_block(shape, &blocks, x, sums);
         weights += block_stride;
-        ahead += PACKED_BYTES;
+        ahead += shape.unpacked ? place.pace : PACKED_BYTES;
         UNROLLED
         for (int t = 0; t < shape.tokens; t++) {
             x[t]++;
@@ -151,78 +159,23 @@ INLINE void micro_kernel(tile_shape shape, const qm_kernel_call *call, tile_plac
     for (int t = 0; t < shape.tokens; t++) {
         UNROLLED
         for (int p = 0; p < shape.panels; p++) {
-            store(sums_at(call, place, p, t), sums[p][t]);
+            store(first_sum + t * per_token + p * per_panel, sums[p][t]);
         }
     }
 }
 
-/* The unrolled code for a block of 256 is long even for one panel, and for several it would
- * overflow the micro-op cache. So such formats usually run the micro-kernel on one panel at a time:
- * with one or two tokens, for one block of each panel in turn. */
-INLINE void gemv_tokens(int tokens, const qm_kernel_call *call) {
-    const bool large = BLOCK_SIZE == 256 && !(GEMV_INTERLEAVES && tokens <= 2);
-    const tile_shape shape = {large ? 1 : tokens <= 2 ? QM_GEMV_PANELS : 2, tokens, false};
-    const size_t turn = large && tokens <= 2 ? 1 : call->blocks;
-    for (size_t block = 0; block < call->blocks; block += turn) {
-        for (size_t panel = 0; panel < QM_GEMV_PANELS; panel += shape.panels) {
-            micro_kernel(shape, call, (tile_place){panel, 0, block, turn}, call->weights);
-        }
+/* The last two register tiles are made alike, since a narrow one is slow for each token. */
+static size_t next_tokens(size_t left, size_t most, size_t step) {
+    if (left <= most || left >= 2 * most) {
+        return qm_min(left, most);
     }
+    return qm_round_up(qm_div_up(left, 2), step);
 }
 
-static void gemv(const qm_kernel_call *call) {
-    if (call->tokens == 1) {
-        gemv_tokens(1, call);
-    } else if (call->tokens == 2) {
-        gemv_tokens(2, call);
-    } else {
-        gemv_tokens(QM_GEMV_NR, call);
-    }
-}
-
-/* GEMV for one token on plain rows. Each block is packed just before it is multiplied. */
-static void gemv_plain(const qm_kernel_call *call) {
-    const uint8_t *rows[LANES];
-    UNROLLED
-    for (size_t lane = 0; lane < LANES; lane++) {
-        rows[lane] = call->weights + lane * call->panel_stride;
-    }
-    const activation_block *x = (const activation_block *)(call->x[0] + call->x_offset);
-    vf32 sums[MOST_PANELS][MOST_TOKENS];
-    sums[0][0] = load(call->sums);
-    for (size_t block = 0; block < call->blocks; block++, x++) {
-        _Alignas(QM_CACHE_LINE) uint8_t packed[PACKED_BYTES];
-        pack_block(rows, block * BLOCK_BYTES, packed);
-        const tile_blocks blocks = {{packed}, {call->ahead + block * PACKED_BYTES}};
-        multiply_block((tile_shape){1, 1, false}, &blocks, &x, sums);
-    }
-    store(call->sums, sums[0][0]);
-}
-
-static void unpack(const qm_kernel_call *call, uint8_t *unpacked) {
-    unpacked_block *out = (unpacked_block *)unpacked;
-    for (size_t block = 0; block < call->blocks; block++) {
-        for (size_t panel = 0; panel < GEMM_PANELS; panel++) {
-            unpack_block(call->weights + panel * call->panel_stride + block * PACKED_BYTES, out++);
-        }
-    }
-}
-
-static void gemm(const qm_kernel_call *call, const uint8_t *unpacked, qm_prefetcher *ahead) {
-    const size_t lines = ahead->rows * (ahead->row_bytes / QM_CACHE_LINE + 2);
-    const size_t lines_per_tile = lines * GEMM_NR / call->tokens + 1;
-    size_t token = 0;
-    for (; token + GEMM_NR <= call->tokens + 1; token += GEMM_NR) {
-        qm_prefetch_lines(ahead, lines_per_tile);
-        micro_kernel((tile_shape){GEMM_PANELS, GEMM_NR, true}, call,
-                     (tile_place){0, token, 0, call->blocks}, unpacked);
-    }
-    qm_prefetch_lines(ahead, lines);
-    for (; GEMM_NR > 2 && token < call->tokens; token += 2) {
-        micro_kernel((tile_shape){GEMM_PANELS, 2, true}, call,
-                     (tile_place){0, token, 0, call->blocks}, unpacked);
-    }
-}
+#include "backend/cpu/kernels/gemv.h"
+#if !defined(GEMM_CODE)
+#include "backend/cpu/kernels/gemm.h"
+#endif
 
 const qm_matmul_code FOR_THIS_ISA(KERNEL_NAME) = {
     .type = TYPE,
@@ -234,12 +187,7 @@ const qm_matmul_code FOR_THIS_ISA(KERNEL_NAME) = {
     .quantize = quantize,
     .pack = pack,
     .gemv = gemv,
-    .gemv_lead_blocks = LEAD_BLOCKS,
+    .gemv_lead = gemv_lead,
     .gemv_plain = gemv_plain,
-    .gemm_panels = GEMM_PANELS,
-    .gemm_nr = GEMM_NR,
-    .gemm_least_tokens = GEMM_LEAST_TOKENS > GEMM_FLOOR ? GEMM_LEAST_TOKENS : GEMM_FLOOR,
-    .unpacked_block_bytes = GEMM_PANELS * sizeof(unpacked_block),
-    .unpack = unpack,
-    .gemm = gemm,
+    .gemm = GEMM_CODE,
 };

@@ -21,22 +21,30 @@ typedef struct tile_blocks {
     uintptr_t ahead[MOST_PANELS];
 } tile_blocks;
 
-/* Prefetches one of `parts` equal shares of each panel's block ahead. Prefetches must be spread
- * through the arithmetic: a burst of them stalls the core, and then leaves memory idle. */
+INLINE void prefetch(uintptr_t address) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address need not be valid */
+    __builtin_prefetch((const void *)address, 0, PREFETCH_LOCALITY);
+}
+
+/* Prefetches one of `parts` equal shares of a panel's block. Prefetches must be spread through the
+ * arithmetic: a burst of them stalls the core, and then leaves memory idle. */
+INLINE void prefetch_lines(uintptr_t block, int block_bytes, int part, int parts) {
+    const int lines = (LANES * block_bytes + QM_CACHE_LINE - 1) / QM_CACHE_LINE;
+    UNROLLED
+    for (int line = part * lines / parts; line < (part + 1) * lines / parts; line++) {
+        prefetch(block + line * QM_CACHE_LINE);
+    }
+}
+
+/* The same for each panel of GEMV's register tile. */
 INLINE void prefetch_part(tile_shape shape, const tile_blocks *blocks, int block_bytes, int part,
                           int parts) {
-    const int lines = (LANES * block_bytes + QM_CACHE_LINE - 1) / QM_CACHE_LINE;
     if (shape.unpacked) {
         return;
     }
     UNROLLED
     for (int p = 0; p < shape.panels; p++) {
-        UNROLLED
-        for (int line = part * lines / parts; line < (part + 1) * lines / parts; line++) {
-            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            __builtin_prefetch((const void *)(blocks->ahead[p] + line * QM_CACHE_LINE), 0,
-                               PREFETCH_LOCALITY);
-        }
+        prefetch_lines(blocks->ahead[p], block_bytes, part, parts);
     }
 }
 

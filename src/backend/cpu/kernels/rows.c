@@ -84,11 +84,7 @@ static void to_q8_0_block(const float *x, uint8_t *block) {
     for (size_t i = 0; i < QM_Q8_0_SIZE; i += LANES) {
         magnitudes = greater_words(magnitudes, (vi32)(load_words(x + i) & 0x7FFFFFFF));
     }
-    UNROLLED
-    for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        magnitudes = greater_words(magnitudes, (vi32)swap_lanes((vu32)magnitudes, distance));
-    }
-    const float greatest = ((vf32)magnitudes)[0];
+    const float greatest = ((vf32)greatest_of_lanes(magnitudes))[0];
     const float inverse = greatest >= QM_LEAST_ACTIVATION ? 127 / greatest : 0;
     to_halves(&(float){greatest / 127}, 1, block);
     UNROLLED

@@ -73,6 +73,12 @@ INLINE vf32 scale_of(tile_shape shape, const uint8_t *block, int index) {
     return scales[index];
 }
 
+/* `offset` counts only with HAS_MINS. */
+INLINE vf32 add_group(vf32 scale, vf32 offset, const activation_block *x, vu32 total, vf32 sum) {
+    sum = multiply_add(to_floats(total), scale * x->scale, sum);
+    return HAS_MINS ? multiply_add(offset, splat(x->sum), sum) : sum;
+}
+
 INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
                            const activation_block *const x[], vf32 sums[MOST_PANELS][MOST_TOKENS]) {
     UNROLLED
@@ -102,14 +108,14 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
             const vf32 scale = scale_of(shape, blocks->at[p], g);
             UNROLLED
             for (int t = 0; t < shape.tokens; t++) {
-                sums[p][t] = multiply_add(to_floats(totals[p][t]), scale * x[t]->scale, sums[p][t]);
-                if (HAS_MINS) {
-                    sums[p][t] = multiply_add(scale_of(shape, blocks->at[p], HAS_MINS),
-                                              splat(x[t]->sum), sums[p][t]);
-                }
+                sums[p][t] = add_group(scale, scale_of(shape, blocks->at[p], HAS_MINS), x[t],
+                                       totals[p][t], sums[p][t]);
             }
         }
     }
 }
 
+#if defined(HAS_TMM)
+#include "backend/cpu/kernels/amx/small_blocks.h"
+#endif
 #include "backend/cpu/kernels/matmul_loops.h"

@@ -25,11 +25,16 @@ typedef struct activation_block {
     int8_t codes[BLOCK_SIZE];
 } activation_block;
 
-typedef struct usable_scales {
+/* What turns a block's integer total into its part of the sum. */
+typedef struct block_scales {
     vf32 scale;
     vf32 min_scale;
-    vu32 groups[GROUPS];
     vu32 min_pairs[HAS_MINS ? GROUPS / 2 : 1];
+} block_scales;
+
+typedef struct usable_scales {
+    block_scales block;
+    vu32 groups[GROUPS];
 } usable_scales;
 
 typedef struct unpacked_block {
@@ -52,43 +57,41 @@ INLINE void quantize_block(const float *x, activation_block *out) {
     }
 }
 
-/* Extends one byte of each word to the form in which widen() takes a scale. */
-INLINE vu32 group_scale(vu32 bytes, int byte) {
+/* Extends one byte of each word to 32 bits, or to 16 in each half. */
+INLINE vu32 group_scale(vu32 bytes, int byte, bool in_halves) {
     if (HAS_MINS) {
-        return pick_bytes(bytes, byte, NO_BYTE, NARROW_SUMS ? byte : NO_BYTE, NO_BYTE);
+        return pick_bytes(bytes, byte, NO_BYTE, in_halves ? byte : NO_BYTE, NO_BYTE);
     }
     const vu32 raised = pick_bytes(bytes, NO_BYTE, byte, NO_BYTE, byte);
-    return NARROW_SUMS ? (vu32)((vi16)raised >> 8) : (vu32)((vi32)raised >> 24);
+    return in_halves ? (vu32)((vi16)raised >> 8) : (vu32)((vi32)raised >> 24);
+}
+
+INLINE block_scales block_scales_of(const stored_scales *stored) {
+    block_scales scales = {stored->scale};
+    if (HAS_MINS) {
+        scales.min_scale = -stored->min_scale;
+        UNROLLED
+        for (int g = 0; g < GROUPS; g += 2) {
+            scales.min_pairs[g / 2] =
+                pick_bytes(stored->group_mins[g / 4], g % 4, NO_BYTE, g % 4 + 1, NO_BYTE);
+        }
+    }
+    return scales;
 }
 
 INLINE void unpack_scales(const uint8_t *block, usable_scales *out) {
     stored_scales stored;
     read_scales(block, &stored);
-    out->scale = stored.scale;
+    out->block = block_scales_of(&stored);
     UNROLLED
     for (int g = 0; g < GROUPS; g++) {
-        out->groups[g] = group_scale(stored.group_scales[g / 4], g % 4);
-    }
-    if (HAS_MINS) {
-        out->min_scale = -stored.min_scale;
-        UNROLLED
-        for (int g = 0; g < GROUPS; g += 2) {
-            out->min_pairs[g / 2] =
-                pick_bytes(stored.group_mins[g / 4], g % 4, NO_BYTE, g % 4 + 1, NO_BYTE);
-        }
+        out->groups[g] = group_scale(stored.group_scales[g / 4], g % 4, NARROW_SUMS);
     }
 }
 
 INLINE void unpack_block(const uint8_t *block, unpacked_block *out) {
     unpack_scales(block, &out->scales);
     unpack_codes(block, out->codes);
-}
-
-/* Several groups read the same words of a block. Loading a word again is cheaper than the spill
- * that keeping it would cost, so this hides from the compiler that the address is the same. */
-INLINE const uint8_t *afresh(const uint8_t *block) {
-    __asm__ volatile("" : "+r"(block));
-    return block;
 }
 
 INLINE void multiply_group(tile_shape shape, const tile_blocks *blocks,
@@ -113,14 +116,13 @@ INLINE void multiply_group(tile_shape shape, const tile_blocks *blocks,
     dot_group(shape, &group, totals);
 }
 
-INLINE vf32 add_block(const usable_scales *scales, const activation_block *x, vu32 total,
-                      vf32 sum) {
+INLINE vf32 add_block(const block_scales *scales, const activation_block *x, vu32 total, vf32 sum) {
     vf32 block_sum = to_floats(total) * scales->scale;
     if (HAS_MINS) {
         vu32 offsets = {0};
         UNROLLED
         for (int pair = 0; pair < GROUPS / 2; pair++) {
-            offsets += multiply_pairs(scales->min_pairs[pair], splat_word(x->sum_pairs[pair]));
+            offsets = dot_pairs_splat(offsets, scales->min_pairs[pair], &x->sum_pairs[pair]);
         }
         block_sum = multiply_add(to_floats(offsets), scales->min_scale, block_sum);
     }
@@ -155,9 +157,12 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
     for (int t = 0; t < shape.tokens; t++) {
         UNROLLED
         for (int p = 0; p < shape.panels; p++) {
-            sums[p][t] = add_block(scales[p], x[t], totals[p][t], sums[p][t]);
+            sums[p][t] = add_block(&scales[p]->block, x[t], totals[p][t], sums[p][t]);
         }
     }
 }
 
+#if defined(HAS_TMM)
+#include "backend/cpu/kernels/amx/super_blocks.h"
+#endif
 #include "backend/cpu/kernels/matmul_loops.h"

@@ -21,6 +21,9 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+/* For a loop that needs the registers to itself. */
+#define OUTLINED static __attribute__((noinline))
+
 /* Unrolling all the groups of a block of 256 is worth the code only if each primitive is about one
  * instruction. */
 #if defined(QM_ROLLED_GROUPS)
@@ -31,15 +34,28 @@
 
 enum { VECTOR_BYTES = QM_VECTOR_BYTES, LANES = VECTOR_BYTES / 4 };
 
+#if defined(__x86_64__) && !defined(__AVX512F__)
+enum { VECTOR_REGISTERS = 16 };
+#else
+enum { VECTOR_REGISTERS = 32 };
+#endif
+
 typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vi32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t vi16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vu16_half __attribute__((vector_size(VECTOR_BYTES / 2)));
 typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE vu32 splat_word(uint32_t word) {
     return word + (vu32){0};
+}
+
+INLINE vu32 splat_bytes(const int8_t *four) {
+    uint32_t word;
+    __builtin_memcpy(&word, four, sizeof word);
+    return splat_word(word);
 }
 
 INLINE vf32 splat(float value) {
@@ -92,6 +108,14 @@ INLINE vi32 lane_indices(void) {
 /* The control for a byte shuffle within 16 bytes that does what pick_bytes() asks. */
 INLINE vu32 byte_pattern(uint32_t b0, uint32_t b1, uint32_t b2, uint32_t b3) {
     return (b0 | b1 << 8 | b2 << 16 | b3 << 24) + ((vu32)lane_indices() & 3) * 0x04040404;
+}
+
+/* Hides from the compiler how an address was made. Otherwise it keeps what it has loaded from
+ * there, or many such addresses, and spills them at a greater cost than that of finding them again.
+ */
+INLINE const uint8_t *afresh(const uint8_t *address) {
+    __asm__ volatile("" : "+r"(address));
+    return address;
 }
 
 /* Adding this to a float of under 2^22 rounds it to the integer in the sum's low bits. */
@@ -151,7 +175,61 @@ INLINE vu32 dot_signed(vu32 partial, vu32 codes, vu32 x) {
 }
 #endif
 
-/* The header may also tune GEMV. */
+/* With FAST_PAIRS, multiply_pairs() is one instruction. */
+#if !defined(FAST_PAIRS)
+#define FAST_PAIRS false
+
+/* Element i of two rows of 2 * LANES signed bytes becomes the two halves of word i. */
+INLINE void load_byte_pairs(const uint8_t *low, const uint8_t *high, vu32 pairs[2]) {
+    for (int i = 0; i < 2 * LANES; i++) {
+        pairs[i / LANES][i % LANES] = (uint16_t)(int8_t)low[i] | (uint32_t)(int8_t)high[i] << 16;
+    }
+}
+#endif
+
+#if !defined(HAS_GREATER)
+INLINE vf32 greater(vf32 a, vf32 b) {
+    return choose(a > b, a, b);
+}
+#endif
+
+#if !defined(HAS_DOT_PAIRS)
+INLINE vu32 dot_pairs(vu32 sum, vu32 a, vu32 b) {
+    return sum + multiply_pairs(a, b);
+}
+#endif
+
+/* dot(), with one step's four activations in every lane. With DOT_BY_LANE, it takes signed codes
+ * too, and is faster even if several panels could share a splat. */
+#if !defined(HAS_DOT_SPLAT)
+INLINE vu32 dot_splat(vu32 partial, vu32 codes, const int8_t *x, int step) {
+    return dot(partial, codes, splat_bytes(x + 4 * step));
+}
+#endif
+
+#if !defined(DOT_BY_LANE)
+#define DOT_BY_LANE false
+#endif
+
+#if !defined(HAS_DOT_PAIRS_SPLAT)
+INLINE vu32 dot_pairs_splat(vu32 sum, vu32 a, const uint32_t *b) {
+    return dot_pairs(sum, a, splat_word(*b));
+}
+#endif
+
+#if defined(MATRIX_DOT)
+enum { GEMM_TOKEN_STEP = 2 }; /* that instruction takes tokens in pairs */
+#else
+enum { GEMM_TOKEN_STEP = 1 };
+#endif
+
+/* The header may also tune the kernels. */
+#if !defined(GEMM_L1_QUARTERS)
+#define GEMM_L1_QUARTERS 3 /* as in a qm_gemm_code */
+#endif
+#if !defined(GEMV_NR)
+#define GEMV_NR 4 /* the most tokens in its register tile: 4 or 8 */
+#endif
 #if !defined(PREFETCH_LOCALITY)
 #define PREFETCH_LOCALITY 3    /* as __builtin_prefetch() takes it */
 #define GEMV_INTERLEAVES false /* alternates between its panels even within a block of 256 */
@@ -167,6 +245,14 @@ INLINE vf32 sum_of_lanes(vf32 values) {
         values += (vf32)swap_lanes((vu32)values, distance);
     }
     return values;
+}
+
+INLINE vi32 greatest_of_lanes(vi32 words) {
+    UNROLLED
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        words = greater_words(words, (vi32)swap_lanes((vu32)words, distance));
+    }
+    return words;
 }
 
 /* 2^x for x <= 0, within 2 units in the last place. It is zero below 2^-100, so that what it scales

@@ -17,19 +17,19 @@ typedef struct qm_dsp_slot {
 
 typedef struct qm_dsp {
     qm_pool pool;
+    qm_worker workers[QM_DSP_MOST_WORKERS];
     qm_limits limits;
     qm_dsp_table table;
     qm_dsp_control *control; /* NULL until the DSP has started */
-    uint32_t control_handle;
     qm_thread *heart;
+    uint32_t control_handle;
 
+    uint32_t module_count;
     qm_region buffers[QM_DSP_BUFFERS];
     qm_task_fn modules[QM_DSP_MODULES];
-    uint32_t module_count;
     qm_dsp_slot slots[QM_DSP_PROGRAMS];
 
     uint64_t counters[QM_DSP_COUNTERS];
-    const qm_worker *volatile leader; /* while a program runs */
 } qm_dsp;
 
 /* A mapped buffer of at least this size. */

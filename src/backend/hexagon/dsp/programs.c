@@ -88,7 +88,7 @@ qm_status qm_dsp_define(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot 
     for (size_t i = 0; i < slot->routine.count; i++) {
         const qm_status status = take_step(dsp, slot, &program->steps[i], &steps[i]);
         QM_TRY(status == QM_OK ? QM_OK : qm_step_fail(&steps[i], status));
-        qm_plan_fusion(steps, i + 1, regions);
+        qm_plan_fusion(steps, i + 1, &dsp->limits, regions);
     }
     slot->defined = true;
     return QM_OK;
@@ -148,20 +148,29 @@ static void flush_outputs(const qm_routine *routine) {
 }
 
 typedef struct run {
+    qm_execution execution;
     qm_dsp *dsp;
-    qm_routine routine;
 } run;
 
-static qm_status run_counted(qm_worker *worker, const void *argument) {
-    const run *r = argument;
-    if (worker->index == 0) {
-        r->dsp->leader = worker;
-        return qm_routine_task(worker, &r->routine);
+/* Worker 0 is the server, which counts all its own packets. */
+static void count_packets(qm_work *work, const qm_worker *worker, uint64_t before) {
+    if (worker->index != 0) {
+        ((run *)work)->dsp->counters[QM_DSP_WORKER_PACKETS + worker->index] +=
+            qm_port_packets() - before;
     }
-    uint64_t *packets = &r->dsp->counters[QM_DSP_WORKER_PACKETS + worker->index];
+}
+
+static qm_status next_counted(qm_work *work, qm_worker *worker, qm_phase *phase) {
     const uint64_t before = qm_port_packets();
-    const qm_status status = qm_routine_task(worker, &r->routine);
-    *packets += qm_port_packets() - before;
+    const qm_status status = qm_execution_next(work, worker, phase);
+    count_packets(work, worker, before);
+    return status;
+}
+
+static qm_status run_counted(qm_work *work, qm_worker *worker) {
+    const uint64_t before = qm_port_packets();
+    const qm_status status = qm_execution_run(work, worker);
+    count_packets(work, worker, before);
     return status;
 }
 
@@ -169,29 +178,25 @@ qm_status qm_dsp_run(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *sl
     if (!slot->defined) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the DSP has no program in slot %u", request->slot);
     }
-    run r = {dsp, slot->routine};
-    const size_t timing_bytes = (r.routine.count + 1) * dsp->pool.size * sizeof(qm_timing);
+    qm_routine routine = slot->routine;
+    const size_t timing_bytes = (routine.count + 1) * dsp->pool.team.size * sizeof(qm_timing);
     if (request->timed) {
         qm_region parcel;
         QM_TRY(qm_dsp_find_buffer(dsp, request->buffer, timing_bytes, &parcel));
         if (uses_buffer(slot, &parcel)) { /* they could change an index after it was checked */
             return QM_FAIL(QM_ERR_ARGUMENT, "timings cannot go to a buffer that the program uses");
         }
-        r.routine.timings = (qm_timing *)parcel.address;
+        routine.timings = (qm_timing *)parcel.address;
     }
-    const qm_dispatch dispatch = {
-        .task = run_counted,
-        .arguments = &r,
-        .alone = !request->timed && qm_routine_is_solo(&r.routine),
-        .timed = request->timed,
-        .stop = &dsp->control->stop,
-    };
-    invalidate_operands(&r.routine);
-    const qm_status status = qm_pool_run(&dsp->pool, &dispatch);
-    dsp->leader = NULL;
-    flush_outputs(&r.routine);
+    run r = {.dsp = dsp};
+    qm_execution_init(&r.execution, &routine, &dsp->control->stop);
+    r.execution.work.next = next_counted;
+    r.execution.work.run = run_counted;
+    invalidate_operands(&routine);
+    const qm_status status = qm_pool_run(&dsp->pool, &r.execution.work);
+    flush_outputs(&routine);
     if (request->timed) {
-        qm_port_flush(r.routine.timings, timing_bytes);
+        qm_port_flush(routine.timings, timing_bytes);
     }
     dsp->counters[QM_DSP_ROUND_TRIPS]++;
     return status;

@@ -41,12 +41,16 @@ static void change_mapping(qm_dsp *dsp, const qm_dsp_request *request, int memor
 /* Changes whenever a worker claims a tile, starts a copy or passes a barrier. */
 static uint32_t progress_of(qm_dsp *dsp) {
     qm_team *team = &dsp->pool.team;
-    const volatile qm_worker *leader = dsp->leader;
-    uint32_t progress = (uint32_t)atomic_load(&team->tickets) + qm_signal_read(&team->released);
+    uint32_t progress = qm_signal_read(&team->news) + qm_signal_read(&team->released);
+    for (qm_worker *worker = team->workers; worker < team->workers + team->size; worker++) {
+        const uint64_t unclaimed = atomic_load(&worker->unclaimed);
+        progress += (uint32_t)unclaimed - (uint32_t)(unclaimed >> 32);
+        progress += ((const volatile qm_worker *)worker)->copies;
+    }
     for (size_t i = 0; i < QM_TASK_COUNTERS; i++) {
         progress += atomic_load(&team->counters[i]);
     }
-    return leader ? progress + (uint32_t)leader->solo_tile + leader->copies : progress;
+    return progress;
 }
 
 static void beat(void *argument) {
@@ -73,7 +77,8 @@ static qm_status start(qm_dsp *dsp, uint32_t handle) {
         qm_hvx_add_functions(&dsp->table.matmuls[i]);
     }
     /* A waiting worker sleeps at once: spinning would take issue slots from the others. */
-    const qm_status status = qm_pool_start(&dsp->pool, limits->threads, vtcm, (qm_patience){0});
+    const qm_status status =
+        qm_pool_start(&dsp->pool, dsp->workers, limits->threads, vtcm, (qm_patience){0});
     if (status != QM_OK) {
         qm_port_release_vtcm();
         return status;

@@ -9,6 +9,12 @@ INLINE vi32 greater_words(vi32 a, vi32 b) {
     return (vi32)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }
 
+#define HAS_GREATER
+
+INLINE vf32 greater(vf32 a, vf32 b) {
+    return _mm256_max_ps(a, b);
+}
+
 INLINE vu32 swap_lanes(vu32 words, int distance) {
     if (distance == 4) {
         return (vu32)_mm256_permute2x128_si256((__m256i)words, (__m256i)words, 1);
@@ -79,12 +85,27 @@ INLINE vu32 multiply_pairs(vu32 a, vu32 b) {
     return (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
+#define FAST_PAIRS true
+
+INLINE void load_byte_pairs(const uint8_t *low, const uint8_t *high, vu32 pairs[2]) {
+    const __m128i a = _mm_loadu_si128((const __m128i *)low);
+    const __m128i b = _mm_loadu_si128((const __m128i *)high);
+    pairs[0] = (vu32)_mm256_cvtepi8_epi16(_mm_unpacklo_epi8(a, b));
+    pairs[1] = (vu32)_mm256_cvtepi8_epi16(_mm_unpackhi_epi8(a, b));
+}
+
 #if defined(__AVXVNNI__)
 
 enum { NARROW_SUMS = false, GEMM_PANELS = 2, GEMM_NR = 6 };
 
 INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
     return (vu32)_mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, (__m256i)x);
+}
+
+#define HAS_DOT_PAIRS
+
+INLINE vu32 dot_pairs(vu32 sum, vu32 a, vu32 b) {
+    return (vu32)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
 }
 
 #else

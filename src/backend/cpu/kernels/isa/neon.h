@@ -1,7 +1,12 @@
 /* The primitives for AArch64 with dotprod, and with i8mm, which adds the matrix product. */
 #include <arm_neon.h>
 
+/* These shapes are the best in llvm-mca's models of Neoverse V2 and N1. */
+#if defined(__ARM_FEATURE_MATMUL_INT8)
 enum { NARROW_SUMS = false, GEMM_PANELS = 4, GEMM_NR = 4 };
+#else
+enum { NARROW_SUMS = false, GEMM_PANELS = 4, GEMM_NR = 2 };
+#endif
 
 #define SIGNED_DOT true
 
@@ -87,6 +92,24 @@ INLINE vu32 dot_signed(vu32 partial, vu32 codes, vu32 x) {
 
 INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
     return dot_signed(partial, codes, x);
+}
+
+#define HAS_DOT_SPLAT
+#define DOT_BY_LANE true
+
+/* One load serves four steps. The intrinsic takes only a literal lane. */
+INLINE vu32 dot_splat(vu32 partial, vu32 codes, const int8_t *x, int step) {
+    const int8x16_t steps = vld1q_s8(x + step / 4 * 16);
+    switch (step % 4) {
+    case 0:
+        return (vu32)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, steps, 0);
+    case 1:
+        return (vu32)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, steps, 1);
+    case 2:
+        return (vu32)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, steps, 2);
+    default:
+        return (vu32)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, steps, 3);
+    }
 }
 
 #if defined(__ARM_FEATURE_MATMUL_INT8)

@@ -1,7 +1,7 @@
-/* Reading keys and values of each type into vectors. Every type converts to float exactly, so
- * attention's arithmetic is the same for all. A `type` argument is a constant. */
-#ifndef QM_KERNELS_CACHE_ROWS_H
-#define QM_KERNELS_CACHE_ROWS_H
+/* Reading keys and values of each type into vectors of floats, which is exact. A `type` argument is
+ * a constant. */
+#ifndef QM_KERNELS_ATTENTION_CACHE_ROWS_H
+#define QM_KERNELS_ATTENTION_CACHE_ROWS_H
 
 #include "backend/cpu/kernels/set.h"
 
@@ -46,12 +46,23 @@ INLINE void load_elements(qm_type type, const uint8_t *row, size_t element, vf32
     }
 }
 
-/* A line from each of half a tile's rows. */
-INLINE void prefetch_rows(const uint8_t *row, size_t stride) {
+/* A line from each of `count` rows, which is a constant. The addresses need not be valid. */
+INLINE void prefetch_rows(const uint8_t *row, size_t stride, size_t count) {
+    UNROLLED
+    for (size_t i = 0; i < count; i++, row = afresh(row + stride)) {
+        __builtin_prefetch(row, 0, PREFETCH_LOCALITY);
+    }
+}
+
+/* load_transposed(), from rows that are evenly spaced. */
+INLINE void transpose_rows(const uint8_t *first, size_t stride, vu32 words[4]) {
+    const uint8_t *rows[LANES];
+    first = afresh(first);
     UNROLLED
     for (size_t lane = 0; lane < LANES; lane++) {
-        __builtin_prefetch(row + lane * stride, 0, PREFETCH_LOCALITY);
+        rows[lane] = first + lane * stride;
     }
+    load_transposed(rows, 0, words);
 }
 
 /* Eight elements of WIDTH keys, as one vector of F16 for each element. */
@@ -59,12 +70,7 @@ INLINE void transpose_eight(const uint8_t *first_key, size_t stride, vu32 elemen
     vu32 words[2][4]; /* of the even keys, and of the odd ones */
     UNROLLED
     for (size_t odd = 0; odd < 2; odd++) {
-        const uint8_t *rows[LANES];
-        UNROLLED
-        for (size_t lane = 0; lane < LANES; lane++) {
-            rows[lane] = first_key + 2 * lane * stride;
-        }
-        load_transposed(rows, odd * stride, words[odd]);
+        transpose_rows(first_key + odd * stride, 2 * stride, words[odd]);
     }
     UNROLLED
     for (int i = 0; i < 4; i++) {
@@ -97,8 +103,8 @@ typedef struct key_tile {
 
 /* Gives one vector of F16 for each element. Meanwhile it fetches the values of these positions, and
  * some later keys. */
-static void transpose_halves(const qm_attention_call *call, key_tile tile,
-                             vu32 elements[KEY_VECTORS]) {
+OUTLINED void transpose_halves(const qm_attention_call *call, key_tile tile,
+                               vu32 elements[KEY_VECTORS]) {
     const size_t stride = call->keys.stride;
     const uint8_t *keys = call->keys.first + tile.position * stride + 2 * tile.element;
     for (size_t i = 0; i < tile.count; i += 8) {
@@ -111,10 +117,10 @@ static void transpose_halves(const qm_attention_call *call, key_tile tile,
         const size_t line = 2 * (tile.element + qm_round_down(i, LINE_HALVES));
         if (i % 16 == 0) {
             prefetch_rows(call->values.first + row * call->values.stride + line,
-                          call->values.stride);
+                          call->values.stride, LANES);
         } else if (!call->keys_fetched) {
             const size_t ahead = qm_min(row + KEYS_AHEAD, tile.end - LANES);
-            prefetch_rows(call->keys.first + ahead * stride + line, stride);
+            prefetch_rows(call->keys.first + ahead * stride + line, stride, LANES);
         }
         transpose_eight(keys + 2 * i, stride, elements + i);
     }
