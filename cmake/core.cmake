@@ -19,8 +19,8 @@ set(core_objects $<TARGET_OBJECTS:qmill-core>)
 # among them at run time, so nothing else gets these flags.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  # Otherwise gcc regroups the chains of integer additions, or moves loads early, and spills.
-  set(kernel_flags -fno-tree-reassoc -fno-tree-ter -fno-schedule-insns)
+  # Otherwise gcc regroups the chains of integer additions, and spills their terms.
+  set(kernel_flags -fno-tree-reassoc -fno-tree-ter)
 else()
   set(kernel_flags -Wno-pass-failed)
 endif()
@@ -53,6 +53,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
     qmill_add_kernels(amx amx 64 ${avx512_flags} -mavx512vnni -mamx-tile -mamx-int8 -O2)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU") # here it also moves loads early, and spills them
+    list(APPEND kernel_flags -fno-schedule-insns)
+  endif()
   qmill_add_kernels(neon_dotprod neon 16 -march=armv8.2-a+dotprod)
   qmill_add_kernels(neon_i8mm neon 16 -march=armv8.2-a+dotprod+i8mm)
 endif()

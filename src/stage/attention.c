@@ -91,8 +91,8 @@ static void share_chunks(const qm_op_desc *op, const qm_limits *limits, qm_tilin
 
 /* Into how many tiles a block's chunks are cut, so that every worker has several. */
 static size_t parts_per_block(size_t all_blocks, size_t chunks, uint32_t workers) {
-    return qm_div_up(chunks,
-                     qm_even_part(chunks, all_blocks * chunks / (TILES_PER_WORKER * workers), 1));
+    const size_t wanted_tiles = TILES_PER_WORKER * qm_max(1, workers);
+    return qm_div_up(chunks, qm_even_part(chunks, all_blocks * chunks / wanted_tiles, 1));
 }
 
 static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {

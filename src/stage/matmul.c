@@ -255,7 +255,9 @@ static const qm_gemm_code *configuring_gemm(const products *p) {
 
 static qm_status run(qm_worker *worker, const qm_group *group) {
     products p;
-    find_products(group, &p);
+    if (!find_products(group, &p)) {
+        return QM_OK;
+    }
     if (is_preparing(group)) {
         return prepare(worker, &p);
     }

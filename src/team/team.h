@@ -50,6 +50,7 @@ struct qm_work {
 
 typedef struct qm_team qm_team;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): other workers write the first line */
 struct qm_worker {
     /* The tiles of its share that nobody has claimed: from the low half up to the high half. */
     _Alignas(QM_CACHE_LINE) _Atomic uint64_t unclaimed;

@@ -123,12 +123,12 @@ INLINE void dot_step(tile_shape shape, const group_operands *group, int step,
     }
     UNROLLED
     for (int t = 0; t < shape.tokens; t++) {
-        const vu32 x = splat_bytes(group->x[t] + 4 * step);
         UNROLLED
         for (int p = 0; p < shape.panels; p++) {
             if (DOT_BY_LANE || (shape.panels == 1 && !SIGNED_CODES)) {
                 partials[p][t] = dot_splat(partials[p][t], codes[p], group->x[t], step);
             } else {
+                const vu32 x = splat_bytes(group->x[t] + 4 * step);
                 partials[p][t] = SIGNED_CODES ? dot_signed(partials[p][t], codes[p], x)
                                               : dot(partials[p][t], codes[p], x);
             }
