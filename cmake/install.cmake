@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 set(libraries qmill)
-set(model_headers model.h quantize.h text.h)
+set(model_headers generate.h model.h quantize.h text.h)
 file(GLOB headers RELATIVE ${PROJECT_SOURCE_DIR}/include/qmill include/qmill/*.h)
 if(QMILL_TOOLS)
   list(APPEND libraries qmill-model)

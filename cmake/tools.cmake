@@ -11,7 +11,7 @@ qmill_list_architectures(qmill-model-objects)
 target_link_libraries(qmill-model-objects PRIVATE PkgConfig::PCRE2 PkgConfig::JANSSON)
 
 qmill_add_libraries(qmill-model $<TARGET_OBJECTS:qmill-model-objects>)
-target_link_libraries(qmill-model PUBLIC qmill PRIVATE PkgConfig::PCRE2 PkgConfig::JANSSON m)
+target_link_libraries(qmill-model PUBLIC qmill PRIVATE PkgConfig::PCRE2 PkgConfig::JANSSON Threads::Threads m)
 target_link_libraries(qmill-model-static PUBLIC qmill-static ${PCRE2_LDFLAGS} ${JANSSON_LDFLAGS})
 string(JOIN " " model_link_flags ${PCRE2_LDFLAGS} ${JANSSON_LDFLAGS})
 set_target_properties(qmill-model PROPERTIES INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)

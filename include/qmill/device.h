@@ -45,6 +45,7 @@ typedef struct qm_device_info {
     size_t scratch_bytes;       /* of one queue */
     size_t least_scratch_bytes; /* enough for any problem */
     size_t memory_bytes;        /* that its buffers can take in all; 0 if it uses the host's */
+    bool same_bits;             /* a token's results do not depend on the other tokens in an op */
 } qm_device_info;
 
 /* The names that qm_device_open() knows, then NULL. */

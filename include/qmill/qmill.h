@@ -1,4 +1,4 @@
-/* All of libqmill. libqmill-model adds model.h, text.h and quantize.h. */
+/* All of libqmill. libqmill-model adds model.h, text.h, generate.h and quantize.h. */
 #ifndef QMILL_QMILL_H
 #define QMILL_QMILL_H
 

@@ -49,6 +49,13 @@ QM_API qm_status qm_tokenizer_encode(const qm_tokenizer *tokenizer, const char *
 /* Whether generation stops at this token: the end of a text, or of a turn in a chat. */
 QM_API bool qm_tokenizer_is_end(const qm_tokenizer *tokenizer, int32_t token);
 
+enum { QM_MOST_TOKEN_BYTES = 2048 };
+
+/* Gives the bytes that a token stands for, which need not be whole characters. A control token has
+ * none. */
+QM_API qm_status qm_tokenizer_token_bytes(const qm_tokenizer *tokenizer, int32_t token,
+                                          char bytes[QM_MOST_TOKEN_BYTES], size_t *length);
+
 /* Turns a stream of tokens into valid UTF-8, for one thread at a time. A character that is spread
  * over tokens comes out whole with the last of them. Bytes that make no character become U+FFFD. */
 typedef struct qm_detokenizer qm_detokenizer;
@@ -109,17 +116,20 @@ typedef struct qm_sampler_options {
     float min_p;            /* keeps the tokens that are this likely, relative to the best */
     float temperature;
     uint64_t seed;
+    /* These two apply just after the repeat penalty. */
+    float presence_penalty;  /* is subtracted from the logit of each recent token */
+    float frequency_penalty; /* the same, for each time that it came */
 } qm_sampler_options;
 
 /* An initialiser with llama.cpp's default settings. */
 #define QM_SAMPLER_DEFAULTS                                                                        \
-    { sizeof(qm_sampler_options), 1.0F, 64, 40, 0.95F, 0.05F, 0.8F, 0 }
+    { sizeof(qm_sampler_options), 1.0F, 64, 40, 0.95F, 0.05F, 0.8F, 0, 0.0F, 0.0F }
 
 QM_API qm_status qm_sampler_create(uint32_t vocab_size, const qm_sampler_options *options,
                                    qm_sampler **sampler);
 QM_API void qm_sampler_release(qm_sampler *sampler);
 
-/* Picks the token that follows `history`, which only the repeat penalty reads. A logit of minus
+/* Picks the token that follows `history`, which only the penalties read. A logit of minus
  * infinity bans its token. QM_ERR_DATA: a logit is NaN or plus infinity, or all are banned. */
 QM_API qm_status qm_sampler_pick(qm_sampler *sampler, const float *logits, const int32_t *history,
                                  size_t history_count, int32_t *token);

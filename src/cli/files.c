@@ -200,6 +200,14 @@ qm_status cli_files_open(void) {
     return divert_reports();
 }
 
+qm_status cli_files_add_late_model(const char *option, const char *path) {
+    cli_files_add(CLI_MODEL, option, path);
+    for (const named_file *file = files; file < files + file_count; file++) {
+        QM_TRY(file->role == CLI_OUTPUT ? guard_output(file->path) : QM_OK);
+    }
+    return check_redirections();
+}
+
 static qm_status commit(void) {
     QM_TRY(cli_flush_results());
     /* Dying of a signal from here on would report a failure with the outputs replaced. */

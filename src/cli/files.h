@@ -31,6 +31,9 @@ void cli_files_add(cli_file_role role, const char *option, const char *path);
  * takes standard output's place, as /dev/stdout does, results go to standard error from now on. */
 qm_status cli_files_open(void);
 
+/* Notes a model that was found only after that, and checks the outputs against it. */
+qm_status cli_files_add_late_model(const char *option, const char *path);
+
 /* Takes the command's exit code and returns the process's. For 0, it flushes standard output and
  * then gives the outputs their names. Otherwise it discards them. */
 int cli_files_close(int code);

@@ -1,34 +1,33 @@
 #include "base/common.h"
 #include "cli/compute.h"
 #include "cli/console.h"
-#include "cli/generator.h"
+#include "cli/hub_cache.h"
+#include "cli/reply.h"
+#include "cli/reply_options.h"
 #include "cli/text_input.h"
 #include "model/limits.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { DEFAULT_CONTEXT = 4096 };
 
 typedef struct settings {
     const char *model_path;
+    const char *hub_name;
+    const char *draft_path;
+    int64_t draft_max; /* -1: the generator's default */
     const char *prompt;
     const char *prompt_path;
+    const char *ids;
     const char *system;
     const char *format;
+    const char *output;
     bool raw;
-    int64_t max_tokens;
     int64_t context;
-    double temperature;
-    int64_t top_k;
-    double top_p;
-    double min_p;
-    double repeat_penalty;
-    int64_t repeat_last_n;
-    int64_t seed;
+    cli_reply_options reply;
 } settings;
 
 typedef struct session {
@@ -36,17 +35,24 @@ typedef struct session {
     cli_compute compute;
     qm_tokenizer *tokenizer;
     qm_chat *chat; /* NULL when the text is continued as it is */
-    cli_generator generator;
+    qm_gguf *draft_file;
+    qm_model *draft_model;
+    qm_tokenizer *draft_tokenizer;
+    qm_generator *generator;
+    uint32_t capacity;
+    qm_request_options request;
+
     qm_message *messages; /* the session owns their text */
     size_t message_count;
     qm_tokens prompt;
+    size_t replies;
     bool warned_of_length;
     bool interrupted;
 } session;
 
 static qm_status choose_chat_format(session *s) {
     const settings *given = &s->settings;
-    if (given->raw) {
+    if (given->raw || given->ids != NULL) {
         return QM_OK;
     }
     if (given->format == NULL && given->system == NULL &&
@@ -63,39 +69,41 @@ static qm_status choose_chat_format(session *s) {
     return status;
 }
 
-static uint64_t fresh_seed(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return ((uint64_t)now.tv_sec << 30) ^ (uint64_t)now.tv_nsec ^ ((uint64_t)getpid() << 40);
+static qm_status load_draft_model(session *s) {
+    QM_TRY(qm_gguf_open(s->settings.draft_path, &s->draft_file));
+    cli_compute_record(&s->compute, false);
+    qm_status status = qm_model_load(s->compute.device, s->draft_file, &s->draft_model);
+    cli_compute_record(&s->compute, true);
+    if (status == QM_OK) {
+        status = qm_tokenizer_load(s->draft_file, &s->draft_tokenizer);
+    }
+    return status == QM_OK ? QM_OK : qm_fail(status, "the draft model: %s", qm_last_error());
 }
 
 static qm_status open_session(session *s) {
     const settings *given = &s->settings;
     QM_TRY(cli_compute_load(&s->compute, given->model_path));
-    const qm_model_info *model = qm_model_get_info(s->compute.model);
     QM_TRY(qm_tokenizer_load(s->compute.file, &s->tokenizer));
     QM_TRY(choose_chat_format(s));
+    QM_TRY(given->draft_path ? load_draft_model(s) : QM_OK);
+    s->request.decode_flags = s->chat != NULL ? QM_DECODE_NEW_TEXT : 0;
 
-    const uint32_t trained = model->trained_context > 0 ? model->trained_context : DEFAULT_CONTEXT;
-    const cli_generator_options options = {
-        .context = cli_context_options(&s->compute,
-                                       given->context > 0 ? (size_t)given->context : trained, 0),
-        .max_tokens = given->max_tokens < 0 ? SIZE_MAX : (size_t)given->max_tokens,
-        .decode_flags = s->chat != NULL ? QM_DECODE_NEW_TEXT : 0,
-        .sampler =
-            {
-                .size = sizeof options.sampler,
-                .repeat_penalty = (float)given->repeat_penalty,
-                .repeat_last_n = (uint32_t)given->repeat_last_n,
-                /* To llama.cpp, a top-p of 0 is the best token alone; to the library, it is off. */
-                .top_k = given->top_p == 0 ? 1 : (uint32_t)given->top_k,
-                .top_p = (float)given->top_p,
-                .min_p = (float)given->min_p,
-                .temperature = (float)given->temperature,
-                .seed = given->seed < 0 ? fresh_seed() : (uint64_t)given->seed,
-            },
+    const uint32_t trained = qm_model_get_info(s->compute.model)->trained_context;
+    const uint32_t whole = trained > 0 ? trained : DEFAULT_CONTEXT;
+    s->capacity = given->context > 0 ? (uint32_t)given->context : whole;
+    qm_context_options context = cli_context_options(&s->compute, s->capacity, 0);
+    context.sequences = 1;
+    qm_generator_options options = {
+        .size = sizeof options,
+        .context = &context,
+        .draft_max = given->draft_max > 0 ? (int32_t)given->draft_max : 0,
+        .draft_model = s->draft_model,
+        .draft_tokenizer = s->draft_tokenizer,
     };
-    return cli_generator_open(&s->generator, s->compute.model, s->tokenizer, &options);
+    if (given->draft_max == 0) {
+        options.draft_max = QM_NO_DRAFTS;
+    }
+    return qm_generator_create(s->compute.model, s->tokenizer, &options, &s->generator);
 }
 
 static qm_status remember(session *s, qm_role role, const char *text, size_t length) {
@@ -123,7 +131,10 @@ static void close_session(session *s) {
     forget_all_but(s, 0);
     free(s->messages);
     qm_tokens_release(&s->prompt);
-    cli_generator_close(&s->generator);
+    qm_generator_release(s->generator);
+    qm_tokenizer_release(s->draft_tokenizer);
+    qm_model_release(s->draft_model);
+    qm_gguf_close(s->draft_file);
     qm_chat_release(s->chat);
     qm_tokenizer_release(s->tokenizer);
 }
@@ -146,9 +157,9 @@ static qm_status build_prompt(session *s, const char *text, size_t length) {
     return qm_tokenizer_encode(s->tokenizer, text, length, QM_ENCODE_PARSE_SPECIAL, &s->prompt);
 }
 
-static void warn_past_training(session *s) {
+static void warn_past_training(session *s, size_t tokens) {
     const uint32_t trained = qm_model_get_info(s->compute.model)->trained_context;
-    if (trained > 0 && s->generator.cached.count > trained && !s->warned_of_length) {
+    if (trained > 0 && tokens > trained && !s->warned_of_length) {
         cli_error("warning: the text is longer than the %" PRIu32
                   " tokens that the model was trained on",
                   trained);
@@ -157,54 +168,75 @@ static void warn_past_training(session *s) {
 }
 
 /* QM_ERR_LIMIT: the prompt or the reply did not fit, and the conversation can go on without it. */
-static qm_status answer(session *s, const char *text, size_t length) {
-    const uint32_t capacity = s->generator.options.context.capacity;
-    const size_t messages_before = s->message_count;
-    QM_TRY(build_prompt(s, text, length));
-    if (s->prompt.count == 0) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "the prompt is empty");
-    }
-    if (s->prompt.count > capacity) {
+static qm_status answer_prompt(session *s, size_t messages_before) {
+    if (s->prompt.count > s->capacity) {
         forget_all_but(s, messages_before);
         return QM_FAIL(QM_ERR_LIMIT,
                        "the prompt has %zu tokens, but the context holds %" PRIu32
                        "; shorten it, or run with a larger -c",
-                       s->prompt.count, capacity);
+                       s->prompt.count, s->capacity);
     }
-    if (s->chat == NULL && !s->settings.raw && s->generator.cached.count == 0) {
-        cli_error("the model has no chat template, so it continues the text, as with --raw");
-    }
-
+    s->request.prompt = s->prompt.ids;
+    s->request.prompt_count = s->prompt.count;
+    cli_catch_interrupts();
     cli_reply reply;
-    qm_status status = cli_generate(&s->generator, &s->prompt, &reply);
-    s->interrupted = reply.ending == CLI_INTERRUPTED;
-    if (s->interrupted && reply.length == 0) {
+    qm_status status =
+        cli_print_reply(s->generator, &s->request, strcmp(s->settings.output, "json") == 0, &reply);
+    s->replies++;
+    s->settings.reply.sampler.seed++;
+    s->interrupted = reply.last.finish == QM_FINISH_CANCELLED;
+    if (s->interrupted && reply.text.length == 0) {
         forget_all_but(s, messages_before);
     } else if (status == QM_OK && s->chat != NULL) {
-        status = remember(s, QM_ROLE_ASSISTANT, reply.text, reply.length);
+        status = remember(s, QM_ROLE_ASSISTANT, reply.text.data, reply.text.length);
     }
-    free(reply.text);
+    free(reply.text.data);
     QM_TRY(status);
-    warn_past_training(s);
-    if (reply.ending == CLI_CONTEXT_FULL) {
+    warn_past_training(s, qm_min(s->capacity, s->prompt.count + reply.last.generated));
+    if (reply.last.finish == QM_FINISH_CONTEXT_FULL) {
         return QM_FAIL(QM_ERR_LIMIT,
-                       "the context of %" PRIu32 " tokens is full; run with a larger -c", capacity);
+                       "the context of %" PRIu32 " tokens is full; run with a larger -c",
+                       s->capacity);
     }
     return QM_OK;
 }
 
+static qm_status answer(session *s, const char *text, size_t length) {
+    const size_t messages_before = s->message_count;
+    QM_TRY(build_prompt(s, text, length));
+    const bool will_run = s->prompt.count > 0 && s->prompt.count <= s->capacity;
+    if (will_run && s->chat == NULL && !s->settings.raw && s->replies == 0) {
+        cli_error("the model has no chat template, so it continues the text, as with --raw");
+    }
+    return answer_prompt(s, messages_before);
+}
+
+static qm_status answer_ids(session *s) {
+    if (!cli_parse_numbers(s->settings.ids, &s->prompt.ids, &s->prompt.count)) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "--ids takes a list of token ids, such as 1,15,7");
+    }
+    return answer_prompt(s, 0);
+}
+
+/* A question follows the file, as a paragraph of its own. */
 static qm_status answer_file(session *s, const char *path) {
-    char *text = NULL;
-    size_t length = 0;
-    qm_status status = cli_read_prose(path, &text, &length);
-    if (status == QM_OK && length == 0) {
-        status = QM_FAIL(QM_ERR_ARGUMENT, "the prompt is empty; give one with -p, -f or a pipe");
+    const char *question = s->settings.prompt;
+    qm_text text = {0};
+    qm_status status = cli_read_prose(path, &text.data, &text.length);
+    text.capacity = text.length;
+    if (status == QM_OK && text.length == 0) {
+        status = question ? QM_FAIL(QM_ERR_ARGUMENT, "the file that -f names is empty")
+                          : QM_FAIL(QM_ERR_ARGUMENT,
+                                    "the prompt is empty; give one with -p, -f or a pipe");
+    }
+    if (status == QM_OK && question != NULL &&
+        (status = qm_text_append(&text, "\n\n", 2)) == QM_OK) {
+        status = qm_text_append(&text, question, strlen(question));
     }
     if (status == QM_OK) {
-        cli_catch_interrupts();
-        status = answer(s, text, length);
+        status = answer(s, text.data, text.length);
     }
-    free(text);
+    free(text.data);
     return status;
 }
 
@@ -239,17 +271,35 @@ static qm_status converse(session *s) {
     return status;
 }
 
+static qm_status answer_arguments(session *s) {
+    const settings *given = &s->settings;
+    if (given->ids != NULL) {
+        return answer_ids(s);
+    }
+    return given->prompt_path ? answer_file(s, given->prompt_path)
+                              : answer(s, given->prompt, strlen(given->prompt));
+}
+
+static bool warn_of_unread_input(const settings *given) {
+    const bool warns = cli_input_waits(given->prompt_path);
+    if (warns) {
+        cli_error("warning: the text on standard input is not read; '-f -' puts it in the prompt");
+    }
+    return warns;
+}
+
 static qm_status run_session(session *s) {
     const settings *given = &s->settings;
     QM_TRY(open_session(s));
-    if (given->prompt != NULL) {
-        cli_catch_interrupts();
-        return answer(s, given->prompt, strlen(given->prompt));
+    if (given->prompt == NULL && given->prompt_path == NULL && given->ids == NULL) {
+        return isatty(STDIN_FILENO) ? converse(s) : answer_file(s, "-");
     }
-    if (given->prompt_path != NULL) {
-        return answer_file(s, given->prompt_path);
+    const bool warned = warn_of_unread_input(given);
+    QM_TRY(answer_arguments(s));
+    if (!warned) { /* the program before the pipe may have been slow */
+        warn_of_unread_input(given);
     }
-    return isatty(STDIN_FILENO) ? converse(s) : answer_file(s, "-");
+    return QM_OK;
 }
 
 /* Writes "chatml|llama3|...". */
@@ -261,63 +311,73 @@ static void list_chat_formats(char *list, size_t size) {
     }
 }
 
+/* Returns what is wrong with the options together, or NULL. */
+static const char *find_conflict(const settings *given) {
+    const bool shapes_chat = given->system != NULL || given->format != NULL;
+    if ((given->model_path == NULL) == (given->hub_name == NULL)) {
+        return "give a model, with either --model or -hf";
+    }
+    if (given->raw && shapes_chat) {
+        return "--raw takes no system prompt or chat template";
+    }
+    if (given->ids != NULL &&
+        (given->prompt != NULL || given->prompt_path != NULL || shapes_chat)) {
+        return "--ids is the whole prompt, and takes no text or chat template";
+    }
+    if (given->reply.logprobs >= 0 && strcmp(given->output, "json") != 0) {
+        return "--logprobs needs -o json";
+    }
+    return NULL;
+}
+
+static qm_status find_model(settings *given) {
+    static char path[PATH_MAX];
+    QM_TRY(cli_find_in_hub_cache(given->hub_name, path));
+    given->model_path = path;
+    return cli_files_add_late_model("-hf", path);
+}
+
 static int run(const cli_command *command, int argc, char **argv) {
-    const qm_sampler_options defaults = QM_SAMPLER_DEFAULTS;
-    session s = {
-        .settings = {.max_tokens = -1,
-                     .context = DEFAULT_CONTEXT,
-                     .temperature = defaults.temperature,
-                     .top_k = defaults.top_k,
-                     .top_p = defaults.top_p,
-                     .min_p = defaults.min_p,
-                     .repeat_penalty = defaults.repeat_penalty,
-                     .repeat_last_n = defaults.repeat_last_n,
-                     .seed = -1},
-    };
+    session s = {.settings = {.draft_max = -1, .output = "text", .context = DEFAULT_CONTEXT}};
     settings *given = &s.settings;
     char formats[256];
     list_chat_formats(formats, sizeof formats);
     const cli_option options[] = {
-        {"-m, --model", "FILE", "a GGUF file", .required = true, .text = &given->model_path,
-         .file = CLI_MODEL},
+        {"-m, --model", "FILE", "a GGUF file", .text = &given->model_path, .file = CLI_MODEL},
+        {"-hf, --hf-repo", "REPO:TYPE",
+         "instead, one in the Hugging Face cache (default type: Q4_K_M)", .text = &given->hub_name},
         {"-p, --prompt", "TEXT", "what to answer; without it, chat or read a pipe",
          .text = &given->prompt},
-        {"-f, --file", "FILE", "the prompt, from a file", .text = &given->prompt_path,
-         .file = CLI_INPUT},
+        {"-f, --file", "FILE", "the prompt, or with -p its start; - is standard input",
+         .text = &given->prompt_path, .file = CLI_INPUT},
+        {"--ids", "LIST", "instead, the prompt's token ids", .text = &given->ids},
         {"-sys, --system-prompt", "TEXT", "replaces the model's own", .text = &given->system},
-        {"-n, --predict, --n-predict", "N", "the most tokens in a reply (default -1: no limit)",
-         .integer = &given->max_tokens, .least = -1, .most = INT32_MAX},
         {"-c, --ctx-size", "N", "tokens of context (default 4096; 0: as the model was trained)",
          .integer = &given->context, .most = QM_MAX_CONTEXT},
         {"--raw", NULL, "continue the text as it is, with no chat format", .flag = &given->raw},
         {"--chat-template", "NAME", "chatml, llama3, llama2, mistral... (default: the model's)",
          .text = &given->format, .choices = formats},
-        {"--temp", "X", "temperature (default 0.8; 0: the likeliest token)",
-         .real = &given->temperature, .most = 1000},
-        {"--top-k", "N", "keep the N likeliest tokens (default 40; 0: off)",
-         .integer = &given->top_k, .most = INT32_MAX},
-        {"--top-p", "X", "keep this much of the probability (default 0.95; 1: off)",
-         .real = &given->top_p, .most = 1},
-        {"--min-p", "X", "keep tokens X times as likely as the best (default 0.05; 0: off)",
-         .real = &given->min_p, .most = 1},
-        {"--repeat-penalty", "X", "weaken recent tokens (default 1: off)",
-         .real = &given->repeat_penalty, .least = 0.01, .most = 1000},
-        {"--repeat-last-n", "N", "how many tokens are recent (default 64; -1: all)",
-         .integer = &given->repeat_last_n, .least = -1, .most = INT32_MAX},
-        {"-s, --seed", "N", "makes a run repeatable (default -1: a new one each time)",
-         .integer = &given->seed, .least = -1, .most = (double)INT64_MAX},
+        {"-md, --model-draft", "FILE", "a small model that guesses ahead, for speed alone",
+         .text = &given->draft_path, .file = CLI_MODEL},
+        {"--draft-max", "N", "the most guesses in a pass (default 15; 0: none)",
+         .integer = &given->draft_max, .most = QM_MOST_DRAFTS},
+        {"-o, --output", "FORMAT", "text or json", .text = &given->output, .choices = "text|json"},
+        {.more = cli_reply_table(&given->reply)},
         {.more = cli_cache_options(&s.compute)},
         {.more = cli_compute_options(&s.compute)},
         {0},
     };
     cli_parse(command, options, argc, argv);
-    if (given->prompt != NULL && given->prompt_path != NULL) {
-        return cli_misuse(command, "give --prompt or --file, not both");
+    if (find_conflict(given) != NULL) {
+        return cli_misuse(command, "%s", find_conflict(given));
     }
-    if (given->raw && (given->system != NULL || given->format != NULL)) {
-        return cli_misuse(command, "--raw takes no system prompt or chat template");
+    if (cli_reply_request(&given->reply, &s.request) != QM_OK) {
+        return cli_misuse(command, "%s", qm_last_error());
     }
-    const qm_status status = run_session(&s);
+    qm_status status = given->hub_name ? find_model(given) : QM_OK;
+    if (status == QM_OK) {
+        status = run_session(&s);
+    }
     close_session(&s);
     const int code = cli_compute_finish(&s.compute, status);
     return code == 0 && s.interrupted ? CLI_EXIT_INTERRUPTED : code;
@@ -329,7 +389,8 @@ const cli_command cli_run = {
     .usage = "-m MODEL [-p TEXT] [OPTIONS]",
     .examples = "  qmill run -m model.gguf -p 'Why is the sky blue?'\n"
                 "  qmill run -m model.gguf -sys 'Answer in French.'\n"
-                "  qmill run -m model.gguf -sys 'Summarize this.' -c 8192 < report.txt\n"
+                "  qmill run -m model.gguf -f report.txt -p 'Summarize this.' -c 8192\n"
+                "  qmill run -m model.gguf -md small.gguf -p 'Write a quicksort in C.'\n"
                 "  qmill run -m model.gguf --raw -p 'Once upon a time' -n 100 --temp 0\n",
     .run = run,
 };

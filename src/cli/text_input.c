@@ -1,12 +1,15 @@
 #include "cli/text_input.h"
 
 #include "base/common.h"
+#include "base/same_file.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 static qm_status read_all(FILE *file, const char *name, char **text, size_t *length) {
     for (size_t capacity = 1 << 16; !feof(file); capacity *= 2) {
@@ -43,6 +46,16 @@ qm_status cli_read_prose(const char *path, char **text, size_t *length) {
     QM_TRY(qm_refuse_utf16(*text, *length, strcmp(path, "-") == 0 ? "standard input" : path));
     *length = cli_tidy_prose(*text, *length);
     return QM_OK;
+}
+
+bool cli_input_waits(const char *path) {
+    struct stat input;
+    int bytes = 0;
+    if (isatty(STDIN_FILENO) || fstat(STDIN_FILENO, &input) != 0 ||
+        (path != NULL && (strcmp(path, "-") == 0 || qm_path_leads_to(path, &input)))) {
+        return false;
+    }
+    return ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
 }
 
 size_t cli_tidy_prose(char *text, size_t length) {

@@ -11,6 +11,10 @@ qm_status cli_read_text(const char *path, char **text, size_t *length);
 /* The same for a prompt or a corpus: refuses UTF-16, and applies cli_tidy_prose(). */
 qm_status cli_read_prose(const char *path, char **text, size_t *length);
 
+/* Whether a pipe or a file on standard input has bytes ready, and `path`, which may be NULL, is not
+ * that input. Reads nothing. */
+bool cli_input_waits(const char *path);
+
 /* Drops a byte-order mark, the CR of each CRLF, and the last line break, which llama.cpp also drops
  * from a file. Returns the new length. */
 size_t cli_tidy_prose(char *text, size_t length);

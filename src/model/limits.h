@@ -2,6 +2,8 @@
 #ifndef QM_MODEL_LIMITS_H
 #define QM_MODEL_LIMITS_H
 
+#include <qmill/text.h> /* for QM_MOST_TOKEN_BYTES */
+
 enum {
     QM_MAX_LAYERS = 4096,
     QM_MAX_EXPERTS = 4096,
@@ -10,7 +12,6 @@ enum {
     QM_MAX_SEQUENCES = 4096,
     QM_MAX_TOKENS = 1 << 21,
     QM_MAX_MERGES = 1 << 21,
-    QM_MAX_TOKEN_BYTES = 2048,
     QM_MAX_TEMPLATE_BYTES = 256 << 10,
 };
 

@@ -1,7 +1,6 @@
 """qmill run, on models whose replies are known."""
 
 import contextlib
-import itertools
 import os
 import pty
 import re
@@ -11,26 +10,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from support.models import CHATML, Model, bpe_tokens
-
-END = len(bpe_tokens()) + 2  # <|im_end|>
-ENDLESS = b"\nabca"
-
-
-def reciter(folder, script, **options):
-    """A model that follows each token of `script` with the next. Chat prompts end in a newline."""
-    shape = {"layers": 1, "width": 288, "head_size": 32, "context": 1 << 16}
-    model = Model(**shape | {"tokenizer": "bpe", "chat_template": CHATML} | options)
-    output = np.zeros((model.vocab_size, model.width), np.float32)
-    for token, following in itertools.pairwise(script):
-        output[following, token] = 10
-    tensors = {
-        "token_embd.weight": np.eye(model.vocab_size, dtype=np.float32),
-        "blk.0.attn_output.weight": 0 * model.tensors()["blk.0.attn_output.weight"],
-        "blk.0.ffn_down.weight": 0 * model.tensors()["blk.0.ffn_down.weight"],
-        "output.weight": output,
-    }
-    return model.write(folder / "reciter.gguf", tensors=tensors)
+from support.models import CHATML, Model
+from support.reciter import END, ENDLESS, reciter
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +74,10 @@ def test_the_reply_goes_to_stdout_and_the_speed_to_stderr(qmill, greeter):
     result = qmill.attempt("run", "-m", greeter, "-p", "Hello")
     assert (result.returncode, result.stdout.decode()) == (0, "Hi\t😀\x1b!\n")
     speed = r"\d+ tokens, [\d.]+ tokens/s"
-    assert re.fullmatch(f"prompt: {speed}; generation: {speed}\n", result.stderr.decode())
+    assert re.fullmatch(
+        rf"prompt: {speed}; generation: {speed}; drafted: \d+ tokens, \d+ accepted\n",
+        result.stderr.decode(),
+    )
 
 
 @pytest.mark.parametrize(("limit", "text"), [(0, ""), (2, "Hi"), (6, "Hi\t"), (7, "Hi\t😀")])

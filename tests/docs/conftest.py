@@ -35,6 +35,7 @@ def stage(qmill, demo_download, llama_cpp, tmp_path_factory):
         checkpoints.write_folder(folder / name, tiny)
     demo = demo_download or folder / "SmolLM2-135M-Instruct"
     qmill("quantize", demo, folder / "demo.gguf", "q8_0")
+    qmill("quantize", demo, folder / "small.gguf", "q4_0")
     for name in ("report.txt", "essay.txt", "wiki.test.raw"):
         (folder / name).write_text(english()[: 2800 if "wiki" in name else 300])
     shutil.copytree(ROOT / "examples", folder / "examples")

@@ -93,3 +93,12 @@ def test_links_and_paths_lead_somewhere(page):
     paths = re.findall(r"`((?:src|tests|cmake|scripts|examples|integrations)/[\w/.-]*)`", prose)
     assert [path for path in paths if not (ROOT / path).exists()] == []
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+
+
+def test_the_examples_that_serve_conversations_agree(qmill, folder, expecting):
+    arguments = ["model.gguf", "What is the capital of France?", "Name a fruit."]
+    in_c = run(qmill.build / "examples/serve", *arguments)
+    in_python = run(sys.executable, "examples/serve.py", *arguments)
+    for question in arguments[1:]:
+        assert in_c.split(f"> {question}\n")[1].split("\n\n> ")[0].strip() in in_python
+    assert expecting("Paris") in in_c

@@ -22,7 +22,7 @@ def claims():
 
 
 def complaints(conditions):
-    source = "".join(f"#include <qmill/{name}.h>\n" for name in ("qmill", "model", "text"))
+    source = "".join(f"#include <qmill/{name}.h>\n" for name in ("qmill", "generate"))
     source += "".join(f'_Static_assert({condition}, "{condition}");\n' for condition in conditions)
     command = ["cc", "-fsyntax-only", f"-I{ROOT / 'include'}", "-xc", "-"]
     return subprocess.run(command, input=source, capture_output=True, text=True).stderr

@@ -36,6 +36,25 @@ static size_t add_layer(qm_gguf_writer *writer, uint32_t layer, size_t width) {
     return elements;
 }
 
+/* SentencePiece's three special tokens, and then one letter or sign each. */
+static void add_vocabulary(qm_gguf_writer *writer, uint32_t count) {
+    enum { MOST = 64, SPECIAL = 3 };
+    qm_string spellings[MOST] = {{"<unk>", 5}, {"<s>", 3}, {"</s>", 4}};
+    char letters[MOST];
+    for (size_t token = SPECIAL; token < MOST; token++) {
+        letters[token] = (char)('A' + token - SPECIAL);
+        spellings[token] = (qm_string){&letters[token], 1};
+    }
+    const qm_gguf_entry entries[] = {
+        {"tokenizer.ggml.model", QM_GGUF_STRING, false, 1, &(qm_string){"llama", 5}},
+        {"tokenizer.ggml.tokens", QM_GGUF_STRING, true, count, spellings},
+        {"tokenizer.ggml.scores", QM_GGUF_F32, true, count, (const float[MOST]){0}},
+    };
+    for (size_t i = 0; count <= MOST && i < QM_COUNT(entries); i++) {
+        assert_ok(qm_gguf_writer_set(writer, &entries[i]));
+    }
+}
+
 static void write_model(const char *path, uint32_t layers, uint32_t width) {
     const qm_gguf_entry entries[] = {
         {"general.architecture", QM_GGUF_STRING, false, 1, &(qm_string){"llama", 5}},
@@ -51,6 +70,7 @@ static void write_model(const char *path, uint32_t layers, uint32_t width) {
     for (size_t i = 0; i < QM_COUNT(entries); i++) {
         assert_ok(qm_gguf_writer_set(writer, &entries[i]));
     }
+    add_vocabulary(writer, width);
     size_t elements = add_tensor(writer, "", "token_embd", width, width);
     elements += add_tensor(writer, "", "output_norm", width, 1);
     for (uint32_t layer = 0; layer < layers; layer++) {

@@ -4,7 +4,8 @@
 
 #include <qmill/gguf.h>
 
-/* It has two heads, which share one KV head. The file has no name left. */
+/* It has two heads, which share one KV head, and up to a width of 64, a tokenizer. The file has no
+ * name left. */
 qm_gguf *open_tiny_model(uint32_t layers, uint32_t width);
 
 #endif

@@ -2,9 +2,8 @@
 #include "base/common.h"
 #include "support/sandbox.h"
 
-#include <qmill/model.h>
+#include <qmill/generate.h>
 #include <qmill/quantize.h>
-#include <qmill/text.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -184,11 +183,16 @@ typedef struct job {
     qm_sampler *sampler;
     qm_model *model;
     qm_context *context;
+    qm_generator *generator;
+    qm_request *requests[2];
 } job;
 
 typedef qm_status (*job_fn)(job *j);
 
 static void release(job *j) {
+    qm_request_release(j->requests[0]);
+    qm_request_release(j->requests[1]);
+    qm_generator_release(j->generator);
     qm_context_release(j->context);
     qm_model_release(j->model);
     qm_sampler_release(j->sampler);
@@ -289,6 +293,34 @@ static qm_status requantize(job *j) {
     return qm_quantize(j->device, "model.gguf", OUTPUT, "q8_0", &options);
 }
 
+/* The model is its own draft model. */
+static qm_status generate(job *j) {
+    QM_TRY(open_device(j, 1));
+    QM_TRY(qm_gguf_open("model.gguf", &j->file));
+    QM_TRY(qm_tokenizer_load(j->file, &j->tokenizer));
+    QM_TRY(qm_model_load(j->device, j->file, &j->model));
+    const qm_generator_options drafting = {sizeof drafting, .draft_model = j->model, j->tokenizer};
+    QM_TRY(qm_generator_create(j->model, j->tokenizer, &drafting, &j->generator));
+    const qm_request_options options = {
+        .size = sizeof options,
+        .prompt = (const int32_t[]){0, 1, 0},
+        .prompt_count = 3,
+        .max_tokens = 5,
+        .stops = &(qm_string){"never", 5},
+        .stop_count = 1,
+    };
+    for (size_t i = 0; i < QM_COUNT(j->requests); i++) {
+        QM_TRY(qm_request_start(j->generator, &options, &j->requests[i]));
+    }
+    for (size_t i = 0; i < QM_COUNT(j->requests); i++) {
+        for (qm_piece piece = {sizeof piece}; piece.finish == QM_FINISH_NONE;) {
+            QM_TRY(qm_request_next(j->requests[i], &piece));
+            j->result->tokens[i] += (piece.token + 1) * (int32_t)piece.generated;
+        }
+    }
+    return QM_OK;
+}
+
 static qm_status reply(job *j) {
     const qm_message question = {QM_ROLE_USER, {"ab ba", 5}};
     const qm_sampler_options sampling = QM_SAMPLER_DEFAULTS;
@@ -385,6 +417,7 @@ static void replying_survives_any_failed_allocation(void **state) {
     write_model();
     fail_each_allocation(reply);
     fail_each_allocation(fork_and_grow);
+    fail_each_allocation(generate);
     write_sentencepiece();
     write_model();
     fail_each_allocation(reply);

@@ -7,6 +7,7 @@ from qmill._device import Device, device_names
 from qmill._gguf import GGUF
 from qmill._library import Error, Status, version
 from qmill._model import Model
+from qmill._reply import Logprob, Reply
 from qmill._stream import Event, Result, Stream
 from qmill._tensor import Tensor, block_size, quantize
 from qmill._text import Sampling, Tokenizer
@@ -19,7 +20,9 @@ __all__ = [
     "Device",
     "Error",
     "Event",
+    "Logprob",
     "Model",
+    "Reply",
     "Result",
     "Sampling",
     "Status",

@@ -9,6 +9,7 @@ from ctypes import (
     c_float,
     c_int,
     c_int32,
+    c_int64,
     c_size_t,
     c_uint32,
     c_uint64,
@@ -35,10 +36,22 @@ QM_CACHE_Q8_0 = 2
 QM_ROLE_SYSTEM = 0
 QM_ROLE_USER = 1
 QM_ROLE_ASSISTANT = 2
+QM_NO_TOKEN = -1
+QM_MOST_TOKEN_BYTES = 2048
+QM_NO_DRAFTS = -1
+QM_PROMPT_ONLY = -1
+QM_FINISH_NONE = 0
+QM_FINISH_END = 1
+QM_FINISH_STOP = 2
+QM_FINISH_MAX_TOKENS = 3
+QM_FINISH_CONTEXT_FULL = 4
+QM_FINISH_CANCELLED = 5
 
 Dims = c_uint64 * QM_MAX_DIMS
 qm_log_fn = CFUNCTYPE(None, c_char_p, c_void_p)
 qm_dump_fn = CFUNCTYPE(None, c_char_p, c_char_p, c_void_p)
+
+qm_mask_fn = CFUNCTYPE(c_int, POINTER(c_int32), c_size_t, POINTER(c_uint32), c_void_p)
 
 
 class Sized(Structure):
@@ -82,6 +95,7 @@ class qm_device_info(Structure):
         ("scratch_bytes", c_size_t),
         ("least_scratch_bytes", c_size_t),
         ("memory_bytes", c_size_t),
+        ("same_bits", c_bool),
     ]
 
 
@@ -181,4 +195,57 @@ class qm_sampler_options(Sized):
         ("min_p", c_float),
         ("temperature", c_float),
         ("seed", c_uint64),
+        ("presence_penalty", c_float),
+        ("frequency_penalty", c_float),
+    ]
+
+
+class qm_generator_options(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("context", POINTER(qm_context_options)),
+        ("cache_tokens", c_uint64),
+        ("draft_max", c_int32),
+        ("draft_model", c_void_p),
+        ("draft_tokenizer", c_void_p),
+    ]
+
+
+class qm_token_value(Structure):
+    _fields_ = [("token", c_int32), ("value", c_float)]
+
+
+class qm_request_options(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("prompt", POINTER(c_int32)),
+        ("prompt_count", c_size_t),
+        ("max_tokens", c_int64),
+        ("sampler", POINTER(qm_sampler_options)),
+        ("decode_flags", c_uint32),
+        ("stops", POINTER(qm_string)),
+        ("stop_count", c_size_t),
+        ("biases", POINTER(qm_token_value)),
+        ("bias_count", c_size_t),
+        ("mask", qm_mask_fn),
+        ("mask_user", c_void_p),
+        ("logprobs", c_bool),
+        ("alternatives", c_uint32),
+    ]
+
+
+class qm_piece(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("finish", c_int),
+        ("token", c_int32),
+        ("text", qm_string),
+        ("logprob", c_float),
+        ("alternative_count", c_uint32),
+        ("alternatives", POINTER(qm_token_value)),
+        ("prompt_read", c_uint32),
+        ("prompt_reused", c_uint32),
+        ("generated", c_uint32),
+        ("drafted", c_uint32),
+        ("accepted", c_uint32),
     ]

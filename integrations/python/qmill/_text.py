@@ -3,12 +3,9 @@
 import ctypes
 import dataclasses
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from ctypes import POINTER, byref, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
+from collections.abc import Iterable, Mapping, Sequence
+from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from qmill import _abi
 from qmill._gguf import GGUF
@@ -29,11 +26,9 @@ _finish = declare("qm_detokenizer_finish", None, c_void_p, _String)
 _create_chat = declare_checked("qm_chat_create", c_void_p, c_char_p, c_void_p)
 _release_chat = declare("qm_chat_release", None, c_void_p)
 _encode_chat = declare_checked("qm_chat_encode", c_void_p, c_void_p, c_size_t, _Tokens)
-_create_sampler = declare_checked(
-    "qm_sampler_create", c_uint32, POINTER(_abi.qm_sampler_options), c_void_p
+_token_bytes = declare_checked(
+    "qm_tokenizer_token_bytes", c_void_p, c_int32, c_char_p, POINTER(c_size_t)
 )
-_release_sampler = declare("qm_sampler_release", None, c_void_p)
-_pick = declare_checked("qm_sampler_pick", c_void_p, c_void_p, c_void_p, c_size_t, POINTER(c_int32))
 
 _ROLES = {
     "system": _abi.QM_ROLE_SYSTEM,
@@ -54,8 +49,31 @@ def _collect(encode: Any, *arguments: object) -> list[int]:
         _release_tokens(tokens)
 
 
-def _text_of(string: _abi.qm_string) -> str:
+def text_of(string: _abi.qm_string) -> str:
     return ctypes.string_at(string.data, string.length).decode()
+
+
+def string_of(text: str) -> _abi.qm_string:
+    """The struct keeps the bytes alive, as does an array that it is put in."""
+    encoded = text.encode()
+    return _abi.qm_string(ctypes.cast(ctypes.create_string_buffer(encoded), c_void_p), len(encoded))
+
+
+def _struct_of(index: int, message: object) -> _abi.qm_message:
+    if not isinstance(message, Mapping):
+        raise TypeError(
+            f'message {index} must be a dict with a "role" and a "content", '
+            f"not {type(message).__name__}"
+        )
+    for key in ("role", "content"):
+        if key not in message:
+            raise TypeError(f'message {index} has no "{key}"')
+        if not isinstance(message[key], str):
+            kind = type(message[key]).__name__
+            raise TypeError(f'the "{key}" of message {index} must be a str, not {kind}')
+    if message["role"] not in _ROLES:
+        raise ValueError(f"a role is one of {list(_ROLES)}, not {message['role']!r}")
+    return _abi.qm_message(_ROLES[message["role"]], string_of(message["content"]))
 
 
 class Tokenizer(Handle):
@@ -78,38 +96,34 @@ class Tokenizer(Handle):
         """The prompt that asks for the next reply. A message's text never becomes a marker."""
         chat = Handle(_release_chat, self)
         _create_chat(self, None if format is None else c_string(format), result_in(chat))
-        texts = [message["content"].encode() for message in messages]
-        structs = (_abi.qm_message * len(texts))()
-        for struct, message, text in zip(structs, messages, texts, strict=True):
-            if message["role"] not in _ROLES:
-                raise ValueError(f"a role is one of {list(_ROLES)}, not {message['role']!r}")
-            struct.role = _ROLES[message["role"]]
-            struct.text = _abi.qm_string(ctypes.cast(c_char_p(text), c_void_p), len(text))
-        return _collect(_encode_chat, chat, structs, len(structs))
+        if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
+            raise TypeError(f"messages must be a list of dicts, not {type(messages).__name__}")
+        structs = [_struct_of(index, message) for index, message in enumerate(messages)]
+        array = (_abi.qm_message * len(structs))(*structs)
+        return _collect(_encode_chat, chat, array, len(array))
 
     def decode(self, tokens: Iterable[int], *, show_special: bool = False) -> str:
         flags = _abi.QM_DECODE_NEW_TEXT | (_abi.QM_DECODE_SHOW_SPECIAL if show_special else 0)
-        return "".join(spell(self, tokens, flags, mark_cut=True))
+        detokenizer = Handle(_release_detokenizer, self)
+        _create_detokenizer(self, flags, result_in(detokenizer))
+        pieces = []
+        text = _abi.qm_string()
+        for token in tokens:
+            _push(detokenizer, unsigned("a token", token, 31), text)
+            pieces.append(text_of(text))
+        _finish(detokenizer, text)
+        return "".join(pieces) + text_of(text)
+
+    def token_bytes(self, token: int) -> bytes:
+        """What the token stands for, perhaps part of a character; b"" for a control token."""
+        buffer = ctypes.create_string_buffer(_abi.QM_MOST_TOKEN_BYTES)
+        length = c_size_t()
+        _token_bytes(self, unsigned("a token", token, 31), buffer, length)
+        return ctypes.string_at(buffer, length.value)
 
     def is_end(self, token: int) -> bool:
         """Whether the token ends a text, or a turn in a chat."""
         return bool(_is_end(self, unsigned("a token", token, 31)))
-
-
-def spell(
-    tokenizer: Tokenizer, tokens: Iterable[int], flags: int, *, mark_cut: bool = False
-) -> Iterator[str]:
-    """Whole characters, as soon as tokens complete them."""
-    detokenizer = Handle(_release_detokenizer, tokenizer)
-    _create_detokenizer(tokenizer, flags, result_in(detokenizer))
-    text = _abi.qm_string()
-    for token in tokens:
-        _push(detokenizer, unsigned("a token", token, 31), text)
-        if text.length > 0:
-            yield _text_of(text)
-    _finish(detokenizer, text)
-    if mark_cut and text.length > 0:
-        yield _text_of(text)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -123,19 +137,13 @@ class Sampling:
     repeat_penalty: float = 1.0
     repeat_last_n: int = 64
     seed: int | None = None
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
 
 
-class Sampler(Handle):
-    def __init__(self, vocab_size: int, sampling: Sampling) -> None:
-        super().__init__(_release_sampler)
-        self._recent = unsigned("repeat_last_n", sampling.repeat_last_n)
-        unsigned("top_k", sampling.top_k)
-        seed = secrets.randbits(64) if sampling.seed is None else sampling.seed
-        fields = dataclasses.asdict(sampling) | {"seed": unsigned("seed", seed, 64)}
-        _create_sampler(vocab_size, _abi.qm_sampler_options(**fields), result_in(self))
-
-    def pick(self, logits: NDArray[np.float32], history: list[int]) -> int:
-        recent = np.array(history[max(0, len(history) - self._recent) :], np.int32)
-        token = c_int32()
-        _pick(self, logits.ctypes.data, recent.ctypes.data, len(recent), byref(token))
-        return token.value
+def sampler_options(sampling: Sampling) -> _abi.qm_sampler_options:
+    unsigned("repeat_last_n", sampling.repeat_last_n)
+    unsigned("top_k", sampling.top_k)
+    seed = secrets.randbits(64) if sampling.seed is None else sampling.seed
+    fields = dataclasses.asdict(sampling) | {"seed": unsigned("seed", seed, 64)}
+    return _abi.qm_sampler_options(**fields)

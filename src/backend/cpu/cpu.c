@@ -107,6 +107,7 @@ const char *qm_cpu_tuning_in_use(const qm_device *device) {
 
 const qm_backend qm_cpu_backend = {
     .name = "cpu",
+    .same_bits = true,
     .uses_host_memory = true,
     .runs_host_functions = true,
     .open = open_cpu,

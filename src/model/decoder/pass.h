@@ -13,7 +13,8 @@ typedef struct qm_pass_part {
     float *logits;
 } qm_pass_part;
 
-enum { QM_KEPT_PROGRAMS = 4 };
+/* Enough for each usual length of a draft, and a few prompts. */
+enum { QM_KEPT_PROGRAMS = 24 };
 
 typedef struct qm_kept_program {
     qm_program *program;

@@ -40,9 +40,9 @@ qm_status qm_token_list_set(qm_token_list *list, uint64_t id, qm_string text, in
                        ", and vocab_size is %u",
                        id, list->size);
     }
-    if (text.length > QM_MAX_TOKEN_BYTES) {
+    if (text.length > QM_MOST_TOKEN_BYTES) {
         return QM_FAIL(QM_ERR_DATA, "token %" PRIu64 " is %zu bytes long; the limit is %d", id,
-                       text.length, QM_MAX_TOKEN_BYTES);
+                       text.length, QM_MOST_TOKEN_BYTES);
     }
     char *copy = malloc(text.length + 1);
     if (copy == NULL) {

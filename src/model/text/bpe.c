@@ -86,7 +86,7 @@ static merge *find_merge(const bpe *self, int32_t left, int32_t right) {
 /* Cuts "LEFT RIGHT" into its two parts, and writes "LEFTRIGHT" to `joined`. False if it is
  * malformed. */
 static bool split_merge(qm_string text, char *joined, qm_string *parts) {
-    if (text.length < 3 || text.length - 1 > QM_MAX_TOKEN_BYTES) {
+    if (text.length < 3 || text.length - 1 > QM_MOST_TOKEN_BYTES) {
         return false;
     }
     const char *space = memchr(text.data + 1, ' ', text.length - 2);
@@ -111,7 +111,7 @@ static qm_status bad_merge(const qm_string *texts, size_t index) {
  * waiting for one cache miss after another. */
 static qm_status add_merges(bpe *self, const qm_vocab *vocab, const qm_string *texts, size_t first,
                             size_t count) {
-    char joined[MERGE_BATCH * QM_MAX_TOKEN_BYTES];
+    char joined[MERGE_BATCH * QM_MOST_TOKEN_BYTES];
     qm_string spellings[MERGE_BATCH * PARTS];
     int32_t tokens[MERGE_BATCH * PARTS];
     for (size_t i = 0, used = 0; i < count; i++) {
@@ -193,8 +193,8 @@ typedef struct encoder {
 
 static qm_status encode_word(void *user, qm_string text) {
     encoder *e = user;
-    if (e->bpe->whole_words && text.length <= QM_MAX_TOKEN_BYTES) {
-        char spelling[2 * QM_MAX_TOKEN_BYTES];
+    if (e->bpe->whole_words && text.length <= QM_MOST_TOKEN_BYTES) {
+        char spelling[2 * QM_MOST_TOKEN_BYTES];
         const size_t length = spell(e->bpe, text, spelling);
         const int32_t token = qm_vocab_find_normal(e->vocab, spelling, length);
         if (token != QM_NO_TOKEN) {

@@ -11,7 +11,7 @@
 
 enum {
     REPLACEMENT_BYTES = sizeof REPLACEMENT - 1,
-    MAX_BYTES = 3 + QM_MAX_TOKEN_BYTES, /* an unfinished character, and one token */
+    MAX_BYTES = 3 + QM_MOST_TOKEN_BYTES, /* an unfinished character, and one token */
 };
 
 struct qm_detokenizer {
@@ -56,8 +56,8 @@ static bool parse_byte(qm_string spelling, char *byte) {
 }
 
 /* Writes the bytes that a token stands for, and returns how many. */
-static size_t decode_token(const qm_detokenizer *self, int32_t token, char *bytes) {
-    const qm_tokenizer *tokenizer = self->tokenizer;
+static size_t decode_token(const qm_tokenizer *tokenizer, uint32_t flags, int32_t token,
+                           char *bytes) {
     const qm_string spelling = tokenizer->vocab.spellings[token];
     const qm_token_kind kind = tokenizer->vocab.kinds[token];
     if (kind == QM_TOKEN_BYTE && parse_byte(spelling, bytes)) {
@@ -66,11 +66,29 @@ static size_t decode_token(const qm_detokenizer *self, int32_t token, char *byte
     if (kind == QM_TOKEN_NORMAL || kind == QM_TOKEN_BYTE) {
         return tokenizer->scheme->decode(tokenizer, spelling, bytes);
     }
-    if (kind == QM_TOKEN_USER_DEFINED || (self->flags & QM_DECODE_SHOW_SPECIAL)) {
+    if (kind == QM_TOKEN_USER_DEFINED || (flags & QM_DECODE_SHOW_SPECIAL)) {
         memcpy(bytes, spelling.data, spelling.length);
         return spelling.length;
     }
     return 0;
+}
+
+static qm_status check_token(const qm_tokenizer *tokenizer, int32_t token) {
+    if ((size_t)token >= tokenizer->vocab.count) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "token %" PRId32 " is outside the vocabulary of %zu", token,
+                       tokenizer->vocab.count);
+    }
+    return QM_OK;
+}
+
+qm_status qm_tokenizer_token_bytes(const qm_tokenizer *tokenizer, int32_t token,
+                                   char bytes[QM_MOST_TOKEN_BYTES], size_t *length) {
+    if (tokenizer == NULL || bytes == NULL || length == NULL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "qm_tokenizer_token_bytes was given a null pointer");
+    }
+    QM_TRY(check_token(tokenizer, token));
+    *length = decode_token(tokenizer, 0, token, bytes);
+    return QM_OK;
 }
 
 /* How many of the leading bytes are a valid UTF-8 character, or a valid start of one. */
@@ -112,12 +130,10 @@ static qm_string take_characters(qm_detokenizer *self, size_t at, size_t end) {
 
 qm_status qm_detokenizer_push(qm_detokenizer *detokenizer, int32_t token, qm_string *text) {
     const qm_tokenizer *tokenizer = detokenizer->tokenizer;
-    if ((size_t)token >= tokenizer->vocab.count) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "token %" PRId32 " is outside the vocabulary of %zu", token,
-                       tokenizer->vocab.count);
-    }
+    QM_TRY(check_token(tokenizer, token));
     const size_t held = detokenizer->held;
-    const size_t end = held + decode_token(detokenizer, token, detokenizer->bytes + held);
+    const size_t end =
+        held + decode_token(tokenizer, detokenizer->flags, token, detokenizer->bytes + held);
     size_t start = 0;
     if (end > 0 && !detokenizer->started) {
         const bool has_prefix =

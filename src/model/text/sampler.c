@@ -47,6 +47,10 @@ qm_status qm_sampler_create(uint32_t vocab_size, const qm_sampler_options *optio
     qm_sampler_options given;
     QM_TRY(qm_read_sized(&given, sizeof given, options, "qm_sampler_options"));
     QM_TRY(check_range("repeat_penalty", given.repeat_penalty, INFINITY));
+    if (!isfinite(given.presence_penalty) || !isfinite(given.frequency_penalty)) {
+        return QM_FAIL(QM_ERR_ARGUMENT,
+                       "the sampler's presence and frequency penalties must be finite");
+    }
     QM_TRY(check_range("top_p", given.top_p, 1));
     QM_TRY(check_range("min_p", given.min_p, 1));
     QM_TRY(check_range("temperature", given.temperature, INFINITY));
@@ -76,22 +80,28 @@ void qm_sampler_release(qm_sampler *sampler) {
     }
 }
 
-/* Points `logits` at a copy in which each recent token is penalized. A token that occurred several
- * times is penalized only once. */
+/* Points `logits` at a copy in which each recent token is penalized. Only the frequency penalty
+ * counts a token more than once. */
 static qm_status penalize(qm_sampler *self, const float **logits, const int32_t *history,
                           size_t count) {
-    const float penalty = self->options.repeat_penalty;
-    if (penalty == 0 || penalty == 1) {
+    const qm_sampler_options *options = &self->options;
+    const float penalty = options->repeat_penalty == 0 ? 1 : options->repeat_penalty;
+    if (penalty == 1 && options->presence_penalty == 0 && options->frequency_penalty == 0) {
         return QM_OK;
     }
     memcpy(self->penalized, *logits, self->vocab_size * sizeof **logits);
-    for (size_t i = count - qm_min(count, self->options.repeat_last_n); i < count; i++) {
+    const size_t first = count - qm_min(count, options->repeat_last_n);
+    for (size_t i = first; i < count; i++) {
         if ((size_t)history[i] >= self->vocab_size) {
             return QM_FAIL(QM_ERR_ARGUMENT, "token %" PRId32 " is outside the vocabulary of %zu",
                            history[i], self->vocab_size);
         }
         const float logit = (*logits)[history[i]];
-        self->penalized[history[i]] = logit > 0 ? logit / penalty : logit * penalty;
+        self->penalized[history[i]] =
+            (logit > 0 ? logit / penalty : logit * penalty) - options->presence_penalty;
+    }
+    for (size_t i = first; i < count; i++) {
+        self->penalized[history[i]] -= options->frequency_penalty;
     }
     *logits = self->penalized;
     return QM_OK;

@@ -131,9 +131,9 @@ static qm_status read_kinds(const qm_gguf *file, qm_vocab *vocab) {
 
 static qm_status check_lengths(const qm_vocab *vocab) {
     for (size_t token = 0; token < vocab->count; token++) {
-        if (vocab->spellings[token].length > QM_MAX_TOKEN_BYTES) {
+        if (vocab->spellings[token].length > QM_MOST_TOKEN_BYTES) {
             return QM_FAIL(QM_ERR_DATA, "token %zu is %zu bytes long; the limit is %d", token,
-                           vocab->spellings[token].length, QM_MAX_TOKEN_BYTES);
+                           vocab->spellings[token].length, QM_MOST_TOKEN_BYTES);
         }
     }
     return QM_OK;

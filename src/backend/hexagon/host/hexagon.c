@@ -108,6 +108,7 @@ static void destroy_list(void *list) {
 
 const qm_backend qm_hexagon_backend = {
     .name = "hexagon-sim",
+    .same_bits = true,
     .open = open_hexagon,
     .close = close_hexagon,
     .allocate = qm_hexagon_allocate,

@@ -1,0 +1,85 @@
+#!/usr/bin/env python3
+"""Times generation on the prompts in bench/prompts, with and without guesses, and prints JSON.
+
+The ways take turns on each prompt, and must give the same tokens. It needs an idle machine.
+"""
+
+import argparse
+import json
+import statistics
+import threading
+import time
+from typing import Any
+
+import timing  # first, since it finds the checkout's package
+
+# isort: split
+import qmill
+
+MAX_TOKENS = 96
+SAMPLINGS = {"greedy": qmill.Sampling(temperature=0), "default": qmill.Sampling(seed=1)}
+
+
+def time_reply(
+    model: qmill.Model, prompt: str, sampling: qmill.Sampling
+) -> tuple[list[int], float]:
+    """The tokens, and how many came in a second after the first."""
+    reply = model.chat(prompt, max_tokens=MAX_TOKENS, sampling=sampling)
+    next(reply)
+    before, start = len(reply.tokens), time.perf_counter()
+    list(reply)
+    return reply.tokens, (len(reply.tokens) - before) / (time.perf_counter() - start)
+
+
+def compare(ways: dict[str, qmill.Model], prompt: str, sampling: str, rounds: int) -> Any:
+    speeds: dict[str, list[float]] = {way: [] for way in ways}
+    replies = []
+    for _ in range(rounds):
+        for way, model in ways.items():
+            tokens, speed = time_reply(model, prompt, SAMPLINGS[sampling])
+            speeds[way].append(round(speed, 1))
+            replies.append(tokens)
+    if any(tokens != replies[0] for tokens in replies):
+        raise SystemExit(f"the replies differ for: {prompt}")
+    return speeds
+
+
+def throughput(model: qmill.Model, threads: int) -> float:
+    """Tokens/s of chats that start together, with the reading of their short prompts."""
+    prompts = [
+        f"Tell a long story about the number {time.time_ns() % 999}." for _ in range(threads)
+    ]
+    replies = [model.chat(prompt, max_tokens=MAX_TOKENS) for prompt in prompts]
+    readers = [threading.Thread(target=list, args=[reply]) for reply in replies]
+    start = time.perf_counter()
+    for reader in readers:
+        reader.start()
+    for reader in readers:
+        reader.join()
+    return round(sum(len(reply.tokens) for reply in replies) / (time.perf_counter() - start), 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("draft")
+    parser.add_argument("--rounds", type=int, default=10)
+    options = parser.parse_args()
+    ways = {
+        "plain": qmill.Model(options.model, draft_max=0),
+        "lookup": qmill.Model(options.model),
+        "draft": qmill.Model(options.model, draft=options.draft),
+    }
+    prompts = [
+        {"prompt": path.stem, "sampling": sampling}
+        | compare(ways, path.read_text().strip(), sampling, options.rounds)
+        for sampling in SAMPLINGS
+        for path in sorted(timing.ROOT.glob("bench/prompts/*.txt"))
+    ]
+    crowds = [[throughput(ways["lookup"], n) for n in (1, 8)] for _ in range(options.rounds)]
+    one, eight = map(statistics.median, zip(*crowds, strict=True))
+    print(json.dumps({"prompts": prompts, "one_thread": one, "eight_threads": eight}))
+
+
+if __name__ == "__main__":
+    main()

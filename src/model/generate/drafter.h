@@ -1,0 +1,39 @@
+/* A drafter guesses the token that follows a text. A guess can change speed only. */
+#ifndef QM_MODEL_GENERATE_DRAFTER_H
+#define QM_MODEL_GENERATE_DRAFTER_H
+
+#include <qmill/generate.h>
+
+enum { QM_CONFIDENCES = 6 };
+
+typedef struct qm_guess {
+    int32_t token;       /* QM_NO_TOKEN for none */
+    uint32_t confidence; /* from 0 up to QM_CONFIDENCES */
+} qm_guess;
+
+typedef struct qm_question {
+    uint32_t seat; /* the texts of one seat mostly continue each other */
+    const qm_tokens *text;
+    qm_guess *guess; /* starts as none */
+} qm_question;
+
+typedef struct qm_drafter {
+    /* The questions are of different seats. */
+    qm_status (*guess)(struct qm_drafter *self, const qm_question *questions, size_t count);
+    /* Optional: frees what it keeps for a seat. */
+    void (*forget)(struct qm_drafter *self, uint32_t seat);
+    void (*release)(struct qm_drafter *self);
+
+    float usual_acceptance[QM_CONFIDENCES];
+    double seconds; /* that a call takes, if that matters; the drafter keeps it up to date */
+} qm_drafter;
+
+/* Finds the text's end earlier in the text, and guesses what followed it there. */
+qm_drafter *qm_lookup_drafter(void);
+
+/* Asks the options' draft model. Its context is made like `context`, the main model's. */
+qm_status qm_model_drafter_create(const qm_generator_options *options,
+                                  const qm_tokenizer *tokenizer, const qm_context_options *context,
+                                  qm_drafter **drafter);
+
+#endif
