@@ -9,7 +9,6 @@ import json
 import statistics
 import threading
 import time
-from typing import Any
 
 import timing  # first, since it finds the checkout's package
 
@@ -31,17 +30,11 @@ def time_reply(
     return reply.tokens, (len(reply.tokens) - before) / (time.perf_counter() - start)
 
 
-def compare(ways: dict[str, qmill.Model], prompt: str, sampling: str, rounds: int) -> Any:
-    speeds: dict[str, list[float]] = {way: [] for way in ways}
-    replies = []
-    for _ in range(rounds):
-        for way, model in ways.items():
-            tokens, speed = time_reply(model, prompt, SAMPLINGS[sampling])
-            speeds[way].append(round(speed, 1))
-            replies.append(tokens)
-    if any(tokens != replies[0] for tokens in replies):
+def compare(ways: dict[str, qmill.Model], prompt: str, sampling: str) -> dict[str, float]:
+    results = {way: time_reply(model, prompt, SAMPLINGS[sampling]) for way, model in ways.items()}
+    if any(tokens != results["plain"][0] for tokens, _ in results.values()):
         raise SystemExit(f"the replies differ for: {prompt}")
-    return speeds
+    return {way: round(speed, 1) for way, (_, speed) in results.items()}
 
 
 def throughput(model: qmill.Model, threads: int) -> float:
@@ -68,17 +61,19 @@ def main() -> None:
     ways = {
         "plain": qmill.Model(options.model, draft_max=0),
         "lookup": qmill.Model(options.model),
-        "draft": qmill.Model(options.model, draft=options.draft),
+        # The cache is small, so that the draft model reads each prompt anew, within the timing.
+        "draft": qmill.Model(options.model, draft=options.draft, context=1024, cache_tokens=1024),
     }
-    prompts = [
+    replies = [
         {"prompt": path.stem, "sampling": sampling}
-        | compare(ways, path.read_text().strip(), sampling, options.rounds)
+        | compare(ways, path.read_text().strip(), sampling)
+        for _ in range(options.rounds)
         for sampling in SAMPLINGS
         for path in sorted(timing.ROOT.glob("bench/prompts/*.txt"))
     ]
     crowds = [[throughput(ways["lookup"], n) for n in (1, 8)] for _ in range(options.rounds)]
     one, eight = map(statistics.median, zip(*crowds, strict=True))
-    print(json.dumps({"prompts": prompts, "one_thread": one, "eight_threads": eight}))
+    print(json.dumps({"replies": replies, "one_thread": one, "eight_threads": eight}))
 
 
 if __name__ == "__main__":
