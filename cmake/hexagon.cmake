@@ -25,7 +25,8 @@ function(qmill_add_dsp_image name arch hvx)
        src/base/status.c src/format/format.c src/format/dequantize_float.c src/format/rotation.c
        src/team/*.c src/op/*.c src/op/defs/*.c src/stage/*.c src/plan/planner.c src/plan/execute.c
        src/plan/fusion.c
-       src/backend/cpu/kernels/rows.c src/backend/cpu/kernels/attention/attend.c
+       src/backend/cpu/kernels/rows.c src/backend/cpu/kernels/gate.c
+       src/backend/cpu/kernels/recurrences.c src/backend/cpu/kernels/attention/attend.c
        src/backend/hexagon/*.c src/backend/hexagon/dsp/*.c)
   list(FILTER scalar_sources EXCLUDE REGEX "/op/reference.c$")
   get_directory_property(warnings COMPILE_OPTIONS)

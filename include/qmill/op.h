@@ -40,7 +40,8 @@ typedef enum qm_op_kind {
     QM_OP_ATTENTION = 6,
     /* out = silu(gate) * up. In place. */
     QM_OP_SWIGLU = 7,
-    /* out = a + b, where b has a's shape or is one row. In place. */
+    /* out = a + b, where b has a's shape or is one row. With a third input, I32 ids[U,T], a is
+     * [K,U,T], and each of its rows gets the row of b[K,X] that its id names. In place. */
     QM_OP_ADD = 8,
     /* I32 out[U,T] = the indices of the U greatest of each row of logits[X,T], greatest first, and
      * the lower index first among equals. */
@@ -53,9 +54,20 @@ typedef enum qm_op_kind {
     /* Runs a task on every worker. Inputs and output are optional, and mean what the task likes. */
     QM_OP_TASK = 12,
     /* A causal convolution of each channel: out[K,T] from x[K,T], taps[K,W], state[K,W-1,S] and
-     * I32 sequences[T]. The last tap takes the token's own x, and the others the latest before it
-     * in its sequence. `state` has each sequence's last W-1, oldest first, and is also written. */
+     * I32 slots[T,R]. The last tap takes the token's own x, and the others the W-1 before it, which
+     * a slot of `state` has, oldest first. The tokens go in order. Each reads the slot that row 0
+     * of `slots` names, and writes its new state to the slot in the last row. R is 1 or 2. */
     QM_OP_CONVOLVE = 13,
+    /* out = scale * activation(x) * y. The optional y may have a single row, and its rows may have
+     * a single element. In place. */
+    QM_OP_GATE = 14,
+    /* The gated delta rule: out[V,H,T] from queries[K,G,T], keys[K,G,T], values[V,H,T],
+     * gates[H,T,2], state[V,K,H,S], and I32 slots[T,R] as for a convolution. Head h uses key head
+     * h mod G. K is at most 576, and a first gate at most 80. For each token and head, in order:
+     *   state *= exp(first gate)
+     *   state += second gate * (value - key . state) x key
+     *   out = scale * query . state */
+    QM_OP_DELTA_RULE = 15,
 } qm_op_kind;
 
 /* A lower-case name such as "matmul_id", or NULL past the last kind. */
@@ -65,6 +77,19 @@ typedef enum qm_rope_style {
     QM_ROPE_ADJACENT = 0, /* pair i is elements 2i and 2i + 1 */
     QM_ROPE_HALVES = 1,   /* pair i is elements i and i + R, as in GPT-NeoX */
 } qm_rope_style;
+
+typedef enum qm_activation {
+    QM_ACTIVATION_NONE = 0,
+    QM_ACTIVATION_SILU = 1,
+    QM_ACTIVATION_GELU = 2, /* in its approximation by tanh */
+    QM_ACTIVATION_SIGMOID = 3,
+    QM_ACTIVATION_LOG_SIGMOID = 4,
+    QM_ACTIVATION_SOFTPLUS = 5,
+    QM_ACTIVATION_SOFT_CAP = 6, /* soft_cap * tanh(x / soft_cap) */
+    /* x * sigmoid(1.702 x), with x clamped to at most 7. It also clamps y to within 7 of zero, and
+     * then adds 1 to it. */
+    QM_ACTIVATION_GPT_OSS = 7,
+} qm_activation;
 
 /* A matmul's cache tile. It changes speed and never results. A zero leaves that side to the
  * planner; the others are rounded to the kernel's steps and shrunk to fit the scratchpad. */
@@ -97,6 +122,7 @@ typedef struct qm_op {
     /* Attention turns each scaled score s into soft_cap * tanh(s / soft_cap). From 1 to 256, or 0
      * for none. */
     float soft_cap;
+    qm_activation activation;
 } qm_op;
 
 /* Runs one op and waits for it. */

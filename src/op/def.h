@@ -37,7 +37,8 @@ struct qm_op_def {
     /* Optional: the rules that the letters of the shapes cannot state. */
     qm_status (*check)(const qm_op_desc *op);
 
-    /* For an op with indices that runs as its reference: fails if one is out of range. */
+    /* Fails if an index is out of range. With it, an op that has indices can run as its reference.
+     */
     qm_status (*check_indices)(const qm_bound_op *op);
 
     /* Optional. By default an op moves each operand once, and multiplies nothing. */

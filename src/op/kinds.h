@@ -10,7 +10,7 @@ typedef struct qm_op_def qm_op_def;
 
 extern const qm_op_def qm_matmul_def, qm_matmul_id_def, qm_get_rows_def, qm_set_rows_def,
     qm_rms_norm_def, qm_rope_def, qm_attention_def, qm_swiglu_def, qm_add_def, qm_route_def,
-    qm_mix_experts_def, qm_copy_def, qm_task_def, qm_convolve_def;
+    qm_mix_experts_def, qm_copy_def, qm_task_def, qm_convolve_def, qm_gate_def, qm_delta_rule_def;
 
 static const qm_op_def *const qm_op_defs[] = {
     [QM_OP_MATMUL] = &qm_matmul_def,
@@ -27,6 +27,8 @@ static const qm_op_def *const qm_op_defs[] = {
     [QM_OP_COPY] = &qm_copy_def,
     [QM_OP_TASK] = &qm_task_def,
     [QM_OP_CONVOLVE] = &qm_convolve_def,
+    [QM_OP_GATE] = &qm_gate_def,
+    [QM_OP_DELTA_RULE] = &qm_delta_rule_def,
 };
 
 enum { QM_OP_KINDS = QM_COUNT(qm_op_defs) };

@@ -11,6 +11,7 @@ qm_op_desc qm_op_desc_of(const qm_op *op) {
     return (qm_op_desc){
         .kind = op->kind,
         .rope_style = op->rope_style,
+        .activation = op->activation,
         .epsilon = op->epsilon,
         .scale = op->scale != 0 ? op->scale : 1,
         .soft_cap = op->soft_cap,

@@ -24,6 +24,7 @@ typedef struct qm_operand {
 typedef struct qm_op_desc {
     uint32_t kind;
     uint32_t rope_style;
+    uint32_t activation;
     float epsilon;
     float scale;
     float soft_cap;
@@ -80,6 +81,10 @@ static inline size_t qm_operand_rows(const qm_operand *operand) {
 
 static inline size_t qm_operand_elements(const qm_operand *operand) {
     return operand->shape[0] * qm_operand_rows(operand);
+}
+
+static inline bool qm_operands_have_same_rows(const qm_operand *a, const qm_operand *b) {
+    return a->shape[1] == b->shape[1] && a->shape[2] == b->shape[2] && a->shape[3] == b->shape[3];
 }
 
 size_t qm_operand_row_bytes(const qm_operand *operand);

@@ -19,11 +19,26 @@ enum {
     QM_ATTENTION_SINKS,
     QM_ATTENTION_PAGES,
 };
-enum { QM_SWIGLU_GATE, QM_SWIGLU_UP };
-enum { QM_ADD_A, QM_ADD_B };
+enum { QM_GATE_X, QM_GATE_Y }; /* also of QM_OP_SWIGLU */
+enum { QM_ADD_A, QM_ADD_B, QM_ADD_IDS };
 enum { QM_ROUTE_LOGITS };
 enum { QM_MIX_X, QM_MIX_LOGITS, QM_MIX_IDS };
 enum { QM_COPY_X };
+enum { QM_CONVOLVE_X, QM_CONVOLVE_TAPS, QM_CONVOLVE_STATE, QM_CONVOLVE_SLOTS };
+enum {
+    QM_DELTA_QUERIES,
+    QM_DELTA_KEYS,
+    QM_DELTA_VALUES,
+    QM_DELTA_GATES,
+    QM_DELTA_STATE,
+    QM_DELTA_SLOTS,
+};
+
+/* GELU is x * sigmoid(linear * x + cubic * x^3). */
+#define QM_GELU_LINEAR 1.59576912F
+#define QM_GELU_CUBIC 0.0713548163F
+#define QM_GPT_OSS_SLOPE 1.702F
+#define QM_GPT_OSS_LIMIT 7.0F
 
 /* The rows of attention's positions. */
 enum { QM_QUERY_LAST, QM_QUERY_FIRST, QM_QUERY_SEQUENCE, QM_QUERY_ROWS };

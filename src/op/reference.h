@@ -10,7 +10,7 @@
 #else
 /* A DSP compiles the references with their definitions, but links none of them. */
 double cos(double), erf(double), exp(double), fabs(double), fmax(double, double), log(double),
-    sin(double), sqrt(double), tanh(double);
+    log1p(double), sin(double), sqrt(double), tanh(double);
 float fabsf(float), rintf(float);
 #endif
 

@@ -42,7 +42,8 @@ static bool has_same_input(const qm_op_desc *first, const qm_op_desc *next) {
 static bool adds_to_product(const qm_step *before, const qm_op_desc *add,
                             const qm_region *regions) {
     const qm_op_desc *product = &before->op;
-    if (product->kind != QM_OP_MATMUL || add->kind != QM_OP_ADD || runs_beside_previous(before)) {
+    if (product->kind != QM_OP_MATMUL || add->kind != QM_OP_ADD || add->in[QM_ADD_IDS].present ||
+        runs_beside_previous(before)) {
         return false;
     }
     const bool takes_product = qm_operands_equal(&product->out, &add->in[QM_ADD_A]) ||

@@ -217,29 +217,33 @@ static void run_tile(claims *c, qm_arrivals *arrivals) {
     }
 }
 
-static void run_epilogues(qm_worker *worker, const products *p, place at) {
+static qm_status run_epilogues(qm_worker *worker, const products *p, place at) {
     const qm_stage *stage = &p->stages[0];
     const size_t rows = rows_at(stage->launch, at);
     for (size_t op = p->count; op < p->group->count; op++) {
         for (size_t t = 0; t < at.batch->count; t++) {
-            qm_run_elementwise(&p->group->launches[op], qm_stage_column(stage, at.batch, t).out_row,
-                               at.first_row, rows);
+            const size_t row = qm_stage_column(stage, at.batch, t).out_row;
+            QM_TRY(qm_run_elementwise(&p->group->launches[op], row, at.first_row, rows));
         }
         qm_phase_charge_time(worker, op);
     }
+    return QM_OK;
 }
 
-static void multiply(qm_worker *worker, const products *p) {
+/* It goes on after a failed epilogue, since the next tile's weights may be on their way. */
+static qm_status multiply(qm_worker *worker, const products *p) {
+    qm_status status = QM_OK;
     qm_arrivals arrivals = {.worker = worker};
     claims c = {.worker = worker, .products = p};
     for (c.current = claim(&c); c.current.batch != NULL; c.current = find_next(&c)) {
         c.knows_next = false;
         run_tile(&c, &arrivals);
         qm_phase_charge_time(worker, c.current.product);
-        if (is_last_of_tile(&c)) {
-            run_epilogues(worker, p, c.current);
+        if (is_last_of_tile(&c) && status == QM_OK) {
+            status = run_epilogues(worker, p, c.current);
         }
     }
+    return status;
 }
 
 static const qm_gemm_code *configuring_gemm(const products *p) {
@@ -266,11 +270,11 @@ static qm_status run(qm_worker *worker, const qm_group *group) {
     if (gemm != NULL) {
         gemm->save_config(config);
     }
-    multiply(worker, &p);
+    const qm_status status = multiply(worker, &p);
     if (gemm != NULL) {
         gemm->restore_config(config);
     }
-    return QM_OK;
+    return status;
 }
 
 static bool same_activations(const qm_matmul_code *a, const qm_matmul_code *b) {

@@ -74,26 +74,64 @@ static qm_status rope(const qm_bound_op *op, const qm_vector_code *code, size_t 
     return QM_OK;
 }
 
-static void run_part_of_row(const qm_bound_op *op, const qm_vector_code *code, size_t row,
-                            size_t first, size_t count) {
-    float *out = output_row(op, row) + first;
-    if (op->desc->kind == QM_OP_SWIGLU) {
-        code->swiglu(input_row(op, QM_SWIGLU_GATE, row) + first,
-                     input_row(op, QM_SWIGLU_UP, row) + first, count, out);
-        return;
+/* Some elements of one row. */
+typedef struct row_part {
+    size_t row;
+    size_t first;
+    size_t count;
+} row_part;
+
+static qm_status add_part(const qm_bound_op *op, const qm_vector_code *code, row_part part) {
+    const qm_operand *ids = &op->desc->in[QM_ADD_IDS];
+    const size_t b_rows = qm_operand_rows(&op->desc->in[QM_ADD_B]);
+    size_t b_row = b_rows == 1 ? 0 : part.row;
+    if (ids->present) {
+        const uint8_t *of_token = op->in[QM_ADD_IDS] + part.row / ids->shape[0] * ids->stride[1];
+        const int32_t id = ((const int32_t *)of_token)[part.row % ids->shape[0]];
+        QM_TRY(qm_check_index(QM_INDEX_ROW, id, b_rows));
+        b_row = (size_t)id;
     }
-    const size_t b_row = qm_operand_rows(&op->desc->in[QM_ADD_B]) == 1 ? 0 : row;
-    code->add(input_row(op, QM_ADD_A, row) + first, input_row(op, QM_ADD_B, b_row) + first, count,
-              out);
+    code->add(input_row(op, QM_ADD_A, part.row) + part.first,
+              input_row(op, QM_ADD_B, b_row) + part.first, part.count,
+              output_row(op, part.row) + part.first);
+    return QM_OK;
 }
 
-void qm_run_elementwise(const qm_launch *launch, size_t row, size_t first, size_t count) {
-    run_part_of_row(&launch->op, launch->code, row, first, count);
+static qm_status gate_part(const qm_bound_op *op, const qm_vector_code *code, row_part part) {
+    const qm_op_desc *desc = op->desc;
+    const qm_operand *y = &desc->in[QM_GATE_Y];
+    const bool is_swiglu = desc->kind == QM_OP_SWIGLU;
+    qm_gate_call call = {
+        .activation = is_swiglu ? QM_ACTIVATION_SILU : desc->activation,
+        .scale = is_swiglu ? 1 : desc->scale,
+        .soft_cap = desc->soft_cap,
+        .every_y = 1,
+        .x = input_row(op, QM_GATE_X, part.row) + part.first,
+        .count = part.count,
+        .out = output_row(op, part.row) + part.first,
+    };
+    if (y->present) {
+        const float *row = input_row(op, QM_GATE_Y, qm_operand_rows(y) == 1 ? 0 : part.row);
+        if (y->shape[0] == 1) {
+            call.every_y = row[0];
+        } else {
+            call.y = row + part.first;
+        }
+    }
+    code->gate(&call);
+    return QM_OK;
+}
+
+static qm_status run_part(const qm_bound_op *op, const qm_vector_code *code, row_part part) {
+    return (op->desc->kind == QM_OP_ADD ? add_part : gate_part)(op, code, part);
+}
+
+qm_status qm_run_elementwise(const qm_launch *launch, size_t row, size_t first, size_t count) {
+    return run_part(&launch->op, launch->code, (row_part){row, first, count});
 }
 
 static qm_status elementwise(const qm_bound_op *op, const qm_vector_code *code, size_t row) {
-    run_part_of_row(op, code, row, 0, op->desc->out.shape[0]);
-    return QM_OK;
+    return run_part(op, code, (row_part){row, 0, op->desc->out.shape[0]});
 }
 
 /* An insertion sort that keeps the best few. Whatever the logits, NaNs too, the ids are valid. */
@@ -153,6 +191,7 @@ static const item_fn item_functions[QM_OP_KINDS] = {
     [QM_OP_GET_ROWS] = get_row, [QM_OP_SET_ROWS] = set_rows,       [QM_OP_RMS_NORM] = rms_norm,
     [QM_OP_ROPE] = rope,        [QM_OP_SWIGLU] = elementwise,      [QM_OP_ADD] = elementwise,
     [QM_OP_ROUTE] = route,      [QM_OP_MIX_EXPERTS] = mix_experts, [QM_OP_COPY] = copy,
+    [QM_OP_GATE] = elementwise,
 };
 
 static size_t item_count(const qm_op_desc *op) {
@@ -202,8 +241,14 @@ static qm_status run(qm_worker *worker, const qm_group *group) {
 
 const qm_schedule *qm_vector_schedule_of(qm_op_kind kind) {
     static const qm_schedule by_rows = {cut, describe, run};
-    if (kind == QM_OP_ATTENTION) {
+    switch (kind) {
+    case QM_OP_ATTENTION:
         return &qm_attention_schedule;
+    case QM_OP_CONVOLVE:
+        return &qm_convolution_schedule;
+    case QM_OP_DELTA_RULE:
+        return &qm_delta_schedule;
+    default:
+        return item_functions[kind] != NULL ? &by_rows : NULL;
     }
-    return item_functions[kind] != NULL ? &by_rows : NULL;
 }

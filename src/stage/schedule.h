@@ -100,6 +100,8 @@ extern const qm_schedule qm_dequantizing_schedule;
 
 /* With a qm_vector_code. */
 extern const qm_schedule qm_attention_schedule;
+extern const qm_schedule qm_convolution_schedule;
+extern const qm_schedule qm_delta_schedule;
 
 /* The schedule that runs an op with a qm_vector_code, or NULL if there is none. */
 const qm_schedule *qm_vector_schedule_of(qm_op_kind kind);
@@ -107,10 +109,10 @@ const qm_schedule *qm_vector_schedule_of(qm_op_kind kind);
 /* Whether each output depends only on the inputs in its own place, so that the op can run on any
  * part of a row. */
 static inline bool qm_is_elementwise(qm_op_kind kind) {
-    return kind == QM_OP_ADD || kind == QM_OP_SWIGLU;
+    return kind == QM_OP_ADD || kind == QM_OP_SWIGLU || kind == QM_OP_GATE;
 }
 
-void qm_run_elementwise(const qm_launch *launch, size_t row, size_t first, size_t count);
+qm_status qm_run_elementwise(const qm_launch *launch, size_t row, size_t first, size_t count);
 
 /* The size of the parts when `total` is cut into as few as `most` allows, as evenly as whole
  * `step`s allow. At least one step. */

@@ -61,9 +61,50 @@ typedef struct qm_angles {
     float sines[QM_ROPE_PAIRS];
 } qm_angles;
 
+typedef struct qm_gate_call {
+    qm_activation activation;
+    float scale;
+    float soft_cap;
+    float every_y; /* used if `y` is NULL */
+    const float *x;
+    const float *y;
+    size_t count;
+    float *out;
+} qm_gate_call;
+
+/* Some columns of a recurrent state, before and after a token. The two may be the same memory.
+ * Strides are in floats. */
+typedef struct qm_state_part {
+    const float *from;
+    size_t from_stride;
+    float *to;
+    size_t to_stride;
+    size_t rows;
+    size_t columns;
+} qm_state_part;
+
+typedef struct qm_convolution_call {
+    qm_state_part state;
+    const float *x;
+    const float *taps; /* one row more than the state */
+    size_t tap_stride;
+    float *out;
+} qm_convolution_call;
+
+typedef struct qm_delta_call {
+    qm_state_part state;
+    const float *query; /* these two have an element for each row, and the others for each column */
+    const float *key;
+    const float *value;
+    float log_decay;
+    float rate;
+    float scale;
+    float *out;
+} qm_delta_call;
+
 typedef struct qm_vector_code {
     void (*rms_norm)(const float *x, const float *gain, float epsilon, size_t count, float *out);
-    void (*swiglu)(const float *gate, const float *up, size_t count, float *out);
+    void (*gate)(const qm_gate_call *call);
     void (*add)(const float *a, const float *b, size_t count, float *out);
     void (*add_scaled)(const float *x, float scale, size_t count, float *sums);
     void (*to_cache)(const float *x, size_t count, qm_type type, uint8_t *row);
@@ -77,6 +118,9 @@ typedef struct qm_vector_code {
 
     void (*attend)(const qm_attention_call *call);
     void (*merge)(qm_partial *running, const qm_partial *next, size_t value_size);
+
+    void (*convolve)(const qm_convolution_call *call);
+    void (*delta_rule)(const qm_delta_call *call);
 } qm_vector_code;
 
 #endif

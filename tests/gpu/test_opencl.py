@@ -13,7 +13,7 @@ from support.models import Model, nmse, read_tensors
 from support.numpy_decoder import Decoder
 
 ARCHITECTURES = ["sm_80", "sm_90", "gfx90a", "gfx1030", "gfx1100", "gfx1201", "xe"]
-ROW_OPS = "/(add|copy|mix_experts|rms_norm|rope|route|set_rows|swiglu) "
+ROW_OPS = "/(add|convolve|copy|delta_rule|gate|mix_experts|rms_norm|rope|route|set_rows|swiglu) "
 
 
 @pytest.fixture(scope="module", autouse=True)

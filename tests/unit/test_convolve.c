@@ -54,7 +54,7 @@ static void each_sequence_carries_on_from_its_state(void **unused) {
 static void a_bad_sequence_leaves_the_state_alone(void **unused) {
     (void)unused;
     memory.sequences[3] = SEQUENCES;
-    assert_fails(qm_op_run(device, &convolve), QM_ERR_ARGUMENT, "sequence 2 is out of range");
+    assert_fails(qm_op_run(device, &convolve), QM_ERR_ARGUMENT, "slot 2 is out of range");
     assert_memory_equal(memory.state, ((float[]){1, 2, 3, 4}), sizeof memory.state);
 }
 

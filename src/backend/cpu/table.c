@@ -1,6 +1,7 @@
 /* The CPU's kernel table: every compiled instruction set, best first, then the generic kernel. */
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/kernel_set.h"
+#include "op/def.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -89,7 +90,8 @@ static qm_status add_generic_entries(qm_table *table) {
     const qm_kernel task = {.name = "user/task", .op = QM_OP_TASK, .type = QM_EVERY_TYPE};
     qm_kernel entry = {.type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT, .slow = true};
     for (uint32_t kind = 0; kind < QM_OP_KINDS; kind++) {
-        if (kind == QM_OP_TASK || qm_vector_schedule_of(kind) != NULL) {
+        const bool has_kernel = kind == QM_OP_TASK || qm_vector_schedule_of(kind) != NULL;
+        if (has_kernel && qm_op_defs[kind]->check_indices == NULL) {
             continue;
         }
         entry.op = kind;

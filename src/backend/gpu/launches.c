@@ -9,6 +9,9 @@ _Static_assert((int)QM_GPU_INPUTS == QM_OP_INPUTS, "a kernel gets every input of
 _Static_assert((int)QM_GPU_F32 == QM_TYPE_F32 && (int)QM_GPU_F16 == QM_TYPE_F16 &&
                    (int)QM_GPU_Q8_0 == QM_TYPE_Q8_0 && (int)QM_GPU_PAGE_SIZE == QM_PAGE_SIZE,
                "the kernels know a cache as the host does");
+_Static_assert((int)QM_GPU_SILU == QM_ACTIVATION_SILU &&
+                   (int)QM_GPU_GPT_OSS == QM_ACTIVATION_GPT_OSS,
+               "the kernels number the activations as the host does");
 
 typedef struct stage {
     qm_gpu_recipe recipe;
@@ -161,6 +164,10 @@ static size_t count_threads(job *j, const qm_gpu_recipe *recipe) {
         return qm_operand_rows(&op->out) * recipe->shape.threads;
     case QM_OP_ROPE:
         return elements - op->in[QM_ROPE_FREQUENCIES].shape[0] * qm_operand_rows(&op->out);
+    case QM_OP_CONVOLVE:
+        return op->out.shape[0];
+    case QM_OP_DELTA_RULE:
+        return op->out.shape[0] * op->out.shape[1];
     case QM_OP_COPY:
         return plan_copy(j);
     default:
@@ -197,6 +204,7 @@ static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
         .scale = op->scale,
         .epsilon = op->epsilon,
         .soft_cap = op->soft_cap,
+        .activation = op->activation,
         .step = number,
         .lanes = (uint32_t)qm_max(1, op->in[QM_FIRST_INPUT].lanes),
         .rope_halves = op->rope_style == QM_ROPE_HALVES,

@@ -172,7 +172,7 @@ static qm_status replay(qm_gpu_list *list, const qm_command *command, qm_gpu_gra
 
 static bool takes_indices(const qm_op_desc *op) {
     for (size_t i = 0; i < QM_OP_INPUTS; i++) {
-        if (qm_op_def_of(op)->in[i].is_index) {
+        if (op->in[i].present && qm_op_def_of(op)->in[i].is_index) {
             return true;
         }
     }

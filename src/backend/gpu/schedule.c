@@ -79,7 +79,7 @@ static bool writes_whole_pieces(const qm_launch *launch) {
     case QM_OP_ATTENTION:
         return launch->tiling->stages > 1;
     default:
-        return op->kind == QM_OP_SWIGLU;
+        return op->kind == QM_OP_SWIGLU || op->kind == QM_OP_GATE;
     }
 }
 

@@ -15,7 +15,7 @@ extern const unsigned char qm_opencl_source[], qm_cuda_source[], qm_hip_source[]
     qm_blocks_source[], qm_batches_source[], qm_fragments_source[], qm_gemv_source[],
     qm_gemm_source[], qm_float_product_source[], qm_get_rows_source[], qm_attention_source[],
     qm_quantize_source[], qm_grouping_source[], qm_rms_norm_source[], qm_elements_source[],
-    qm_peaks_source[];
+    qm_gate_source[], qm_recurrences_source[], qm_peaks_source[];
 
 #define NAME_PREFIX "qmill_"
 
@@ -46,7 +46,10 @@ static const body_source bodies[QM_GPU_BODIES] = {
     [QM_GPU_RMS_NORM] = {NAME_PREFIX "rms_norm", 256, {qm_quantize_source, qm_rms_norm_source}},
     [QM_GPU_SET_ROWS] = {NAME_PREFIX "set_rows", 256, {qm_elements_source}},
     [QM_GPU_ROPE] = {NAME_PREFIX "rope", 256, {qm_elements_source}},
-    [QM_GPU_SWIGLU] = {NAME_PREFIX "swiglu", 256, {qm_quantize_source, qm_elements_source}},
+    [QM_GPU_SWIGLU] = {NAME_PREFIX "swiglu", 256, {qm_quantize_source, qm_gate_source}},
+    [QM_GPU_GATE] = {NAME_PREFIX "gate", 256, {qm_quantize_source, qm_gate_source}},
+    [QM_GPU_CONVOLVE] = {NAME_PREFIX "convolve", 64, {qm_recurrences_source}},
+    [QM_GPU_DELTA_RULE] = {NAME_PREFIX "delta_rule", 64, {qm_recurrences_source}},
     [QM_GPU_ADD] = {NAME_PREFIX "add", 256, {qm_elements_source}},
     [QM_GPU_ROUTE] = {NAME_PREFIX "route", 64, {qm_elements_source}},
     [QM_GPU_MIX_EXPERTS] = {NAME_PREFIX "mix_experts", 128, {qm_elements_source}},

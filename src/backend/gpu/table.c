@@ -89,10 +89,17 @@ static qm_status add_other_ops(qm_gpu *gpu) {
         qm_op_kind op;
         qm_gpu_body body;
     } others[] = {
-        {QM_OP_SET_ROWS, QM_GPU_SET_ROWS}, {QM_OP_RMS_NORM, QM_GPU_RMS_NORM},
-        {QM_OP_ROPE, QM_GPU_ROPE},         {QM_OP_SWIGLU, QM_GPU_SWIGLU},
-        {QM_OP_ADD, QM_GPU_ADD},           {QM_OP_ROUTE, QM_GPU_ROUTE},
-        {QM_OP_COPY, QM_GPU_COPY},         {QM_OP_MIX_EXPERTS, QM_GPU_MIX_EXPERTS},
+        {QM_OP_SET_ROWS, QM_GPU_SET_ROWS},
+        {QM_OP_RMS_NORM, QM_GPU_RMS_NORM},
+        {QM_OP_ROPE, QM_GPU_ROPE},
+        {QM_OP_SWIGLU, QM_GPU_SWIGLU},
+        {QM_OP_ADD, QM_GPU_ADD},
+        {QM_OP_ROUTE, QM_GPU_ROUTE},
+        {QM_OP_COPY, QM_GPU_COPY},
+        {QM_OP_MIX_EXPERTS, QM_GPU_MIX_EXPERTS},
+        {QM_OP_GATE, QM_GPU_GATE},
+        {QM_OP_CONVOLVE, QM_GPU_CONVOLVE},
+        {QM_OP_DELTA_RULE, QM_GPU_DELTA_RULE},
     };
     for (size_t i = 0; i < QM_COUNT(others); i++) {
         qm_kernel entry = {.op = others[i].op, .type = QM_EVERY_TYPE};

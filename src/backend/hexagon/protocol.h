@@ -77,8 +77,8 @@ typedef struct qm_dsp_program {
     qm_dsp_step steps[];
 } qm_dsp_program;
 
-_Static_assert(sizeof(qm_operand) == 88 && offsetof(qm_op_desc, in) == 32 &&
-                   sizeof(qm_op_desc) == 1248 && sizeof(qm_dsp_step) == 1296 &&
+_Static_assert(sizeof(qm_operand) == 88 && offsetof(qm_op_desc, in) == 40 &&
+                   sizeof(qm_op_desc) == 1264 && sizeof(qm_dsp_step) == 1312 &&
                    sizeof(qm_dsp_program) == 16,
                "both sides lay messages out alike");
 

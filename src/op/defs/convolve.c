@@ -1,30 +1,33 @@
-#include "op/def.h"
+#include "op/recurrence.h"
 
-enum { X, TAPS, STATE, SEQUENCES };
+enum {
+    X = QM_CONVOLVE_X,
+    TAPS = QM_CONVOLVE_TAPS,
+    STATE = QM_CONVOLVE_STATE,
+    SLOTS = QM_CONVOLVE_SLOTS,
+};
 
 static qm_status check(const qm_op_desc *op) {
+    QM_TRY(qm_check_slots_shape(&op->in[SLOTS]));
     return qm_require(op->in[STATE].shape[1] + 1 == op->in[TAPS].shape[1],
                       "the state must have one row fewer than there are taps");
 }
 
 static qm_status check_indices(const qm_bound_op *op) {
-    const int32_t *sequences = (const int32_t *)op->in[SEQUENCES];
-    for (size_t token = 0; token < op->desc->out.shape[1]; token++) {
-        QM_TRY(qm_check_index(QM_INDEX_SEQUENCE, sequences[token], op->desc->in[STATE].shape[2]));
-    }
-    return QM_OK;
+    return qm_check_slots(op, SLOTS, op->desc->in[STATE].shape[2]);
 }
 
-/* A channel of a sequence's input. An `age` of 0 is its latest before token `end` of the op, and
- * those that are older than the op's tokens come from the state. */
-static double past_input(const qm_bound_op *op, size_t channel, size_t sequence, size_t end,
+/* A channel of an input that a slot remembers after `end` tokens. An `age` of 0 is the latest. */
+static double past_input(const qm_bound_op *op, size_t channel, size_t slot, size_t end,
                          size_t age) {
-    for (size_t token = end; token-- > 0;) {
-        if (qm_reference_index(op, SEQUENCES, token, 0) == sequence && age-- == 0) {
-            return qm_reference_at(op, X, channel, token, 0, 0);
+    while ((end = qm_tokens_through_writer(op, SLOTS, slot, end)) > 0) {
+        end--;
+        if (age-- == 0) {
+            return qm_reference_at(op, X, channel, end, 0, 0);
         }
+        slot = qm_state_move_of(op, SLOTS, end).from;
     }
-    return qm_reference_at(op, STATE, channel, op->desc->in[STATE].shape[1] - 1 - age, sequence, 0);
+    return qm_reference_at(op, STATE, channel, op->desc->in[STATE].shape[1] - 1 - age, slot, 0);
 }
 
 static void next_state(const qm_bound_op *op, qm_reference_place at, qm_exact *out) {
@@ -35,11 +38,13 @@ static void next_state(const qm_bound_op *op, qm_reference_place at, qm_exact *o
 }
 
 static void convolve(const qm_bound_op *op, qm_reference_place at, qm_exact *out) {
-    const size_t taps = op->desc->in[TAPS].shape[1];
-    const size_t sequence = qm_reference_index(op, SEQUENCES, at.i1, 0);
+    const size_t last_tap = op->desc->in[TAPS].shape[1] - 1;
+    const size_t slot = qm_state_move_of(op, SLOTS, at.i1).from;
     for (size_t channel = 0; channel < op->desc->out.shape[0]; channel++) {
-        for (size_t tap = 0; tap < taps; tap++) {
-            const double input = past_input(op, channel, sequence, at.i1 + 1, taps - 1 - tap);
+        for (size_t tap = 0; tap <= last_tap; tap++) {
+            const double input = tap == last_tap
+                                     ? qm_reference_beside(op, X, channel, at)
+                                     : past_input(op, channel, slot, at.i1, last_tap - 1 - tap);
             qm_exact_add(&out[channel], input * qm_reference_at(op, TAPS, channel, tap, 0, 0));
         }
     }
@@ -49,18 +54,25 @@ static void reference(const qm_bound_op *op, qm_reference_place at, qm_exact *ou
     (at.operand == STATE ? next_state : convolve)(op, at, out);
 }
 
-static size_t make_cases(qm_case_size size, qm_case *cases) {
-    enum { TAP_COUNT = 4, SEQUENCE_COUNT = 3 };
+static qm_case convolution(qm_case_size size, size_t taps, size_t slot_rows, const char *name) {
+    enum { SLOT_COUNT = 3 };
     const size_t tokens = size.rows * size.slices;
-    cases[0] = (qm_case){
+    qm_case c = {
         .in[X] = qm_case_floats(size.length, tokens, 1),
-        .in[TAPS] = qm_case_floats(size.length, TAP_COUNT, 1),
-        .in[STATE] = qm_case_floats(size.length, TAP_COUNT - 1, SEQUENCE_COUNT),
-        .in[SEQUENCES] = qm_case_indices(tokens, 1, QM_CASE_ANY_INDEX, SEQUENCE_COUNT),
+        .in[TAPS] = qm_case_floats(size.length, taps, 1),
+        .in[STATE] = qm_case_floats(size.length, taps - 1, SLOT_COUNT),
+        .in[SLOTS] = qm_case_indices(tokens, slot_rows, QM_CASE_ANY_INDEX, SLOT_COUNT),
         .out = qm_case_floats(size.length, tokens, 1),
+        .name = name,
     };
-    cases[0].in[X].pattern = size.pattern;
-    return 1;
+    c.in[X].pattern = size.pattern;
+    return c;
+}
+
+static size_t make_cases(qm_case_size size, qm_case *cases) {
+    cases[0] = convolution(size, 4, 2, "between slots");
+    cases[1] = convolution(size, 3, 1, "within slots");
+    return 2;
 }
 
 const qm_op_def qm_convolve_def = {
@@ -68,7 +80,7 @@ const qm_op_def qm_convolve_def = {
     .in[X] = {"x", QM_TYPE_F32, "KT"},
     .in[TAPS] = {"taps", QM_TYPE_F32, "KW"},
     .in[STATE] = {"state", QM_TYPE_F32, "KVS", .updated = true},
-    .in[SEQUENCES] = {"sequences", QM_TYPE_I32, "T", .is_index = true},
+    .in[SLOTS] = {"slots", QM_TYPE_I32, "TR", .is_index = true},
     .out = {"out", QM_TYPE_F32, "KT"},
     .check = check,
     .check_indices = check_indices,

@@ -7,7 +7,7 @@ CONTROL, PARCEL, DATA, OUT, MODULE = range(5)
 BUFFER_BYTES = 24 << 10
 
 OPS = ["matmul", "matmul_id", "get_rows", "set_rows", "rms_norm", "rope", "attention", "swiglu"]
-OPS += ["add", "route", "mix_experts", "copy", "task"]
+OPS += ["add", "route", "mix_experts", "copy", "task", "convolve", "gate", "delta_rule"]
 
 # A type's number, and the elements and bytes of its block.
 F32, F16, I32 = (0, 1, 4), (1, 1, 2), (26, 1, 4)
@@ -45,16 +45,16 @@ def kernel_row(op, first):
 
 def step(op, out, *inputs, grid=None):
     """The output lies in the program's second buffer, and the inputs in its first."""
-    text = struct.pack("<IIff16x", OPS.index(op), 1, 1e-5, 0.5)
+    text = struct.pack("<IIIff20x", OPS.index(op), 1, 2, 1e-5, 0.5)
     for layout, kind in inputs:
         text += layout + struct.pack("<I", 0) + kind
-    text = text.ljust(32 + 6 * 88, b"\0") + out[0] + struct.pack("<I", 1) + out[1]
-    text += struct.pack("<I4x", grid is not None)
+    text = text.ljust(40 + 6 * 88, b"\0") + out[0] + struct.pack("<I", 1) + out[1]
+    text += struct.pack("<I12x", grid is not None)
     if grid is not None:
         text += struct.pack("<8I", *grid, 2, 256, 128, 1, 1) + struct.pack("<62Q", *range(62))
         text += bytes([0, 0xFF, 1, 0xFF])
     tail = struct.pack("<II5s", kernel_row(op, inputs[0]), op == "task", b"label")
-    return text.ljust(1248, b"\0") + tail.ljust(48, b"\0")
+    return text.ljust(1264, b"\0") + tail.ljust(48, b"\0")
 
 
 def shared_object(relocation_sections=1):

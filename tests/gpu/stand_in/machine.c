@@ -201,7 +201,13 @@ static void add(const kernel_call *call) {
         float *sum = row_of(call->memory[QM_GPU_OUT], &args->out, row);
         const float *a = row_of(call->memory[QM_GPU_IN + QM_ADD_A], &args->in[QM_ADD_A], row);
         const qm_gpu_operand *addend = &args->in[QM_ADD_B];
-        const size_t addend_row = addend->shape[1] * addend->shape[2] == 1 ? 0 : row;
+        size_t addend_row = addend->shape[1] * addend->shape[2] == 1 ? 0 : row;
+        const qm_gpu_operand *ids = &args->in[QM_ADD_IDS];
+        if (ids->shape[0] > 0) {
+            const void *chosen =
+                row_of(call->memory[QM_GPU_IN + QM_ADD_IDS], ids, row / ids->shape[0]);
+            addend_row = (size_t)((const int32_t *)chosen)[row % ids->shape[0]];
+        }
         const float *b = row_of(call->memory[QM_GPU_IN + QM_ADD_B], addend, addend_row);
         for (size_t i = 0; i < args->out.shape[0]; i++) {
             sum[i] = a[i] + b[i];

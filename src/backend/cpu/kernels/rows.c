@@ -42,17 +42,6 @@ static void rms_norm(const float *x, const float *gain, float epsilon, size_t co
     combine_rows(scaled_product, x, gain, 1 / rms, count, out);
 }
 
-/* The sigmoid is built from e^-|x|, which cannot overflow. */
-static inline vf32 gated(vf32 gate, vf32 up, float unused) {
-    (void)unused;
-    const vf32 decay = power_of_two((vf32)((vu32)gate | 0x80000000) * QM_LOG2_E);
-    return choose(gate < 0.0F, decay * gate, gate) / (1.0F + decay) * up;
-}
-
-static void swiglu(const float *gate, const float *up, size_t count, float *out) {
-    combine_rows(gated, gate, up, 0, count, out);
-}
-
 static inline vf32 plus_scaled(vf32 sum, vf32 x, float scale) {
     return multiply_add(x, splat(scale), sum);
 }
@@ -194,7 +183,7 @@ static void rotate(const float *x, const qm_angles *angles, size_t pairs, size_t
 
 const qm_vector_code FOR_THIS_ISA(qm_vectors) = {
     .rms_norm = rms_norm,
-    .swiglu = swiglu,
+    .gate = FOR_THIS_ISA(qm_gate),
     .add = add,
     .add_scaled = add_scaled,
     .to_cache = to_cache,
@@ -203,4 +192,6 @@ const qm_vector_code FOR_THIS_ISA(qm_vectors) = {
     .rotate = rotate,
     .attend = FOR_THIS_ISA(qm_attend),
     .merge = FOR_THIS_ISA(qm_merge),
+    .convolve = FOR_THIS_ISA(qm_convolve),
+    .delta_rule = FOR_THIS_ISA(qm_delta_rule),
 };

@@ -11,6 +11,17 @@ enum {
 /* The ids of the types that a cache may have, and the slots of its pages. */
 enum { QM_GPU_F32 = 0, QM_GPU_F16 = 1, QM_GPU_Q8_0 = 8, QM_GPU_PAGE_SIZE = 256 };
 
+/* As in qm_activation. */
+enum {
+    QM_GPU_SILU = 1,
+    QM_GPU_GELU,
+    QM_GPU_SIGMOID,
+    QM_GPU_LOG_SIGMOID,
+    QM_GPU_SOFTPLUS,
+    QM_GPU_SOFT_CAP,
+    QM_GPU_GPT_OSS,
+};
+
 /* A product that also does the addition after it has these two further inputs. */
 enum { QM_GPU_ADDEND = 4, QM_GPU_SUM = 5 };
 
@@ -32,6 +43,7 @@ typedef struct qm_gpu_arguments {
     float scale;
     float epsilon;
     float soft_cap;
+    uint32_t activation;
     uint32_t step;         /* names the op in a fault; from 1 */
     uint32_t lanes;        /* rows in a panel of the weights; 1 for plain rows */
     uint32_t pieces;       /* in a padded row of quantized activations */

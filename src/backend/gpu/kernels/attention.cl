@@ -205,11 +205,6 @@ FUNCTION void load_queries(const operation *op, const task *t, LOCAL local_memor
     }
 }
 
-/* cap * tanh(score / cap) */
-FUNCTION float cap_softly(float score, float cap) {
-    return cap - 2 * cap / (1 + exp(2 * score / cap));
-}
-
 /* The scores of this thread's position of the chunk. */
 FUNCTION per_query score(const operation *op, const query_run *run, chunk c,
                          LOCAL const local_memory *shared) {

@@ -59,6 +59,15 @@ FUNCTION place find_place(uint items_per_row, uint rows) {
     return at;
 }
 
+FUNCTION place output_place(const operation *op) {
+    return find_place(op->args->out.shape[0], row_count(&op->args->out));
+}
+
+/* cap * tanh(x / cap) */
+FUNCTION float cap_softly(float x, float cap) {
+    return cap - 2 * cap / (1 + exp(2 * x / cap));
+}
+
 /* Whether an index is below `count`. If not, the op fails. */
 FUNCTION bool check_index(const operation *op, qm_index_kind kind, int index, uint count) {
     if ((uint)index < count) {

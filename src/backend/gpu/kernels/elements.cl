@@ -1,25 +1,21 @@
 /* The ops in which each thread works alone. */
 
-FUNCTION place output_place(const operation *op) {
-    return find_place(op->args->out.shape[0], row_count(&op->args->out));
-}
-
 FUNCTION void add(const operation *op) {
     const place at = output_place(op);
-    if (at.exists) {
-        const uint b_row = row_count(&op->args->in[QM_ADD_B]) == 1 ? 0 : at.row;
-        output_row(op, at.row)[at.item] =
-            input_row(op, QM_ADD_A, at.row)[at.item] + input_row(op, QM_ADD_B, b_row)[at.item];
+    if (!at.exists) {
+        return;
     }
-}
-
-FUNCTION void swiglu(const operation *op) {
-    const place at = output_place(op);
-    if (at.exists) {
-        const float gate = input_row(op, QM_SWIGLU_GATE, at.row)[at.item];
-        const float up = input_row(op, QM_SWIGLU_UP, at.row)[at.item];
-        output_row(op, at.row)[at.item] = gate / (1 + exp(-gate)) * up;
+    const qm_gpu_operand *ids = &op->args->in[QM_ADD_IDS];
+    const uint b_rows = row_count(&op->args->in[QM_ADD_B]);
+    uint b_row = b_rows == 1 ? 0 : at.row;
+    if (ids->present) {
+        b_row = (uint)index_row(op, QM_ADD_IDS, at.row / ids->shape[0])[at.row % ids->shape[0]];
+        if (!check_index(op, QM_INDEX_ROW, (int)b_row, b_rows)) {
+            return;
+        }
     }
+    output_row(op, at.row)[at.item] =
+        input_row(op, QM_ADD_A, at.row)[at.item] + input_row(op, QM_ADD_B, b_row)[at.item];
 }
 
 /* The rows' length is in quads if they are aligned, and otherwise in bytes. */

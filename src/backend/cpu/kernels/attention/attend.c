@@ -6,13 +6,6 @@
 #include "backend/cpu/kernels/attention/float_products.h"
 #include "backend/cpu/kernels/attention/integer_products.h"
 
-/* cap * tanh(scores / cap), from e^-2|x|, which cannot overflow. */
-INLINE vf32 cap_softly(vf32 scores, float cap) {
-    const vu32 sign = splat_word(0x80000000);
-    const vf32 decay = power_of_two((vf32)((vu32)scores | sign) * (2 * QM_LOG2_E / cap));
-    return (vf32)((vu32)((1.0F - decay) / (1.0F + decay) * cap) ^ ((vu32)scores & sign));
-}
-
 /* Takes the positions outside the range out of the softmax, in the vector of scores at `at`. */
 INLINE void mask_scores(float *scores, size_t at, qm_chunk_range range) {
     store(scores + at, choose(in_range(at, range), load(scores + at), splat(-__builtin_inff())));
