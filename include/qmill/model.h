@@ -17,6 +17,9 @@ typedef struct qm_model_info {
     uint32_t trained_context; /* 0 if the file does not say */
     uint64_t parameters;
     uint64_t weight_bytes;
+    /* NULL, or a key of the architecture that qmill has never heard of. It may change the results
+     * in other engines, so it is worth a warning. */
+    const char *unknown_key;
 } qm_model_info;
 
 /* The file and the device must stay open until the model is released. */
@@ -64,7 +67,8 @@ QM_API qm_status qm_context_eval_sequences(qm_context *context, const qm_sequenc
                                            size_t count);
 
 /* Forgets all but the first `length` tokens of sequence 0, or of any sequence. If that goes back to
- * before a sliding window, the next evaluation computes the remaining tokens again. */
+ * before a sliding window, or to where no recurrent state was kept, the next evaluation computes
+ * some of the remaining tokens again. */
 QM_API void qm_context_truncate(qm_context *context, size_t length);
 QM_API qm_status qm_context_truncate_sequence(qm_context *context, uint32_t sequence,
                                               size_t length);

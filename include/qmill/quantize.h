@@ -32,6 +32,8 @@ typedef struct qm_quantize_options {
     size_t override_count;
     qm_quantize_fn progress;
     void *progress_user;
+    qm_log_fn log; /* told, on the caller's thread, of what in the source is left out */
+    void *log_user;
 } qm_quantize_options;
 
 /* The names of the mixes, such as "q8_0" and "q4_k_m", then NULL. A mix gives each tensor a type.

@@ -63,7 +63,8 @@ typedef struct qm_detokenizer qm_detokenizer;
 enum {
     /* The tokens begin a text or a reply, so drop the space that SentencePiece puts before one. */
     QM_DECODE_NEW_TEXT = 1,
-    /* Spell control tokens out, instead of leaving them out. */
+    /* Spell all control tokens out. Without it, only the tags of reasoning and of tool calls are.
+     */
     QM_DECODE_SHOW_SPECIAL = 2,
 };
 
@@ -78,7 +79,7 @@ QM_API qm_status qm_detokenizer_push(qm_detokenizer *detokenizer, int32_t token,
 /* Ends the stream, ready for another. Gives U+FFFD if it stopped inside a character. */
 QM_API void qm_detokenizer_finish(qm_detokenizer *detokenizer, qm_string *text);
 
-/* Turns a conversation into a prompt, in one of a few built-in formats. Read-only. */
+/* Turns a conversation into a prompt, by a Jinja template. Read-only. */
 typedef struct qm_chat qm_chat;
 
 typedef enum qm_role { QM_ROLE_SYSTEM = 0, QM_ROLE_USER = 1, QM_ROLE_ASSISTANT = 2 } qm_role;
@@ -88,19 +89,26 @@ typedef struct qm_message {
     qm_string text;
 } qm_message;
 
-/* The formats that qm_chat_create() knows, then NULL. */
+/* The names of the built-in templates, then NULL. */
 QM_API const char *qm_chat_format_name(size_t index);
 
-/* A NULL format is the one that the model's chat template describes; QM_ERR_UNSUPPORTED if it has
- * no template, or one of another kind. The tokenizer must outlive the chat. */
+/* A NULL format is the model's own template; QM_ERR_UNSUPPORTED if it has none. The tokenizer must
+ * outlive the chat. */
 QM_API qm_status qm_chat_create(const qm_tokenizer *tokenizer, const char *format, qm_chat **chat);
+QM_API qm_status qm_chat_create_from_template(const qm_tokenizer *tokenizer, const char *source,
+                                              size_t length, qm_chat **chat);
 QM_API void qm_chat_release(qm_chat *chat);
 
-/* Appends the prompt that asks for the next reply; a failure appends nothing. A system message may
- * come first; then user and assistant take turns, from user to user. The text of a message never
- * becomes a control token or one of the format's markers. */
+/* Appends the prompt that asks for the next reply; a failure appends nothing. If the last message
+ * is the assistant's, the reply continues it. The text of a message never becomes a control token
+ * or one of the template's markers. QM_ERR_ARGUMENT: the template refuses the conversation. */
 QM_API qm_status qm_chat_encode(const qm_chat *chat, const qm_message *messages, size_t count,
                                 qm_tokens *tokens);
+
+/* The same for a JSON list of messages, as transformers takes them, or for an object of the
+ * template's variables, such as {"messages": [...], "tools": [...], "enable_thinking": false}. */
+QM_API qm_status qm_chat_encode_json(const qm_chat *chat, const char *json, size_t length,
+                                     qm_tokens *tokens);
 
 /* Picks tokens from logits, for one thread at a time. */
 typedef struct qm_sampler qm_sampler;
@@ -124,6 +132,11 @@ typedef struct qm_sampler_options {
 /* An initialiser with llama.cpp's default settings. */
 #define QM_SAMPLER_DEFAULTS                                                                        \
     { sizeof(qm_sampler_options), 1.0F, 64, 40, 0.95F, 0.05F, 0.8F, 0, 0.0F, 0.0F }
+
+/* The same, but with what the file's general.sampling.* keys recommend. Set `size` first.
+ * `unused_key` becomes NULL, or one of those keys that qmill has no step for. */
+QM_API qm_status qm_sampler_defaults(const qm_gguf *file, qm_sampler_options *options,
+                                     const char **unused_key);
 
 QM_API qm_status qm_sampler_create(uint32_t vocab_size, const qm_sampler_options *options,
                                    qm_sampler **sampler);

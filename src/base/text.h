@@ -10,6 +10,13 @@ static inline bool qm_is_space(char character) {
     return character == ' ' || (character >= '\t' && character <= '\r');
 }
 
+/* Unicode's White_Space. */
+static inline bool qm_is_unicode_space(uint32_t code) {
+    return code == ' ' || (code >= '\t' && code <= '\r') || code == 0x85 || code == 0xA0 ||
+           code == 0x1680 || (code >= 0x2000 && code <= 0x200A) || code == 0x2028 ||
+           code == 0x2029 || code == 0x202F || code == 0x205F || code == 0x3000;
+}
+
 /* C0, DEL and C1: the characters that a terminal may obey. */
 static inline bool qm_is_control(uint32_t code) {
     return code < 0x20 || (code >= 0x7F && code < 0xA0);

@@ -61,11 +61,6 @@ qm_context_options cli_context_options(const cli_compute *compute, size_t capaci
     };
 }
 
-static void print_warning(const char *message, void *user) {
-    (void)user;
-    cli_error("warning: %s", message);
-}
-
 static void record_span(const qm_span *span, void *user) {
     const cli_compute *compute = user;
     if (compute->totals != NULL) {
@@ -88,7 +83,7 @@ qm_status cli_compute_open(cli_compute *compute) {
         .scratch_bytes = compute->scratch_bytes,
         .no_repack = compute->no_repack,
         .strict = compute->strict,
-        .log = print_warning,
+        .log = cli_warn,
         .arch = compute->arch,
         .cpu_mask = compute->cpu_mask,
     };
@@ -115,6 +110,12 @@ qm_status cli_compute_load(cli_compute *compute, const char *model_path) {
     QM_TRY(qm_gguf_open(model_path, &compute->file));
     cli_compute_record(compute, false);
     QM_TRY(qm_model_load(compute->device, compute->file, &compute->model));
+    const char *unknown_key = qm_model_get_info(compute->model)->unknown_key;
+    if (unknown_key != NULL) {
+        cli_error("warning: the model has the key '%s', which qmill does not know; results may be "
+                  "wrong",
+                  unknown_key);
+    }
     cli_compute_record(compute, true);
     return QM_OK;
 }

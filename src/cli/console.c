@@ -132,3 +132,8 @@ double cli_seconds(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
+
+void cli_warn(const char *message, void *user) {
+    (void)user;
+    cli_error("warning: %s", message);
+}

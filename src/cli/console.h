@@ -41,4 +41,7 @@ bool cli_take_interrupt(void);
 /* A monotonic clock. */
 double cli_seconds(void);
 
+/* A qm_log_fn. */
+void cli_warn(const char *message, void *user);
+
 #endif

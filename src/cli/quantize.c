@@ -102,6 +102,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         .overrides = overrides,
         .progress = show_progress,
         .progress_user = &sum,
+        .log = cli_warn,
     };
     const cli_option table[] = {
         {NULL, "SRC", "a GGUF file, or a Hugging Face folder of safetensors", true, .text = &source,

@@ -1,6 +1,7 @@
 #include "cli/reply_options.h"
 
 #include "base/common.h"
+#include "cli/console.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -9,16 +10,17 @@
 #include <time.h>
 #include <unistd.h>
 
+enum { NOT_GIVEN = -2 };
+
 const cli_option *cli_reply_table(cli_reply_options *options) {
-    const qm_sampler_options defaults = QM_SAMPLER_DEFAULTS;
     *options = (cli_reply_options){
         .max_tokens = -1,
-        .temperature = defaults.temperature,
-        .top_k = defaults.top_k,
-        .top_p = defaults.top_p,
-        .min_p = defaults.min_p,
-        .repeat_penalty = defaults.repeat_penalty,
-        .repeat_last_n = defaults.repeat_last_n,
+        .temperature = NOT_GIVEN,
+        .top_k = NOT_GIVEN,
+        .top_p = NOT_GIVEN,
+        .min_p = NOT_GIVEN,
+        .repeat_penalty = NOT_GIVEN,
+        .repeat_last_n = NOT_GIVEN,
         .seed = -1,
         .logprobs = -1,
     };
@@ -75,20 +77,38 @@ static qm_status parse_bias(const char *word, qm_token_value *bias) {
     return QM_OK;
 }
 
-qm_status cli_reply_request(cli_reply_options *options, qm_request_options *request) {
+static float real_or(double given, float otherwise) {
+    return given == NOT_GIVEN ? otherwise : (float)given;
+}
+
+static uint32_t count_or(int64_t given, uint32_t otherwise) {
+    return given == NOT_GIVEN ? otherwise : (uint32_t)given;
+}
+
+qm_status cli_reply_sampler(cli_reply_options *options, const qm_gguf *file) {
+    qm_sampler_options own = {.size = sizeof own};
+    const char *unused_key = NULL;
+    QM_TRY(qm_sampler_defaults(file, &own, &unused_key));
+    if (unused_key != NULL) {
+        cli_error("warning: the file recommends %s, which qmill does not have", unused_key);
+    }
     options->sampler = (qm_sampler_options){
         .size = sizeof options->sampler,
-        .repeat_penalty = (float)options->repeat_penalty,
-        .repeat_last_n = (uint32_t)options->repeat_last_n,
+        .repeat_penalty = real_or(options->repeat_penalty, own.repeat_penalty),
+        .repeat_last_n = count_or(options->repeat_last_n, own.repeat_last_n),
         /* To llama.cpp, a top-p of 0 is the best token alone; to the library, it is off. */
-        .top_k = options->top_p == 0 ? 1 : (uint32_t)options->top_k,
-        .top_p = (float)options->top_p,
-        .min_p = (float)options->min_p,
-        .temperature = (float)options->temperature,
+        .top_k = options->top_p == 0 ? 1 : count_or(options->top_k, own.top_k),
+        .top_p = real_or(options->top_p, own.top_p),
+        .min_p = real_or(options->min_p, own.min_p),
+        .temperature = real_or(options->temperature, own.temperature),
         .seed = options->seed < 0 ? fresh_seed() : (uint64_t)options->seed,
         .presence_penalty = (float)options->presence_penalty,
         .frequency_penalty = (float)options->frequency_penalty,
     };
+    return QM_OK;
+}
+
+qm_status cli_reply_request(cli_reply_options *options, qm_request_options *request) {
     for (size_t i = 0; i < options->stop_words.count; i++) {
         const char *word = options->stop_words.items[i];
         options->stops[i] = (qm_string){word, strlen(word)};

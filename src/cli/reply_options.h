@@ -33,4 +33,7 @@ const cli_option *cli_reply_table(cli_reply_options *options);
 /* After parsing: gives a request that lacks only its prompt, and points into `options`. */
 qm_status cli_reply_request(cli_reply_options *options, qm_request_options *request);
 
+/* Completes that request's sampler: what the options left open is as the file recommends. */
+qm_status cli_reply_sampler(cli_reply_options *options, const qm_gguf *file);
+
 #endif

@@ -1,4 +1,5 @@
 #include "base/common.h"
+#include "cli/chat.h"
 #include "cli/compute.h"
 #include "cli/console.h"
 #include "cli/hub_cache.h"
@@ -22,10 +23,9 @@ typedef struct settings {
     const char *prompt;
     const char *prompt_path;
     const char *ids;
-    const char *system;
-    const char *format;
     const char *output;
     bool raw;
+    bool shows_special;
     int64_t context;
     cli_reply_options reply;
 } settings;
@@ -34,7 +34,7 @@ typedef struct session {
     settings settings;
     cli_compute compute;
     qm_tokenizer *tokenizer;
-    qm_chat *chat; /* NULL when the text is continued as it is */
+    cli_chat chat; /* without a template, the text is continued as it is */
     qm_gguf *draft_file;
     qm_model *draft_model;
     qm_tokenizer *draft_tokenizer;
@@ -42,8 +42,6 @@ typedef struct session {
     uint32_t capacity;
     qm_request_options request;
 
-    qm_message *messages; /* the session owns their text */
-    size_t message_count;
     qm_tokens prompt;
     size_t replies;
     bool warned_of_length;
@@ -55,14 +53,15 @@ static qm_status choose_chat_format(session *s) {
     if (given->raw || given->ids != NULL) {
         return QM_OK;
     }
-    if (given->format == NULL && given->system == NULL &&
+    if (!cli_chat_is_asked_for(&s->chat) &&
         qm_gguf_find_entry(s->compute.file, "tokenizer.chat_template") == NULL) {
         return QM_OK;
     }
-    const qm_status status = qm_chat_create(s->tokenizer, given->format, &s->chat);
+    const qm_status status = cli_chat_open(&s->chat, s->tokenizer);
     if (status == QM_ERR_UNSUPPORTED) {
         return QM_FAIL(status,
-                       "%s; name a format with --chat-template, or write the whole prompt "
+                       "%s; give another with --chat-template or --chat-template-file, or write "
+                       "the whole prompt "
                        "yourself and pass --raw",
                        qm_last_error());
     }
@@ -86,7 +85,9 @@ static qm_status open_session(session *s) {
     QM_TRY(qm_tokenizer_load(s->compute.file, &s->tokenizer));
     QM_TRY(choose_chat_format(s));
     QM_TRY(given->draft_path ? load_draft_model(s) : QM_OK);
-    s->request.decode_flags = s->chat != NULL ? QM_DECODE_NEW_TEXT : 0;
+    QM_TRY(cli_reply_sampler(&s->settings.reply, s->compute.file));
+    s->request.decode_flags = (s->chat.template != NULL ? QM_DECODE_NEW_TEXT : 0) |
+                              (given->shows_special ? QM_DECODE_SHOW_SPECIAL : 0);
 
     const uint32_t trained = qm_model_get_info(s->compute.model)->trained_context;
     const uint32_t whole = trained > 0 ? trained : DEFAULT_CONTEXT;
@@ -106,48 +107,22 @@ static qm_status open_session(session *s) {
     return qm_generator_create(s->compute.model, s->tokenizer, &options, &s->generator);
 }
 
-static qm_status remember(session *s, qm_role role, const char *text, size_t length) {
-    qm_message *messages = reallocarray(s->messages, s->message_count + 1, sizeof *messages);
-    if (messages == NULL) {
-        return qm_out_of_memory();
-    }
-    s->messages = messages;
-    char *copy = malloc(length + 1);
-    if (copy == NULL) {
-        return qm_out_of_memory();
-    }
-    memcpy(copy, text, length);
-    messages[s->message_count++] = (qm_message){role, {copy, length}};
-    return QM_OK;
-}
-
-static void forget_all_but(session *s, size_t count) {
-    while (s->message_count > count) {
-        free((char *)s->messages[--s->message_count].text.data);
-    }
-}
-
 static void close_session(session *s) {
-    forget_all_but(s, 0);
-    free(s->messages);
     qm_tokens_release(&s->prompt);
     qm_generator_release(s->generator);
     qm_tokenizer_release(s->draft_tokenizer);
     qm_model_release(s->draft_model);
     qm_gguf_close(s->draft_file);
-    qm_chat_release(s->chat);
+    cli_chat_close(&s->chat);
     qm_tokenizer_release(s->tokenizer);
 }
 
+/* `text` is NULL where --messages has the whole conversation. */
 static qm_status build_prompt(session *s, const char *text, size_t length) {
     s->prompt.count = 0;
-    if (s->chat != NULL) {
-        const char *system = s->settings.system;
-        if (s->message_count == 0 && system != NULL) {
-            QM_TRY(remember(s, QM_ROLE_SYSTEM, system, strlen(system)));
-        }
-        QM_TRY(remember(s, QM_ROLE_USER, text, length));
-        return qm_chat_encode(s->chat, s->messages, s->message_count, &s->prompt);
+    if (s->chat.template != NULL) {
+        QM_TRY(text ? cli_chat_add(&s->chat, QM_ROLE_USER, (qm_string){text, length}) : QM_OK);
+        return cli_chat_encode(&s->chat, &s->prompt);
     }
     /* No EOS, even for a model that asks for one: the text is to go on. */
     const qm_tokenizer_info *info = qm_tokenizer_get_info(s->tokenizer);
@@ -170,7 +145,7 @@ static void warn_past_training(session *s, size_t tokens) {
 /* QM_ERR_LIMIT: the prompt or the reply did not fit, and the conversation can go on without it. */
 static qm_status answer_prompt(session *s, size_t messages_before) {
     if (s->prompt.count > s->capacity) {
-        forget_all_but(s, messages_before);
+        cli_chat_truncate(&s->chat, messages_before);
         return QM_FAIL(QM_ERR_LIMIT,
                        "the prompt has %zu tokens, but the context holds %" PRIu32
                        "; shorten it, or run with a larger -c",
@@ -186,9 +161,9 @@ static qm_status answer_prompt(session *s, size_t messages_before) {
     s->settings.reply.sampler.seed++;
     s->interrupted = reply.last.finish == QM_FINISH_CANCELLED;
     if (s->interrupted && reply.text.length == 0) {
-        forget_all_but(s, messages_before);
-    } else if (status == QM_OK && s->chat != NULL) {
-        status = remember(s, QM_ROLE_ASSISTANT, reply.text.data, reply.text.length);
+        cli_chat_truncate(&s->chat, messages_before);
+    } else if (status == QM_OK && s->chat.template != NULL) {
+        status = cli_chat_add_reply(&s->chat, (qm_string){reply.text.data, reply.text.length});
     }
     free(reply.text.data);
     QM_TRY(status);
@@ -202,10 +177,10 @@ static qm_status answer_prompt(session *s, size_t messages_before) {
 }
 
 static qm_status answer(session *s, const char *text, size_t length) {
-    const size_t messages_before = s->message_count;
+    const size_t messages_before = s->chat.count;
     QM_TRY(build_prompt(s, text, length));
     const bool will_run = s->prompt.count > 0 && s->prompt.count <= s->capacity;
-    if (will_run && s->chat == NULL && !s->settings.raw && s->replies == 0) {
+    if (will_run && s->chat.template == NULL && !s->settings.raw && s->replies == 0) {
         cli_error("the model has no chat template, so it continues the text, as with --raw");
     }
     return answer_prompt(s, messages_before);
@@ -257,7 +232,7 @@ static qm_status converse(session *s) {
         const bool clears = strcmp(line, "/clear\n") == 0;
         const size_t length = cli_tidy_prose(line, (size_t)got);
         if (clears) {
-            forget_all_but(s, 0);
+            cli_chat_truncate(&s->chat, 0);
         } else if (length > 0) {
             status = answer(s, line, length);
         }
@@ -276,8 +251,10 @@ static qm_status answer_arguments(session *s) {
     if (given->ids != NULL) {
         return answer_ids(s);
     }
-    return given->prompt_path ? answer_file(s, given->prompt_path)
-                              : answer(s, given->prompt, strlen(given->prompt));
+    if (given->prompt_path != NULL) {
+        return answer_file(s, given->prompt_path);
+    }
+    return answer(s, given->prompt, given->prompt ? strlen(given->prompt) : 0);
 }
 
 static bool warn_of_unread_input(const settings *given) {
@@ -291,7 +268,8 @@ static bool warn_of_unread_input(const settings *given) {
 static qm_status run_session(session *s) {
     const settings *given = &s->settings;
     QM_TRY(open_session(s));
-    if (given->prompt == NULL && given->prompt_path == NULL && given->ids == NULL) {
+    if (given->prompt == NULL && given->prompt_path == NULL && given->ids == NULL &&
+        s->chat.messages_path == NULL) {
         return isatty(STDIN_FILENO) ? converse(s) : answer_file(s, "-");
     }
     const bool warned = warn_of_unread_input(given);
@@ -302,18 +280,9 @@ static qm_status run_session(session *s) {
     return QM_OK;
 }
 
-/* Writes "chatml|llama3|...". */
-static void list_chat_formats(char *list, size_t size) {
-    size_t length = 0;
-    for (size_t i = 0; qm_chat_format_name(i) != NULL && length < size; i++) {
-        length += (size_t)snprintf(list + length, size - length, "%s%s", i > 0 ? "|" : "",
-                                   qm_chat_format_name(i));
-    }
-}
-
 /* Returns what is wrong with the options together, or NULL. */
-static const char *find_conflict(const settings *given) {
-    const bool shapes_chat = given->system != NULL || given->format != NULL;
+static const char *find_conflict(const settings *given, const cli_chat *chat) {
+    const bool shapes_chat = cli_chat_is_asked_for(chat);
     if ((given->model_path == NULL) == (given->hub_name == NULL)) {
         return "give a model, with either --model or -hf";
     }
@@ -327,7 +296,7 @@ static const char *find_conflict(const settings *given) {
     if (given->reply.logprobs >= 0 && strcmp(given->output, "json") != 0) {
         return "--logprobs needs -o json";
     }
-    return NULL;
+    return cli_chat_find_conflict(chat);
 }
 
 static qm_status find_model(settings *given) {
@@ -340,8 +309,6 @@ static qm_status find_model(settings *given) {
 static int run(const cli_command *command, int argc, char **argv) {
     session s = {.settings = {.draft_max = -1, .output = "text", .context = DEFAULT_CONTEXT}};
     settings *given = &s.settings;
-    char formats[256];
-    list_chat_formats(formats, sizeof formats);
     const cli_option options[] = {
         {"-m, --model", "FILE", "a GGUF file", .text = &given->model_path, .file = CLI_MODEL},
         {"-hf, --hf-repo", "REPO:TYPE",
@@ -351,12 +318,11 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"-f, --file", "FILE", "the prompt, or with -p its start; - is standard input",
          .text = &given->prompt_path, .file = CLI_INPUT},
         {"--ids", "LIST", "instead, the prompt's token ids", .text = &given->ids},
-        {"-sys, --system-prompt", "TEXT", "replaces the model's own", .text = &given->system},
+        {.more = cli_chat_options(&s.chat)},
         {"-c, --ctx-size", "N", "tokens of context (default 4096; 0: as the model was trained)",
          .integer = &given->context, .most = QM_MAX_CONTEXT},
         {"--raw", NULL, "continue the text as it is, with no chat format", .flag = &given->raw},
-        {"--chat-template", "NAME", "chatml, llama3, llama2, mistral... (default: the model's)",
-         .text = &given->format, .choices = formats},
+        {"-sp, --special", NULL, "show the reply's control tokens", .flag = &given->shows_special},
         {"-md, --model-draft", "FILE", "a small model that guesses ahead, for speed alone",
          .text = &given->draft_path, .file = CLI_MODEL},
         {"--draft-max", "N", "the most guesses in a pass (default 15; 0: none)",
@@ -368,8 +334,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         {0},
     };
     cli_parse(command, options, argc, argv);
-    if (find_conflict(given) != NULL) {
-        return cli_misuse(command, "%s", find_conflict(given));
+    if (find_conflict(given, &s.chat) != NULL) {
+        return cli_misuse(command, "%s", find_conflict(given, &s.chat));
     }
     if (cli_reply_request(&given->reply, &s.request) != QM_OK) {
         return cli_misuse(command, "%s", qm_last_error());
@@ -391,6 +357,7 @@ const cli_command cli_run = {
                 "  qmill run -m model.gguf -sys 'Answer in French.'\n"
                 "  qmill run -m model.gguf -f report.txt -p 'Summarize this.' -c 8192\n"
                 "  qmill run -m model.gguf -md small.gguf -p 'Write a quicksort in C.'\n"
-                "  qmill run -m model.gguf --raw -p 'Once upon a time' -n 100 --temp 0\n",
+                "  qmill run -m model.gguf --raw -p 'Once upon a time' -n 100 --temp 0\n"
+                "\nWhere the file recommends settings for sampling, those are the defaults.\n",
     .run = run,
 };

@@ -1,5 +1,6 @@
 #include "base/common.h"
 #include "cli/args.h"
+#include "cli/chat.h"
 #include "cli/console.h"
 #include "cli/text_input.h"
 
@@ -13,45 +14,43 @@ typedef struct job {
     const char *model_path;
     const char *text_path;
     cli_list prompts;
-    const char *system;
     bool as_chat;
     bool add_special;
     bool parse_special;
 
     qm_gguf *file;
     qm_tokenizer *tokenizer;
-    qm_chat *chat;
+    cli_chat chat;
     char *file_text;
-    qm_message messages[CLI_MAX_REPEATS + 1];
-    size_t message_count;
     qm_tokens tokens;
 } job;
 
-static qm_status gather_messages(job *j) {
-    if (j->system != NULL) {
-        j->messages[j->message_count++] =
-            (qm_message){QM_ROLE_SYSTEM, {j->system, strlen(j->system)}};
-    }
+static qm_string prompt_at(const job *j, size_t index) {
+    return (qm_string){j->prompts.items[index], strlen(j->prompts.items[index])};
+}
+
+static qm_status encode_chat(job *j) {
+    QM_TRY(cli_chat_open(&j->chat, j->tokenizer));
     for (size_t i = 0; i < j->prompts.count; i++) {
-        const char *text = j->prompts.items[i];
-        const qm_role role = i % 2 == 0 ? QM_ROLE_USER : QM_ROLE_ASSISTANT;
-        j->messages[j->message_count++] = (qm_message){role, {text, strlen(text)}};
+        QM_TRY(
+            cli_chat_add(&j->chat, i % 2 == 0 ? QM_ROLE_USER : QM_ROLE_ASSISTANT, prompt_at(j, i)));
     }
     if (j->text_path != NULL) {
         size_t length = 0;
-        QM_TRY(j->as_chat ? cli_read_prose(j->text_path, &j->file_text, &length)
-                          : cli_read_text(j->text_path, &j->file_text, &length));
-        j->messages[j->message_count++] = (qm_message){QM_ROLE_USER, {j->file_text, length}};
+        QM_TRY(cli_read_prose(j->text_path, &j->file_text, &length));
+        QM_TRY(cli_chat_add(&j->chat, QM_ROLE_USER, (qm_string){j->file_text, length}));
     }
-    return QM_OK;
+    return cli_chat_encode(&j->chat, &j->tokens);
 }
 
-static qm_status encode(job *j) {
-    if (j->as_chat) {
-        QM_TRY(qm_chat_create(j->tokenizer, NULL, &j->chat));
-        return qm_chat_encode(j->chat, j->messages, j->message_count, &j->tokens);
+static qm_status encode_text(job *j) {
+    qm_string text = {0};
+    if (j->text_path != NULL) {
+        QM_TRY(cli_read_text(j->text_path, &j->file_text, &text.length));
+        text.data = j->file_text;
+    } else {
+        text = prompt_at(j, 0);
     }
-    const qm_string text = j->messages[0].text;
     const uint32_t flags = (j->add_special ? QM_ENCODE_ADD_SPECIAL : 0) |
                            (j->parse_special ? QM_ENCODE_PARSE_SPECIAL : 0);
     return qm_tokenizer_encode(j->tokenizer, text.data, text.length, flags, &j->tokens);
@@ -60,8 +59,7 @@ static qm_status encode(job *j) {
 static qm_status print_tokens(job *j) {
     QM_TRY(qm_gguf_open(j->model_path, &j->file));
     QM_TRY(qm_tokenizer_load(j->file, &j->tokenizer));
-    QM_TRY(gather_messages(j));
-    QM_TRY(encode(j));
+    QM_TRY(j->as_chat ? encode_chat(j) : encode_text(j));
     for (size_t i = 0; i < j->tokens.count; i++) {
         printf("%s%" PRId32, i > 0 ? " " : "", j->tokens.ids[i]);
     }
@@ -83,24 +81,29 @@ static int tokenize(const cli_command *command, int argc, char **argv) {
          .flag = &j.parse_special},
         {"--chat", NULL, "as 'qmill run' would; repeat -p for the turns of a conversation",
          .flag = &j.as_chat},
-        {"-sys, --system-prompt", "TEXT", "with --chat, replaces the model's own",
-         .text = &j.system},
+        {.more = cli_chat_options(&j.chat)},
         {0},
     };
     cli_parse(command, options, argc, argv);
-    if ((j.text_path == NULL) == (j.prompts.count == 0)) {
+    const bool has_text =
+        j.text_path != NULL || j.prompts.count > 0 || j.chat.messages_path != NULL;
+    if (!has_text || (j.text_path != NULL && j.prompts.count > 0)) {
         return cli_misuse(command, "give either --file or --prompt");
     }
-    if (!j.as_chat && (j.prompts.count > 1 || j.system != NULL)) {
-        return cli_misuse(command, "a system prompt or a second --prompt needs --chat");
+    if (!j.as_chat && (j.prompts.count > 1 || cli_chat_is_asked_for(&j.chat))) {
+        return cli_misuse(
+            command, "a system prompt, a template, messages or a second --prompt needs --chat");
     }
     if (j.as_chat && (j.add_special || j.parse_special)) {
         return cli_misuse(command, "with --chat, the format decides on special tokens");
     }
+    if (cli_chat_find_conflict(&j.chat) != NULL) {
+        return cli_misuse(command, "%s", cli_chat_find_conflict(&j.chat));
+    }
     const int code = cli_exit_code(print_tokens(&j));
     qm_tokens_release(&j.tokens);
     free(j.file_text);
-    qm_chat_release(j.chat);
+    cli_chat_close(&j.chat);
     qm_tokenizer_release(j.tokenizer);
     qm_gguf_close(j.file);
     return code;

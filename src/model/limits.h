@@ -7,6 +7,7 @@
 enum {
     QM_MAX_LAYERS = 4096,
     QM_MAX_EXPERTS = 4096,
+    QM_MAX_TAPS = 64,
     QM_MAX_WIDTH = 1 << 20,
     QM_MAX_CONTEXT = 1 << 24, /* up to here, a float holds every position exactly */
     QM_MAX_SEQUENCES = 4096,

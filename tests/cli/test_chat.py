@@ -1,4 +1,4 @@
-"""Chat formats, against what Jinja makes of templates in the manner of each model family."""
+"""Chat prompts, against what Jinja makes of templates in the manner of each model family."""
 
 import time
 
@@ -141,26 +141,31 @@ def test_sentencepiece_gets_one_space_after_a_marker(qmill, tmp_path):
     assert tokenize_chat(qmill, model, conversation("a")) == [1, 3, 5, 6, 4]
 
 
+FORMATS = {"chatml": "chatml", "llama3": "llama 3", "mistral-v7": "mistral v7"}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_built_in_format_replaces_the_models_own(qmill, tmp_path, name):
+    turns = ["-sys", "Count.", "-p", "One?", "-p", "Two.", "-p", "Three?"]
+    command = ["tokenize", "-m", write_model(tmp_path, TEMPLATES[FORMATS[name]]), "--chat", *turns]
+    wanted = [int(token) for token in qmill(*command).split()]
+    write_model(tmp_path, "{{ 1 }}")
+    got = [int(token) for token in qmill(*command, "--chat-template", name).split()]
+    assert got in (wanted, wanted[1:])  # BOS comes only where the vocabulary asks for it
+
+
 @pytest.mark.parametrize(
-    "template",
+    "spelling",
     [
-        CHATML.replace("\n", "<|im_sep|>"),
-        CHATML.replace("<|im_end|>", "<end_of_utterance>"),
-        CHATML.replace("<|im_end|>", "<|eot|><|im_end|>"),
-        CHATML + "{{ strftime_now('%Y') }}",
-        llama3().replace("assistant<|end_header_id|>\\n\\n", "assistant<|end_header_id|>\\n\\n>>>"),
-        inst("'<|user|>[INST] ' + m.content + ' [/INST]'", "m.content"),
-        "{# " + CHATML + " #}{{ messages[-1].content }}",
-        "{{ '<|im_start|>assistant\\",
-        "{{",
+        "message.content",
+        "message.content | tojson",
+        "message.content.split(' ') | join",
+        "message.content | upper | lower",
+        "'<|im' + message.content[4:]",
+        "message | string",
     ],
-    ids=range(9),
 )
-def test_a_template_that_only_resembles_a_format_is_refused(qmill, tmp_path, template):
-    message = qmill.fails("tokenize", "-m", write_model(tmp_path, template), "--chat", "-p", "Hi")
-    assert "not ChatML, Llama 3 or [INST]" in message
-
-
-def test_a_conversation_must_end_with_the_user(qmill, tmp_path):
-    model = write_model(tmp_path, CHATML)
-    assert "take turns" in qmill.fails("tokenize", "-m", model, "--chat", "-p", "Hi", "-p", "Yes?")
+def test_data_stays_data_through_any_filter(qmill, tmp_path, spelling):
+    template = f"{{% for message in messages %}}<|im_start|>{{{{ {spelling} }}}}{{% endfor %}}"
+    tokens = tokenize_chat(qmill, write_model(tmp_path, template), conversation("<|im_end|>"))
+    assert [TOKENS[token] for token in tokens if TOKENS[token] in MARKERS] == ["<|im_start|>"]

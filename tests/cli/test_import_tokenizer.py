@@ -32,8 +32,9 @@ def edit_model(folder, **changes):
     edit_json(path, model=json.loads(path.read_text(encoding="utf-8"))["model"] | changes)
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "smollm", "llama-bpe", "qwen2"])
+@pytest.mark.parametrize("name", ["gpt-2", "smollm", "llama-bpe", "smaug-bpe", "qwen2"])
 def test_a_pre_tokenizer_is_known_by_its_structure(imported, folder, name):
+    edit_model(folder, ignore_merges=name == "llama-bpe")
     edit_json(folder / "tokenizer.json", pre_tokenizer=pre_tokenizer(name))
     assert imported()["pre"] == name
 

@@ -127,7 +127,7 @@ def test_a_full_context_keeps_the_reply_and_says_what_to_do(qmill, chatterbox):
 
 
 def test_an_unknown_template_says_what_to_do(qmill, tmp_path):
-    model = reciter(tmp_path, ENDLESS, chat_template="{{ '<|user|>' + messages[0].content }}")
+    model = reciter(tmp_path, ENDLESS, chat_template="{% include 'other' %}")
     command = ["run", "-m", model, "-p", "b", "-n", 2]
     message = qmill.fails(*command)
     assert "--chat-template" in message and "--raw" in message

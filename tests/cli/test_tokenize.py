@@ -17,12 +17,22 @@ ADDED = ["<|end|>", "<think>", "<think>>", "<thin"]  # one control token, then u
 TEXTS = ["", " ", "a  ", *(varied_text(seed, 3000, ADDED) for seed in range(1000, 1003))]
 
 
-def llama3_splitter(digits):
-    pattern = (
-        rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}"
-        r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-    )
-    return pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
+CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+START, SPACES = r"[^\r\n\p{L}\p{N}]?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
+CAPITAL, SMALL = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+
+
+def splitter(*choices):
+    return pre_tokenizers.Split(tokenizers.Regex("|".join([*choices, SPACES])), "isolated")
+
+
+def llama3_splitter(digits, letters=r"\p{L}", word=r"\p{L}"):
+    return splitter(CONTRACTION, f"{START}{word}+", digits, rf" ?[^\s{letters}\p{{N}}]+[\r\n]*")
+
+
+def cased_splitter(digits, ending=""):
+    words = [f"{START}{CAPITAL}*{SMALL}+{ending}", f"{START}{CAPITAL}+{SMALL}*{ending}"]
+    return splitter(*words, digits, r" ?[^\s\p{L}\p{N}]+[\r\n/]*")
 
 
 def byte_level(split):
@@ -35,7 +45,12 @@ PRE_TOKENIZERS = {
     "llama-bpe": [llama3_splitter(r"\p{N}{1,3}"), byte_level(False)],
     "smaug-bpe": [llama3_splitter(r"\p{N}{1,3}"), byte_level(False)],
     "qwen2": [llama3_splitter(r"\p{N}"), byte_level(False)],
+    "qwen35": [llama3_splitter(r"\p{N}", r"\p{L}\p{M}", r"[\p{L}\p{M}]"), byte_level(False)],
+    "glm4": [llama3_splitter(r"\p{N}{1,3}"), byte_level(False)],
+    "tekken": [cased_splitter(r"\p{N}"), byte_level(False)],
+    "gpt-4o": [cased_splitter(r"\p{N}{1,3}", CONTRACTION + "?"), byte_level(False)],
 }
+WHOLE_WORDS = ["llama-bpe", "glm4", "tekken", "gpt-4o"]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +73,7 @@ def test_bpe_agrees_with_tokenizers(qmill, tmp_path, trained_bpe, pre):
     tokens, merges = trained_bpe
     ids = {token: i for i, token in enumerate(tokens)}
     oracle = tokenizers.Tokenizer(
-        tokenizers.models.BPE(ids, merges, ignore_merges=pre == "llama-bpe")
+        tokenizers.models.BPE(ids, merges, ignore_merges=pre in WHOLE_WORDS)
     )
     oracle.pre_tokenizer = pre_tokenizers.Sequence(PRE_TOKENIZERS[pre])
     oracle.add_special_tokens(ADDED[:1])
@@ -138,14 +153,16 @@ def test_sentencepiece_starts_afresh_after_a_special_token(qmill, tmp_path):
     assert tokenize(qmill, model, "the</s>fox", "--parse-special", "--add-special") == expected
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
-def test_llama_cpp_cases_pass(qmill, golden, name):
-    model = golden / "vocab" / f"ggml-vocab-{name}.gguf"
-    texts = model.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
-    lines = model.with_suffix(".gguf.out").read_text().splitlines()
-    assert len(texts) > 40
-    for text, line in zip(texts, lines, strict=True):
-        assert tokenize(qmill, model, text) == [int(token) for token in line.split()], text
+def test_llama_cpp_cases_pass(qmill, golden):
+    models = [path.with_suffix("") for path in (golden / "vocab").glob("*.gguf.inp")]
+    assert models
+    for model in models:
+        texts = model.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+        lines = model.with_suffix(".gguf.out").read_text().splitlines()
+        assert len(texts) > 40
+        for text, line in zip(texts, lines, strict=True):
+            wanted = [int(token) for token in line.split()]
+            assert tokenize(qmill, model, text) == wanted, (model.name, text)
 
 
 def write_small_bpe(folder, **changes):
@@ -192,8 +209,8 @@ def test_bos_and_eos_come_only_when_model_and_user_ask(qmill, tmp_path, entries,
         ({"model": "bert"}, "tokenizer 'bert' is not supported"),
         ({"model": "no_vocab"}, "'qmill bench' and 'qmill logits' accept it"),
         ({"model": None}, "no metadata 'tokenizer.ggml.model'"),
-        ({"pre": "tekken"}, "pre-tokenizer 'tekken'"),
-        ({"pre": None}, "pre-tokenizer 'default'"),
+        ({"pre": "hieratic"}, "pre-tokenizer 'hieratic'"),
+        ({"pre": None}, "does not name its pre-tokenizer"),
         ({"tokens": None}, "no metadata 'tokenizer.ggml.tokens'"),
         ({"tokens": [1, 2]}, "not an array of strings"),
         ({"tokens": ["a" * 3000]}, "3000 bytes long"),

@@ -12,7 +12,7 @@ static void import(void) {
     qm_gguf_writer *writer = NULL;
     fuzz_require(qm_gguf_writer_open(fuzz_path_of("vocab.gguf").text, &writer) == QM_OK,
                  "the output opens");
-    if (qm_import_tokenizer(fuzz_folder(), NULL, VOCAB_SIZE, writer) == QM_OK) {
+    if (qm_import_tokenizer(fuzz_folder(), NULL, VOCAB_SIZE, &(qm_warnings){0}, writer) == QM_OK) {
         fuzz_require(qm_gguf_writer_finish(writer) == QM_OK, "an import can be written");
     }
     qm_gguf_writer_close(writer);

@@ -164,8 +164,9 @@ static void converse(const qm_tokenizer *tokenizer, qm_string text, qm_tokens *t
     };
     qm_chat *chat = NULL;
     if (qm_chat_create(tokenizer, NULL, &chat) == QM_OK) {
-        fuzz_require(qm_chat_encode(chat, messages, 4, tokens) == QM_OK, "a chat encodes");
-        fuzz_require(qm_chat_encode(chat, messages + 1, 1, tokens) == QM_OK, "a turn encodes");
+        const size_t before = tokens->count;
+        fuzz_require(qm_chat_encode(chat, messages, 4, tokens) == QM_OK || tokens->count == before,
+                     "a chat that is refused appends nothing");
     }
     qm_chat_release(chat);
 }

@@ -4,22 +4,12 @@ import io
 import random
 
 import pytest
-from support.checkpoints import write_folder, write_tokenizer
+from support.checkpoints import write_folder
 from support.logits import llama_cpp_logits, qmill_logits
 from support.models import Model, nmse
+from support.random_checkpoints import SHAPE, TEXT, logits_of, make_model, save
 from support.tools import require_module
 
-TEXT = "Why is the sky blue? Air scatters 450 nm light more than the red end of the spectrum does."
-
-SHAPE = {
-    "vocab_size": 288,
-    "hidden_size": 64,
-    "intermediate_size": 96,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "max_position_embeddings": 256,
-}
 SCALED = {"rope_theta": 5e4, "factor": 4.0, "original_max_position_embeddings": 64}
 LLAMA3 = SCALED | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 YARN = SCALED | {"rope_type": "yarn"}
@@ -60,31 +50,9 @@ WINDOWED = {
 }
 
 
-@pytest.fixture(scope="module")
-def torch():
-    return require_module("torch")
-
-
-@pytest.fixture(scope="module")
-def transformers():
-    return require_module("transformers")
-
-
 @pytest.fixture
-def save_model(torch, transformers, tmp_path):
-    """Makes a model whose every parameter matters, and saves it in shards in tmp_path."""
-
-    def save(model_type, settings):
-        config = transformers.AutoConfig.for_model(model_type, **SHAPE | settings)
-        model = transformers.AutoModelForCausalLM.from_config(config).eval()
-        torch.manual_seed(1)
-        for name, parameter in model.named_parameters():
-            parameter.data.normal_(mean=1 if "norm" in name else 0, std=0.15)
-        model.save_pretrained(tmp_path, max_shard_size="150KB")
-        write_tokenizer(tmp_path)
-        return model
-
-    return save
+def save_model(tmp_path):
+    return lambda model_type, settings: save(make_model(model_type, settings), tmp_path)
 
 
 @pytest.fixture(params=VARIANTS)
@@ -92,54 +60,44 @@ def random_model(request, save_model):
     return save_model(*VARIANTS[request.param])
 
 
-def logits_of(torch, model, ids):
-    with torch.no_grad():
-        return model(torch.tensor([ids])).logits[0].numpy()
-
-
-def test_qmill_runs_an_import_as_transformers_does(qmill, quantize, torch, random_model, tmp_path):
+def test_qmill_runs_an_import_as_transformers_does(qmill, quantize, random_model, tmp_path):
     ids = list(TEXT.encode())
     logits = qmill_logits(qmill, quantize(tmp_path), ids)
-    assert nmse(logits, logits_of(torch, random_model, ids)) < 1e-5
+    assert nmse(logits, logits_of(random_model, ids)) < 1e-5
 
 
-def test_llama_cpp_runs_an_import_as_transformers_does(
-    llama_cpp, quantize, torch, random_model, tmp_path
-):
+def test_llama_cpp_runs_an_import_as_transformers_does(llama_cpp, quantize, random_model, tmp_path):
     ids, logits = llama_cpp_logits(llama_cpp, quantize(tmp_path), TEXT)
-    assert nmse(logits, logits_of(torch, random_model, ids)) < 1e-5
+    assert nmse(logits, logits_of(random_model, ids)) < 1e-5
 
 
 @pytest.mark.parametrize("window", [20, 300])
 @pytest.mark.parametrize("name", WINDOWED)
-def test_qmill_slides_as_transformers_does(
-    qmill, quantize, torch, save_model, tmp_path, name, window
-):
+def test_qmill_slides_as_transformers_does(qmill, quantize, save_model, tmp_path, name, window):
     model_type, settings = WINDOWED[name]
     model = save_model(model_type, settings | {"sliding_window": window})
     ids = random.Random(1).choices(range(SHAPE["vocab_size"]), k=700)
-    path, wanted = quantize(tmp_path), logits_of(torch, model, ids)
+    path, wanted = quantize(tmp_path), logits_of(model, ids)
     for batch in (1, 100):
         assert nmse(qmill_logits(qmill, path, ids, "-b", batch), wanted) < 1e-4
 
 
 @pytest.mark.parametrize("name", WINDOWED)
-def test_llama_cpp_ignores_the_window(llama_cpp, quantize, torch, save_model, tmp_path, name):
+def test_llama_cpp_ignores_the_window(llama_cpp, quantize, save_model, tmp_path, name):
     """The manual says so."""
     model_type, settings = WINDOWED[name]
     save_model(model_type, settings)
     ids, logits = llama_cpp_logits(llama_cpp, quantize(tmp_path), TEXT)
     assert len(ids) > 2 * settings["sliding_window"]
     without_window = save_model(model_type, settings | {"sliding_window": len(ids)})
-    assert nmse(logits, logits_of(torch, without_window, ids)) < 1e-5
+    assert nmse(logits, logits_of(without_window, ids)) < 1e-5
 
 
-def test_the_demo_model_agrees_with_transformers(
-    qmill, torch, transformers, demo_folder, demo_model
-):
+def test_the_demo_model_agrees_with_transformers(qmill, demo_folder, demo_model):
+    torch, transformers = require_module("torch"), require_module("transformers")
     ids = transformers.AutoTokenizer.from_pretrained(demo_folder)(TEXT).input_ids
     model = transformers.AutoModelForCausalLM.from_pretrained(demo_folder, dtype=torch.float32)
-    wanted = logits_of(torch, model, ids)
+    wanted = logits_of(model, ids)
     for batch in (1, len(ids)):
         assert nmse(qmill_logits(qmill, demo_model("f16"), ids, "-b", batch), wanted) < 1e-5
 

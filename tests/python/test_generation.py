@@ -87,8 +87,8 @@ def test_a_generator_outlives_its_model_even_in_a_cycle(model_path):
 
 
 def test_mistakes_raise_with_their_cause(model):
-    with pytest.raises(ValueError, match="'tool'"):
-        model.chat([{"role": "tool", "content": ""}])
+    with pytest.raises(qmill.Error, match="one or more messages"):
+        model.chat([])
     with pytest.raises(qmill.Error, match="morse"):
         model.chat("Hi", format="morse")
     with pytest.raises(qmill.Error, match="288"):

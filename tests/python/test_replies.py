@@ -150,7 +150,7 @@ def test_a_draft_model_changes_no_text(model, model_path, tmp_path):
         (["Hi"], "message 0 must be a dict"),
         ([{"role": "user"}], 'message 0 has no "content"'),
         ([{"content": "Hi"}], 'message 0 has no "role"'),
-        ([{"role": "user", "content": [{"text": "Hi"}]}], "must be a str, not list"),
+        ([{"role": "user", "content": 1}], "must be a str, not int"),
     ],
 )
 def test_a_malformed_message_is_a_type_error(model, messages, cause):
@@ -161,3 +161,24 @@ def test_a_malformed_message_is_a_type_error(model, messages, cause):
 def test_an_unknown_option_is_a_type_error(model):
     with pytest.raises(TypeError, match="max_token'"):
         model.chat("Hi", max_token=3)
+
+
+def test_a_template_gets_tools_variables_and_content_lists(model):
+    template = "{{ tools[0].name }} {{ mood }} {{ messages[0].content[0].text }}"
+    messages = [{"role": "tool", "content": [{"type": "text", "text": "42"}]}]
+    given = {"template": template, "tools": [{"name": "add"}], "variables": {"mood": "calm"}}
+    assert model.tokenizer.decode(model.tokenizer.encode_chat(messages, **given)) == "add calm 42"
+    assert model.chat(messages, **given).prompt_tokens == len("add calm 42")
+
+
+def test_the_file_decides_what_sampling_leaves_open(tmp_path):
+    def text(model, **fields):
+        return "".join(
+            model.generate("a", max_tokens=16, sampling=qmill.Sampling(seed=1, **fields))
+        )
+
+    shape = Model(tokenizer="bpe", chat_template=CHATML)
+    plain = qmill.Model(shape.write(tmp_path / "plain.gguf"))
+    advised = qmill.Model(shape.write(tmp_path / "k.gguf", metadata={"general.sampling.top_k": 1}))
+    assert text(advised) == text(plain, temperature=0) == text(plain, top_p=0) != text(plain)
+    assert text(advised, top_k=40) == text(plain)

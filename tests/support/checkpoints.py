@@ -117,7 +117,7 @@ def config(model):
 
 def pre_tokenizer(name):
     """tokenizer.json's description of what a GGUF calls `name`."""
-    splits = name in ("llama-bpe", "qwen2")
+    splits = name in ("llama-bpe", "smaug-bpe", "qwen2")
     last = {
         "type": "ByteLevel",
         "add_prefix_space": False,

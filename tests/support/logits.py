@@ -39,11 +39,11 @@ def mean_kl_divergence(wanted, logits):
     return (np.exp(p) * (p - q)).sum(axis=1).mean()
 
 
-def llama_cpp_logits(programs, model, text):
+def llama_cpp_logits(programs, model, text, *more):
     """Returns the ids that llama.cpp makes of the text, and their logits."""
     path = model.with_suffix(".results")
     exact = ["--flash-attn", "off"]  # its flash attention sums in half precision
-    options = ["-c", 256, "-t", 2, "--fit", "off", *exact]
+    options = ["-c", 256, "-t", 2, "--fit", "off", *exact, *more]
     run_tool(programs / "llama-results", "-m", model, "-p", text, "-o", path, *options)
     results = {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
     ids = results["tokens"].tolist()

@@ -10,7 +10,7 @@ END = len(bpe_tokens()) + 2  # <|im_end|>
 ENDLESS = b"\nabca"
 
 
-def reciter(folder, script, **options):
+def reciter(folder, script, metadata=None, **options):
     """A model that follows each token of `script` with the next. Chat prompts end in a newline."""
     shape = {"layers": 1, "width": 288, "head_size": 32, "context": 1 << 16}
     model = Model(**shape | {"tokenizer": "bpe", "chat_template": CHATML} | options)
@@ -23,4 +23,4 @@ def reciter(folder, script, **options):
         "blk.0.ffn_down.weight": 0 * model.tensors()["blk.0.ffn_down.weight"],
         "output.weight": output,
     }
-    return model.write(folder / "reciter.gguf", tensors=tensors)
+    return model.write(folder / "reciter.gguf", tensors=tensors, metadata=metadata)

@@ -2,39 +2,14 @@
 
 #include "base/common.h"
 #include "base/random.h"
+#include "model/arch/arch.h"
+#include "model/arch/shared/keys.h"
 #include "support/testing.h"
 
-#include <stdio.h>
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
-
-/* Returns its number of elements. */
-static size_t add_tensor(qm_gguf_writer *writer, const char *prefix, const char *stem, size_t width,
-                         size_t rows) {
-    char name[64];
-    snprintf(name, sizeof name, "%s%s.weight", prefix, stem);
-    const qm_gguf_tensor tensor = {name, QM_TYPE_F32, 2, {width, rows, 1, 1}};
-    assert_ok(qm_gguf_writer_add_tensor(writer, &tensor));
-    return width * rows;
-}
-
-static size_t add_layer(qm_gguf_writer *writer, uint32_t layer, size_t width) {
-    const struct {
-        const char *stem;
-        size_t rows;
-    } tensors[] = {
-        {"attn_norm", 1},      {"attn_q", width},      {"attn_k", width / 2},
-        {"attn_v", width / 2}, {"attn_output", width}, {"ffn_norm", 1},
-        {"ffn_gate", width},   {"ffn_up", width},      {"ffn_down", width},
-    };
-    char prefix[16];
-    snprintf(prefix, sizeof prefix, "blk.%u.", layer);
-    size_t elements = 0;
-    for (size_t i = 0; i < QM_COUNT(tensors); i++) {
-        elements += add_tensor(writer, prefix, tensors[i].stem, width, tensors[i].rows);
-    }
-    return elements;
-}
 
 /* SentencePiece's three special tokens, and then one letter or sign each. */
 static void add_vocabulary(qm_gguf_writer *writer, uint32_t count) {
@@ -55,42 +30,84 @@ static void add_vocabulary(qm_gguf_writer *writer, uint32_t count) {
     }
 }
 
-static void write_model(const char *path, uint32_t layers, uint32_t width) {
-    const qm_gguf_entry entries[] = {
-        {"general.architecture", QM_GGUF_STRING, false, 1, &(qm_string){"llama", 5}},
-        {"llama.block_count", QM_GGUF_U32, false, 1, &layers},
-        {"llama.embedding_length", QM_GGUF_U32, false, 1, &width},
-        {"llama.feed_forward_length", QM_GGUF_U32, false, 1, &width},
-        {"llama.attention.head_count", QM_GGUF_U32, false, 1, &(uint32_t){2}},
-        {"llama.attention.head_count_kv", QM_GGUF_U32, false, 1, &(uint32_t){1}},
-        {"llama.attention.layer_norm_rms_epsilon", QM_GGUF_F32, false, 1, &(float){1e-5F}},
-    };
-    qm_gguf_writer *writer = NULL;
-    assert_ok(qm_gguf_writer_open(path, &writer));
-    for (size_t i = 0; i < QM_COUNT(entries); i++) {
-        assert_ok(qm_gguf_writer_set(writer, &entries[i]));
+/* Adds the tensor's entry, or with `random`, its data. A delta net's states must decay. */
+static void visit(qm_gguf_writer *writer, const qm_config *config, qm_tensor_role role,
+                  uint32_t layer, uint64_t *random) {
+    const qm_tensor_name name = qm_gguf_name(config, role, layer);
+    const qm_tensor_shape shape = qm_weight_shape(config, role, layer);
+    const qm_gguf_tensor tensor = {
+        name.text, QM_TYPE_F32, shape.dims, {shape.sizes[0], shape.sizes[1], 1, 1}};
+    if (random == NULL) {
+        assert_ok(qm_gguf_writer_add_tensor(writer, &tensor));
     }
-    add_vocabulary(writer, width);
-    size_t elements = add_tensor(writer, "", "token_embd", width, width);
-    elements += add_tensor(writer, "", "output_norm", width, 1);
-    for (uint32_t layer = 0; layer < layers; layer++) {
-        elements += add_layer(writer, layer, width);
-    }
-    uint64_t random = 1;
-    for (size_t i = 0; i < elements; i++) {
-        const float value = qm_random_signed(&random) / 2;
+    for (size_t i = 0; random != NULL && i < shape.sizes[0] * shape.sizes[1]; i++) {
+        float value = qm_random_signed(random) / 2;
+        value = role == QM_TENSOR_DELTA_DECAY ? -fabsf(value) / 8 : value;
         assert_ok(qm_gguf_writer_write(writer, &value, sizeof value));
     }
+}
+
+static void visit_all(qm_gguf_writer *writer, const qm_config *config, uint64_t *random) {
+    visit(writer, config, QM_TENSOR_EMBEDDINGS, 0, random);
+    visit(writer, config, QM_TENSOR_OUTPUT_NORM, 0, random);
+    for (uint32_t layer = 0; layer < qm_config_all_layers(config); layer++) {
+        for (qm_tensor_role role = 0; role < QM_LAYER_ROLES; role++) {
+            if (qm_layer_has(&config->layers[layer], role) && !qm_tensor_defs[role].optional) {
+                visit(writer, config, role, layer, random);
+            }
+        }
+    }
+}
+
+static void write_model(const char *path, qm_string architecture, const qm_config *config) {
+    qm_gguf_writer *writer = NULL;
+    assert_ok(qm_gguf_writer_open(path, &writer));
+    assert_ok(qm_gguf_writer_set(
+        writer, &(qm_gguf_entry){"general.architecture", QM_GGUF_STRING, false, 1, &architecture}));
+    assert_ok(qm_config_write(config, writer));
+    add_vocabulary(writer, config->vocab_size);
+    visit_all(writer, config, NULL);
+    visit_all(writer, config, &(uint64_t){1});
     assert_ok(qm_gguf_writer_finish(writer));
     qm_gguf_writer_close(writer);
 }
 
-qm_gguf *open_tiny_model(uint32_t layers, uint32_t width) {
+static qm_gguf *open_model(const char *name, qm_config config) {
+    const qm_string architecture = {name, strlen(name)};
+    const uint32_t width = config.vocab_size = config.width;
+    assert_ok(qm_find_architecture(architecture, &config.architecture));
+    config.norm_epsilon = 1e-5F;
+    config.usual_layer =
+        (qm_layer_config){.heads = 2,
+                          .kv_heads = 1,
+                          .key_size = width / 2,
+                          .value_size = width / 2,
+                          .rope = qm_rope_default(config.architecture->rope_style, width / 4),
+                          .ffn_width = width};
+    assert_ok(qm_config_make_layers(&config));
+    assert_ok(qm_config_finish_layers(&config));
+
     char path[] = "/tmp/qmill-model-XXXXXX";
     close(mkstemp(path));
-    write_model(path, layers, width);
+    write_model(path, architecture, &config);
+    qm_config_release(&config);
     qm_gguf *file = NULL;
     assert_ok(qm_gguf_open(path, &file));
     unlink(path);
     return file;
+}
+
+qm_gguf *open_tiny_model(uint32_t layers, uint32_t width) {
+    return open_model("llama", (qm_config){.width = width, .layer_count = layers});
+}
+
+qm_gguf *open_tiny_recurrent_model(uint32_t layers, uint32_t width) {
+    return open_model("qwen35", (qm_config){.width = width,
+                                            .layer_count = layers,
+                                            .prediction_layers = 1,
+                                            .taps = 4,
+                                            .attention_interval = 2,
+                                            .delta_key_heads = 1,
+                                            .delta_value_heads = 2,
+                                            .delta_head_size = width / 2});
 }

@@ -8,4 +8,8 @@
  * name left. */
 qm_gguf *open_tiny_model(uint32_t layers, uint32_t width);
 
+/* The same as a Qwen3.5 with a prediction head. Its first layer, and every other, is a delta net.
+ */
+qm_gguf *open_tiny_recurrent_model(uint32_t layers, uint32_t width);
+
 #endif

@@ -17,14 +17,22 @@ typedef struct rig {
     qm_tokenizer *tokenizer;
 } rig;
 
-static int set_up(void **state) {
+static int set_up_with(void **state, qm_gguf *file) {
     static rig r;
     assert_ok(qm_device_open(NULL, &(qm_device_options){sizeof(qm_device_options), 1}, &r.device));
-    r.file = open_tiny_model(2, VOCAB);
+    r.file = file;
     assert_ok(qm_model_load(r.device, r.file, &r.model));
     assert_ok(qm_tokenizer_load(r.file, &r.tokenizer));
     *state = &r;
     return 0;
+}
+
+static int set_up(void **state) {
+    return set_up_with(state, open_tiny_model(2, VOCAB));
+}
+
+static int set_up_recurrent(void **state) {
+    return set_up_with(state, open_tiny_recurrent_model(2, VOCAB));
 }
 
 static int tear_down(void **state) {
@@ -175,7 +183,7 @@ static void replies_are_the_same_with_lies_crowds_and_little_memory(void **state
         qm_generator *generator =
             make_generator(*state, 1 + qm_random_below(&random, JOBS), CAPACITY * (1 + seed % 3));
         liar drafter = {{lie, .usual_acceptance = {1, 1, 1, 1, 1, 1}}, jobs, seed};
-        generator->speculation.drafters[generator->speculation.drafter_count++] = &drafter.drafter;
+        generator->speculation.drafters[0] = &drafter.drafter; /* beside any prediction head */
         for (size_t step = 0; step < 300; step++) {
             job *j = &jobs[qm_random_below(&random, JOBS)];
             favour_guesses(generator);
@@ -187,8 +195,8 @@ static void replies_are_the_same_with_lies_crowds_and_little_memory(void **state
             } else if (is_running(j)) {
                 read_piece(j);
             }
-            const size_t in_use = generator->context->cache.pools->pages -
-                                  generator->context->cache.pools->free_pages;
+            const size_t in_use = generator->context->cache.pools->memory.pages -
+                                  generator->context->cache.pools->memory.free_pages;
             assert_true(in_use <= generator->most_pages);
         }
         for (job *j = jobs; j < jobs + JOBS; j++) {
@@ -343,6 +351,53 @@ static void costs_are_learnt_from_noisy_passes(void **state) {
     }
 }
 
+static int32_t first_guess(qm_generator *generator, qm_request *request) {
+    qm_guess guess = {QM_NO_TOKEN};
+    const uint32_t seat = (uint32_t)(request->seat - generator->seats);
+    const qm_question question = {seat, &request->reply.tokens, &guess};
+    assert_ok(generator->observer->guess(generator->observer, &question, 1));
+    return guess.token;
+}
+
+/* One head has followed a reply through its own wrong guesses. The other reads it as a prompt. */
+static void a_prediction_head_guesses_the_same_after_any_passes(void **state) {
+    static job jobs[JOBS];
+    make_jobs(*state, &(uint64_t){1}, jobs);
+    size_t compared = 0;
+    size_t drafted = 0;
+    for (job *j = jobs; j < jobs + JOBS; j++) {
+        qm_generator *generator = make_generator(*state, 1, 0);
+        start_job(generator, j);
+        for (read_piece(j); is_running(j) && j->request->seat != NULL; read_piece(j)) {
+            static job anew;
+            qm_generator *fresh = make_generator(*state, 1, 0);
+            anew = *j;
+            anew.prompt_count = j->request->reply.tokens.count - 1;
+            anew.sampler = (qm_sampler_options){sizeof anew.sampler};
+            qm_request_options options = options_of(&anew);
+            options.max_tokens = 0;
+            options.biases = &(qm_token_value){j->wanted[anew.prompt_count], 1e9F};
+            options.bias_count = 1;
+            assert_ok(qm_request_start(fresh, &options, &anew.request));
+            for (anew.last.generated = 0; anew.last.generated == 0;) {
+                read_piece(&anew);
+            }
+            const int32_t guess = first_guess(fresh, anew.request);
+            assert_int_not_equal(guess, QM_NO_TOKEN);
+            if (j->last.generated > 0 && j->request->unread.count == 0 && compared++ % 2 == 0) {
+                assert_int_equal(first_guess(generator, j->request), guess);
+            }
+            qm_request_release(anew.request);
+            qm_generator_release(fresh);
+            favour_guesses(generator);
+        }
+        finish_job(j);
+        drafted += j->last.drafted;
+        qm_generator_release(generator);
+    }
+    assert_true(compared > 50 && drafted > 50);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replies_are_the_same_with_lies_crowds_and_little_memory),
@@ -353,5 +408,11 @@ int main(void) {
         cmocka_unit_test(bad_requests_are_refused_before_any_work),
         cmocka_unit_test(costs_are_learnt_from_noisy_passes),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    const struct CMUnitTest recurrent[] = {
+        cmocka_unit_test(replies_are_the_same_with_lies_crowds_and_little_memory),
+        cmocka_unit_test(threads_get_their_own_replies),
+        cmocka_unit_test(a_prediction_head_guesses_the_same_after_any_passes),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down) +
+           cmocka_run_group_tests(recurrent, set_up_recurrent, tear_down);
 }

@@ -129,8 +129,11 @@ static void assert_no_page_is_held(qm_context *context) {
         assert_ok(qm_context_truncate_sequence(context, sequence, 0));
     }
     for (size_t i = 0; i < context->cache.pool_count; i++) {
-        assert_int_equal(context->cache.pools[i].free_pages, context->cache.pools[i].pages);
+        assert_int_equal(context->cache.pools[i].memory.free_pages,
+                         context->cache.pools[i].memory.pages);
     }
+    const qm_page_pool *slots = &context->cache.states.pool;
+    assert_true(slots->pages - slots->free_pages <= 1); /* the empty state */
 }
 
 static void run_history(uint64_t seed, size_t steps, qm_cache_type keys, qm_cache_type values) {
@@ -179,7 +182,7 @@ static void append(qm_context *context, uint32_t sequence, size_t count) {
 }
 
 static const qm_page_pool *pool_of(const qm_context *context, size_t layer) {
-    return &context->cache.pools[context->cache.layers[layer].pool];
+    return &context->cache.pools[context->cache.layers[layer].pool].memory;
 }
 
 static size_t pages_held(const qm_context *context, size_t layer) {
@@ -229,6 +232,40 @@ static void only_a_truncation_to_before_a_window_recomputes(void **state) {
     unload(l);
 }
 
+static void recurrent_states_have_the_bits_of_their_sequence_run_alone(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        run_history(seed, 60, QM_CACHE_F16, QM_CACHE_F16);
+    }
+}
+
+static size_t cached_after_truncation(qm_context *context, size_t length) {
+    assert_ok(qm_context_fork(context, 0, 1));
+    assert_ok(qm_context_truncate_sequence(context, 1, length));
+    return context->sequences[1].cached;
+}
+
+static void states_are_kept_for_guesses_and_for_the_end_of_a_prompt(void **state) {
+    (void)state;
+    const loaded l = load(2);
+    qm_context *context = new_context(l, (qm_context_options){.sequences = 2});
+    const int32_t tokens[8] = {0};
+    float logits[QM_COUNT(tokens) * WIDTH];
+    append(context, 0, 100);
+    for (size_t i = 0; i < 20; i++) {
+        assert_ok(qm_context_eval(context, tokens, 1, 1, logits));
+    }
+    assert_int_equal(context->cache.states.pool.pages, 3); /* empty, a landmark, the latest */
+    assert_ok(qm_context_eval(context, tokens, 8, 8, logits));
+    assert_int_equal(cached_after_truncation(context, 128), 128);
+    assert_int_equal(cached_after_truncation(context, 127), 124);
+    assert_int_equal(cached_after_truncation(context, 121), 121);
+    assert_int_equal(cached_after_truncation(context, 96), 92);
+    assert_int_equal(cached_after_truncation(context, 91), 0);
+    qm_context_release(context);
+    unload(l);
+}
+
 static void mistakes_are_named_and_change_no_sequence(void **state) {
     (void)state;
     const loaded l = load(1);
@@ -262,10 +299,18 @@ int main(int argc, char **argv) {
     const struct CMUnitTest elsewhere[] = {
         cmocka_unit_test(a_short_history_gives_the_logits_of_each_sequence_alone),
     };
+    const struct CMUnitTest recurrent[] = {
+        cmocka_unit_test(recurrent_states_have_the_bits_of_their_sequence_run_alone),
+        cmocka_unit_test(states_are_kept_for_guesses_and_for_the_end_of_a_prompt),
+    };
     device_name = argc > 1 ? argv[1] : NULL;
     file = open_tiny_model(LAYERS, WIDTH);
-    const int failures = device_name ? cmocka_run_group_tests(elsewhere, NULL, NULL)
-                                     : cmocka_run_group_tests(on_the_cpu, NULL, NULL);
+    int failures = device_name ? cmocka_run_group_tests(elsewhere, NULL, NULL)
+                               : cmocka_run_group_tests(on_the_cpu, NULL, NULL);
+    qm_gguf_close(file);
+    file = open_tiny_recurrent_model(LAYERS, WIDTH);
+    failures += device_name ? cmocka_run_group_tests(elsewhere, NULL, NULL)
+                            : cmocka_run_group_tests(recurrent, NULL, NULL);
     qm_gguf_close(file);
     return failures;
 }

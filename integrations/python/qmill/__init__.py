@@ -8,9 +8,10 @@ from qmill._gguf import GGUF
 from qmill._library import Error, Status, version
 from qmill._model import Model
 from qmill._reply import Logprob, Reply
+from qmill._sampling import Sampling
 from qmill._stream import Event, Result, Stream
 from qmill._tensor import Tensor, block_size, quantize
-from qmill._text import Sampling, Tokenizer
+from qmill._text import Tokenizer
 from qmill._weights import Weights
 
 __version__ = version()

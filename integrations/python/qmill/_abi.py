@@ -163,6 +163,7 @@ class qm_model_info(Structure):
         ("trained_context", c_uint32),
         ("parameters", c_uint64),
         ("weight_bytes", c_uint64),
+        ("unknown_key", c_char_p),
     ]
 
 

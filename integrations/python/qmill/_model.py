@@ -1,9 +1,10 @@
 """Models, and generating text with them: qmill/model.h."""
 
+import logging
 import operator
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import POINTER, c_size_t, c_void_p, pointer
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ from qmill._library import (
     unsigned,
 )
 from qmill._reply import Mask, Reply, ReplyOptions, Request, request_options
+from qmill._sampling import recommended_by
 from qmill._text import Message, Tokenizer
 
 if TYPE_CHECKING:
@@ -97,6 +99,9 @@ class Model:
         self.architecture = decode(info.architecture)
         self.vocab_size: int = info.vocab_size
         self.parameters: int = info.parameters
+        if info.unknown_key is not None:
+            warning = "the model has the key %r, which qmill does not know; results may be wrong"
+            logging.getLogger("qmill").warning(warning, decode(info.unknown_key))
 
         self._draft = None if draft is None else Model(draft, self.device)
         self._generator: Handle | None = None
@@ -107,6 +112,10 @@ class Model:
     @cached_property
     def tokenizer(self) -> Tokenizer:
         return Tokenizer(self.file)
+
+    @cached_property
+    def _recommended(self) -> _abi.qm_sampler_options:
+        return recommended_by(self.file)
 
     def generate(
         self,
@@ -128,12 +137,17 @@ class Model:
         messages: str | Sequence[Message],
         *,
         format: str | None = None,
+        template: str | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        variables: Mapping[str, Any] | None = None,
         **options: "Unpack[ReplyOptions]",
     ) -> Reply:
-        """Answers a question or a conversation."""
+        """Answers a question or a conversation. See Tokenizer.encode_chat() for the arguments."""
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        prompt = self.tokenizer.encode_chat(messages, format=format)
+        prompt = self.tokenizer.encode_chat(
+            messages, format=format, template=template, tools=tools, variables=variables
+        )
         return self._reply(prompt, _abi.QM_DECODE_NEW_TEXT, options)
 
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
@@ -186,7 +200,7 @@ class Model:
                 )
             return Request(
                 self._get_generator(),
-                request_options(prompt, flags, options),
+                request_options(prompt, flags, options, self._recommended),
                 self._mask(options),
                 self.vocab_size,
                 self._context_options.capacity,

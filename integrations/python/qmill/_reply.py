@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from qmill import _abi
 from qmill._library import Error, Handle, Status, declare, declare_checked, result_in, unsigned
-from qmill._text import Sampling, sampler_options, string_of, text_of
+from qmill._sampling import Sampling, sampler_options
+from qmill._text import string_of, text_of
 
 _start = declare_checked("qm_request_start", c_void_p, POINTER(_abi.qm_request_options), c_void_p)
 _release = declare("qm_request_release", None, c_void_p)
@@ -38,6 +39,7 @@ class ReplyOptions(TypedDict, total=False):
     stop: str | Sequence[str] | None
     logit_bias: Mapping[int, float] | None
     logprobs: int | None
+    show_special: bool
     mask: Mask | None
     response_format: Mapping[str, Any] | None
 
@@ -73,7 +75,9 @@ class _MaskCaller:
         return 0
 
 
-def request_options(prompt: list[int], flags: int, given: ReplyOptions) -> _abi.qm_request_options:
+def request_options(
+    prompt: list[int], flags: int, given: ReplyOptions, recommended: _abi.qm_sampler_options
+) -> _abi.qm_request_options:
     """All but the mask. The struct keeps what it points to alive."""
     stop = given.get("stop") or []
     stops = [stop] if isinstance(stop, str) else list(stop)
@@ -86,8 +90,8 @@ def request_options(prompt: list[int], flags: int, given: ReplyOptions) -> _abi.
     options = _abi.qm_request_options(
         prompt=(c_int32 * len(prompt))(*prompt),
         prompt_count=len(prompt),
-        sampler=pointer(sampler_options(given.get("sampling") or Sampling())),
-        decode_flags=flags,
+        sampler=pointer(sampler_options(given.get("sampling") or Sampling(), recommended)),
+        decode_flags=flags | (_abi.QM_DECODE_SHOW_SPECIAL if given.get("show_special") else 0),
         stops=(_abi.qm_string * len(stops))(*map(string_of, stops)),
         stop_count=len(stops),
         biases=(_abi.qm_token_value * len(biases))(*biases),

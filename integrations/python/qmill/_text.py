@@ -1,8 +1,7 @@
-"""Tokenizers, chat formats and sampling: qmill/text.h."""
+"""Tokenizers and chat templates: qmill/text.h."""
 
 import ctypes
-import dataclasses
-import secrets
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
 from typing import Any
@@ -24,20 +23,17 @@ _release_detokenizer = declare("qm_detokenizer_release", None, c_void_p)
 _push = declare_checked("qm_detokenizer_push", c_void_p, c_int32, _String)
 _finish = declare("qm_detokenizer_finish", None, c_void_p, _String)
 _create_chat = declare_checked("qm_chat_create", c_void_p, c_char_p, c_void_p)
+_create_chat_from_template = declare_checked(
+    "qm_chat_create_from_template", c_void_p, c_char_p, c_size_t, c_void_p
+)
 _release_chat = declare("qm_chat_release", None, c_void_p)
-_encode_chat = declare_checked("qm_chat_encode", c_void_p, c_void_p, c_size_t, _Tokens)
+_encode_chat = declare_checked("qm_chat_encode_json", c_void_p, c_char_p, c_size_t, _Tokens)
 _token_bytes = declare_checked(
     "qm_tokenizer_token_bytes", c_void_p, c_int32, c_char_p, POINTER(c_size_t)
 )
 
-_ROLES = {
-    "system": _abi.QM_ROLE_SYSTEM,
-    "user": _abi.QM_ROLE_USER,
-    "assistant": _abi.QM_ROLE_ASSISTANT,
-}
-
-Message = Mapping[str, str]
-"""Has a "role" and a "content", as in transformers."""
+Message = Mapping[str, Any]
+"""Has a "role", and a "content" or "tool_calls", as in transformers."""
 
 
 def _collect(encode: Any, *arguments: object) -> list[int]:
@@ -59,21 +55,19 @@ def string_of(text: str) -> _abi.qm_string:
     return _abi.qm_string(ctypes.cast(ctypes.create_string_buffer(encoded), c_void_p), len(encoded))
 
 
-def _struct_of(index: int, message: object) -> _abi.qm_message:
+def _checked(index: int, message: object) -> dict[str, Any]:
     if not isinstance(message, Mapping):
         raise TypeError(
             f'message {index} must be a dict with a "role" and a "content", '
             f"not {type(message).__name__}"
         )
-    for key in ("role", "content"):
+    for key in ["role"] if "tool_calls" in message else ["role", "content"]:
         if key not in message:
             raise TypeError(f'message {index} has no "{key}"')
-        if not isinstance(message[key], str):
-            kind = type(message[key]).__name__
-            raise TypeError(f'the "{key}" of message {index} must be a str, not {kind}')
-    if message["role"] not in _ROLES:
-        raise ValueError(f"a role is one of {list(_ROLES)}, not {message['role']!r}")
-    return _abi.qm_message(_ROLES[message["role"]], string_of(message["content"]))
+        if not isinstance(message[key], str if key == "role" else str | list):
+            found = type(message[key]).__name__
+            raise TypeError(f'the "{key}" of message {index} must be a str, not {found}')
+    return dict(message)
 
 
 class Tokenizer(Handle):
@@ -92,15 +86,38 @@ class Tokenizer(Handle):
         encoded = text.encode()
         return _collect(_encode, self, encoded, len(encoded), flags)
 
-    def encode_chat(self, messages: Sequence[Message], *, format: str | None = None) -> list[int]:
-        """The prompt that asks for the next reply. A message's text never becomes a marker."""
-        chat = Handle(_release_chat, self)
-        _create_chat(self, None if format is None else c_string(format), result_in(chat))
+    def encode_chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        format: str | None = None,
+        template: str | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> list[int]:
+        """The prompt that asks for the next reply. A message's text never becomes a marker.
+
+        A `format` that is built in, or the text of a Jinja `template`, replaces the model's own.
+        `variables` are the template's, such as {"enable_thinking": False}.
+        """
+        chat = self._chat(format, template)
         if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
             raise TypeError(f"messages must be a list of dicts, not {type(messages).__name__}")
-        structs = [_struct_of(index, message) for index, message in enumerate(messages)]
-        array = (_abi.qm_message * len(structs))(*structs)
-        return _collect(_encode_chat, chat, array, len(array))
+        given = {"tools": tools, **(variables or {})}
+        given["messages"] = [_checked(index, message) for index, message in enumerate(messages)]
+        text = json.dumps(given, ensure_ascii=False, allow_nan=False).encode()
+        return _collect(_encode_chat, chat, text, len(text))
+
+    def _chat(self, format: str | None, template: str | None) -> Handle:
+        chat = Handle(_release_chat, self)
+        if template is None:
+            _create_chat(self, None if format is None else c_string(format), result_in(chat))
+        elif format is None:
+            source = template.encode()
+            _create_chat_from_template(self, source, len(source), result_in(chat))
+        else:
+            raise ValueError("give a format or a template, not both")
+        return chat
 
     def decode(self, tokens: Iterable[int], *, show_special: bool = False) -> str:
         flags = _abi.QM_DECODE_NEW_TEXT | (_abi.QM_DECODE_SHOW_SPECIAL if show_special else 0)
@@ -124,26 +141,3 @@ class Tokenizer(Handle):
     def is_end(self, token: int) -> bool:
         """Whether the token ends a text, or a turn in a chat."""
         return bool(_is_end(self, unsigned("a token", token, 31)))
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Sampling:
-    """How a token is picked, with llama.cpp's defaults. A temperature of 0 takes the likeliest."""
-
-    temperature: float = 0.8
-    top_k: int = 40
-    top_p: float = 0.95
-    min_p: float = 0.05
-    repeat_penalty: float = 1.0
-    repeat_last_n: int = 64
-    seed: int | None = None
-    presence_penalty: float = 0.0
-    frequency_penalty: float = 0.0
-
-
-def sampler_options(sampling: Sampling) -> _abi.qm_sampler_options:
-    unsigned("repeat_last_n", sampling.repeat_last_n)
-    unsigned("top_k", sampling.top_k)
-    seed = secrets.randbits(64) if sampling.seed is None else sampling.seed
-    fields = dataclasses.asdict(sampling) | {"seed": unsigned("seed", seed, 64)}
-    return _abi.qm_sampler_options(**fields)

@@ -3,6 +3,9 @@
 #include "base/common.h"
 #include "cli/bench/operands.h"
 #include "cli/console.h"
+#include "model/arch/arch.h"
+#include "model/arch/shared/keys.h"
+#include "model/quantize/entries.h"
 #include "model/quantize/mix.h"
 
 #include <stdlib.h>
@@ -13,42 +16,70 @@ enum { MOST_RUN_BYTES = 4 * CLI_RUN_SIZE, RUNS_PER_WRITE = 1024, TYPE_IDS = 64 }
 typedef struct shape {
     const char *name;
     const char *architecture;
-    qm_mix_shape mix;
-    uint32_t width;
-    uint32_t ffn_width;
-    uint32_t head_size;
-    uint32_t experts_used;
-    uint32_t vocab_size;
+    qm_config config; /* without what configure() gives them all */
 } shape;
 
-/* Llama 3.2 1B, Llama 3.1 8B, and eight layers of Qwen3-30B-A3B under a smaller vocabulary. */
+/* Llama 3.2 1B, Llama 3.1 8B, eight layers of Qwen3-30B-A3B under a smaller vocabulary, Qwen3.5-4B,
+ * Gemma 3 4B, and four layers of gpt-oss-20b under a vocabulary cut in the same proportion. */
 static const shape shapes[] = {
     {"1b",
      "llama",
-     {.layers = 16, .heads = 32, .kv_heads = 8, .tied = true},
-     .width = 2048,
-     .ffn_width = 8192,
-     .head_size = 64,
-     .vocab_size = 128256},
+     {.vocab_size = 128256,
+      .width = 2048,
+      .tied = true,
+      .layer_count = 16,
+      .usual_layer = {.heads = 32, .kv_heads = 8, .key_size = 64, .ffn_width = 8192}}},
     {"8b",
      "llama",
-     {.layers = 32, .heads = 32, .kv_heads = 8},
-     .width = 4096,
-     .ffn_width = 14336,
-     .head_size = 128,
-     .vocab_size = 128256},
+     {.vocab_size = 128256,
+      .width = 4096,
+      .layer_count = 32,
+      .usual_layer = {.heads = 32, .kv_heads = 8, .key_size = 128, .ffn_width = 14336}}},
     {"moe",
      "qwen3moe",
-     {.layers = 8, .heads = 32, .kv_heads = 4, .experts = 128},
-     .width = 2048,
-     .ffn_width = 768,
-     .head_size = 128,
-     .experts_used = 8,
-     .vocab_size = 32000},
+     {.vocab_size = 32000,
+      .width = 2048,
+      .layer_count = 8,
+      .experts = 128,
+      .experts_used = 8,
+      .expert_width = 768,
+      .usual_layer = {.heads = 32, .kv_heads = 4, .key_size = 128, .ffn_width = 768}}},
+    {"qwen35",
+     "qwen35",
+     {.vocab_size = 248320,
+      .width = 2560,
+      .tied = true,
+      .layer_count = 32,
+      .taps = 4,
+      .attention_interval = 4,
+      .delta_key_heads = 16,
+      .delta_value_heads = 32,
+      .delta_head_size = 128,
+      .usual_layer =
+          {.heads = 16, .kv_heads = 4, .key_size = 256, .rope.pairs = 32, .ffn_width = 9216}}},
+    {"gemma3",
+     "gemma3",
+     {.vocab_size = 262208,
+      .width = 2560,
+      .tied = true,
+      .layer_count = 34,
+      .usual_layer =
+          {.heads = 8, .kv_heads = 4, .key_size = 256, .window = 1024, .ffn_width = 10240}}},
+    {"gpt-oss",
+     "gpt-oss",
+     {.vocab_size = 33536,
+      .width = 2880,
+      .layer_count = 4,
+      .experts = 32,
+      .experts_used = 4,
+      .expert_width = 2880,
+      .biases = QM_BIAS_QKV | QM_BIAS_ATTENTION_OUTPUT | QM_BIAS_EXPERTS,
+      .usual_layer =
+          {.heads = 64, .kv_heads = 8, .key_size = 64, .window = 128, .ffn_width = 2880}}},
 };
 
 typedef struct maker {
-    const shape *shape;
+    qm_config config;
     const qm_mix *mix;
     qm_gguf_writer *writer;
     bool describing; /* the tensors are walked twice: for their entries, then for their data */
@@ -56,56 +87,38 @@ typedef struct maker {
     uint8_t *chunk;
 } maker;
 
-static qm_status set_value(const maker *m, const char *key, qm_gguf_type type, const void *value) {
-    return qm_gguf_writer_set(
-        m->writer, &(qm_gguf_entry){.key = key, .type = type, .count = 1, .values = value});
+static qm_status configure(const shape *s, qm_config *config) {
+    *config = s->config;
+    QM_TRY(qm_find_architecture((qm_string){s->architecture, strlen(s->architecture)},
+                                &config->architecture));
+    qm_layer_config *layer = &config->usual_layer;
+    config->trained_context = 131072;
+    config->norm_epsilon = 1e-5F;
+    layer->value_size = layer->key_size;
+    layer->rope = qm_rope_default(config->architecture->rope_style,
+                                  layer->rope.pairs ? layer->rope.pairs : layer->key_size / 2);
+    layer->rope.base = 500000;
+    config->sliding_layer = *layer;
+    QM_TRY(qm_config_make_layers(config));
+    qm_config_set_window_period(config, config->architecture->window_period);
+    return qm_config_finish_layers(config);
 }
 
-static qm_status set_text(const maker *m, const char *key, const char *text) {
-    return set_value(m, key, QM_GGUF_STRING, &(qm_string){text, strlen(text)});
+static qm_status set_metadata(const maker *m, const shape *s) {
+    qm_entries general = {.writer = m->writer, .prefix = "general"};
+    qm_entries tokenizer = {.writer = m->writer, .prefix = "tokenizer.ggml"};
+    qm_put_text(&general, "architecture", s->architecture);
+    qm_put_text(&general, "name", s->name);
+    qm_put_u32(&general, "file_type", qm_mix_file_type(m->mix));
+    qm_put_text(&tokenizer, "model", "no_vocab");
+    QM_TRY(general.status);
+    QM_TRY(tokenizer.status);
+    return qm_config_write(&m->config, m->writer);
 }
 
-static qm_status set_setting(const maker *m, const char *name, qm_gguf_type type,
-                             const void *value) {
-    char key[80];
-    snprintf(key, sizeof key, "%s.%s", m->shape->architecture, name);
-    return set_value(m, key, type, value);
-}
-
-static qm_status set_metadata(const maker *m) {
-    const shape *s = m->shape;
-    const struct {
-        const char *name;
-        uint32_t value;
-    } counts[] = {
-        {"vocab_size", s->vocab_size},
-        {"context_length", 131072},
-        {"block_count", s->mix.layers},
-        {"embedding_length", s->width},
-        {"feed_forward_length", s->ffn_width},
-        {"attention.head_count", s->mix.heads},
-        {"attention.head_count_kv", s->mix.kv_heads},
-        {"attention.key_length", s->head_size},
-        {"attention.value_length", s->head_size},
-        {"expert_count", s->mix.experts},
-        {"expert_used_count", s->experts_used},
-        {"expert_feed_forward_length", s->mix.experts ? s->ffn_width : 0},
-    };
-    QM_TRY(set_text(m, "general.architecture", s->architecture));
-    QM_TRY(set_text(m, "general.name", s->name));
-    QM_TRY(set_text(m, "tokenizer.ggml.model", "no_vocab"));
-    QM_TRY(set_value(m, "general.file_type", QM_GGUF_U32, &(uint32_t){qm_mix_file_type(m->mix)}));
-    for (size_t i = 0; i < QM_COUNT(counts); i++) {
-        QM_TRY(counts[i].value ? set_setting(m, counts[i].name, QM_GGUF_U32, &counts[i].value)
-                               : QM_OK);
-    }
-    QM_TRY(set_setting(m, "attention.layer_norm_rms_epsilon", QM_GGUF_F32, &(float){1e-5F}));
-    return set_setting(m, "rope.freq_base", QM_GGUF_F32, &(float){500000});
-}
-
-static qm_status write_gains(const maker *m, size_t count) {
+static qm_status write_constant(const maker *m, float value, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        QM_TRY(qm_gguf_writer_write(m->writer, &(float){1}, sizeof(float)));
+        QM_TRY(qm_gguf_writer_write(m->writer, &value, sizeof value));
     }
     return QM_OK;
 }
@@ -122,62 +135,55 @@ static qm_status write_weights(maker *m, qm_type type, size_t elements) {
     return cli_take_interrupt() ? QM_FAIL(QM_ERR_CANCELLED, "interrupted") : QM_OK;
 }
 
-/* A negative layer is outside the layers. */
-static qm_status visit(maker *m, int layer, const char *stem, uint64_t columns, uint64_t rows,
-                       uint64_t slices) {
-    char name[64];
-    if (layer < 0) {
-        snprintf(name, sizeof name, "%s.weight", stem);
-    } else {
-        snprintf(name, sizeof name, "blk.%d.%s.weight", layer, stem);
-    }
-    qm_gguf_tensor tensor = {name, QM_TYPE_F32, .dims = 1 + (rows > 1) + (slices > 1),
-                             .shape = {columns, rows, slices, 1}};
-    tensor.type = qm_mix_fit(qm_mix_choose(m->mix, &m->shape->mix, &tensor), columns);
+/* A matrix is random, unless `constant` is given. */
+static qm_status visit(maker *m, qm_tensor_name name, qm_tensor_shape sides,
+                       const float *constant) {
+    const qm_config *c = &m->config;
+    const qm_mix_shape mix_shape = {.layers = c->layer_count,
+                                    .heads = c->usual_layer.heads,
+                                    .kv_heads = c->usual_layer.kv_heads,
+                                    .experts = c->experts,
+                                    .tied = c->tied};
+    const uint64_t *sizes = sides.sizes;
+    qm_gguf_tensor tensor = {name.text, QM_TYPE_F32, sides.dims, {sizes[0], sizes[1], sizes[2], 1}};
+    tensor.type = qm_mix_fit(qm_mix_choose(m->mix, &mix_shape, &tensor), sizes[0]);
     if (m->describing) {
         return qm_gguf_writer_add_tensor(m->writer, &tensor);
     }
-    return rows == 1 ? write_gains(m, columns)
-                     : write_weights(m, tensor.type, columns * rows * slices);
+    const size_t elements = sizes[0] * sizes[1] * sizes[2];
+    return constant ? write_constant(m, *constant, elements)
+                    : write_weights(m, tensor.type, elements);
 }
 
-static qm_status visit_layer(maker *m, int layer) {
-    const shape *s = m->shape;
-    const uint32_t experts = s->mix.experts;
-    const uint32_t query_width = s->mix.heads * s->head_size;
-    const uint32_t key_width = s->mix.kv_heads * s->head_size;
-    QM_TRY(visit(m, layer, "attn_norm", s->width, 1, 1));
-    QM_TRY(visit(m, layer, "attn_q", s->width, query_width, 1));
-    QM_TRY(visit(m, layer, "attn_k", s->width, key_width, 1));
-    QM_TRY(visit(m, layer, "attn_v", s->width, key_width, 1));
-    QM_TRY(visit(m, layer, "attn_output", query_width, s->width, 1));
-    QM_TRY(visit(m, layer, "ffn_norm", s->width, 1, 1));
-    if (experts > 0) {
-        QM_TRY(visit(m, layer, "attn_q_norm", s->head_size, 1, 1));
-        QM_TRY(visit(m, layer, "attn_k_norm", s->head_size, 1, 1));
-        QM_TRY(visit(m, layer, "ffn_gate_inp", s->width, experts, 1));
+static qm_status visit_role(maker *m, qm_tensor_role role, uint32_t layer) {
+    const qm_tensor_name name = qm_gguf_name(&m->config, role, layer);
+    const qm_tensor_shape sides = qm_weight_shape(&m->config, role, layer);
+    const float gain = role == QM_TENSOR_DELTA_DECAY ? -0.1F : 1;
+    QM_TRY(visit(m, name, sides, sides.dims == 1 ? &gain : NULL));
+    if (qm_tensor_defs[role].bias & m->config.biases) {
+        QM_TRY(visit(m, qm_bias_name(name), qm_bias_shape(&m->config, role, layer), &(float){0}));
     }
-    const size_t slices = qm_max(1, experts);
-    QM_TRY(visit(m, layer, experts ? "ffn_gate_exps" : "ffn_gate", s->width, s->ffn_width, slices));
-    QM_TRY(visit(m, layer, experts ? "ffn_up_exps" : "ffn_up", s->width, s->ffn_width, slices));
-    return visit(m, layer, experts ? "ffn_down_exps" : "ffn_down", s->ffn_width, s->width, slices);
+    return QM_OK;
 }
 
 static qm_status visit_model(maker *m) {
-    const shape *s = m->shape;
-    QM_TRY(visit(m, -1, "token_embd", s->width, s->vocab_size, 1));
-    for (uint32_t layer = 0; layer < s->mix.layers; layer++) {
-        cli_progress("making the model", m->describing ? 0 : (double)layer / s->mix.layers);
-        QM_TRY(visit_layer(m, (int)layer));
+    const qm_config *c = &m->config;
+    QM_TRY(visit_role(m, QM_TENSOR_EMBEDDINGS, 0));
+    for (uint32_t layer = 0; layer < c->layer_count; layer++) {
+        cli_progress("making the model", m->describing ? 0 : (double)layer / c->layer_count);
+        for (qm_tensor_role role = 0; role < QM_LAYER_ROLES; role++) {
+            QM_TRY(qm_layer_has(&c->layers[layer], role) ? visit_role(m, role, layer) : QM_OK);
+        }
     }
-    QM_TRY(visit(m, -1, "output_norm", s->width, 1, 1));
-    return s->mix.tied ? QM_OK : visit(m, -1, "output", s->width, s->vocab_size, 1);
+    QM_TRY(visit_role(m, QM_TENSOR_OUTPUT_NORM, 0));
+    return c->tied ? QM_OK : visit_role(m, QM_TENSOR_OUTPUT, 0);
 }
 
-static qm_status make(maker *m, const char *mix, const char *path) {
+static qm_status make(maker *m, const shape *s, const char *mix, const char *path) {
+    QM_TRY(configure(s, &m->config));
     QM_TRY(qm_mix_find(mix, &m->mix));
     QM_TRY(qm_gguf_writer_open(path, &m->writer));
-    QM_TRY(set_metadata(m));
+    QM_TRY(set_metadata(m, s));
     QM_TRY(visit_model(m));
     m->describing = false;
     QM_TRY(visit_model(m));
@@ -185,17 +191,19 @@ static qm_status make(maker *m, const char *mix, const char *path) {
 }
 
 qm_status cli_write_shape(const char *shape_name, const char *mix, const char *path) {
-    maker m = {.shape = shapes, .describing = true};
-    while (strcmp(m.shape->name, shape_name) != 0) {
-        m.shape++;
+    maker m = {.describing = true};
+    const shape *s = shapes;
+    while (strcmp(s->name, shape_name) != 0) {
+        s++;
     }
     m.chunk = malloc((size_t)MOST_RUN_BYTES * RUNS_PER_WRITE);
-    const qm_status status = m.chunk ? make(&m, mix, path) : qm_out_of_memory();
+    const qm_status status = m.chunk ? make(&m, s, mix, path) : qm_out_of_memory();
     cli_progress_clear();
     qm_gguf_writer_close(m.writer);
     for (size_t type = 0; type < TYPE_IDS; type++) {
         cli_weight_pool_free(&m.pools[type]);
     }
     free(m.chunk);
+    qm_config_release(&m.config);
     return status;
 }

@@ -4,7 +4,7 @@
 
 #include <qmill/gguf.h>
 
-#define CLI_SHAPE_NAMES "1b|8b|moe"
+#define CLI_SHAPE_NAMES "1b|8b|moe|qwen35|gemma3|gpt-oss"
 
 /* Writes a model of one of those shapes, with the types of a mix such as q4_k_m and no vocabulary.
  */

@@ -3,9 +3,7 @@
 
 static const qm_model_type qwen2 = {
     .name = "qwen2",
-    .rope_base = 1e4,
-    .norm_epsilon = 1e-6,
-    .context = 32768,
+    .defaults = {{"rope_theta", 1e4}, {"rms_norm_eps", 1e-6}, {"max_position_embeddings", 32768}},
     .biases = QM_BIAS_QKV,
     .read = qm_settings_read_qwen_window,
     .read_layer = qm_settings_read_qwen_layer,
@@ -14,6 +12,6 @@ static const qm_model_type qwen2 = {
 const qm_architecture qm_arch_qwen2 = {
     .name = "qwen2",
     .rope_style = QM_ROPE_HALVES,
-    .norms = QM_NORM_BEFORE,
+    .activation = QM_ACTIVATION_SILU,
     .model_types = {&qwen2},
 };

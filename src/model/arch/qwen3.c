@@ -9,10 +9,10 @@ static void read_qwen3(qm_settings *settings, qm_config *config) {
 
 static const qm_model_type qwen3 = {
     .name = "qwen3",
-    .rope_base = 1e4,
-    .norm_epsilon = 1e-6,
-    .context = 32768,
-    .head_size = 128,
+    .defaults = {{"rope_theta", 1e4},
+                 {"rms_norm_eps", 1e-6},
+                 {"max_position_embeddings", 32768},
+                 {"head_dim", 128}},
     .read = read_qwen3,
     .read_layer = qm_settings_read_qwen_layer,
 };
@@ -20,6 +20,7 @@ static const qm_model_type qwen3 = {
 const qm_architecture qm_arch_qwen3 = {
     .name = "qwen3",
     .rope_style = QM_ROPE_HALVES,
-    .norms = QM_NORM_BEFORE | QM_NORM_QK,
+    .activation = QM_ACTIVATION_SILU,
+    .parts = QM_PART_QK_NORM,
     .model_types = {&qwen3},
 };

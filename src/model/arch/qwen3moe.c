@@ -6,9 +6,7 @@ static void read_qwen3_moe(qm_settings *settings, qm_config *config) {
     qm_settings_refuse_if(settings, qm_settings_flag(settings, "attention_bias"),
                           "attention_bias in a Qwen3 model");
     qm_settings_read_qwen_window(settings, config);
-    qm_settings_read_experts(settings, config);
-    config->usual_layer.ffn_width =
-        qm_settings_count(settings, json, "moe_intermediate_size", QM_NO_DEFAULT);
+    qm_settings_read_experts(settings, "moe_intermediate_size", config);
     qm_settings_refuse_if(settings, !qm_settings_flag(settings, "norm_topk_prob"),
                           "experts without norm_topk_prob");
     qm_settings_refuse_if(settings,
@@ -20,16 +18,15 @@ static void read_qwen3_moe(qm_settings *settings, qm_config *config) {
 
 static const qm_model_type qwen3_moe = {
     .name = "qwen3_moe",
-    .rope_base = 1e4,
-    .norm_epsilon = 1e-6,
-    .context = 32768,
+    .defaults = {{"rope_theta", 1e4}, {"rms_norm_eps", 1e-6}, {"max_position_embeddings", 32768}},
     .read = read_qwen3_moe,
 };
 
 const qm_architecture qm_arch_qwen3moe = {
     .name = "qwen3moe",
     .rope_style = QM_ROPE_HALVES,
-    .norms = QM_NORM_BEFORE | QM_NORM_QK,
-    .may_have_experts = true,
+    .activation = QM_ACTIVATION_SILU,
+    .parts = QM_PART_QK_NORM,
+    .features = QM_HAS_EXPERTS,
     .model_types = {&qwen3_moe},
 };

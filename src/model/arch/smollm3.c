@@ -4,8 +4,12 @@
 /* No GGUF key states this, so it holds for every file. */
 enum { NO_ROPE_INTERVAL = 4 };
 
+static bool layer_has_rope(uint32_t index) {
+    return (index + 1) % NO_ROPE_INTERVAL != 0;
+}
+
 static void adjust_layer(uint32_t index, qm_layer_config *layer) {
-    if ((index + 1) % NO_ROPE_INTERVAL == 0) {
+    if (!layer_has_rope(index)) {
         layer->rope.pairs = 0;
     }
 }
@@ -15,15 +19,12 @@ static void read_smollm3(qm_settings *settings, qm_config *config) {
                           "attention_bias in a SmolLM3 model");
     qm_settings_refuse_if(settings, qm_settings_flag(settings, "mlp_bias"),
                           "mlp_bias in a SmolLM3 model");
-    if (json_object_get(settings->json, "tie_word_embeddings") == NULL) {
-        config->tied = true;
-    }
     qm_settings_read_window(settings, 0, config);
 }
 
 /* Despite its name, no_rope_layers has a 1 for each layer that does have RoPE. */
 static void check_rope(qm_settings *settings, const qm_config *config, uint32_t index) {
-    const bool has_rope = config->layers[index].rope.pairs > 0;
+    const bool has_rope = layer_has_rope(index);
     const json_t *entry = qm_settings_layer_entry(settings, "no_rope_layers", config, index);
     if (entry != NULL) {
         qm_settings_refuse_if(
@@ -40,16 +41,16 @@ static void check_rope(qm_settings *settings, const qm_config *config, uint32_t 
 /* With use_sliding_window and without layer_types, the layers that lack RoPE slide. */
 static void read_smollm3_layer(qm_settings *settings, qm_config *config, uint32_t index) {
     check_rope(settings, config, index);
-    const bool slides =
-        qm_settings_flag(settings, "use_sliding_window") && config->layers[index].rope.pairs == 0;
+    const bool slides = qm_settings_flag(settings, "use_sliding_window") && !layer_has_rope(index);
     qm_settings_read_layer_type(settings, config, index, slides);
 }
 
 static const qm_model_type smollm3 = {
     .name = "smollm3",
-    .rope_base = 2e6,
-    .norm_epsilon = 1e-6,
-    .context = 32768,
+    .defaults = {{"rope_theta", 2e6},
+                 {"rms_norm_eps", 1e-6},
+                 {"max_position_embeddings", 32768},
+                 {"tie_word_embeddings", true}},
     .read = read_smollm3,
     .read_layer = read_smollm3_layer,
 };
@@ -57,7 +58,7 @@ static const qm_model_type smollm3 = {
 const qm_architecture qm_arch_smollm3 = {
     .name = "smollm3",
     .rope_style = QM_ROPE_ADJACENT,
-    .norms = QM_NORM_BEFORE,
+    .activation = QM_ACTIVATION_SILU,
     .adjust_layer = adjust_layer,
     .model_types = {&smollm3},
 };

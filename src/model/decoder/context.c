@@ -11,6 +11,9 @@ enum {
     DEFAULT_CAPACITY = 4096,
     DENSE_BATCH = 256,   /* its activations stay in a usual L3 */
     EXPERT_BATCH = 1024, /* each expert gets only a share of the tokens */
+
+    /* A chat template may write a prompt's last tokens differently once they are history. */
+    UNSURE_PROMPT_END = 8,
 };
 
 static qm_status read_options(const qm_model *model, const qm_context_options *given,
@@ -43,7 +46,7 @@ static qm_status create(qm_context *context, const qm_model *model,
         return qm_out_of_memory();
     }
     QM_TRY(qm_cache_create(&context->cache, model->device, &model->config, options));
-    return qm_pass_runner_create(&context->runner, model, &context->cache, options->batch);
+    return qm_pass_runner_create(&context->runner, model, &context->cache, options);
 }
 
 qm_status qm_context_create(qm_model *model, const qm_context_options *options,
@@ -166,7 +169,15 @@ static qm_pass_part next_part(const qm_context *context, const qm_sequence_input
     const size_t end = qm_min(goal, sequence->cached + most);
     const size_t first_output = goal - input->outputs;
     const size_t from = qm_clamp(first_output, sequence->cached, end);
-    qm_pass_part part = {{input->sequence, sequence->cached, end}, sequence->tokens, end - from};
+    const bool is_prompt = input->count >= input->outputs + UNSURE_PROMPT_END;
+    qm_pass_part part = {
+        .span = {input->sequence, sequence->cached, end, .sure_length = first_output + 1,
+                 .landmark = is_prompt ? first_output - UNSURE_PROMPT_END : 0},
+        .tokens = sequence->tokens,
+        .outputs = end - from,
+        .hidden = sequence->hidden,
+        .first_hidden = sequence->length,
+    };
     if (part.outputs > 0) {
         part.logits =
             input->logits + (from - first_output) * context->runner.model->info.vocab_size;
@@ -199,9 +210,7 @@ static qm_status run_pass(qm_context *context, size_t parts) {
         qm_pass_forget_programs(&context->runner);
         QM_TRY(qm_cache_grow(cache, spans, parts));
     }
-    for (size_t i = 0; i < parts; i++) {
-        QM_TRY(qm_cache_claim(cache, spans[i]));
-    }
+    QM_TRY(qm_cache_claim(cache, spans, parts));
     QM_TRY(qm_pass_run(&context->runner, context->parts, parts));
     for (size_t i = 0; i < parts; i++) {
         context->sequences[spans[i].sequence].cached = spans[i].end;

@@ -3,13 +3,14 @@
 
 #include "model/decoder/pass.h"
 
-/* The tokens are kept so that keys and values which a window has let go can be computed again. */
+/* The tokens are kept so that what the cache has let go can be computed again. */
 typedef struct qm_sequence {
     int32_t *tokens;
     size_t length;
     size_t room;
     size_t cached;        /* the tokens that have been through the model */
     uint64_t latest_call; /* that had an input for it */
+    float *hidden;        /* optional: the workspace's hidden states for its next input's tokens */
 } qm_sequence;
 
 struct qm_context {

@@ -12,9 +12,13 @@ typedef struct qm_weights {
     qm_tensor bias;
 } qm_weights;
 
+/* With LongRoPE, a context that is longer than the original one has frequencies of its own. */
+enum { QM_SHORT_CONTEXT, QM_LONG_CONTEXT, QM_CONTEXT_KINDS };
+
 typedef struct qm_layer {
     qm_weights weights[QM_LAYER_ROLES];
-    qm_tensor frequencies; /* of RoPE's pairs */
+    qm_tensor frequencies[QM_CONTEXT_KINDS]; /* of RoPE's pairs */
+    qm_tensor plain_gain;                    /* for a norm of heads that has no weights */
 } qm_layer;
 
 struct qm_model {
@@ -23,20 +27,35 @@ struct qm_model {
     qm_model_info info;
 
     qm_weights embeddings;
+    qm_weights layer_embeddings;
+    qm_weights layer_projection;
+    qm_weights layer_projection_norm;
     qm_layer *layers;
     qm_weights output_norm;
     qm_weights output;
+
+    /* The first prediction head as a model of one layer, which borrows its weights; or NULL. */
+    qm_model *head;
 
     qm_buffer **buffers; /* those of all the tensors above, each once */
     size_t buffer_count;
 };
 
+static inline bool qm_is_prediction_head(const qm_model *model) {
+    return model->config.layers[0].parts & QM_PART_PREDICTION;
+}
+
 /* The memory that a pass works on. All the programs of a context share it. */
 typedef struct qm_workspace {
     const qm_cache *cache;
+    bool is_long; /* the context is longer than the model's original one */
     qm_buffer *indices;
     qm_buffer *activations; /* the recorder allocates its temporaries here */
     qm_buffer *logits;
+
+    /* Optional: a row for each token, with its hidden state after the last norm. A prediction head
+     * takes the states before its tokens from here, and gives its own for those that get logits. */
+    qm_buffer *hidden;
 } qm_workspace;
 
 /* All that a pass's program depends on. The rest is in its indices. */
@@ -47,17 +66,21 @@ typedef struct qm_pass_shape {
     size_t pages; /* in each sequence's row of a page table */
 } qm_pass_shape;
 
-/* The indices are I32, and reach the device in one write. First come the tokens' ids. Then each
- * pool of the cache has these lists, with a number for each token, and its page table. The first
- * three lists are attention's `positions`. */
-enum { QM_LIST_POSITIONS, QM_LIST_FIRST_VISIBLE, QM_LIST_SEQUENCES, QM_LIST_SLOTS, QM_LISTS };
+/* The indices reach the device in one write. They are lists with a number for each token, all I32
+ * but the queries' scales. First come these, of which the two slots are a recurrent op's input. */
+enum { QM_LIST_IDS, QM_LIST_SLOT_BEFORE, QM_LIST_SLOT_AFTER, QM_LIST_QUERY_SCALES, QM_TOKEN_LISTS };
+
+/* Then each pool of the cache has these, and its page table. The first three lists are attention's
+ * `positions`. */
+enum { QM_LIST_POSITIONS, QM_LIST_FIRST_VISIBLE, QM_LIST_SEQUENCES, QM_LIST_SLOTS, QM_POOL_LISTS };
 
 static inline size_t qm_pool_indices_at(qm_pass_shape shape, size_t pool) {
-    return shape.tokens + pool * (QM_LISTS * shape.tokens + shape.sequences * shape.pages);
+    return QM_TOKEN_LISTS * shape.tokens +
+           pool * (QM_POOL_LISTS * shape.tokens + shape.sequences * shape.pages);
 }
 
 static inline size_t qm_page_table_at(qm_pass_shape shape, size_t pool) {
-    return qm_pool_indices_at(shape, pool) + QM_LISTS * shape.tokens;
+    return qm_pool_indices_at(shape, pool) + QM_POOL_LISTS * shape.tokens;
 }
 
 /* The size that `activations` needs for passes of up to `tokens` tokens. */

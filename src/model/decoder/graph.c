@@ -1,305 +1,179 @@
 /* The decoder as a program of ops. */
-#include "base/common.h"
-#include "model/decoder/decoder.h"
+#include "model/arch/arch.h"
+#include "model/decoder/recorder.h"
 
 #include <math.h>
 #include <stdio.h>
 
-/* After a failure the recorder drops all further ops, so the functions here need no error checks.
- */
-typedef struct recorder {
-    const qm_model *model;
-    const qm_workspace *workspace;
-    qm_pass_shape shape;
-    qm_program *program; /* NULL while only measuring the temporaries */
-    qm_status status;
-
-    /* The layer being recorded. */
-    const qm_layer_config *config;
-    const qm_layer *layer;
-    const qm_layer_cache *cache;
-    char prefix[16];
-
-    /* The tokens of the batch that are still being worked on. */
-    size_t first;
-    size_t count;
-
-    /* Temporaries are a stack in the activation buffer. */
-    size_t top;
-    size_t peak;
-} recorder;
-
-static void record(recorder *r, const char *name, qm_op op) {
-    if (r->program != NULL && r->status == QM_OK) {
-        char label[48];
-        snprintf(label, sizeof label, "%s%s", r->prefix, name);
-        op.size = sizeof op;
-        op.label = label;
-        r->status = qm_program_add(r->program, &op);
-    }
-}
-
-/* Allocates [width, tokens]. It lives until `top` is set back to an earlier value. */
-static qm_tensor temporary(recorder *r, qm_type type, size_t width) {
-    const qm_tensor rows =
-        qm_tensor_view(r->workspace->activations, r->top, type, width, r->count, 1);
-    r->top += qm_round_up(rows.stride[2], QM_CACHE_LINE);
-    r->peak = qm_max(r->peak, r->top);
+static qm_tensor look_up(qm_recorder *r, const char *name, const qm_weights *table) {
+    const qm_tensor ids = qm_lists_at(r, QM_LIST_IDS, 1);
+    const qm_tensor rows = qm_temporary(r, QM_TYPE_F32, table->weight.shape[0]);
+    qm_record(r, name, (qm_op){.kind = QM_OP_GET_ROWS, .out = &rows, .in = {&table->weight, &ids}});
     return rows;
 }
 
-/* Views [width, tokens] as [width / parts, parts, tokens]. A part is a head, or a chosen expert. */
-static qm_tensor split(qm_tensor rows, size_t parts) {
-    return qm_tensor_view(rows.buffer, rows.offset, rows.type, rows.shape[0] / parts, parts,
-                          rows.shape[1]);
+static qm_tensor hidden_rows(const qm_recorder *r) {
+    return qm_remaining(r, qm_tensor_view(r->workspace->hidden, 0, QM_TYPE_F32,
+                                          r->model->config.width, r->shape.tokens, 1));
 }
 
-static qm_tensor last_rows(qm_tensor rows, size_t count) {
-    const size_t offset = rows.offset + (rows.shape[1] - count) * rows.stride[1];
-    return qm_tensor_view(rows.buffer, offset, rows.type, rows.shape[0], count, 1);
+/* Turns a prediction head's embeddings into its residual. */
+static void join_hidden_states(qm_recorder *r, qm_tensor embeddings) {
+    const qm_weights *weights = r->model->layers[0].weights;
+    const size_t width = embeddings.shape[0];
+    const qm_tensor both = qm_temporary(r, QM_TYPE_F32, 2 * width);
+    qm_record_norm(r, "head_token_norm", qm_columns(both, 0, width), embeddings,
+                   &weights[QM_TENSOR_HEAD_TOKEN_NORM].weight);
+    qm_record_norm(r, "head_state_norm", qm_columns(both, width, width), hidden_rows(r),
+                   &weights[QM_TENSOR_HEAD_STATE_NORM].weight);
+    qm_record_product(r, "head_join", embeddings, &weights[QM_TENSOR_HEAD_JOIN], both);
 }
 
-/* Of consecutive lists in the pass's indices, the part for the tokens still worked on. */
-static qm_tensor lists_at(const recorder *r, size_t at, size_t lists) {
-    qm_tensor view = qm_tensor_view(r->workspace->indices, (at + r->first) * sizeof(int32_t),
-                                    QM_TYPE_I32, r->shape.tokens, lists, 1);
-    view.shape[0] = r->count;
-    return view;
+/* The inputs of all the layers, side by side: a lookup, and a projection of the usual embedding. */
+static qm_tensor make_layer_inputs(qm_recorder *r, qm_tensor embeddings) {
+    const qm_model *model = r->model;
+    const qm_tensor inputs = look_up(r, "layer_embd", &model->layer_embeddings);
+    const size_t above_inputs = r->top;
+    const qm_tensor projected = qm_temporary(r, QM_TYPE_F32, inputs.shape[0]);
+    const qm_tensor by_layer = qm_split(projected, model->config.layer_count);
+    qm_scale_by(r, "layer_embd_scale", inputs, sqrtf((float)model->config.layer_input_size));
+    qm_record_product(r, "layer_proj", projected, &model->layer_projection, embeddings);
+    qm_scale_by(r, "layer_proj_scale", projected, 1 / sqrtf((float)model->config.width));
+    qm_record_norm(r, "layer_proj_norm", by_layer, by_layer, &model->layer_projection_norm.weight);
+    qm_add_to(r, "layer_inputs", inputs, projected);
+    qm_scale_by(r, "layer_inputs_scale", inputs, sqrtf(0.5F));
+    r->top = above_inputs;
+    return inputs;
 }
 
-/* The same for the lists of the layer's pool, from one of QM_LIST_... on. */
-static qm_tensor pool_lists(const recorder *r, size_t list, size_t lists) {
-    return lists_at(r, qm_pool_indices_at(r->shape, r->cache->pool) + list * r->shape.tokens,
-                    lists);
-}
-
-static const qm_weights *weights_of(const recorder *r, qm_tensor_role role) {
-    return &r->layer->weights[role];
-}
-
-static void norm(recorder *r, const char *name, qm_tensor out, qm_tensor x,
-                 const qm_weights *gain) {
-    record(r, name,
-           (qm_op){
-               .kind = QM_OP_RMS_NORM,
-               .out = &out,
-               .in = {&x, &gain->weight},
-               .epsilon = r->model->config.norm_epsilon,
-           });
-}
-
-/* The norm of the residual, in a new temporary. */
-static qm_tensor normalize(recorder *r, const char *name, qm_tensor residual,
-                           const qm_weights *gain) {
-    const qm_tensor normed = temporary(r, QM_TYPE_F32, residual.shape[0]);
-    norm(r, name, normed, residual, gain);
-    return normed;
-}
-
-/* One of the layer's matrices times x, in a new temporary, and without the bias. Record the matmuls
- * of one input one after the other, so that they can share its quantization. */
-static qm_tensor project(recorder *r, const char *name, qm_tensor_role role, qm_tensor x) {
-    const qm_tensor *matrix = &weights_of(r, role)->weight;
-    const qm_tensor out = temporary(r, QM_TYPE_F32, matrix->shape[1]);
-    record(r, name, (qm_op){.kind = QM_OP_MATMUL, .out = &out, .in = {matrix, &x}});
-    return out;
-}
-
-static void add_to(recorder *r, const char *name, qm_tensor sum, qm_tensor term) {
-    record(r, name, (qm_op){.kind = QM_OP_ADD, .out = &sum, .in = {&sum, &term}});
-}
-
-static void add_bias(recorder *r, const char *name, qm_tensor sum, const qm_weights *weights) {
-    if (weights->bias.buffer != NULL) {
-        add_to(r, name, sum, weights->bias);
-    }
-}
-
-static void store_in_cache(recorder *r, const char *name, size_t part, qm_tensor heads) {
-    const qm_tensor slots = pool_lists(r, QM_LIST_SLOTS, 1);
-    record(r, name,
-           (qm_op){.kind = QM_OP_SET_ROWS, .out = &r->cache->parts[part], .in = {&heads, &slots}});
-}
-
-static void attend_to_cache(recorder *r, qm_tensor out, qm_tensor queries) {
-    const qm_tensor *cached = r->cache->parts;
-    const qm_tensor positions = pool_lists(r, QM_LIST_POSITIONS, QM_LIST_SEQUENCES + 1);
-    const qm_tensor *sinks = NULL;
-    const qm_tensor pages = qm_tensor_view(
-        r->workspace->indices, qm_page_table_at(r->shape, r->cache->pool) * sizeof(int32_t),
-        QM_TYPE_I32, r->shape.pages, r->shape.sequences, 1);
-    record(r, "attention",
-           (qm_op){
-               .kind = QM_OP_ATTENTION,
-               .out = &out,
-               .in = {&queries, &cached[QM_KEYS], &cached[QM_VALUES], &positions, sinks, &pages},
-               .scale = 1 / sqrtf((float)r->config->key_size),
-           });
-}
-
-/* Applies in place, to query heads or key heads, the norm and the RoPE that the layer has. */
-static void norm_and_rotate(recorder *r, const char *norm_name, const char *rope_name,
-                            qm_tensor heads, qm_tensor_role gain) {
-    const qm_rope_config *rope = &r->config->rope;
-    const qm_tensor positions = pool_lists(r, QM_LIST_POSITIONS, 1);
-    if (r->config->norms & QM_NORM_QK) {
-        norm(r, norm_name, heads, heads, weights_of(r, gain));
-    }
-    if (rope->pairs > 0) {
-        record(r, rope_name,
-               (qm_op){
-                   .kind = QM_OP_ROPE,
-                   .out = &heads,
-                   .in = {&heads, &positions, &r->layer->frequencies},
-                   .scale = (float)qm_rope_magnitude(rope),
-                   .rope_style = rope->style,
-               });
-    }
-}
-
-static void add_keys_and_values(recorder *r, qm_tensor normed) {
-    const size_t kv_heads = r->config->kv_heads;
-    const qm_tensor keys = project(r, "attn_k", QM_TENSOR_KEY, normed);
-    const qm_tensor values = project(r, "attn_v", QM_TENSOR_VALUE, normed);
-    add_bias(r, "attn_k_bias", keys, weights_of(r, QM_TENSOR_KEY));
-    add_bias(r, "attn_v_bias", values, weights_of(r, QM_TENSOR_VALUE));
-    norm_and_rotate(r, "attn_k_norm", "rope_k", split(keys, kv_heads), QM_TENSOR_KEY_NORM);
-    store_in_cache(r, "cache_k", QM_KEYS, split(keys, kv_heads));
-    store_in_cache(r, "cache_v", QM_VALUES, split(values, kv_heads));
-}
-
-/* Returns what attention adds to the residual. */
-static qm_tensor attend(recorder *r, qm_tensor queries) {
-    const size_t heads = r->config->heads;
-    const qm_tensor attended = temporary(r, QM_TYPE_F32, heads * r->config->value_size);
-    add_bias(r, "attn_q_bias", queries, weights_of(r, QM_TENSOR_QUERY));
-    norm_and_rotate(r, "attn_q_norm", "rope_q", split(queries, heads), QM_TENSOR_QUERY_NORM);
-    attend_to_cache(r, split(attended, heads), split(queries, heads));
-    const qm_tensor update = project(r, "attn_output", QM_TENSOR_ATTENTION_OUTPUT, attended);
-    add_bias(r, "attn_output_bias", update, weights_of(r, QM_TENSOR_ATTENTION_OUTPUT));
-    return update;
-}
-
-/* Every token's keys and values go into the cache, but only the last `kept` tokens attend and go on
- * through the model. Returns the residual of those. */
-static qm_tensor attention_block(recorder *r, qm_tensor residual, size_t kept) {
-    const qm_tensor normed =
-        normalize(r, "attn_norm", residual, weights_of(r, QM_TENSOR_ATTENTION_NORM));
-    qm_tensor queries;
-    if (kept == r->count) {
-        queries = project(r, "attn_q", QM_TENSOR_QUERY, normed);
-        add_keys_and_values(r, normed);
+static void mixer_block(qm_recorder *r, qm_tensor residual, size_t kept) {
+    const qm_tensor normed = qm_normalized(r, "attn_norm", residual, QM_TENSOR_MIXER_NORM);
+    qm_tensor update;
+    if (qm_has_part(r, QM_PART_ATTENTION)) {
+        update = qm_record_attention(r, normed, kept);
+    } else if (qm_has_part(r, QM_PART_DELTA_NET)) {
+        update = qm_record_delta_net(r, normed, kept);
     } else {
-        add_keys_and_values(r, normed);
-        r->first += r->count - kept;
-        r->count = kept;
-        residual = last_rows(residual, kept);
-        if (kept == 0) {
-            return residual;
-        }
-        queries = project(r, "attn_q", QM_TENSOR_QUERY, last_rows(normed, kept));
+        update = qm_record_convolution(r, normed, kept);
     }
-    add_to(r, "attn_residual", residual, attend(r, queries));
-    return residual;
+    if (kept == 0) {
+        return;
+    }
+    if (qm_has_part(r, QM_PART_NORMS_AFTER)) {
+        qm_normalize(r, "attn_post_norm", update, QM_TENSOR_AFTER_MIXER_NORM);
+    }
+    qm_scale_by(r, "attn_scale", update, r->model->config.residual_scale);
+    qm_add_to(r, "attn_residual", qm_remaining(r, residual), update);
 }
 
-static void swiglu(recorder *r, qm_tensor gate, qm_tensor up) {
-    record(r, "ffn_swiglu", (qm_op){.kind = QM_OP_SWIGLU, .out = &gate, .in = {&gate, &up}});
+static void feed_forward_block(qm_recorder *r, qm_tensor residual) {
+    const qm_tensor update = qm_record_feed_forward(r, residual);
+    if (qm_has_part(r, QM_PART_NORMS_AFTER)) {
+        qm_normalize(r, "ffn_post_norm", update, QM_TENSOR_AFTER_FFN_NORM);
+    }
+    qm_scale_by(r, "ffn_scale", update, r->model->config.residual_scale);
+    qm_add_to(r, "ffn_residual", residual, update);
 }
 
-static qm_tensor dense_ffn(recorder *r, qm_tensor normed) {
-    const qm_tensor gate = project(r, "ffn_gate", QM_TENSOR_GATE, normed);
-    const qm_tensor up = project(r, "ffn_up", QM_TENSOR_UP, normed);
-    add_bias(r, "ffn_gate_bias", gate, weights_of(r, QM_TENSOR_GATE));
-    add_bias(r, "ffn_up_bias", up, weights_of(r, QM_TENSOR_UP));
-    swiglu(r, gate, up);
-    const qm_tensor update = project(r, "ffn_down", QM_TENSOR_DOWN, gate);
-    add_bias(r, "ffn_down_bias", update, weights_of(r, QM_TENSOR_DOWN));
-    return update;
+static void input_block(qm_recorder *r, qm_tensor residual, qm_tensor input) {
+    const qm_tensor gate = qm_project(r, "inp_gate", QM_TENSOR_INPUT_GATE, residual);
+    qm_record_gate(r, "inp_gated_unit", r->model->config.architecture->activation, gate, gate,
+                   &input);
+    const qm_tensor update = qm_project(r, "inp_output", QM_TENSOR_INPUT_OUTPUT, gate);
+    qm_normalize(r, "inp_post_norm", update, QM_TENSOR_AFTER_INPUT_NORM);
+    qm_add_to(r, "inp_residual", residual, update);
 }
 
-/* The matrices of each token's chosen experts times x, as [rows, chosen experts, tokens]. */
-static qm_tensor project_chosen(recorder *r, const char *name, qm_tensor_role role, qm_tensor x,
-                                qm_tensor chosen) {
-    const qm_tensor *experts = &weights_of(r, role)->weight;
-    const size_t used = chosen.shape[0];
-    const qm_tensor out = split(temporary(r, QM_TYPE_F32, experts->shape[1] * used), used);
-    record(r, name, (qm_op){.kind = QM_OP_MATMUL_ID, .out = &out, .in = {experts, &x, &chosen}});
-    return out;
+/* Once the last layer with a cache has all the tokens, only those that are asked about go on. */
+static size_t tokens_kept_by(const qm_recorder *r, uint32_t index) {
+    const qm_config *config = &r->model->config;
+    const bool gives_all_states = r->workspace->hidden != NULL && !qm_is_prediction_head(r->model);
+    const bool fills_last_cache = index + 1 + config->shared_kv_layers == config->layer_count;
+    return fills_last_cache && !gives_all_states ? r->shape.outputs : r->count;
 }
 
-static qm_tensor expert_ffn(recorder *r, qm_tensor normed) {
-    const qm_tensor logits = project(r, "ffn_gate_inp", QM_TENSOR_ROUTER, normed);
-    const qm_tensor chosen = temporary(r, QM_TYPE_I32, r->model->config.experts_used);
-    record(r, "ffn_route", (qm_op){.kind = QM_OP_ROUTE, .out = &chosen, .in = {&logits}});
-    const qm_tensor x = split(normed, 1);
-    const qm_tensor gate = project_chosen(r, "ffn_gate_exps", QM_TENSOR_EXPERT_GATES, x, chosen);
-    const qm_tensor up = project_chosen(r, "ffn_up_exps", QM_TENSOR_EXPERT_UPS, x, chosen);
-    swiglu(r, gate, up);
-    const qm_tensor down = project_chosen(r, "ffn_down_exps", QM_TENSOR_EXPERT_DOWNS, gate, chosen);
-    const qm_tensor update = temporary(r, QM_TYPE_F32, normed.shape[0]);
-    record(r, "ffn_mix",
-           (qm_op){.kind = QM_OP_MIX_EXPERTS, .out = &update, .in = {&down, &logits, &chosen}});
-    return update;
+/* Only the residual outlives a block, so all blocks use the same memory above it. */
+static void record_layer(qm_recorder *r, uint32_t index, qm_tensor residual, qm_tensor inputs) {
+    const qm_config *config = &r->model->config;
+    const size_t base = r->top;
+    r->config = &config->layers[index];
+    r->layer = &r->model->layers[index];
+    r->cache = &r->workspace->cache
+                    ->layers[qm_has_part(r, QM_PART_SHARED_KV) ? r->config->kv_layer : index];
+    snprintf(r->prefix, sizeof r->prefix, "blk.%u.", index);
+    mixer_block(r, qm_remaining(r, residual), tokens_kept_by(r, index));
+    r->top = base;
+    if (r->count == 0) {
+        return;
+    }
+    residual = qm_remaining(r, residual);
+    feed_forward_block(r, residual);
+    r->top = base;
+    if (qm_has_part(r, QM_PART_LAYER_INPUT)) {
+        const size_t size = config->layer_input_size;
+        input_block(r, residual, qm_columns(qm_remaining(r, inputs), index * size, size));
+        r->top = base;
+    }
+    const qm_tensor *scale = &qm_weights_of(r, QM_TENSOR_OUTPUT_SCALE)->weight;
+    if (scale->buffer != NULL) {
+        qm_record_gate(r, "output_scale", QM_ACTIVATION_NONE, residual, residual, scale);
+    }
 }
 
-static void ffn_block(recorder *r, qm_tensor residual) {
-    const qm_tensor normed = normalize(r, "ffn_norm", residual, weights_of(r, QM_TENSOR_FFN_NORM));
-    const qm_tensor update =
-        r->config->ffn == QM_FFN_EXPERTS ? expert_ffn(r, normed) : dense_ffn(r, normed);
-    add_to(r, "ffn_residual", residual, update);
-}
-
-static void output_block(recorder *r, qm_tensor residual) {
+static void output_block(qm_recorder *r, qm_tensor residual) {
     const qm_model *model = r->model;
-    const qm_tensor logits =
-        qm_tensor_view(r->workspace->logits, 0, QM_TYPE_F32, model->config.vocab_size, r->count, 1);
+    const qm_config *config = &model->config;
+    const qm_tensor normed =
+        r->workspace->hidden ? hidden_rows(r) : qm_temporary(r, QM_TYPE_F32, config->width);
     r->prefix[0] = '\0';
-    const qm_tensor normed = normalize(r, "output_norm", residual, &model->output_norm);
-    record(r, "output",
-           (qm_op){.kind = QM_OP_MATMUL, .out = &logits, .in = {&model->output.weight, &normed}});
-    add_bias(r, "output_bias", logits, &model->output);
+    qm_record_norm(r, "output_norm", normed, residual, &model->output_norm.weight);
+    r->count = r->shape.outputs;
+    if (r->count == 0) {
+        return;
+    }
+    const qm_tensor logits =
+        qm_tensor_view(r->workspace->logits, 0, QM_TYPE_F32, config->vocab_size, r->count, 1);
+    qm_record_product(r, "output", logits, &model->output, qm_remaining(r, normed));
+    qm_add_bias(r, "output_bias", logits, &model->output);
+    qm_scale_by(r, "output_scale", logits,
+                config->logit_divisor != 0 ? 1 / config->logit_divisor : 1);
+    if (config->logit_cap != 0) {
+        qm_record(r, "output_cap",
+                  (qm_op){.kind = QM_OP_GATE,
+                          .out = &logits,
+                          .in = {&logits},
+                          .soft_cap = config->logit_cap,
+                          .activation = QM_ACTIVATION_SOFT_CAP});
+    }
 }
 
-static void record_pass(recorder *r) {
-    const qm_model *model = r->model;
-    const qm_tensor tokens = lists_at(r, 0, 1);
-    qm_tensor residual = temporary(r, QM_TYPE_F32, model->config.width);
-    record(r, "token_embd",
-           (qm_op){.kind = QM_OP_GET_ROWS,
-                   .out = &residual,
-                   .in = {&model->embeddings.weight, &tokens}});
-
-    /* Only the residual outlives a block, so all blocks use the same memory above it. */
-    const size_t above_residual = r->top;
-    for (uint32_t i = 0; i < model->config.layer_count; i++) {
-        r->config = &model->config.layers[i];
-        r->layer = &model->layers[i];
-        r->cache = &r->workspace->cache->layers[i];
-        snprintf(r->prefix, sizeof r->prefix, "blk.%u.", i);
-        /* In the last layer, tokens without logits are needed only for the cache. */
-        const bool is_last = i + 1 == model->config.layer_count;
-        residual = attention_block(r, residual, is_last ? r->shape.outputs : r->count);
-        r->top = above_residual;
-        if (r->count == 0) {
-            return;
-        }
-        ffn_block(r, residual);
-        r->top = above_residual;
+static void record_pass(qm_recorder *r) {
+    const qm_config *config = &r->model->config;
+    const qm_tensor residual = look_up(r, "token_embd", &r->model->embeddings);
+    qm_scale_by(r, "token_embd_scale", residual, config->embedding_scale);
+    if (qm_is_prediction_head(r->model)) {
+        join_hidden_states(r, residual);
     }
-    output_block(r, residual);
+    const qm_tensor inputs =
+        config->layer_input_size > 0 ? make_layer_inputs(r, residual) : (qm_tensor){0};
+    for (uint32_t i = 0; i < config->layer_count && r->count > 0; i++) {
+        record_layer(r, i, residual, inputs);
+    }
+    if (r->count > 0) {
+        output_block(r, qm_remaining(r, residual));
+    }
 }
 
 /* A pass with fewer tokens or outputs allocates no other temporaries, and none that is larger. */
 size_t qm_decoder_activation_bytes(const qm_model *model, const qm_cache *cache, size_t tokens) {
-    recorder r = {model, &(qm_workspace){.cache = cache}, {tokens, tokens}, .count = tokens};
+    qm_recorder r = {model, &(qm_workspace){.cache = cache}, {tokens, tokens}, .count = tokens};
     record_pass(&r);
     return r.peak;
 }
 
 qm_status qm_decoder_record(const qm_model *model, const qm_workspace *workspace,
                             qm_pass_shape shape, qm_program **program) {
-    recorder r = {model, workspace, shape, .count = shape.tokens};
+    qm_recorder r = {model, workspace, shape, .count = shape.tokens};
     QM_TRY(qm_program_create(model->device, &r.program));
     record_pass(&r);
     if (r.status != QM_OK) {

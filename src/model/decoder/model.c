@@ -5,6 +5,7 @@
 #include "model/decoder/decoder.h"
 #include "model/metadata.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,12 +19,11 @@ typedef struct loader {
     uint32_t layer; /* the one being loaded */
     const qm_gguf_tensor **used;
     size_t used_count;
+    const qm_gguf_tensor *divisors[QM_CONTEXT_KINDS]; /* of RoPE's frequencies; optional */
 } loader;
 
-static qm_status find_tensor(loader *l, qm_tensor_role role, const char *suffix,
-                             qm_presence presence, qm_tensor_shape shape,
-                             const qm_gguf_tensor **tensor) {
-    const qm_tensor_name full_name = qm_gguf_name(&l->model->config, role, l->layer, suffix);
+static qm_status find_tensor(loader *l, qm_tensor_name full_name, qm_presence presence,
+                             qm_tensor_shape shape, const qm_gguf_tensor **tensor) {
     const char *name = full_name.text;
     *tensor = qm_gguf_find_tensor(l->file, name);
     if (*tensor == NULL) {
@@ -65,86 +65,137 @@ static qm_status upload_floats(qm_model *model, const float *values, size_t coun
     return qm_buffer_write(buffer, 0, values, count * sizeof *values);
 }
 
-/* Norms and biases become F32, whatever their type and alignment in the file. */
-static qm_status load_vector(loader *l, qm_tensor_role role, const char *suffix,
-                             qm_presence presence, qm_tensor_shape shape, qm_tensor *vector) {
-    const qm_gguf_tensor *tensor = NULL;
-    QM_TRY(find_tensor(l, role, suffix, presence, shape, &tensor));
-    if (tensor == NULL || l->only_checking) {
-        return QM_OK;
+/* Norms, biases and taps become F32, whatever their type and alignment in the file. A file has the
+ * taps of each channel together, and the op wants a row for each tap. */
+static qm_status load_floats(loader *l, const qm_gguf_tensor *tensor, bool transposed,
+                             qm_tensor *floats) {
+    const size_t columns = tensor->shape[transposed];
+    const size_t rows = tensor->shape[!transposed];
+    const size_t count = columns * rows;
+    float *values = malloc(2 * count * sizeof *values);
+    QM_TRY(values ? QM_OK : qm_out_of_memory());
+    const float *stored = values + count;
+    qm_status status = qm_decode_row(tensor->type, tensor->data, count, values + count);
+    for (size_t i = 0; status == QM_OK && i < count; i++) {
+        values[i] = stored[transposed ? i % columns * rows + i / columns : i];
     }
-    const size_t count = shape.sizes[0];
-    float *values = malloc(count * sizeof *values);
-    qm_status status =
-        values ? qm_decode_row(tensor->type, tensor->data, count, values) : qm_out_of_memory();
     if (status == QM_OK) {
-        status = upload_floats(l->model, values, count, vector);
+        status = upload_floats(l->model, values, count, floats);
+        *floats = qm_tensor_view(floats->buffer, 0, QM_TYPE_F32, columns, rows, 1);
     }
     free(values);
     return status;
 }
 
-static qm_status load_matrix(loader *l, qm_tensor_role role, qm_tensor_shape shape,
+/* Packing speeds up matmuls, so it is wasted on embeddings that are only looked up. */
+static qm_status load_matrix(loader *l, qm_tensor_role role, const qm_gguf_tensor *tensor,
                              qm_tensor *matrix) {
-    const qm_gguf_tensor *tensor = NULL;
-    QM_TRY(find_tensor(l, role, "weight", QM_REQUIRED, shape, &tensor));
-    if (l->only_checking) {
-        return QM_OK;
-    }
-    /* Packing speeds up matmuls, so it is wasted on embeddings that are only looked up. */
-    const bool only_looked_up = role == QM_TENSOR_EMBEDDINGS && !l->model->config.tied;
+    const bool only_looked_up = role == QM_TENSOR_LAYER_EMBEDDINGS ||
+                                role == QM_TENSOR_HEAD_EMBEDDINGS ||
+                                (role == QM_TENSOR_EMBEDDINGS && !l->model->config.tied);
     const uint32_t flags = l->weight_flags | (only_looked_up ? QM_WEIGHTS_IN_PLACE : 0);
     QM_TRY(qm_weights_load(l->model->device, tensor, flags, matrix));
     keep_buffer(l->model, matrix->buffer);
     return QM_OK;
 }
 
+/* With no `weights`, the tensors are only checked, and may be missing. */
 static qm_status load_weights(loader *l, qm_tensor_role role, qm_weights *weights) {
     const qm_config *c = &l->model->config;
+    const qm_tensor_def *def = &qm_tensor_defs[role];
+    const qm_tensor_name name = qm_gguf_name(c, role, l->layer);
     const qm_tensor_shape shape = qm_weight_shape(c, role, l->layer);
-    if (shape.dims == 1) {
-        return load_vector(l, role, "weight", QM_REQUIRED, shape, &weights->weight);
+    const qm_gguf_tensor *weight = NULL;
+    const qm_gguf_tensor *bias = NULL;
+    QM_TRY(find_tensor(l, name, def->optional || !weights ? QM_OPTIONAL : QM_REQUIRED, shape,
+                       &weight));
+    if (def->bias != 0) {
+        QM_TRY(find_tensor(l, qm_bias_name(name), QM_OPTIONAL, qm_bias_shape(c, role, l->layer),
+                           &bias));
     }
-    QM_TRY(load_matrix(l, role, shape, &weights->weight));
-    if (qm_tensor_defs[role].bias != 0) {
-        QM_TRY(load_vector(l, role, "bias", QM_OPTIONAL, qm_bias_shape(c, role, l->layer),
-                           &weights->bias));
+    if (weight == NULL || weights == NULL || l->only_checking) {
+        return QM_OK;
     }
-    return QM_OK;
+    const bool are_taps = def->shape[0] == QM_EXTENT_TAPS;
+    QM_TRY(shape.dims == 1 || are_taps ? load_floats(l, weight, are_taps, &weights->weight)
+                                       : load_matrix(l, role, weight, &weights->weight));
+    return bias != NULL ? load_floats(l, bias, false, &weights->bias) : QM_OK;
 }
 
-/* Layers with the same frequencies share one tensor. The file's divisors, if it has any, are for
- * the layers that have the usual RoPE. */
-static qm_status make_frequencies(qm_model *model, uint32_t index, const qm_gguf_tensor *divisors) {
-    const qm_config *c = &model->config;
-    const qm_rope_config *rope = &c->layers[index].rope;
-    qm_tensor *frequencies = &model->layers[index].frequencies;
-    for (uint32_t earlier = 0; earlier < index; earlier++) {
-        if (qm_rope_same_frequencies(rope, &c->layers[earlier].rope)) {
-            *frequencies = model->layers[earlier].frequencies;
+/* Layers with the same frequencies share one tensor, and so do both kinds of context. */
+static qm_status make_frequencies(loader *l, size_t kind) {
+    qm_model *model = l->model;
+    const qm_rope_config *rope = &model->config.layers[l->layer].rope;
+    const qm_gguf_tensor *divisors = rope->takes_divisors ? l->divisors[kind] : NULL;
+    qm_tensor *frequencies = model->layers[l->layer].frequencies;
+    if (kind == QM_LONG_CONTEXT && l->divisors[kind] == l->divisors[QM_SHORT_CONTEXT]) {
+        frequencies[kind] = frequencies[QM_SHORT_CONTEXT];
+        return QM_OK;
+    }
+    for (uint32_t earlier = 0; earlier < l->layer; earlier++) {
+        if (model->layers[earlier].frequencies[kind].buffer != NULL &&
+            qm_rope_same_frequencies(rope, &model->config.layers[earlier].rope)) {
+            frequencies[kind] = model->layers[earlier].frequencies[kind];
             return QM_OK;
         }
     }
-    const bool divided = divisors != NULL && qm_rope_same_frequencies(rope, &c->usual_layer.rope);
     float values[QM_MAX_HEAD_SIZE / 2];
-    QM_TRY(divided ? qm_decode_row(divisors->type, divisors->data, rope->pairs, values) : QM_OK);
+    QM_TRY(divisors ? qm_decode_row(divisors->type, divisors->data, rope->pairs, values) : QM_OK);
     for (uint32_t i = 0; i < rope->pairs; i++) {
-        values[i] = qm_rope_frequency(rope, i, divided ? values[i] : 1);
+        values[i] = qm_rope_frequency(rope, i, divisors ? values[i] : 1);
     }
-    return upload_floats(model, values, rope->pairs, frequencies);
+    return upload_floats(model, values, rope->pairs, &frequencies[kind]);
 }
 
-static qm_status load_layer(loader *l, uint32_t index, const qm_gguf_tensor *rope_divisors) {
-    const qm_layer_config *config = &l->model->config.layers[index];
-    l->layer = index;
+static qm_status make_plain_gain(loader *l, size_t size, float gain) {
+    float values[QM_MAX_HEAD_SIZE];
+    for (size_t i = 0; i < size; i++) {
+        values[i] = gain;
+    }
+    return upload_floats(l->model, values, size, &l->model->layers[l->layer].plain_gain);
+}
+
+static qm_status make_constants(loader *l, const qm_layer_config *layer) {
+    if (layer->parts & QM_PART_DELTA_NET) {
+        const uint32_t size = l->model->config.delta_head_size;
+        return make_plain_gain(l, size, 1 / sqrtf((float)size));
+    }
+    if ((layer->parts & QM_PART_ATTENTION) && layer->rope.pairs > 0) {
+        QM_TRY(make_frequencies(l, QM_SHORT_CONTEXT));
+        QM_TRY(make_frequencies(l, QM_LONG_CONTEXT));
+    }
+    return layer->parts & QM_PART_VALUE_NORM ? make_plain_gain(l, layer->value_size, 1) : QM_OK;
+}
+
+/* Only the first prediction head drafts. */
+static qm_status load_layer(loader *l) {
+    const qm_layer_config *layer = &l->model->config.layers[l->layer];
+    const bool is_used = l->layer <= l->model->config.layer_count;
     for (qm_tensor_role role = 0; role < QM_LAYER_ROLES; role++) {
-        if (qm_layer_has(config, role)) {
-            QM_TRY(load_weights(l, role, &l->model->layers[index].weights[role]));
+        if (qm_layer_has(layer, role) && is_used) {
+            QM_TRY(load_weights(l, role, &l->model->layers[l->layer].weights[role]));
+        } else if (qm_layer_has(layer, role) || qm_layer_may_spare(layer, role)) {
+            QM_TRY(load_weights(l, role, NULL));
         }
     }
-    if (config->rope.pairs > 0 && !l->only_checking) {
-        QM_TRY(make_frequencies(l->model, index, rope_divisors));
+    return l->only_checking ? QM_OK : make_constants(l, layer);
+}
+
+static qm_status find_divisors(loader *l, qm_tensor_role role, qm_presence presence, size_t kind) {
+    const qm_config *c = &l->model->config;
+    return find_tensor(l, qm_gguf_name(c, role, 0), presence, qm_weight_shape(c, role, 0),
+                       &l->divisors[kind]);
+}
+
+static qm_status find_rope_divisors(loader *l) {
+    if (l->model->config.architecture->features & QM_HAS_LONG_ROPE) {
+        QM_TRY(find_divisors(l, QM_TENSOR_LONG_DIVISORS, QM_OPTIONAL, QM_LONG_CONTEXT));
+        return find_divisors(l, QM_TENSOR_SHORT_DIVISORS,
+                             l->divisors[QM_LONG_CONTEXT] ? QM_REQUIRED : QM_OPTIONAL,
+                             QM_SHORT_CONTEXT);
     }
+    QM_TRY(find_divisors(l, QM_TENSOR_ROPE_DIVISORS, QM_OPTIONAL, QM_SHORT_CONTEXT));
+    l->divisors[QM_LONG_CONTEXT] = l->divisors[QM_SHORT_CONTEXT];
     return QM_OK;
 }
 
@@ -158,11 +209,14 @@ static qm_status load_tensors(loader *l) {
         QM_TRY(load_weights(l, QM_TENSOR_OUTPUT, &model->output));
     }
     QM_TRY(load_weights(l, QM_TENSOR_OUTPUT_NORM, &model->output_norm));
-    const qm_gguf_tensor *rope_divisors = NULL;
-    QM_TRY(find_tensor(l, QM_TENSOR_ROPE_DIVISORS, "weight", QM_OPTIONAL,
-                       qm_weight_shape(c, QM_TENSOR_ROPE_DIVISORS, 0), &rope_divisors));
-    for (uint32_t i = 0; i < c->layer_count; i++) {
-        QM_TRY(load_layer(l, i, rope_divisors));
+    if (c->layer_input_size > 0) {
+        QM_TRY(load_weights(l, QM_TENSOR_LAYER_EMBEDDINGS, &model->layer_embeddings));
+        QM_TRY(load_weights(l, QM_TENSOR_LAYER_PROJECTION, &model->layer_projection));
+        QM_TRY(load_weights(l, QM_TENSOR_LAYER_PROJECTION_NORM, &model->layer_projection_norm));
+    }
+    QM_TRY(find_rope_divisors(l));
+    for (l->layer = 0; l->layer < qm_config_all_layers(c); l->layer++) {
+        QM_TRY(load_layer(l));
     }
     return QM_OK;
 }
@@ -185,13 +239,15 @@ static qm_status refuse_unused(const loader *l) {
 }
 
 static qm_status describe(qm_model *model, const qm_gguf *file) {
-    QM_TRY(qm_config_read(file, &model->config));
+    const char *unknown_key = NULL;
+    QM_TRY(qm_config_read(file, &model->config, &unknown_key));
     model->info = (qm_model_info){
         .architecture = model->config.architecture->name,
         .vocab_size = model->config.vocab_size,
         .layers = model->config.layer_count,
         .width = model->config.width,
         .trained_context = model->config.trained_context,
+        .unknown_key = unknown_key,
     };
     for (size_t i = 0; i < qm_gguf_tensor_count(file); i++) {
         const qm_gguf_tensor *tensor = qm_gguf_tensor_at(file, i);
@@ -201,13 +257,41 @@ static qm_status describe(qm_model *model, const qm_gguf *file) {
     return QM_OK;
 }
 
+static void use_if_present(const qm_weights *own, qm_weights *weights) {
+    if (own->weight.buffer != NULL) {
+        *weights = *own;
+    }
+}
+
+static qm_status make_head(qm_model *model) {
+    qm_model *head = malloc(sizeof *head);
+    QM_TRY(head ? QM_OK : qm_out_of_memory());
+    *head = *model;
+    head->layers += model->config.layer_count;
+    head->config.layers += model->config.layer_count;
+    head->config.layer_count = 1;
+    head->config.prediction_layers = 0;
+    use_if_present(&head->layers->weights[QM_TENSOR_HEAD_EMBEDDINGS], &head->embeddings);
+    use_if_present(&head->layers->weights[QM_TENSOR_HEAD_OUTPUT_NORM], &head->output_norm);
+    use_if_present(&head->layers->weights[QM_TENSOR_HEAD_OUTPUT], &head->output);
+    model->head = head;
+    return QM_OK;
+}
+
 static qm_status load(loader *l) {
     qm_model *model = l->model;
     QM_TRY(describe(model, l->file));
+    /* The converter counts the heads that a configuration names, even if a checkpoint has none. */
+    const uint32_t head = model->config.layer_count;
+    if (!qm_gguf_find_tensor(l->file,
+                             qm_gguf_name(&model->config, QM_TENSOR_HEAD_JOIN, head).text)) {
+        model->config.prediction_layers = 0;
+    }
     const size_t tensors = qm_gguf_tensor_count(l->file);
-    const size_t layers = model->config.layer_count;
+    const size_t layers = qm_config_all_layers(&model->config);
     model->layers = calloc(layers, sizeof *model->layers);
-    model->buffers = calloc(tensors + layers, sizeof(void *)); /* a layer may add its frequencies */
+    /* A layer may add its frequencies and a gain. */
+    model->buffers = calloc(tensors + (QM_CONTEXT_KINDS + 1) * layers, sizeof(void *));
     l->used = calloc(tensors, sizeof(void *));
     if (model->layers == NULL || model->buffers == NULL || l->used == NULL) {
         return qm_out_of_memory();
@@ -227,7 +311,8 @@ static qm_status load(loader *l) {
     const bool fits = model->info.weight_bytes <= device->packing_bytes;
     l->weight_flags = QM_WEIGHTS_MAPPED | (fits ? 0 : QM_WEIGHTS_IN_PLACE);
     l->only_checking = false;
-    return load_tensors(l);
+    QM_TRY(load_tensors(l));
+    return model->config.prediction_layers > 0 ? make_head(model) : QM_OK;
 }
 
 qm_status qm_model_load(qm_device *device, const qm_gguf *file, qm_model **model) {
@@ -257,6 +342,7 @@ void qm_model_release(qm_model *model) {
         qm_buffer_release(model->buffers[i]);
     }
     free(model->buffers);
+    free(model->head);
     free(model->layers);
     qm_config_release(&model->config);
     free(model);

@@ -11,6 +11,8 @@ typedef struct qm_pass_part {
     const int32_t *tokens; /* of the whole sequence, by position */
     size_t outputs;        /* the span's last tokens, which get logits */
     float *logits;
+    float *hidden; /* optional: a row for each position from `first_hidden` on */
+    size_t first_hidden;
 } qm_pass_part;
 
 /* Enough for each usual length of a draft, and a few prompts. */
@@ -30,10 +32,13 @@ typedef struct qm_pass_runner {
     qm_kept_program programs[QM_KEPT_PROGRAMS]; /* the latest used is first */
 } qm_pass_runner;
 
-/* For passes of up to `batch` tokens. Release the runner after a failure too. */
+/* Release the runner after a failure too. */
 qm_status qm_pass_runner_create(qm_pass_runner *runner, const qm_model *model,
-                                const qm_cache *cache, size_t batch);
+                                const qm_cache *cache, const qm_context_options *options);
 void qm_pass_runner_release(qm_pass_runner *runner);
+
+/* Gives the workspace room for the hidden states of a batch. */
+qm_status qm_pass_use_hidden(qm_pass_runner *runner, size_t batch);
 
 /* Programs hold on to the cache's buffers, so they must go before those are replaced. */
 void qm_pass_forget_programs(qm_pass_runner *runner);

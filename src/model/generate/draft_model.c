@@ -6,14 +6,10 @@
 #include "model/text/grow.h"
 #include "model/text/tokenizer.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { FEW_TOKENS = 4 };
-
-/* The least probability for each confidence. */
-static const float least_probability[QM_CONFIDENCES] = {0, 0.2F, 0.35F, 0.5F, 0.7F, 0.9F};
 
 typedef struct model_drafter {
     qm_drafter drafter;
@@ -83,31 +79,6 @@ static qm_sequence_input catch_up(model_drafter *self, const qm_question *questi
     return (qm_sequence_input){question->seat, tokens, count, kept + count == text->count};
 }
 
-static qm_guess likeliest(const float *logits, size_t count) {
-    size_t best = 0;
-    float greatest = logits[0];
-    for (size_t token = 1; token < count; token++) {
-        if (logits[token] > greatest) {
-            greatest = logits[token];
-            best = token;
-        }
-    }
-    /* Few tokens are within this distance of the best, and the rest hardly count. */
-    const float least = greatest - 8;
-    float total = 0;
-    for (size_t token = 0; token < count; token++) {
-        if (logits[token] > least) {
-            total += expf(logits[token] - greatest);
-        }
-    }
-    qm_guess guess = {(int32_t)best};
-    while (guess.confidence + 1 < QM_CONFIDENCES &&
-           least_probability[guess.confidence + 1] * total <= 1) {
-        guess.confidence++;
-    }
-    return guess;
-}
-
 /* A call reads one batch at most, so a long prompt takes several, and stalls nobody. */
 static qm_status guess(qm_drafter *drafter, const qm_question *questions, size_t count) {
     model_drafter *self = (model_drafter *)drafter;
@@ -127,13 +98,11 @@ static qm_status guess(qm_drafter *drafter, const qm_question *questions, size_t
     QM_TRY(qm_context_eval_sequences(self->context, self->inputs, count));
     for (size_t i = 0; i < count; i++) {
         if (self->inputs[i].outputs > 0) {
-            *questions[i].guess = likeliest(self->inputs[i].logits, self->shared_tokens);
+            *questions[i].guess = qm_likeliest(self->inputs[i].logits, self->shared_tokens);
         }
     }
     if (fed <= FEW_TOKENS * count) {
-        const double seconds = qm_seconds_now() - start;
-        const double usual = drafter->seconds > 0 ? drafter->seconds : seconds;
-        drafter->seconds = usual + (fmin(seconds, 2 * usual) - usual) / 4;
+        qm_drafter_learn_time(drafter, qm_seconds_now() - start);
     }
     return QM_OK;
 }
@@ -157,6 +126,7 @@ static qm_status make_context(model_drafter *self, qm_model *model,
     const qm_context_options options = {sizeof options, like->capacity,
                                         .sequences = like->sequences};
     QM_TRY(qm_context_create(model, &options, &self->context));
+    self->context->cache.states.recent = QM_MOST_RECENT_SNAPSHOTS; /* each guess is a pass */
     self->inputs = calloc(options.sequences, sizeof *self->inputs);
     self->tokens = calloc(self->context->options.batch, sizeof *self->tokens);
     return self->inputs && self->tokens ? QM_OK : qm_out_of_memory();
@@ -169,7 +139,7 @@ qm_status qm_model_drafter_create(const qm_generator_options *options,
     QM_TRY(compare_vocabularies(&tokenizer->vocab, &options->draft_tokenizer->vocab));
     model_drafter *self = calloc(1, sizeof *self);
     QM_TRY(self ? QM_OK : qm_out_of_memory());
-    self->drafter = (qm_drafter){guess, forget, release, {0.3F, 0.4F, 0.5F, 0.65F, 0.8F, 0.95F}};
+    self->drafter = (qm_drafter){guess, forget, release, QM_MODEL_ACCEPTANCE};
     self->vocab_size = qm_model_get_info(options->draft_model)->vocab_size;
     self->shared_tokens = qm_min(self->vocab_size, tokenizer->vocab.count);
     const qm_status status = make_context(self, options->draft_model, context);

@@ -17,6 +17,16 @@ typedef struct qm_question {
     qm_guess *guess; /* starts as none */
 } qm_question;
 
+/* The main model's hidden states at some positions of a text, each of which has a token after it.
+ */
+typedef struct qm_observation {
+    uint32_t seat;
+    const qm_tokens *text;
+    size_t first;
+    size_t count;
+    float *hidden; /* the drafter may overwrite it */
+} qm_observation;
+
 typedef struct qm_drafter {
     /* The questions are of different seats. */
     qm_status (*guess)(struct qm_drafter *self, const qm_question *questions, size_t count);
@@ -26,6 +36,9 @@ typedef struct qm_drafter {
 
     float usual_acceptance[QM_CONFIDENCES];
     double seconds; /* that a call takes, if that matters; the drafter keeps it up to date */
+
+    /* Optional: is told of each pass of the main model. */
+    void (*observe)(struct qm_drafter *self, qm_observation seen);
 } qm_drafter;
 
 /* Finds the text's end earlier in the text, and guesses what followed it there. */
@@ -35,5 +48,17 @@ qm_drafter *qm_lookup_drafter(void);
 qm_status qm_model_drafter_create(const qm_generator_options *options,
                                   const qm_tokenizer *tokenizer, const qm_context_options *context,
                                   qm_drafter **drafter);
+
+/* Asks a model's prediction head. Its context is made like `context`, the main model's. */
+qm_status qm_head_drafter_create(qm_model *head, const qm_context_options *context,
+                                 qm_drafter **drafter);
+
+/* For the drafters that run a model. */
+
+#define QM_MODEL_ACCEPTANCE                                                                        \
+    { 0.3F, 0.4F, 0.5F, 0.65F, 0.8F, 0.95F }
+
+qm_guess qm_likeliest(const float *logits, size_t count);
+void qm_drafter_learn_time(qm_drafter *drafter, double seconds);
 
 #endif

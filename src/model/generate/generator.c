@@ -6,18 +6,28 @@
 
 enum { DEFAULT_SEQUENCES = 32, DEFAULT_DRAFT_MAX = 15 };
 
-static size_t default_pages(const qm_cache *cache) {
+/* For the cache, and as much again for recurrent states. */
+static size_t default_bytes(const qm_cache *cache) {
     const qm_device_info *device = qm_device_get_info(cache->device);
     uint64_t memory = device->memory_bytes ? device->memory_bytes : device->packing_bytes;
     if (memory == 0) {
         memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     }
-    uint64_t page_bytes = 1;
-    for (size_t i = 0; i < cache->layer_count; i++) {
-        const qm_tensor *parts = cache->layers[i].parts;
-        page_bytes += parts[QM_KEYS].stride[3] + parts[QM_VALUES].stride[3];
+    return (size_t)(memory / 4);
+}
+
+static size_t default_pages(const qm_cache *cache) {
+    size_t page_bytes = 1;
+    for (size_t i = 0; i < cache->pool_count; i++) {
+        page_bytes += qm_pool_page_bytes(&cache->pools[i].memory);
     }
-    return (size_t)(memory / 4 / page_bytes);
+    return default_bytes(cache) / page_bytes;
+}
+
+/* A seat has a landmark and its latest state, and a snapshot for some guesses. */
+static size_t seats_for_states(const qm_cache *cache) {
+    const size_t seat_bytes = (2 + QM_GUESS_SNAPSHOTS) * qm_pool_page_bytes(&cache->states.pool);
+    return qm_max(1, default_bytes(cache) / qm_max(1, seat_bytes));
 }
 
 static qm_status make_context(qm_generator *g, qm_model *model, const qm_generator_options *given) {
@@ -35,12 +45,13 @@ static qm_status make_context(qm_generator *g, qm_model *model, const qm_generat
     const size_t pages = given->cache_tokens ? given->cache_tokens / QM_PAGE_SIZE
                                              : default_pages(&g->context->cache);
     g->most_pages = qm_max(pages, qm_div_up(capacity, QM_PAGE_SIZE));
-    g->most_admitted = options.sequences;
+    g->seat_count = qm_min(options.sequences, seats_for_states(&g->context->cache));
+    g->most_admitted = g->seat_count;
     return QM_OK;
 }
 
 static qm_status make_lists(qm_generator *g) {
-    const size_t seats = g->context->options.sequences;
+    const size_t seats = g->seat_count;
     g->seats = calloc(seats, sizeof *g->seats);
     g->turns = calloc(seats, sizeof *g->turns);
     g->drafts = calloc(seats, sizeof(qm_draft *));
@@ -50,7 +61,8 @@ static qm_status make_lists(qm_generator *g) {
     return made ? QM_OK : qm_out_of_memory();
 }
 
-static qm_status make_drafters(qm_generator *g, const qm_generator_options *options) {
+static qm_status make_drafters(qm_generator *g, qm_model *model,
+                               const qm_generator_options *options) {
     if (options->draft_max < QM_NO_DRAFTS || options->draft_max > QM_MOST_DRAFTS) {
         return QM_FAIL(QM_ERR_ARGUMENT, "a draft has at most %d tokens, not %d", QM_MOST_DRAFTS,
                        options->draft_max);
@@ -67,6 +79,10 @@ static qm_status make_drafters(qm_generator *g, const qm_generator_options *opti
         QM_TRY(qm_model_drafter_create(options, g->tokenizer, &g->context->options,
                                        &s->drafters[s->drafter_count]));
         s->drafter_count++;
+    } else if (model->head != NULL && g->draft_max > 0) {
+        QM_TRY(qm_pass_use_hidden(&g->context->runner, g->context->options.batch));
+        QM_TRY(qm_head_drafter_create(model->head, &g->context->options, &g->observer));
+        s->drafters[s->drafter_count++] = g->observer;
     }
     return QM_OK;
 }
@@ -76,7 +92,7 @@ static qm_status create(qm_generator *g, qm_model *model, const qm_generator_opt
     QM_TRY(qm_read_sized(&options, sizeof options, given, "qm_generator_options"));
     QM_TRY(make_context(g, model, &options));
     QM_TRY(make_lists(g));
-    return make_drafters(g, &options);
+    return make_drafters(g, model, &options);
 }
 
 qm_status qm_generator_create(qm_model *model, const qm_tokenizer *tokenizer,
@@ -116,6 +132,7 @@ void qm_generator_release(qm_generator *generator) {
     free(generator->drafts);
     free(generator->inputs);
     free(generator->logits);
+    free(generator->hidden);
     pthread_cond_destroy(&generator->changed);
     pthread_mutex_destroy(&generator->lock);
     free(generator);

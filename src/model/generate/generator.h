@@ -54,6 +54,7 @@ struct qm_generator {
     size_t vocab_size;
     size_t draft_max;
     size_t most_pages;
+    size_t seat_count;
 
     /* The leader's. The lists have room for every seat. */
     qm_context *context;
@@ -64,6 +65,9 @@ struct qm_generator {
     qm_sequence_input *inputs;
     float *logits;
     size_t logit_rows;
+    qm_drafter *observer; /* the one that wants the hidden states, or NULL */
+    float *hidden;
+    size_t hidden_rows;
     double prompt_token_seconds; /* 0 until it has been measured */
 
     pthread_mutex_t lock;

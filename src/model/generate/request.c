@@ -40,7 +40,7 @@ qm_status qm_request_start(qm_generator *generator, const qm_request_options *op
 /* Its seat becomes idle, and keeps its tokens. */
 static void retire(qm_request *request) {
     qm_generator *g = request->generator;
-    g->most_admitted = g->context->options.sequences;
+    g->most_admitted = g->seat_count;
     if (request->seat != NULL) {
         request->seat->owner = NULL;
         request->seat = NULL;

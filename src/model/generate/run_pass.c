@@ -40,6 +40,18 @@ static qm_status draft(qm_generator *g, bool generating) {
     return qm_speculate(&g->speculation, g->drafts, g->turn_count, g->context->options.batch);
 }
 
+static qm_status ask_for_hidden(qm_generator *g, size_t tokens) {
+    const size_t width = g->context->runner.model->config.width;
+    float *hidden = qm_grow(g->hidden, &g->hidden_rows, tokens, width * sizeof *hidden);
+    QM_TRY(hidden ? QM_OK : qm_out_of_memory());
+    g->hidden = hidden;
+    for (const qm_sequence_input *input = g->inputs; input < g->inputs + g->turn_count; input++) {
+        g->context->sequences[input->sequence].hidden = hidden;
+        hidden += input->count * width;
+    }
+    return QM_OK;
+}
+
 /* Row 0 of the logits is scratch. */
 static qm_status evaluate(qm_generator *g, size_t *tokens) {
     size_t rows = 1;
@@ -64,6 +76,7 @@ static qm_status evaluate(qm_generator *g, size_t *tokens) {
         g->inputs[i].logits = logits;
         logits += g->inputs[i].outputs * g->vocab_size;
     }
+    QM_TRY(g->observer ? ask_for_hidden(g, *tokens) : QM_OK);
     return qm_context_eval_sequences(g->context, g->inputs, g->turn_count);
 }
 
@@ -93,6 +106,13 @@ static size_t finish_turn(qm_generator *g, const qm_turn *turn, const qm_sequenc
     reply->state.drafted += (uint32_t)turn->request->draft.count;
     const size_t rows = pick_tokens(g, turn->request, input);
     qm_context_truncate_sequence(g->context, turn->seat, turn->end + qm_max(rows, 1) - 1);
+    const qm_sequence *sequence = &g->context->sequences[turn->seat];
+    const size_t followed = qm_min(sequence->length, reply->tokens.count - 1);
+    if (g->observer != NULL && followed > turn->first) {
+        g->observer->observe(g->observer,
+                             (qm_observation){turn->seat, &reply->tokens, turn->first,
+                                              followed - turn->first, sequence->hidden});
+    }
     return rows;
 }
 

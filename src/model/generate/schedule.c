@@ -13,10 +13,6 @@ enum {
 #define SECONDS_ALONE 0.5
 #define SECONDS_IN_COMPANY 0.1
 
-static size_t seat_count(const qm_generator *g) {
-    return g->context->options.sequences;
-}
-
 static uint32_t index_of(const qm_generator *g, const qm_seat *seat) {
     return (uint32_t)(seat - g->seats);
 }
@@ -65,7 +61,7 @@ static int claim_on(const qm_generator *g, const qm_seat *seat) {
 
 static qm_seat *least_needed_seat(qm_generator *g, int least_claim) {
     qm_seat *least = NULL;
-    for (qm_seat *seat = g->seats; seat < g->seats + seat_count(g); seat++) {
+    for (qm_seat *seat = g->seats; seat < g->seats + g->seat_count; seat++) {
         const int claim = claim_on(g, seat);
         if (claim < least_claim || (seat->owner && seat->owner->admitted)) {
             continue;
@@ -123,15 +119,19 @@ static void reuse_cache(qm_generator *g, qm_request *request) {
     const size_t own = reply->tokens.count - tokens_to_read(g, request);
     size_t longest = own;
     qm_seat *source = request->seat;
-    for (qm_seat *seat = g->seats; seat < g->seats + seat_count(g); seat++) {
-        const size_t length = shared_start(sequence_of(g, seat), &reply->tokens);
+    for (qm_seat *seat = g->seats; seat < g->seats + g->seat_count; seat++) {
+        const size_t shared = shared_start(sequence_of(g, seat), &reply->tokens);
+        const size_t length = qm_cache_kept_length(&g->context->cache, index_of(g, seat),
+                                                   qm_min(shared, sequence_of(g, seat)->cached));
         if (length > longest) {
             longest = length;
             source = seat;
         }
     }
     if (request->seat == NULL) {
-        const bool goes_on = source && !source->owner && longest + 1 >= source->prompt_count;
+        const bool goes_on =
+            source && !source->owner &&
+            shared_start(sequence_of(g, source), &reply->tokens) + 1 >= source->prompt_count;
         give_seat(goes_on ? source : least_needed_seat(g, 0), request);
     }
     const uint32_t index = index_of(g, request->seat);
@@ -181,8 +181,8 @@ static size_t room_for_prompts(const qm_generator *g) {
 
 static size_t pages_in_use(const qm_cache *cache) {
     size_t most = 0;
-    for (const qm_page_pool *pool = cache->pools; pool < cache->pools + cache->pool_count; pool++) {
-        most = qm_max(most, pool->pages - pool->free_pages);
+    for (const qm_kv_pool *pool = cache->pools; pool < cache->pools + cache->pool_count; pool++) {
+        most = qm_max(most, pool->memory.pages - pool->memory.free_pages);
     }
     return most;
 }

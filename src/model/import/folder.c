@@ -36,14 +36,15 @@ static qm_status write_identity(const char *folder, const char *architecture,
 }
 
 static qm_status import(qm_source *source, const char *folder, const json_t *json,
-                        qm_config *config, qm_gguf_writer *writer) {
-    const qm_model_type *type = NULL;
-    QM_TRY(qm_import_config(json, &type, config));
+                        qm_imported_config *imported, qm_gguf_writer *writer) {
+    const qm_config *config = &imported->config;
+    QM_TRY(qm_import_config(json, imported));
     QM_TRY(qm_checkpoint_open(source->state, folder));
-    QM_TRY(qm_import_weights(source, type, config, source->state));
+    QM_TRY(qm_import_weights(source, imported, source->state));
     QM_TRY(write_identity(folder, config->architecture->name, writer));
     QM_TRY(qm_config_write(config, writer));
-    return qm_import_tokenizer(folder, json, config->vocab_size, writer);
+    QM_TRY(qm_import_card(folder, writer));
+    return qm_import_tokenizer(folder, json, config->vocab_size, &source->warnings, writer);
 }
 
 static void release(qm_source *source) {
@@ -64,9 +65,9 @@ qm_status qm_source_open_folder(qm_source *source, const char *path, qm_gguf_wri
     source->release = release;
     json_t *json = NULL;
     QM_TRY(qm_json_load(path, "config.json", QM_REQUIRED, qm_json_settings, &json));
-    qm_config config = {0};
-    const qm_status status = import(source, path, json, &config, writer);
-    qm_config_release(&config);
+    qm_imported_config imported = {0};
+    const qm_status status = import(source, path, json, &imported, writer);
+    qm_config_release(&imported.config);
     json_decref(json);
     return status;
 }

@@ -15,44 +15,58 @@
 
 enum { MAX_SHARDS = 4096 };
 
+/* The types of other tensors than weights need only their sizes. */
 static const struct {
     const char *name;
-    qm_type type;
     size_t bytes;
-} dtypes[] = {{"F32", QM_TYPE_F32, 4}, {"F16", QM_TYPE_F16, 2}, {"BF16", QM_TYPE_BF16, 2}};
+    bool is_float;
+    qm_type type;
+} dtypes[] = {
+    {"F32", 4, true, QM_TYPE_F32},
+    {"F16", 2, true, QM_TYPE_F16},
+    {"BF16", 2, true, QM_TYPE_BF16},
+    {"U8", 1},
+    {"BOOL", 1},
+    {"I32", 4},
+    {"I64", 8},
+};
 
-/* Sets the tensor's type, and sets tensor->bytes to the size of one element. */
-static qm_status read_type(const json_t *entry, qm_gguf_tensor *tensor) {
+/* Sets the tensor's type, and sets its bytes to the size of one element. */
+static qm_status read_type(const json_t *entry, qm_checkpoint_tensor *stored) {
     for (size_t i = 0; i < QM_COUNT(dtypes); i++) {
         if (strcasecmp(qm_json_text(entry, "dtype"), dtypes[i].name) == 0) {
-            tensor->type = dtypes[i].type;
-            tensor->bytes = dtypes[i].bytes;
+            stored->dtype = dtypes[i].name;
+            stored->is_float = dtypes[i].is_float;
+            stored->tensor.type = dtypes[i].type;
+            stored->tensor.bytes = dtypes[i].bytes;
             return QM_OK;
         }
     }
     return QM_FAIL(QM_ERR_UNSUPPORTED,
                    "tensor '%s' has type '%s'; qmill imports unquantized F32, F16 and BF16 weights",
-                   tensor->name, qm_json_text(entry, "dtype"));
+                   stored->tensor.name, qm_json_text(entry, "dtype"));
 }
 
+/* Sides past the fourth, as a vision tower has, are folded into it. */
 static bool read_shape(const json_t *shape, qm_gguf_tensor *tensor) {
-    if (!json_is_array(shape) || json_array_size(shape) > QM_MAX_DIMS) {
-        return false;
-    }
-    tensor->dims = (uint32_t)json_array_size(shape);
-    for (size_t i = 0; i < tensor->dims; i++) {
-        const json_t *extent = json_array_get(shape, tensor->dims - 1 - i);
-        if (!qm_json_whole(extent, MAX_EXACT, &tensor->shape[i]) ||
-            __builtin_mul_overflow(tensor->bytes, tensor->shape[i], &tensor->bytes)) {
+    const size_t sides = json_array_size(shape);
+    tensor->dims = (uint32_t)qm_min(sides, QM_MAX_DIMS);
+    for (size_t i = 0; i < sides; i++) {
+        uint64_t *side = &tensor->shape[qm_min(i, QM_MAX_DIMS - 1)];
+        uint64_t extent = 0;
+        if (!qm_json_whole(json_array_get(shape, sides - 1 - i), MAX_EXACT, &extent) ||
+            __builtin_mul_overflow(*side, extent, side) ||
+            __builtin_mul_overflow(tensor->bytes, extent, &tensor->bytes)) {
             return false;
         }
     }
-    return true;
+    return json_is_array(shape);
 }
 
 static qm_status read_tensor(const json_t *entry, qm_string data, const char *file,
-                             qm_gguf_tensor *tensor) {
-    QM_TRY(read_type(entry, tensor));
+                             qm_checkpoint_tensor *stored) {
+    qm_gguf_tensor *tensor = &stored->tensor;
+    QM_TRY(read_type(entry, stored));
     const json_t *offsets = json_object_get(entry, "data_offsets");
     uint64_t begin = 0;
     uint64_t end = 0;
@@ -101,13 +115,13 @@ static qm_status add_tensors(qm_checkpoint *checkpoint, qm_shard *shard, const c
     const char *name = NULL;
     json_t *entry = NULL;
     json_object_foreach(shard->header, name, entry) {
-        qm_gguf_tensor tensor = {.name = name, .shape = {1, 1, 1, 1}};
-        QM_TRY(read_tensor(entry, shard->data, file, &tensor));
+        qm_checkpoint_tensor stored = {{.name = name, .shape = {1, 1, 1, 1}}};
+        QM_TRY(read_tensor(entry, shard->data, file, &stored));
         /* If tensors could share their data, a small file could import to a huge one. */
-        if (__builtin_sub_overflow(unclaimed, tensor.bytes, &unclaimed)) {
+        if (__builtin_sub_overflow(unclaimed, stored.tensor.bytes, &unclaimed)) {
             return QM_FAIL(QM_ERR_DATA, "%s is corrupt: its tensors overlap", file);
         }
-        tensors[checkpoint->count++] = (qm_checkpoint_tensor){.tensor = tensor};
+        tensors[checkpoint->count++] = stored;
     }
     return QM_OK;
 }

@@ -5,8 +5,10 @@
 #include "model/import/json.h"
 
 typedef struct qm_checkpoint_tensor {
-    qm_gguf_tensor tensor; /* F32, F16 or BF16, with its shape in GGUF's order */
-    bool used;             /* set by the import, so that it can find tensors left over */
+    qm_gguf_tensor tensor; /* with its shape in GGUF's order */
+    const char *dtype;
+    bool is_float; /* F32, F16 or BF16; only then has the tensor a type */
+    bool used;     /* set by the import, so that it can find tensors left over */
 } qm_checkpoint_tensor;
 
 typedef struct qm_shard {

@@ -9,23 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BEFORE_DIGITS "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|"
-#define AFTER_DIGITS "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-
-/* The known pre-tokenizers. Each ends with a ByteLevel step, which applies GPT-2's pattern unless a
- * Split step came before it. */
-static const struct {
-    const char *name;
-    const char *first_step; /* or NULL */
-    const char *pattern;    /* of a Split */
-    bool whole_words;       /* a word that is in the vocabulary skips the merges */
-} pre_tokenizers[] = {
-    {"gpt-2", NULL, NULL, false},
-    {"smollm", "Digits", NULL, false},
-    {"llama-bpe", "Split", BEFORE_DIGITS "\\p{N}{1,3}" AFTER_DIGITS, true},
-    {"qwen2", "Split", BEFORE_DIGITS "\\p{N}" AFTER_DIGITS, false},
-};
-
 /* A normalizer or a pre-tokenizer: null, one step, or a Sequence of them. */
 typedef struct pipeline {
     const json_t *single;
@@ -70,7 +53,7 @@ static qm_status refuse(const char *part, const json_t *value) {
     return QM_ERR_UNSUPPORTED;
 }
 
-bool qm_tokenizer_json_is_byte_level(const json_t *json) {
+static bool is_byte_level(const json_t *json) {
     const pipeline steps = splitters(json);
     for (size_t i = 0; i < steps.length; i++) {
         if (qm_json_says(step_at(steps, i), "type", "ByteLevel")) {
@@ -80,76 +63,115 @@ bool qm_tokenizer_json_is_byte_level(const json_t *json) {
     return false;
 }
 
-static bool first_step_matches(const json_t *step, const char *type, const char *pattern) {
-    if (!qm_json_says(step, "type", type)) {
-        return false;
+/* The pattern whose matches a step isolates: "" if it cuts nothing, and NULL if it is not known.
+ * Removing what lies between matches is the same, for the patterns that match every character. */
+static const char *pattern_of(const json_t *step, bool is_last) {
+    if (qm_json_says(step, "type", "ByteLevel") && is_last && !is_on(step, "add_prefix_space")) {
+        return is_off(step, "use_regex") ? "" : QM_GPT2_PATTERN;
     }
-    if (pattern == NULL) {
-        return is_on(step, "individual_digits");
+    if (qm_json_says(step, "type", "Digits")) {
+        return is_on(step, "individual_digits") ? QM_DIGIT_PATTERN : QM_NUMBER_PATTERN;
     }
-    /* These patterns match every character, so isolating the matches gives the same words as
-     * removing what lies between them. */
-    const bool keeps_matches = qm_json_says(step, "behavior", "Isolated") ||
-                               (qm_json_says(step, "behavior", "Removed") && is_on(step, "invert"));
-    return keeps_matches && qm_json_says(json_object_get(step, "pattern"), "Regex", pattern);
+    const char *pattern =
+        json_string_value(json_object_get(json_object_get(step, "pattern"), "Regex"));
+    const bool removes_rest = qm_json_says(step, "behavior", "Removed") && is_on(step, "invert") &&
+                              pattern != NULL && fnmatch("*|\\\\s+", pattern, 0) == 0;
+    return qm_json_says(step, "type", "Split") &&
+                   (qm_json_says(step, "behavior", "Isolated") || removes_rest)
+               ? pattern
+               : NULL;
 }
 
-static qm_status recognise_byte_level(const json_t *json, qm_token_list *list) {
-    /* Qwen normalizes text to NFC. A GGUF cannot say so, but we accept it, because nearly all text
-     * is in that form already. */
+static bool has_patterns(pipeline steps, const char *const *patterns) {
+    size_t count = 0;
+    for (size_t i = 0; i < steps.length; i++) {
+        const char *pattern = pattern_of(step_at(steps, i), i + 1 == steps.length);
+        if (pattern != NULL && pattern[0] == '\0') {
+            continue;
+        }
+        if (pattern == NULL || count == QM_MOST_PATTERNS || patterns[count] == NULL ||
+            strcmp(pattern, patterns[count++]) != 0) {
+            return false;
+        }
+    }
+    return count == QM_MOST_PATTERNS || patterns[count] == NULL;
+}
+
+static qm_status recognise_byte_level(const json_t *json, const qm_warnings *warnings,
+                                      qm_token_list *list) {
     const pipeline cleaning = normalizers(json);
     for (size_t i = 0; i < cleaning.length; i++) {
         if (!qm_json_says(step_at(cleaning, i), "type", "NFC")) {
             return refuse("normalizer", step_at(cleaning, i));
         }
     }
-    const pipeline steps = splitters(json);
-    const json_t *last = step_at(steps, steps.length - 1);
-    const bool whole_words = is_on(json_object_get(json, "model"), "ignore_merges");
-    for (size_t i = 0; i < QM_COUNT(pre_tokenizers); i++) {
-        const char *first = pre_tokenizers[i].first_step;
-        const char *pattern = pre_tokenizers[i].pattern;
-        if (steps.length == (first ? 2 : 1) &&
-            (first == NULL || first_step_matches(step_at(steps, 0), first, pattern)) &&
-            qm_json_says(last, "type", "ByteLevel") && !is_on(last, "add_prefix_space") &&
-            is_off(last, "use_regex") == (pattern != NULL) &&
-            (!whole_words || pre_tokenizers[i].whole_words)) {
-            list->pre_tokenizer = pre_tokenizers[i].name;
-            return QM_OK;
+    for (const qm_pretokenizer *known = qm_pretokenizers; known->names[0] != NULL; known++) {
+        const qm_pretokenizer *best = list->pre_tokenizer;
+        if (has_patterns(splitters(json), known->patterns) &&
+            (best == NULL ||
+             (best->whole_words != list->whole_words && known->whole_words == list->whole_words))) {
+            list->pre_tokenizer = known;
         }
     }
-    return refuse(whole_words ? "pre-tokenizer, with ignore_merges" : "pre-tokenizer",
-                  json_object_get(json, "pre_tokenizer"));
+    if (list->pre_tokenizer == NULL) {
+        return refuse("pre-tokenizer", json_object_get(json, "pre_tokenizer"));
+    }
+    if (cleaning.length > 0) {
+        qm_warn(warnings,
+                "tokenizer.json: a GGUF cannot have the normalizer NFC, which matters only "
+                "for text with separate accents");
+    }
+    return QM_OK;
+}
+
+static bool has_space_pattern(const json_t *step) {
+    return qm_json_says(json_object_get(step, "pattern"), "String", " ");
+}
+
+/* Before prepend_scheme, there was add_prefix_space. */
+static qm_status read_metaspace(const json_t *step, qm_token_list *list) {
+    if (!qm_json_says(step, "replacement", QM_SPACE_MARK) || !is_off(step, "split")) {
+        return refuse("pre-tokenizer", step);
+    }
+    if (!list->space_prefix && !qm_json_says(step, "prepend_scheme", "never") &&
+        !is_off(step, "add_prefix_space")) {
+        list->space_prefix = true;
+        list->prepend_scheme = qm_json_says(step, "prepend_scheme", "first") ? "first" : "always";
+    }
+    return QM_OK;
 }
 
 /* Older files replace spaces by U+2581 in the normalizer, and newer ones in a Metaspace
- * pre-tokenizer. */
+ * pre-tokenizer. Gemma then splits at spaces, of which none is left. */
 static qm_status recognise_sentencepiece(const json_t *json, qm_token_list *list) {
-    bool marks_spaces = false;
+    const json_t *model = json_object_get(json, "model");
     const pipeline cleaning = normalizers(json);
     for (size_t i = 0; i < cleaning.length; i++) {
         const json_t *step = step_at(cleaning, i);
-        if (qm_json_says(step, "prepend", QM_SPACE_MARK)) {
+        if (qm_json_says(step, "prepend", QM_SPACE_MARK) && !list->space_prefix) {
             list->space_prefix = true;
-        } else if (qm_json_says(json_object_get(step, "pattern"), "String", " ") &&
-                   qm_json_says(step, "content", QM_SPACE_MARK)) {
-            marks_spaces = true;
+        } else if (has_space_pattern(step) && qm_json_says(step, "content", QM_SPACE_MARK)) {
+            list->normalizes_spaces = true;
         } else {
             return refuse("normalizer", step);
         }
     }
+    bool marks_spaces = list->normalizes_spaces;
     const pipeline steps = splitters(json);
     for (size_t i = 0; i < steps.length; i++) {
         const json_t *step = step_at(steps, i);
-        if (!qm_json_says(step, "replacement", QM_SPACE_MARK) || !is_off(step, "split")) {
-            return refuse("pre-tokenizer", step);
+        if (!marks_spaces || !has_space_pattern(step) || is_on(step, "invert")) {
+            QM_TRY(read_metaspace(step, list));
+            marks_spaces = true;
         }
-        marks_spaces = true;
-        list->space_prefix |= !qm_json_says(step, "prepend_scheme", "never");
     }
-    if (!marks_spaces || !is_on(json_object_get(json, "model"), "byte_fallback")) {
+    if (!marks_spaces || !is_on(model, "byte_fallback")) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "tokenizer.json: the BPE is neither byte-level nor in "
                                            "SentencePiece's style with byte_fallback");
+    }
+    if (list->whole_words) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED,
+                       "tokenizer.json: qmill imports ignore_merges only for byte-level BPE");
     }
     return QM_OK;
 }
@@ -211,7 +233,7 @@ static qm_status find_result(const json_t *merge, const json_t *vocab, uint64_t 
     return status;
 }
 
-/* SentencePiece joins the pair whose result scores highest, so a token's score is minus the rank of
+/* llama.cpp joins the pair whose result scores highest, so a token's score is minus the rank of
  * the first merge that makes it. */
 static qm_status score_by_merges(const json_t *merges, const json_t *vocab, qm_token_list *list) {
     const size_t count = json_array_size(merges);
@@ -242,7 +264,8 @@ static qm_status copy_merges(const json_t *merges, const json_t *vocab, qm_token
     return QM_OK;
 }
 
-qm_status qm_tokenizer_json_read(const json_t *json, qm_token_list *list) {
+qm_status qm_tokenizer_json_read(const json_t *json, const qm_warnings *warnings,
+                                 qm_token_list *list) {
     const json_t *model = json_object_get(json, "model");
     const json_t *merges = json_object_get(model, "merges");
     if (!json_is_array(merges)) {
@@ -255,9 +278,15 @@ qm_status qm_tokenizer_json_read(const json_t *json, qm_token_list *list) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "tokenizer.json: qmill cannot import BPE with a "
                                            "continuing_subword_prefix or an end_of_word_suffix");
     }
-    const bool byte_level = qm_tokenizer_json_is_byte_level(json);
-    QM_TRY(byte_level ? recognise_byte_level(json, list) : recognise_sentencepiece(json, list));
+    if (json_number_value(json_object_get(model, "dropout")) != 0) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "tokenizer.json: qmill cannot import BPE with dropout");
+    }
+    list->whole_words = is_on(model, "ignore_merges");
+    const bool byte_level = is_byte_level(json);
+    QM_TRY(byte_level ? recognise_byte_level(json, warnings, list)
+                      : recognise_sentencepiece(json, list));
     QM_TRY(read_vocab(model, list));
     const json_t *vocab = json_object_get(model, "vocab");
-    return byte_level ? copy_merges(merges, vocab, list) : score_by_merges(merges, vocab, list);
+    QM_TRY(copy_merges(merges, vocab, list));
+    return byte_level ? QM_OK : score_by_merges(merges, vocab, list);
 }

@@ -2,6 +2,7 @@
 
 #include "base/common.h"
 #include "model/quantize/entries.h"
+#include "model/text/own_keys.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,7 +13,8 @@ qm_status qm_token_list_init(qm_token_list *list, uint32_t size) {
     list->texts = calloc(size, sizeof *list->texts);
     list->kinds = calloc(size, sizeof *list->kinds);
     list->scores = calloc(size, sizeof *list->scores);
-    if (list->texts == NULL || list->kinds == NULL || list->scores == NULL) {
+    list->roles = calloc(size, sizeof *list->roles);
+    if (list->texts == NULL || list->roles == NULL || list->kinds == NULL || list->scores == NULL) {
         return qm_out_of_memory();
     }
     list->size = size;
@@ -30,6 +32,7 @@ void qm_token_list_release(qm_token_list *list) {
     free_strings(list->texts, list->size);
     free_strings(list->merges, list->merge_count);
     free(list->kinds);
+    free(list->roles);
     free(list->scores);
 }
 
@@ -73,6 +76,39 @@ int64_t qm_token_list_find(const qm_token_list *list, const char *text) {
     return -1;
 }
 
+static qm_status write_strippers(const qm_token_list *list, const char *key, uint8_t role,
+                                 qm_gguf_writer *writer) {
+    int32_t *ids = malloc(list->size * sizeof *ids);
+    QM_TRY(ids ? QM_OK : qm_out_of_memory());
+    size_t count = 0;
+    for (uint32_t id = 0; id < list->size; id++) {
+        if (list->roles[id] & role) {
+            ids[count++] = (int32_t)id;
+        }
+    }
+    const qm_status status =
+        count > 0 ? qm_gguf_writer_set(writer, &(qm_gguf_entry){key, QM_GGUF_I32, true, count, ids})
+                  : QM_OK;
+    free(ids);
+    return status;
+}
+
+static qm_status write_own_keys(const qm_token_list *list, qm_gguf_writer *writer) {
+    qm_entries entries = {.writer = writer};
+    if (list->pre_tokenizer != NULL && list->whole_words != list->pre_tokenizer->whole_words) {
+        qm_put_bool(&entries, QM_KEY_IGNORE_MERGES, list->whole_words);
+    }
+    if (list->pre_tokenizer == NULL && list->merges != NULL) {
+        qm_put_bool(&entries, QM_KEY_MERGE_BY_RANK, true);
+    }
+    if (list->space_prefix && list->prepend_scheme != NULL) {
+        qm_put_text(&entries, QM_KEY_PREPEND_SCHEME, list->prepend_scheme);
+    }
+    QM_TRY(entries.status);
+    QM_TRY(write_strippers(list, QM_KEY_LSTRIP_TOKENS, QM_STRIPS_LEFT, writer));
+    return write_strippers(list, QM_KEY_RSTRIP_TOKENS, QM_STRIPS_RIGHT, writer);
+}
+
 qm_status qm_token_list_write(qm_token_list *list, qm_gguf_writer *writer) {
     for (uint32_t id = 0; id < list->size; id++) {
         if (list->texts[id].data == NULL) {
@@ -82,15 +118,18 @@ qm_status qm_token_list_write(qm_token_list *list, qm_gguf_writer *writer) {
         }
     }
     qm_entries entries = {.writer = writer, .prefix = "tokenizer.ggml"};
-    qm_put_text(&entries, "model", list->pre_tokenizer ? "gpt2" : "llama");
-    qm_put_text(&entries, "pre", list->pre_tokenizer ? list->pre_tokenizer : "default");
+    const char *other_model = list->is_gemma4 && list->merges != NULL ? "gemma4" : "llama";
+    qm_put_text(&entries, "model", list->pre_tokenizer ? "gpt2" : other_model);
+    qm_put_text(&entries, "pre", list->pre_tokenizer ? list->pre_tokenizer->names[0] : "default");
     qm_put_array(&entries, "tokens", QM_GGUF_STRING, list->texts, list->size);
     qm_put_array(&entries, "token_type", QM_GGUF_I32, list->kinds, list->size);
-    if (list->pre_tokenizer != NULL) {
+    if (list->merges != NULL) {
         qm_put_array(&entries, "merges", QM_GGUF_STRING, list->merges, list->merge_count);
-    } else {
+    }
+    if (list->pre_tokenizer == NULL) {
         qm_put_array(&entries, "scores", QM_GGUF_F32, list->scores, list->size);
         qm_put_bool(&entries, "add_space_prefix", list->space_prefix);
     }
-    return entries.status;
+    QM_TRY(entries.status);
+    return write_own_keys(list, writer);
 }

@@ -6,9 +6,10 @@
 #include "model/import/safetensors.h"
 #include "model/quantize/source.h"
 
-/* Fills in the source's tensors and shape. Every tensor that the config calls for must be there, in
- * its shape, and no other. The checkpoint must outlive the result. */
-qm_status qm_import_weights(qm_source *source, const qm_model_type *type, const qm_config *config,
+/* Makes the config's layers, and fills in the source's tensors and shape. Every tensor that the
+ * config calls for must be there, in its shape, and the language model must have no other. The
+ * checkpoint must outlive the result. */
+qm_status qm_import_weights(qm_source *source, qm_imported_config *imported,
                             qm_checkpoint *checkpoint);
 
 /* Frees what qm_import_weights() made, even if it failed. */

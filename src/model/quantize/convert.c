@@ -19,6 +19,7 @@ enum {
 typedef struct batch {
     const qm_conversion *conversion;
     size_t rows;
+    uint8_t *gathered; /* a stored row for each worker */
     uint8_t *encoded;
     qm_energy *energies; /* one for each row, so that the sum does not depend on the threads */
 } batch;
@@ -35,7 +36,7 @@ qm_status qm_conversion_init(qm_conversion *conversion, const qm_source_tensor *
     }
     const size_t elements =
         header->shape[0] * header->shape[1] * header->shape[2] * header->shape[3];
-    const size_t row_length = source->interleave && header->dims == 1 ? 1 : header->shape[0];
+    const size_t row_length = header->shape[0];
     *conversion = (qm_conversion){
         .source = source,
         .type = type,
@@ -44,20 +45,6 @@ qm_status qm_conversion_init(qm_conversion *conversion, const qm_source_tensor *
     };
     QM_TRY(qm_row_size(header->type, row_length, &conversion->source_row_bytes));
     return qm_row_size(type, row_length, &conversion->row_bytes);
-}
-
-static const uint8_t *source_row(const qm_conversion *conversion, size_t row) {
-    const qm_source_tensor *source = conversion->source;
-    if (source->interleave != 0) {
-        const size_t within = row % source->interleave;
-        row += within / 2 + within % 2 * (source->interleave / 2) - within;
-    }
-    const uint8_t *data = source->header.data;
-    if (source->slices != NULL) {
-        data = source->slices[row / source->header.shape[1]];
-        row %= source->header.shape[1];
-    }
-    return data + row * conversion->source_row_bytes;
 }
 
 static qm_energy measure(const float *values, const float *decoded, size_t count) {
@@ -129,28 +116,32 @@ static qm_status convert_row(const qm_conversion *conversion, const uint8_t *fro
 static qm_status convert_rows(qm_worker *worker, const void *arguments) {
     const batch *work = arguments;
     const qm_conversion *conversion = work->conversion;
+    uint8_t *room = work->gathered + qm_worker_index(worker) * conversion->source_row_bytes;
     for (;;) {
         const size_t row = qm_worker_count_up(worker, 0, 1);
         if (row >= work->rows) {
             return QM_OK;
         }
         qm_energy energy = {0};
-        QM_TRY(convert_row(conversion, source_row(conversion, conversion->rows_done + row),
+        QM_TRY(convert_row(conversion,
+                           qm_source_row(conversion->source, conversion->rows_done + row, room),
                            work->encoded + row * conversion->row_bytes, &energy));
         work->energies[row] = energy;
     }
 }
 
 /* Releases the mapped pages of the rows just read, which would otherwise stay resident until the
- * whole model is done. With interleaved rows the range's ends are inexact; at worst, a page is read
+ * whole model is done. With reordered rows the range's ends are inexact; at worst, a page is read
  * again. */
 static void drop_pages(const qm_conversion *conversion, size_t rows) {
-    const uint8_t *first = source_row(conversion, conversion->rows_done);
-    const uint8_t *last = source_row(conversion, conversion->rows_done + rows - 1);
+    const uint8_t *first = qm_source_row_start(conversion->source, conversion->rows_done);
+    const uint8_t *last = qm_source_row_start(conversion->source, conversion->rows_done + rows - 1);
     if (conversion->source->mapped && first <= last) {
+        const qm_source_tensor *source = conversion->source;
+        const size_t blocks = conversion->row_length / qm_type_block_size(source->header.type);
+        last += (blocks - 1) * source->columns.step;
         first -= (uintptr_t)first % (uintptr_t)sysconf(_SC_PAGESIZE);
-        madvise((void *)first, (size_t)(last - first) + conversion->source_row_bytes,
-                MADV_DONTNEED);
+        madvise((void *)first, (size_t)(last - first) + 1, MADV_DONTNEED);
     }
 }
 
@@ -183,16 +174,19 @@ static size_t next_batch_rows(const qm_conversion *conversion, size_t workers) {
 }
 
 qm_status qm_conversion_step(qm_conversion *conversion, qm_device *device, qm_gguf_writer *writer) {
-    const size_t rows = next_batch_rows(conversion, qm_device_get_info(device)->threads);
+    const size_t workers = qm_device_get_info(device)->threads;
+    const size_t rows = next_batch_rows(conversion, workers);
     const batch work = {
         .conversion = conversion,
         .rows = rows,
+        .gathered = malloc(workers * conversion->source_row_bytes),
         .encoded = malloc(rows * conversion->row_bytes),
         .energies = calloc(rows, sizeof(qm_energy)),
     };
-    const qm_status status = work.encoded && work.energies
+    const qm_status status = work.gathered && work.encoded && work.energies
                                  ? run_batch(conversion, &work, device, writer)
                                  : qm_out_of_memory();
+    free(work.gathered);
     free(work.encoded);
     free(work.energies);
     return status;

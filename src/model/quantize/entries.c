@@ -6,32 +6,32 @@
 static void put(qm_entries *entries, const char *key, qm_gguf_entry entry) {
     if (entries->status == QM_OK) {
         char full_key[128];
-        snprintf(full_key, sizeof full_key, "%s.%s", entries->prefix, key);
-        entry.key = full_key;
+        snprintf(full_key, sizeof full_key, "%s.%s", entries->prefix ? entries->prefix : "", key);
+        entry.key = entries->prefix ? full_key : key;
         entries->status = qm_gguf_writer_set(entries->writer, &entry);
     }
 }
 
-static void put_scalar(qm_entries *entries, const char *key, qm_gguf_type type, const void *value) {
+void qm_put_value(qm_entries *entries, const char *key, qm_gguf_type type, const void *value) {
     put(entries, key, (qm_gguf_entry){.type = type, .count = 1, .values = value});
 }
 
 void qm_put_u32(qm_entries *entries, const char *key, uint32_t value) {
-    put_scalar(entries, key, QM_GGUF_U32, &value);
+    qm_put_value(entries, key, QM_GGUF_U32, &value);
 }
 
 void qm_put_f32(qm_entries *entries, const char *key, double value) {
     const float narrow = (float)value;
-    put_scalar(entries, key, QM_GGUF_F32, &narrow);
+    qm_put_value(entries, key, QM_GGUF_F32, &narrow);
 }
 
 void qm_put_bool(qm_entries *entries, const char *key, bool value) {
     const uint8_t byte = value;
-    put_scalar(entries, key, QM_GGUF_BOOL, &byte);
+    qm_put_value(entries, key, QM_GGUF_BOOL, &byte);
 }
 
 void qm_put_string(qm_entries *entries, const char *key, qm_string value) {
-    put_scalar(entries, key, QM_GGUF_STRING, &value);
+    qm_put_value(entries, key, QM_GGUF_STRING, &value);
 }
 
 void qm_put_text(qm_entries *entries, const char *key, const char *value) {

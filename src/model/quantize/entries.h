@@ -6,10 +6,11 @@
 
 typedef struct qm_entries {
     qm_gguf_writer *writer;
-    const char *prefix; /* goes before each key, with a dot */
+    const char *prefix; /* NULL, or what goes before each key, with a dot */
     qm_status status;
 } qm_entries;
 
+void qm_put_value(qm_entries *entries, const char *key, qm_gguf_type type, const void *value);
 void qm_put_u32(qm_entries *entries, const char *key, uint32_t value);
 void qm_put_f32(qm_entries *entries, const char *key, double value);
 void qm_put_bool(qm_entries *entries, const char *key, bool value);

@@ -30,7 +30,8 @@ static bool is_later_shard(const char *first, const struct stat *file) {
 }
 
 static qm_model_part part_by_name(const char *name) {
-    static const char *const read[] = {"*.safetensors", "*.json", "*.model", "*.jinja"};
+    static const char *const read[] = {"*.safetensors", "*.json", "*.model", "*.jinja",
+                                       "README.md"};
     for (size_t i = 0; i < QM_COUNT(read); i++) {
         if (fnmatch(read[i], name, FNM_CASEFOLD) == 0) {
             return QM_PART_OF_MODEL;
@@ -55,6 +56,9 @@ static qm_status find_in_folder(const char *folder, const struct stat *file, qm_
         }
     }
     closedir(listing);
+    char for_tools[PATH_MAX];
+    snprintf(for_tools, sizeof for_tools, "%s/additional_chat_templates/tool_use.jinja", folder);
+    *part = qm_path_leads_to(for_tools, file) ? QM_PART_OF_MODEL : *part;
     return QM_OK;
 }
 

@@ -199,6 +199,7 @@ qm_status qm_quantize(qm_device *device, const char *source, const char *output,
         return QM_FAIL(QM_ERR_ARGUMENT, "override_count is set, but overrides is NULL");
     }
     QM_TRY(qm_mix_find(mix, &q.mix));
+    q.source.warnings = (qm_warnings){q.options.log, q.options.log_user};
 
     const qm_status status = run(&q, source, output);
     free(q.plan);

@@ -66,8 +66,7 @@ qm_status qm_source_open_gguf(qm_source *source, const char *path, qm_gguf_write
     }
     source->count = count;
     for (size_t i = 0; i < count; i++) {
-        source->tensors[i] =
-            (qm_source_tensor){.header = *qm_gguf_tensor_at(file, i), .mapped = true};
+        source->tensors[i] = qm_source_tensor_of(qm_gguf_tensor_at(file, i));
     }
     return QM_OK;
 }

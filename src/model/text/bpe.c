@@ -1,12 +1,12 @@
 /* Byte-level BPE, as in GPT-2. Tokens are spelled in an alphabet of 256 printable letters, one for
  * each byte, and a ranked list says which pairs of tokens merge. */
 #include "base/common.h"
-#include "base/random.h"
 #include "base/utf8.h"
 #include "model/metadata.h"
+#include "model/text/merges.h"
+#include "model/text/own_keys.h"
 #include "model/text/splitter.h"
 #include "model/text/tokenizer.h"
-#include "model/text/word.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,24 +15,11 @@
  * characters from U+0100 up, in order. */
 enum { LETTER_LIMIT = 256 + 68 };
 
-/* The tokens that a merge names. */
-enum { LEFT, RIGHT, JOINED, PARTS };
-enum { MERGE_BATCH = QM_MAX_LOOKUPS / PARTS };
-
-typedef struct merge {
-    int32_t left;
-    int32_t right;
-    int32_t token;
-    uint32_t rank; /* from 1; 0 in an empty slot */
-} merge;
-
 typedef struct bpe {
     uint16_t letter_of_byte[256];
     int16_t byte_of_letter[LETTER_LIMIT]; /* or -1 */
     int32_t token_of_byte[256];
-    merge *merges; /* a hash table */
-    size_t merge_mask;
-    uint64_t hash_key;
+    qm_merges merges;
     qm_splitter *splitter;
     bool whole_words;
 } bpe;
@@ -68,93 +55,6 @@ static void build_alphabet(bpe *self, const qm_vocab *vocab) {
     }
 }
 
-static size_t first_slot(const bpe *self, int32_t left, int32_t right) {
-    const uint64_t pair = (uint64_t)left * QM_MAX_TOKENS + (uint64_t)right;
-    return (size_t)qm_random_mix(pair ^ self->hash_key) & self->merge_mask;
-}
-
-/* The slot that holds the pair, or the empty one where it belongs. */
-static merge *find_merge(const bpe *self, int32_t left, int32_t right) {
-    for (size_t at = first_slot(self, left, right);; at++) {
-        merge *slot = &self->merges[at & self->merge_mask];
-        if (slot->rank == 0 || (slot->left == left && slot->right == right)) {
-            return slot;
-        }
-    }
-}
-
-/* Cuts "LEFT RIGHT" into its two parts, and writes "LEFTRIGHT" to `joined`. False if it is
- * malformed. */
-static bool split_merge(qm_string text, char *joined, qm_string *parts) {
-    if (text.length < 3 || text.length - 1 > QM_MOST_TOKEN_BYTES) {
-        return false;
-    }
-    const char *space = memchr(text.data + 1, ' ', text.length - 2);
-    if (space == NULL) {
-        return false;
-    }
-    parts[LEFT] = (qm_string){text.data, (size_t)(space - text.data)};
-    parts[RIGHT] = (qm_string){space + 1, text.length - parts[LEFT].length - 1};
-    parts[JOINED] = (qm_string){joined, text.length - 1};
-    memcpy(joined, text.data, parts[LEFT].length);
-    memcpy(joined + parts[LEFT].length, space + 1, parts[RIGHT].length);
-    return true;
-}
-
-static qm_status bad_merge(const qm_string *texts, size_t index) {
-    return QM_FAIL(QM_ERR_DATA,
-                   "the tokenizer's merge %zu, '%.*s', is not two tokens that make a third", index,
-                   qm_string_shown(texts[index]), texts[index].data);
-}
-
-/* Adds up to MERGE_BATCH merges. One at a time, a large vocabulary would load at half the speed,
- * waiting for one cache miss after another. */
-static qm_status add_merges(bpe *self, const qm_vocab *vocab, const qm_string *texts, size_t first,
-                            size_t count) {
-    char joined[MERGE_BATCH * QM_MOST_TOKEN_BYTES];
-    qm_string spellings[MERGE_BATCH * PARTS];
-    int32_t tokens[MERGE_BATCH * PARTS];
-    for (size_t i = 0, used = 0; i < count; i++) {
-        if (!split_merge(texts[first + i], joined + used, &spellings[i * PARTS])) {
-            return bad_merge(texts, first + i);
-        }
-        used += spellings[i * PARTS + JOINED].length;
-    }
-    qm_vocab_find_each(vocab, spellings, count * PARTS, tokens);
-    for (size_t i = 0; i < count; i++) {
-        const int32_t *part = &tokens[i * PARTS];
-        if (part[LEFT] == QM_NO_TOKEN || part[RIGHT] == QM_NO_TOKEN ||
-            part[JOINED] == QM_NO_TOKEN) {
-            return bad_merge(texts, first + i);
-        }
-        __builtin_prefetch(&self->merges[first_slot(self, part[LEFT], part[RIGHT])]);
-    }
-    for (size_t i = 0; i < count; i++) {
-        const int32_t *part = &tokens[i * PARTS];
-        merge *slot = find_merge(self, part[LEFT], part[RIGHT]);
-        if (slot->rank == 0 && vocab->kinds[part[JOINED]] == QM_TOKEN_NORMAL) {
-            *slot = (merge){part[LEFT], part[RIGHT], part[JOINED], (uint32_t)(first + i + 1)};
-        }
-    }
-    return QM_OK;
-}
-
-static qm_status read_merges(bpe *self, const qm_gguf *file, const qm_vocab *vocab) {
-    const qm_string *texts = NULL;
-    size_t count = 0;
-    QM_TRY(qm_vocab_read_strings(file, "tokenizer.ggml.merges", QM_MAX_MERGES, &texts, &count));
-    self->hash_key = vocab->hash_key;
-    self->merge_mask = qm_table_size(count) - 1;
-    self->merges = calloc(self->merge_mask + 1, sizeof *self->merges);
-    if (self->merges == NULL) {
-        return qm_out_of_memory();
-    }
-    for (size_t first = 0; first < count; first += MERGE_BATCH) {
-        QM_TRY(add_merges(self, vocab, texts, first, qm_min(MERGE_BATCH, count - first)));
-    }
-    return QM_OK;
-}
-
 static qm_status load(qm_tokenizer *tokenizer) {
     const qm_pretokenizer *pretokenizer = NULL;
     QM_TRY(qm_pretokenizer_find(tokenizer->file, &pretokenizer));
@@ -163,25 +63,19 @@ static qm_status load(qm_tokenizer *tokenizer) {
         return qm_out_of_memory();
     }
     tokenizer->info.add_bos = pretokenizer->add_bos;
-    self->whole_words = pretokenizer->whole_words;
+    int64_t whole_words = pretokenizer->whole_words;
+    QM_TRY(qm_metadata_int(tokenizer->file, QM_KEY_IGNORE_MERGES, QM_OPTIONAL, &whole_words));
+    self->whole_words = whole_words != 0;
     build_alphabet(self, &tokenizer->vocab);
-    QM_TRY(read_merges(self, tokenizer->file, &tokenizer->vocab));
+    QM_TRY(qm_merges_read(&self->merges, tokenizer->file, &tokenizer->vocab));
     return qm_splitter_create(pretokenizer, &self->splitter);
 }
 
 static void release(void *state) {
     bpe *self = state;
     qm_splitter_release(self->splitter);
-    free(self->merges);
+    free(self->merges.slots);
     free(self);
-}
-
-static int32_t merge_by_rank(const void *rules, const qm_symbol *left, const qm_symbol *right,
-                             float *cost) {
-    _Static_assert(QM_MAX_MERGES <= 1 << 24, "a float holds every rank");
-    const merge *slot = find_merge(rules, left->token, right->token);
-    *cost = (float)slot->rank;
-    return slot->rank != 0 ? slot->token : QM_NO_TOKEN;
 }
 
 typedef struct encoder {
@@ -209,7 +103,7 @@ static qm_status encode_word(void *user, qm_string text) {
             qm_word_add(&e->word, token, i, i + 1);
         }
     }
-    QM_TRY(qm_word_merge(&e->word, merge_by_rank, e->bpe));
+    QM_TRY(qm_word_merge(&e->word, qm_merge_by_rank, &e->bpe->merges));
     for (size_t i = 0; i < e->word.count; i++) {
         QM_TRY(qm_tokens_append(e->tokens, e->word.symbols[i].token));
     }

@@ -1,8 +1,8 @@
+/* From a conversation, through a template, to tokens. */
 #include "base/common.h"
-#include "base/text.h"
 #include "model/metadata.h"
-#include "model/text/chat_format.h"
-#include "model/text/grow.h"
+#include "model/text/builtin_templates.h"
+#include "model/text/conversation.h"
 #include "model/text/tokenizer.h"
 
 #include <stdlib.h>
@@ -10,200 +10,169 @@
 
 struct qm_chat {
     const qm_tokenizer *tokenizer;
-    qm_chat_style style;
-    qm_special_filter in_messages; /* user-defined tokens, except the format's markers */
+    qm_template *usual;
+    qm_template *for_tools; /* a few files have one; otherwise NULL */
+    json_t *markup;         /* the variables that are not the caller's */
+    bool *is_marker;        /* for each token: it frames messages, so their text cannot make it */
 };
 
-static const qm_special_filter every_special = {.control = true};
-
-static qm_string string_of(const char *text) {
-    return (qm_string){text, text ? strlen(text) : 0};
+static qm_status add_token_variable(qm_chat *chat, const char *name, int32_t token) {
+    if (token == QM_NO_TOKEN) {
+        return QM_OK;
+    }
+    const qm_string spelling = chat->tokenizer->vocab.spellings[token];
+    json_t *text = json_stringn_nocheck(spelling.length > 0 ? spelling.data : "", spelling.length);
+    chat->is_marker[token] = true;
+    return json_object_set_new(chat->markup, name, text) == 0 ? QM_OK : qm_out_of_memory();
 }
 
-static qm_status list_markers(qm_chat *chat, const char *markup) {
-    qm_string rest = string_of(markup);
-    while (rest.length > 0) {
+static qm_status make_markup(qm_chat *chat, bool is_builtin) {
+    const qm_tokenizer *tokenizer = chat->tokenizer;
+    chat->markup = json_object();
+    if (json_object_set_new(chat->markup, "tools", json_null()) != 0 ||
+        json_object_set_new(chat->markup, "documents", json_null()) != 0 ||
+        (is_builtin && json_object_set_new(chat->markup, "add_bos_token",
+                                           json_boolean(tokenizer->info.add_bos)) != 0)) {
+        return qm_out_of_memory();
+    }
+    QM_TRY(add_token_variable(chat, "bos_token", tokenizer->info.bos));
+    QM_TRY(add_token_variable(chat, "eos_token", tokenizer->info.eos));
+    QM_TRY(add_token_variable(chat, "pad_token", tokenizer->padding));
+    return add_token_variable(chat, "unk_token", tokenizer->unknown);
+}
+
+/* Tags for reasoning and tool calls are left out, since replies have them. */
+static void note_markers(qm_chat *chat, qm_string text) {
+    const qm_vocab *vocab = &chat->tokenizer->vocab;
+    while (text.length > 0) {
         qm_string plain;
         const int32_t token =
-            qm_vocab_take_special(&chat->tokenizer->vocab, &every_special, &rest, &plain);
-        if (token != QM_NO_TOKEN) {
-            QM_TRY(qm_tokens_append(&chat->in_messages.except, token));
+            qm_vocab_take_special(vocab, &(qm_special_filter){.control = true}, &text, &plain);
+        if (token != QM_NO_TOKEN && !(vocab->roles[token] & QM_IS_TAG) &&
+            !qm_is_blank(vocab->spellings[token])) {
+            chat->is_marker[token] = true;
         }
     }
-    return QM_OK;
 }
 
-static qm_status load(qm_chat *chat, const char *format) {
-    if (format != NULL) {
-        QM_TRY(qm_chat_style_from_name(format, &chat->style));
-    } else {
-        qm_string source = {0};
-        QM_TRY(qm_metadata_string(chat->tokenizer->file, "tokenizer.chat_template", QM_OPTIONAL,
-                                  &source));
-        if (source.length == 0) {
-            return QM_FAIL(QM_ERR_UNSUPPORTED, "the model has no chat template");
-        }
-        QM_TRY(qm_chat_style_from_template(source, &chat->style));
+static qm_status note_markers_of(qm_chat *chat, const qm_message *messages, size_t count) {
+    json_t *variables = NULL;
+    qm_rendering rendering = {0};
+    qm_status status = qm_conversation_of_messages(messages, count, &variables);
+    if (status == QM_OK) {
+        status = qm_conversation_render(chat->usual, chat->markup, variables, &rendering);
     }
-    for (size_t role = 0; role < QM_COUNT(chat->style.format.frames); role++) {
-        QM_TRY(list_markers(chat, chat->style.format.frames[role].open));
-        QM_TRY(list_markers(chat, chat->style.format.frames[role].close));
+    if (status == QM_OK) {
+        note_markers(chat, (qm_string){rendering.text, rendering.length});
     }
-    QM_TRY(qm_tokens_append(&chat->in_messages.except, chat->tokenizer->info.bos));
-    return qm_tokens_append(&chat->in_messages.except, chat->tokenizer->info.eos);
+    qm_rendering_release(&rendering);
+    json_decref(variables);
+    return status;
+}
+
+/* The markers are the special tokens that the template writes for a plain conversation. If it
+ * refuses even that, they are all that it spells. */
+static qm_status find_markers(qm_chat *chat, qm_string source) {
+    static const qm_message plain[] = {{QM_ROLE_SYSTEM, {"a", 1}},
+                                       {QM_ROLE_USER, {"a", 1}},
+                                       {QM_ROLE_ASSISTANT, {"a", 1}},
+                                       {QM_ROLE_USER, {"a", 1}}};
+    qm_status status = note_markers_of(chat, plain, QM_COUNT(plain));
+    if (status != QM_OK && status != QM_ERR_MEMORY) {
+        status = note_markers_of(chat, plain + 1, QM_COUNT(plain) - 1);
+    }
+    if (status != QM_OK) {
+        note_markers(chat, source);
+    }
+    return status == QM_ERR_MEMORY ? status : QM_OK;
+}
+
+typedef struct sources {
+    qm_string usual;
+    qm_string for_tools;
+    bool is_builtin;
+} sources;
+
+static qm_status load(qm_chat *chat, sources given) {
+    chat->is_marker = calloc(chat->tokenizer->vocab.count, sizeof *chat->is_marker);
+    QM_TRY(chat->is_marker ? QM_OK : qm_out_of_memory());
+    QM_TRY(make_markup(chat, given.is_builtin));
+    QM_TRY(qm_template_parse(given.usual, &chat->usual));
+    QM_TRY(given.for_tools.length > 0 ? qm_template_parse(given.for_tools, &chat->for_tools)
+                                      : QM_OK);
+    return find_markers(chat, given.usual);
+}
+
+static qm_status create(const qm_tokenizer *tokenizer, sources given, qm_chat **chat) {
+    qm_chat *made = calloc(1, sizeof *made);
+    QM_TRY(made ? QM_OK : qm_out_of_memory());
+    made->tokenizer = tokenizer;
+    const qm_status status = load(made, given);
+    if (status != QM_OK) {
+        qm_chat_release(made);
+        return status;
+    }
+    *chat = made;
+    return QM_OK;
 }
 
 qm_status qm_chat_create(const qm_tokenizer *tokenizer, const char *format, qm_chat **chat) {
     if (tokenizer == NULL || chat == NULL) {
         return QM_FAIL(QM_ERR_ARGUMENT, "qm_chat_create was given a null pointer");
     }
-    *chat = calloc(1, sizeof **chat);
-    if (*chat == NULL) {
-        return qm_out_of_memory();
+    *chat = NULL;
+    if (format != NULL) {
+        const char *source = qm_builtin_template(format);
+        return source ? create(tokenizer, (sources){{source, strlen(source)}, .is_builtin = true},
+                               chat)
+                      : QM_FAIL(QM_ERR_ARGUMENT, "there is no chat format '%s'", format);
     }
-    (*chat)->tokenizer = tokenizer;
-    const qm_status status = load(*chat, format);
-    if (status != QM_OK) {
-        qm_chat_release(*chat);
-        *chat = NULL;
+    sources own = {0};
+    QM_TRY(qm_metadata_string(tokenizer->file, "tokenizer.chat_template", QM_OPTIONAL, &own.usual));
+    QM_TRY(qm_metadata_string(tokenizer->file, "tokenizer.chat_template.tool_use", QM_OPTIONAL,
+                              &own.for_tools));
+    if (own.usual.length == 0) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "the model has no chat template");
     }
-    return status;
+    return create(tokenizer, own, chat);
+}
+
+qm_status qm_chat_create_from_template(const qm_tokenizer *tokenizer, const char *source,
+                                       size_t length, qm_chat **chat) {
+    if (tokenizer == NULL || source == NULL || chat == NULL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "qm_chat_create_from_template was given a null pointer");
+    }
+    *chat = NULL;
+    if (length == 0) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "the chat template is empty");
+    }
+    return create(tokenizer, (sources){{source, length}}, chat);
 }
 
 void qm_chat_release(qm_chat *chat) {
     if (chat != NULL) {
-        free(chat->style.default_system);
-        qm_tokens_release(&chat->in_messages.except);
+        qm_template_release(chat->usual);
+        qm_template_release(chat->for_tools);
+        json_decref(chat->markup);
+        free(chat->is_marker);
         free(chat);
     }
 }
 
-/* The text between two special tokens is collected and encoded in one piece, as it was in training,
- * because a token can span the end of a frame and the start of a message. */
-typedef struct prompt {
-    const qm_chat *chat;
-    qm_text pending;
-    qm_tokens *tokens;
-} prompt;
-
-static qm_status flush(prompt *p) {
-    const qm_string text = {p->pending.data, p->pending.length};
-    p->pending.length = 0;
-    /* Mistral's formats already have the leading space that SentencePiece would add. */
-    const bool prefix = text.length > 0 && text.data[0] != ' ';
-    return qm_tokenizer_encode_filtered(p->chat->tokenizer, text, &p->chat->in_messages, prefix,
-                                        p->tokens);
-}
-
-static qm_status add_text(prompt *p, qm_string text) {
-    return qm_text_append(&p->pending, text.data, text.length);
-}
-
-static qm_status add_token(prompt *p, int32_t token) {
-    if (token == QM_NO_TOKEN) {
-        return QM_OK;
+static qm_status encode(const qm_chat *chat, json_t *variables, qm_tokens *tokens) {
+    const bool has_tools = json_is_array(json_object_get(variables, "tools"));
+    const qm_template *parsed = has_tools && chat->for_tools ? chat->for_tools : chat->usual;
+    const size_t count_before = tokens->count;
+    qm_rendering prompt = {0};
+    qm_status status = qm_conversation_render(parsed, chat->markup, variables, &prompt);
+    if (status == QM_OK) {
+        const qm_special_filter filter = {true, prompt.text, prompt.is_data, chat->is_marker};
+        status = qm_tokenizer_encode_filtered(
+            chat->tokenizer, (qm_string){prompt.text, prompt.length}, &filter, tokens);
     }
-    QM_TRY(flush(p));
-    return qm_tokens_append(p->tokens, token);
-}
-
-static qm_status add_markup(prompt *p, const char *markup) {
-    qm_string rest = string_of(markup);
-    while (rest.length > 0) {
-        qm_string plain;
-        const int32_t token =
-            qm_vocab_take_special(&p->chat->tokenizer->vocab, &every_special, &rest, &plain);
-        QM_TRY(add_text(p, plain));
-        QM_TRY(add_token(p, token));
-    }
-    return QM_OK;
-}
-
-static qm_string drop_front(qm_string text, size_t count) {
-    return (qm_string){text.data + count, text.length - count};
-}
-
-static qm_string trim(qm_string text) {
-    while (text.length > 0 && qm_is_space(text.data[0])) {
-        text = drop_front(text, 1);
-    }
-    while (text.length > 0 && qm_is_space(text.data[text.length - 1])) {
-        text.length--;
-    }
-    return text;
-}
-
-static qm_string drop_reasoning(qm_string reply) {
-    const qm_string closer = string_of("</think>");
-    while (reply.length > 0) {
-        const char *found = memmem(reply.data, reply.length, closer.data, closer.length);
-        if (found == NULL) {
-            break;
-        }
-        reply = drop_front(reply, (size_t)(found - reply.data) + closer.length);
-        while (reply.length > 0 && reply.data[0] == '\n') {
-            reply = drop_front(reply, 1);
-        }
-    }
-    return reply;
-}
-
-/* Adds a message's text and the close of its frame. The caller has opened the frame. */
-static qm_status add_body(prompt *p, qm_role role, qm_string text) {
-    const qm_chat_format *format = &p->chat->style.format;
-    QM_TRY(add_text(p, format->trims[role] ? trim(text) : text));
-    return add_markup(p, format->frames[role].close);
-}
-
-static qm_status add_system(prompt *p, qm_string text) {
-    const qm_chat_style *style = &p->chat->style;
-    if (text.length == 0 && style->system_preamble[0] == '\0') {
-        return QM_OK;
-    }
-    QM_TRY(add_markup(p, style->format.frames[QM_ROLE_SYSTEM].open));
-    QM_TRY(add_text(p, string_of(style->system_preamble)));
-    return add_body(p, QM_ROLE_SYSTEM, text);
-}
-
-static qm_status add_reply(prompt *p, qm_string text) {
-    const qm_chat_style *style = &p->chat->style;
-    const qm_tokenizer_info *info = &p->chat->tokenizer->info;
-    QM_TRY(add_markup(p, style->format.frames[QM_ROLE_ASSISTANT].open));
-    QM_TRY(add_body(p, QM_ROLE_ASSISTANT, style->drops_reasoning ? drop_reasoning(text) : text));
-    QM_TRY(add_token(p, style->format.eos_after_reply ? info->eos : QM_NO_TOKEN));
-    return add_token(p, style->format.bos == QM_BOS_EACH_USER_TURN ? info->bos : QM_NO_TOKEN);
-}
-
-static qm_status add_conversation(prompt *p, qm_string system, const qm_message *turns,
-                                  size_t count) {
-    const qm_chat_format *format = &p->chat->style.format;
-    const qm_tokenizer_info *info = &p->chat->tokenizer->info;
-    if (format->bos != QM_BOS_IF_ASKED || info->add_bos) {
-        QM_TRY(add_token(p, info->bos));
-    }
-    if (format->system_place == QM_SYSTEM_OWN_TURN) {
-        QM_TRY(add_system(p, system));
-    }
-    for (size_t i = 0; i < count; i += 2) {
-        const bool is_last = i + 1 == count;
-        QM_TRY(add_markup(p, format->frames[QM_ROLE_USER].open));
-        if ((format->system_place == QM_SYSTEM_IN_FIRST_USER_TURN && i == 0) ||
-            (format->system_place == QM_SYSTEM_IN_LAST_USER_TURN && is_last)) {
-            QM_TRY(add_system(p, system));
-        }
-        QM_TRY(add_body(p, QM_ROLE_USER, turns[i].text));
-        QM_TRY(is_last ? add_markup(p, format->reply_start) : add_reply(p, turns[i + 1].text));
-    }
-    return flush(p);
-}
-
-static bool take_turns(const qm_message *turns, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (turns[i].role != (i % 2 == 0 ? QM_ROLE_USER : QM_ROLE_ASSISTANT)) {
-            return false;
-        }
-    }
-    return count % 2 == 1;
+    qm_rendering_release(&prompt);
+    tokens->count = status == QM_OK ? tokens->count : count_before;
+    return status;
 }
 
 qm_status qm_chat_encode(const qm_chat *chat, const qm_message *messages, size_t count,
@@ -211,22 +180,25 @@ qm_status qm_chat_encode(const qm_chat *chat, const qm_message *messages, size_t
     if (chat == NULL || messages == NULL || tokens == NULL) {
         return QM_FAIL(QM_ERR_ARGUMENT, "qm_chat_encode was given a null pointer");
     }
-    qm_string system = string_of(chat->style.default_system);
-    if (count > 0 && messages[0].role == QM_ROLE_SYSTEM) {
-        system = messages[0].text;
-        messages++;
-        count--;
+    json_t *variables = NULL;
+    qm_status status = qm_conversation_of_messages(messages, count, &variables);
+    if (status == QM_OK) {
+        status = encode(chat, variables, tokens);
     }
-    if (!take_turns(messages, count)) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "after any system message, user and assistant must take "
-                                        "turns, with the user first and last");
+    json_decref(variables);
+    return status;
+}
+
+qm_status qm_chat_encode_json(const qm_chat *chat, const char *json, size_t length,
+                              qm_tokens *tokens) {
+    if (chat == NULL || json == NULL || tokens == NULL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "qm_chat_encode_json was given a null pointer");
     }
-    const size_t count_before = tokens->count;
-    prompt p = {.chat = chat, .tokens = tokens};
-    const qm_status status = add_conversation(&p, system, messages, count);
-    free(p.pending.data);
-    if (status != QM_OK) {
-        tokens->count = count_before;
+    json_t *variables = NULL;
+    qm_status status = qm_conversation_of_json((qm_string){json, length}, &variables);
+    if (status == QM_OK) {
+        status = encode(chat, variables, tokens);
     }
+    json_decref(variables);
     return status;
 }

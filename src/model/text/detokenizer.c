@@ -56,7 +56,7 @@ static bool parse_byte(qm_string spelling, char *byte) {
 }
 
 /* Writes the bytes that a token stands for, and returns how many. */
-static size_t decode_token(const qm_tokenizer *tokenizer, uint32_t flags, int32_t token,
+static size_t decode_token(const qm_tokenizer *tokenizer, bool shows_control, int32_t token,
                            char *bytes) {
     const qm_string spelling = tokenizer->vocab.spellings[token];
     const qm_token_kind kind = tokenizer->vocab.kinds[token];
@@ -66,7 +66,7 @@ static size_t decode_token(const qm_tokenizer *tokenizer, uint32_t flags, int32_
     if (kind == QM_TOKEN_NORMAL || kind == QM_TOKEN_BYTE) {
         return tokenizer->scheme->decode(tokenizer, spelling, bytes);
     }
-    if (kind == QM_TOKEN_USER_DEFINED || (flags & QM_DECODE_SHOW_SPECIAL)) {
+    if (kind == QM_TOKEN_USER_DEFINED || shows_control) {
         memcpy(bytes, spelling.data, spelling.length);
         return spelling.length;
     }
@@ -87,7 +87,7 @@ qm_status qm_tokenizer_token_bytes(const qm_tokenizer *tokenizer, int32_t token,
         return QM_FAIL(QM_ERR_ARGUMENT, "qm_tokenizer_token_bytes was given a null pointer");
     }
     QM_TRY(check_token(tokenizer, token));
-    *length = decode_token(tokenizer, 0, token, bytes);
+    *length = decode_token(tokenizer, false, token, bytes);
     return QM_OK;
 }
 
@@ -132,8 +132,10 @@ qm_status qm_detokenizer_push(qm_detokenizer *detokenizer, int32_t token, qm_str
     const qm_tokenizer *tokenizer = detokenizer->tokenizer;
     QM_TRY(check_token(tokenizer, token));
     const size_t held = detokenizer->held;
+    const bool shows_control = (detokenizer->flags & QM_DECODE_SHOW_SPECIAL) ||
+                               (tokenizer->vocab.roles[token] & QM_IS_TAG);
     const size_t end =
-        held + decode_token(tokenizer, detokenizer->flags, token, detokenizer->bytes + held);
+        held + decode_token(tokenizer, shows_control, token, detokenizer->bytes + held);
     size_t start = 0;
     if (end > 0 && !detokenizer->started) {
         const bool has_prefix =

@@ -1,11 +1,13 @@
 /* SentencePiece's BPE, as in Llama 2. Text starts as characters, with U+2581 for each space, and
- * neighbours merge if together they spell a token, the highest score first. */
+ * neighbours merge if together they spell a token, the highest score first. Gemma 4 and
+ * tokenizer.json instead list the pairs that merge. */
 #include "base/common.h"
 #include "base/utf8.h"
 #include "model/metadata.h"
 #include "model/text/grow.h"
+#include "model/text/merges.h"
+#include "model/text/own_keys.h"
 #include "model/text/tokenizer.h"
-#include "model/text/word.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -17,6 +19,7 @@ enum { MARK_BYTES = sizeof QM_SPACE_MARK - 1 };
 typedef struct sentencepiece {
     int32_t token_of_byte[256];
     bool spans_words; /* some token has a space after another character */
+    qm_merges merges; /* if it has any, they replace the scores */
     float scores[];
 } sentencepiece;
 
@@ -50,6 +53,22 @@ static qm_status read_scores(sentencepiece *self, const qm_gguf *file, const qm_
     return QM_OK;
 }
 
+static qm_status read_prefix(qm_tokenizer *tokenizer, bool is_usual) {
+    int64_t has_prefix = is_usual;
+    qm_string scheme = {0};
+    QM_TRY(qm_metadata_int(tokenizer->file, "tokenizer.ggml.add_space_prefix", QM_OPTIONAL,
+                           &has_prefix));
+    QM_TRY(qm_metadata_string(tokenizer->file, QM_KEY_PREPEND_SCHEME, QM_OPTIONAL, &scheme));
+    tokenizer->space_prefix = has_prefix != 0;
+    tokenizer->prefix_only_first = qm_string_is(scheme, "first");
+    tokenizer->prefix_unless_spaced =
+        tokenizer->prefix_only_first || qm_string_is(scheme, "always");
+    if (scheme.data != NULL && !tokenizer->prefix_unless_spaced) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "qmill does not know this " QM_KEY_PREPEND_SCHEME);
+    }
+    return QM_OK;
+}
+
 static qm_status load(qm_tokenizer *tokenizer) {
     const qm_vocab *vocab = &tokenizer->vocab;
     sentencepiece *self = tokenizer->state = calloc(1, sizeof *self + vocab->count * sizeof(float));
@@ -68,15 +87,24 @@ static qm_status load(qm_tokenizer *tokenizer) {
         }
     }
 
-    int64_t space_prefix = true;
-    QM_TRY(qm_metadata_int(tokenizer->file, "tokenizer.ggml.add_space_prefix", QM_OPTIONAL,
-                           &space_prefix));
-    tokenizer->space_prefix = space_prefix != 0;
-    tokenizer->unknown = 0;
-    tokenizer->info.bos = 1;
-    tokenizer->info.eos = 2;
+    const bool is_llama = tokenizer->scheme == &qm_sentencepiece_scheme;
+    int64_t by_rank = !is_llama;
+    QM_TRY(read_prefix(tokenizer, is_llama));
+    QM_TRY(qm_metadata_int(tokenizer->file, QM_KEY_MERGE_BY_RANK, QM_OPTIONAL, &by_rank));
+    if (is_llama) {
+        tokenizer->unknown = 0;
+        tokenizer->info.bos = 1;
+        tokenizer->info.eos = 2;
+    }
     tokenizer->info.add_bos = true;
-    return read_scores(self, tokenizer->file, vocab);
+    return by_rank ? qm_merges_read(&self->merges, tokenizer->file, vocab)
+                   : read_scores(self, tokenizer->file, vocab);
+}
+
+static void release(void *state) {
+    sentencepiece *self = state;
+    free(self->merges.slots);
+    free(self);
 }
 
 typedef struct encoder {
@@ -130,7 +158,8 @@ static qm_status encode_word(encoder *e, const char *text, size_t length) {
         qm_word_add(&e->word, token, at, at + bytes);
         at += bytes;
     }
-    QM_TRY(qm_word_merge(&e->word, merge_by_score, e));
+    QM_TRY(e->model->merges.slots ? qm_word_merge(&e->word, qm_merge_by_rank, &e->model->merges)
+                                  : qm_word_merge(&e->word, merge_by_score, e));
     for (size_t i = 0; i < e->word.count; i++) {
         QM_TRY(emit_symbol(e, &e->word.symbols[i]));
     }
@@ -181,4 +210,5 @@ static size_t decode(const qm_tokenizer *tokenizer, qm_string spelling, char *by
     return count;
 }
 
-const qm_scheme qm_sentencepiece_scheme = {"llama", load, free, encode, decode};
+const qm_scheme qm_sentencepiece_scheme = {"llama", load, release, encode, decode};
+const qm_scheme qm_gemma4_scheme = {"gemma4", load, release, encode, decode};

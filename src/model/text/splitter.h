@@ -1,20 +1,10 @@
-/* Pre-tokenizers: the patterns that cut text into the words within which BPE merges. */
+/* Runs a pre-tokenizer. */
 #ifndef QM_MODEL_TEXT_SPLITTER_H
 #define QM_MODEL_TEXT_SPLITTER_H
 
-#include <qmill/gguf.h>
+#include "model/text/pretokenizers.h"
 
-typedef struct qm_pretokenizer {
-    const char *names[10]; /* values of tokenizer.ggml.pre, then NULL */
-    const char *pattern;   /* matches at least one character, wherever it starts */
-    bool whole_words;      /* a word that is in the vocabulary becomes that token, unmerged */
-    bool add_bos;          /* the default, for a file without add_bos_token */
-} qm_pretokenizer;
-
-/* The pre-tokenizer that the file names. */
-qm_status qm_pretokenizer_find(const qm_gguf *file, const qm_pretokenizer **pretokenizer);
-
-/* A compiled pattern. Read-only. */
+/* Its compiled patterns. Read-only. */
 typedef struct qm_splitter qm_splitter;
 
 qm_status qm_splitter_create(const qm_pretokenizer *pretokenizer, qm_splitter **splitter);

@@ -5,8 +5,10 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
-static const qm_scheme *const schemes[] = {&qm_bpe_scheme, &qm_sentencepiece_scheme};
+static const qm_scheme *const schemes[] = {&qm_bpe_scheme, &qm_sentencepiece_scheme,
+                                           &qm_gemma4_scheme};
 
 static qm_status find_scheme(const qm_gguf *file, const qm_scheme **scheme) {
     qm_string name = {0};
@@ -24,8 +26,8 @@ static qm_status find_scheme(const qm_gguf *file, const qm_scheme **scheme) {
                        qm_string_shown(name), name.data);
     }
     return QM_FAIL(QM_ERR_UNSUPPORTED,
-                   "the tokenizer '%.*s' is not supported; qmill has 'gpt2' (byte-level BPE) and "
-                   "'llama' (SentencePiece)",
+                   "the tokenizer '%.*s' is not supported; qmill has 'gpt2' (byte-level BPE), "
+                   "'llama' (SentencePiece) and 'gemma4'",
                    qm_string_shown(name), name.data);
 }
 
@@ -41,14 +43,6 @@ static qm_status read_token(const qm_tokenizer *tokenizer, const char *key, int3
                        tokenizer->vocab.count);
     }
     *token = (int32_t)id;
-    return QM_OK;
-}
-
-static qm_status read_end_token(qm_tokenizer *tokenizer, const char *key, int32_t *token) {
-    QM_TRY(read_token(tokenizer, key, token));
-    if (*token != QM_NO_TOKEN) {
-        tokenizer->vocab.ends[*token] = true;
-    }
     return QM_OK;
 }
 
@@ -71,13 +65,16 @@ static qm_status load(qm_tokenizer *tokenizer) {
     info->vocab_size = (uint32_t)tokenizer->vocab.count;
     QM_TRY(tokenizer->scheme->load(tokenizer));
 
-    int32_t end_of_turn = QM_NO_TOKEN;
-    int32_t end_of_message = QM_NO_TOKEN;
     QM_TRY(read_token(tokenizer, "tokenizer.ggml.unknown_token_id", &tokenizer->unknown));
     QM_TRY(read_token(tokenizer, "tokenizer.ggml.bos_token_id", &info->bos));
-    QM_TRY(read_end_token(tokenizer, "tokenizer.ggml.eos_token_id", &info->eos));
-    QM_TRY(read_end_token(tokenizer, "tokenizer.ggml.eot_token_id", &end_of_turn));
-    QM_TRY(read_end_token(tokenizer, "tokenizer.ggml.eom_token_id", &end_of_message));
+    QM_TRY(read_token(tokenizer, "tokenizer.ggml.eos_token_id", &info->eos));
+    if (read_token(tokenizer, "tokenizer.ggml.padding_token_id", &tokenizer->padding) != QM_OK) {
+        tokenizer->padding =
+            QM_NO_TOKEN; /* it often lies past the vocabulary, and is never needed */
+    }
+    qm_vocab_make_control(&tokenizer->vocab, info->bos, 0);
+    qm_vocab_make_control(&tokenizer->vocab, info->eos, QM_ENDS_TEXT);
+    QM_TRY(qm_vocab_list_specials(&tokenizer->vocab));
     QM_TRY(read_add_flag(file, "tokenizer.ggml.add_bos_token", info->bos, &info->add_bos));
     return read_add_flag(file, "tokenizer.ggml.add_eos_token", info->eos, &info->add_eos);
 }
@@ -94,6 +91,7 @@ qm_status qm_tokenizer_load(const qm_gguf *file, qm_tokenizer **tokenizer) {
         .info = {.bos = QM_NO_TOKEN, .eos = QM_NO_TOKEN},
         .file = file,
         .unknown = QM_NO_TOKEN,
+        .padding = QM_NO_TOKEN,
     };
     const qm_status status = load(*tokenizer);
     if (status != QM_OK) {
@@ -119,23 +117,31 @@ const qm_tokenizer_info *qm_tokenizer_get_info(const qm_tokenizer *tokenizer) {
 }
 
 bool qm_tokenizer_is_end(const qm_tokenizer *tokenizer, int32_t token) {
-    return (size_t)token < tokenizer->vocab.count && tokenizer->vocab.ends[token];
+    return (size_t)token < tokenizer->vocab.count && (tokenizer->vocab.roles[token] & QM_ENDS_TEXT);
+}
+
+/* Mistral's templates already have the spaces that SentencePiece would add. */
+static bool gets_prefix(const qm_tokenizer *tokenizer, const qm_special_filter *filter,
+                        qm_string plain, bool is_first) {
+    const size_t mark = strlen(QM_SPACE_MARK);
+    const bool is_spaced = plain.data[0] == ' ' ||
+                           (plain.length >= mark && memcmp(plain.data, QM_SPACE_MARK, mark) == 0);
+    return tokenizer->space_prefix && (is_first || !tokenizer->prefix_only_first) &&
+           !(is_spaced && (tokenizer->prefix_unless_spaced || filter->is_data != NULL));
 }
 
 qm_status qm_tokenizer_encode_filtered(const qm_tokenizer *tokenizer, qm_string text,
-                                       const qm_special_filter *filter, bool prefix,
-                                       qm_tokens *tokens) {
-    while (text.length > 0) {
+                                       const qm_special_filter *filter, qm_tokens *tokens) {
+    for (bool is_first = true; text.length > 0; is_first = false) {
         qm_string plain;
         const int32_t special = qm_vocab_take_special(&tokenizer->vocab, filter, &text, &plain);
         if (plain.length > 0) {
-            const bool spaced = prefix && tokenizer->space_prefix;
-            QM_TRY(tokenizer->scheme->encode(tokenizer, plain, spaced, tokens));
+            const bool prefix = gets_prefix(tokenizer, filter, plain, is_first);
+            QM_TRY(tokenizer->scheme->encode(tokenizer, plain, prefix, tokens));
         }
         if (special != QM_NO_TOKEN) {
             QM_TRY(qm_tokens_append(tokens, special));
         }
-        prefix = true;
     }
     return QM_OK;
 }
@@ -148,7 +154,7 @@ static qm_status encode(const qm_tokenizer *tokenizer, qm_string text, uint32_t 
     if (add_special && info->add_bos) {
         QM_TRY(qm_tokens_append(tokens, info->bos));
     }
-    QM_TRY(qm_tokenizer_encode_filtered(tokenizer, text, &filter, true, tokens));
+    QM_TRY(qm_tokenizer_encode_filtered(tokenizer, text, &filter, tokens));
     return add_special && info->add_eos ? qm_tokens_append(tokens, info->eos) : QM_OK;
 }
 

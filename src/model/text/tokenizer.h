@@ -25,6 +25,7 @@ typedef struct qm_scheme {
 
 extern const qm_scheme qm_bpe_scheme;
 extern const qm_scheme qm_sentencepiece_scheme;
+extern const qm_scheme qm_gemma4_scheme;
 
 struct qm_tokenizer {
     qm_tokenizer_info info;
@@ -33,14 +34,15 @@ struct qm_tokenizer {
     const qm_scheme *scheme;
     void *state; /* the scheme's */
     int32_t unknown;
-    bool space_prefix; /* a space goes before the text, and after each special token in it */
+    int32_t padding;
+    bool space_prefix;      /* a space goes before the text, and after each special token in it */
+    bool prefix_only_first; /* ...but not after those */
+    bool prefix_unless_spaced; /* ...and not where there is a space already */
 };
 
 /* Appends the tokens of a text. The spellings of the special tokens that pass `filter` become those
- * tokens, and all others are plain text. The text gets the tokenizer's space prefix only if
- * `prefix`. */
+ * tokens, and all others are plain text. */
 qm_status qm_tokenizer_encode_filtered(const qm_tokenizer *tokenizer, qm_string text,
-                                       const qm_special_filter *filter, bool prefix,
-                                       qm_tokens *tokens);
+                                       const qm_special_filter *filter, qm_tokens *tokens);
 
 #endif

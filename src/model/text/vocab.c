@@ -2,20 +2,12 @@
 
 #include "base/common.h"
 #include "base/random.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-/* Many files mark only one of their end tokens, or give them the wrong kind. As in llama.cpp, a
- * token with one of these spellings is a control token that ends generation. */
-static const char *const end_spellings[] = {
-    "</s>",          "<|endoftext|>", "<|end_of_text|>",
-    "<|im_end|>",    "<|eot_id|>",    "<|eom_id|>",
-    "<|end|>",       "<EOT>",         "<｜end▁of▁sentence｜>",
-    "<end_of_turn>",
-};
 
 /* The hash is never 0, which marks an empty slot. */
 static uint32_t hash_spelling(const qm_vocab *vocab, const char *spelling, size_t length) {
@@ -150,13 +142,15 @@ static void index_spellings(qm_vocab *vocab) {
     }
 }
 
-static void mark_ends(qm_vocab *vocab) {
-    for (size_t i = 0; i < QM_COUNT(end_spellings); i++) {
-        const int32_t token = qm_vocab_find(vocab, end_spellings[i], strlen(end_spellings[i]));
-        if (token != QM_NO_TOKEN) {
-            vocab->kinds[token] = QM_TOKEN_CONTROL;
-            vocab->ends[token] = true;
-        }
+void qm_vocab_make_control(qm_vocab *vocab, int32_t token, uint8_t roles) {
+    if (token == QM_NO_TOKEN) {
+        return;
+    }
+    const qm_string spelling = vocab->spellings[token];
+    vocab->roles[token] |= roles;
+    if (vocab->kinds[token] == QM_TOKEN_NORMAL && spelling.length > 2 &&
+        (spelling.data[0] == '<' || spelling.data[0] == '[')) {
+        vocab->kinds[token] = QM_TOKEN_CONTROL;
     }
 }
 
@@ -172,15 +166,14 @@ static int compare_specials(const void *left, const void *right) {
     return longer != 0 ? longer : a->token - b->token;
 }
 
-static qm_status list_specials(qm_vocab *vocab) {
+qm_status qm_vocab_list_specials(qm_vocab *vocab) {
     vocab->specials = malloc(vocab->count * sizeof *vocab->specials);
     if (vocab->specials == NULL) {
         return qm_out_of_memory();
     }
     for (size_t token = 0; token < vocab->count; token++) {
         const qm_string spelling = vocab->spellings[token];
-        const qm_token_kind kind = vocab->kinds[token];
-        if (kind == QM_TOKEN_CONTROL || kind == QM_TOKEN_UNKNOWN || kind == QM_TOKEN_USER_DEFINED) {
+        if (qm_vocab_is_special(vocab, (int32_t)token)) {
             vocab->specials[vocab->special_count++] = (qm_special){spelling, (int32_t)token};
             vocab->starts_special[(uint8_t)spelling.data[0]] = true;
         }
@@ -200,30 +193,30 @@ qm_status qm_vocab_load(const qm_gguf *file, qm_vocab *vocab) {
     vocab->slot_mask = qm_table_size(vocab->count) - 1;
     vocab->slots = calloc(vocab->slot_mask + 1, sizeof *vocab->slots);
     vocab->kinds = calloc(vocab->count, sizeof *vocab->kinds);
-    vocab->ends = calloc(vocab->count, sizeof *vocab->ends);
-    if (vocab->slots == NULL || vocab->kinds == NULL || vocab->ends == NULL) {
+    vocab->roles = calloc(vocab->count, sizeof *vocab->roles);
+    if (vocab->slots == NULL || vocab->kinds == NULL || vocab->roles == NULL) {
         return qm_out_of_memory();
     }
     QM_TRY(read_kinds(file, vocab));
     index_spellings(vocab);
-    mark_ends(vocab);
-    return list_specials(vocab);
+    return qm_vocab_find_roles(file, vocab);
 }
 
 void qm_vocab_release(qm_vocab *vocab) {
     free(vocab->slots);
     free(vocab->kinds);
-    free(vocab->ends);
+    free(vocab->roles);
     free(vocab->specials);
 }
 
-static bool passes(const qm_vocab *vocab, const qm_special_filter *filter, int32_t token) {
-    for (size_t i = 0; i < filter->except.count; i++) {
-        if (filter->except.ids[i] == token) {
-            return false;
-        }
+static bool passes(const qm_vocab *vocab, const qm_special_filter *filter, const char *text,
+                   const qm_special *found) {
+    const bool is_user_defined = vocab->kinds[found->token] == QM_TOKEN_USER_DEFINED;
+    if (filter->is_data != NULL &&
+        memchr(filter->is_data + (text - filter->prompt), true, found->spelling.length) != NULL) {
+        return is_user_defined && !filter->is_marker[found->token];
     }
-    return filter->control || vocab->kinds[token] == QM_TOKEN_USER_DEFINED;
+    return filter->control || is_user_defined;
 }
 
 /* Binary search in a sorted range of special tokens whose first `depth` bytes are the same. Returns
@@ -251,11 +244,39 @@ static int32_t match_special(const qm_vocab *vocab, const qm_special_filter *fil
         first = first_from(first, end, depth, (uint8_t)text[depth]);
         end = first_from(first, end, depth, (uint8_t)text[depth] + 1);
         if (first < end && first->spelling.length == depth + 1 &&
-            passes(vocab, filter, first->token)) {
+            passes(vocab, filter, text, first)) {
             longest = first->token;
         }
     }
     return longest;
+}
+
+/* The bytes of the white space character that starts the text, or 0. */
+static size_t space_length(const char *text, size_t length) {
+    uint32_t code = 0;
+    const size_t bytes = length > 0 ? qm_utf8_decode(text, length, &code) : 0;
+    return qm_is_unicode_space(code) ? bytes : 0;
+}
+
+static qm_string without_first_spaces(qm_string text) {
+    for (size_t bytes = 0; (bytes = space_length(text.data, text.length)) > 0;) {
+        text = (qm_string){text.data + bytes, text.length - bytes};
+    }
+    return text;
+}
+
+static qm_string without_last_spaces(qm_string text) {
+    for (size_t bytes = 1; bytes <= qm_min(3, text.length); bytes++) {
+        if (space_length(text.data + text.length - bytes, bytes) == bytes) {
+            text.length -= bytes;
+            bytes = 0;
+        }
+    }
+    return text;
+}
+
+bool qm_is_blank(qm_string text) {
+    return without_first_spaces(text).length == 0;
 }
 
 int32_t qm_vocab_take_special(const qm_vocab *vocab, const qm_special_filter *filter,
@@ -270,6 +291,8 @@ int32_t qm_vocab_take_special(const qm_vocab *vocab, const qm_special_filter *fi
             const size_t taken = at + vocab->spellings[token].length;
             plain->length = at;
             *text = (qm_string){text->data + taken, text->length - taken};
+            *plain = vocab->roles[token] & QM_STRIPS_LEFT ? without_last_spaces(*plain) : *plain;
+            *text = vocab->roles[token] & QM_STRIPS_RIGHT ? without_first_spaces(*text) : *text;
             return token;
         }
     }

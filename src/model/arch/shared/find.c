@@ -23,7 +23,9 @@ qm_status qm_find_architecture(qm_string name, const qm_architecture **architect
         }
         add_name(&known, (*each)->name);
     }
-    return QM_FAIL(QM_ERR_UNSUPPORTED, "the architecture '%.*s' is not supported: qmill runs %s",
+    return QM_FAIL(QM_ERR_UNSUPPORTED,
+                   "the architecture '%.*s' is not supported. llama.cpp can run it on qmill's "
+                   "kernels: qmill exec -- llama-cli -m MODEL. qmill itself runs %s",
                    qm_string_shown(name), name.data, known.text);
 }
 
@@ -33,7 +35,9 @@ qm_status qm_find_model_type(const char *name, const qm_architecture **architect
     for (const qm_architecture *const *each = qm_architectures; *each != NULL; each++) {
         const qm_model_type *const *types = (*each)->model_types;
         for (size_t i = 0; i < QM_MAX_MODEL_TYPES && types[i] != NULL; i++) {
-            if (strcmp(name, types[i]->name) == 0) {
+            const char *multimodal = types[i]->multimodal_name;
+            if (strcmp(name, types[i]->name) == 0 ||
+                (multimodal && strcmp(name, multimodal) == 0)) {
                 *architecture = *each;
                 *type = types[i];
                 return QM_OK;
