@@ -79,6 +79,7 @@ STATEMENTS = [
     "{% filter upper %}a{{ 'b' }}{% endfilter %}{% generation %}c{% endgeneration %}",
     "  {% if true %}\n  a\n  {% endif %}\n b {# c #}\n  {# d #}\ne\n",
     "a \n {%- if true -%} \n b \n {%- endif +%}\n  {%+ if true %}c{% endif %} {{- 1 -}} \n d\n\n",
+    "{% raw %}\n{{ a }} {% endraw %}\n{%- raw -%} b {%- endraw %}",
     "a\r\n{% if true %}\r\nb{% endif %}\r\n",
     "{{ {'a': {'b': 1}} }}{{ '}}' }}{{ '%}' }}{ {{ [1,\n2,] }}",
 ]
