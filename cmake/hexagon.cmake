@@ -23,6 +23,7 @@ function(qmill_add_dsp_image name arch hvx)
   file(GLOB vector_sources CONFIGURE_DEPENDS src/backend/hexagon/dsp/*/*.c)
   file(GLOB scalar_sources CONFIGURE_DEPENDS
        src/base/status.c src/format/format.c src/format/dequantize_float.c src/format/rotation.c
+       src/format/lattice_points.c
        src/team/*.c src/op/*.c src/op/defs/*.c src/stage/*.c src/plan/planner.c src/plan/execute.c
        src/plan/fusion.c
        src/backend/cpu/kernels/rows.c src/backend/cpu/kernels/gate.c

@@ -38,6 +38,30 @@ static inline float qm_exponent_scale(uint8_t exponent) {
     return qm_float_from_bits(exponent < 2 ? 0x00200000U << exponent : (exponent - 1U) << 23);
 }
 
+/* Half of an unsigned E4M3 scale, likewise. The format's NaN counts as zero. */
+static inline float qm_e4m3_scale(uint8_t byte) {
+    const uint32_t bits = byte == 0x7F ? 0 : byte & 0x7FU;
+    return bits < 8 ? (float)bits * 0x1p-10F
+                    : qm_float_from_bits((bits << 20) + ((127U - 8) << 23));
+}
+
+/* The levels of the formats with a lattice. A flip negates one, except in IQ1, where it moves -1, 0
+ * and 1 down by an eighth instead of up. */
+static const qm_codebook qm_iq1_codebook = {.bytes = {-7, 1, 9, 0, 0, 0, 0, 0, -9, -1, 7},
+                                            .unit = 1};
+static const qm_codebook qm_iq2_codebook = {.bytes = {8, 25, 43, 0, 0, 0, 0, 0, -8, -25, -43},
+                                            .unit = 1};
+
+static const qm_codebook qm_iq3_xxs_codebook = {
+    .bytes = {4, 12, 20, 28, 36, 44, 52, 62, -4, -12, -20, -28, -36, -44, -52, -62},
+    .unit = 1,
+};
+
+static const qm_codebook qm_iq3_s_codebook = {
+    .bytes = {1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15},
+    .unit = 1,
+};
+
 /* TurboQuant's levels for a unit normal distribution. Those of three bits are not symmetric. */
 static const float qm_tq3_levels[8] = {-1.996684F, -1.291398F, -0.740341F, -0.247508F,
                                        0.230106F,  0.725222F,  1.277503F,  1.988943F};

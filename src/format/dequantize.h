@@ -8,8 +8,18 @@
 
 QM_SPECIALISED float qm_read_scale(const qm_format *format, const uint8_t *block, size_t index) {
     const uint8_t *scales = block + format->scale_at;
-    return format->exponent_scale ? qm_exponent_scale(scales[index])
-                                  : qm_half_to_float(qm_load_u16(scales + 2 * index));
+    if (format->scale_kind != QM_SCALE_HALF) {
+        return format->scale_kind == QM_SCALE_EXPONENT ? qm_exponent_scale(scales[index])
+                                                       : qm_e4m3_scale(scales[index]);
+    }
+    if (format->lattice == NULL || format->lattice->scale.width == 0) {
+        return qm_half_to_float(qm_load_u16(scales + 2 * index));
+    }
+    uint32_t half = 0;
+    for (size_t nibble = 0; nibble < 4; nibble++) {
+        half |= qm_series_read(format->lattice->scale, block, nibble) << 4 * nibble;
+    }
+    return qm_half_to_float((uint16_t)half);
 }
 
 /* Each group's scale, and the term that is added to its products. */
@@ -18,6 +28,14 @@ QM_SPECIALISED void qm_read_groups(const qm_format *format, const uint8_t *block
     const bool has_offset = qm_format_has_offset(format);
     const float scale = qm_read_scale(format, block, 0);
     const float offset = has_offset ? qm_half_to_float(qm_load_u16(block + format->offset_at)) : 0;
+    if (format->lattice != NULL) {
+        for (size_t group = 0; group < format->groups; group++) {
+            const uint32_t multiplier = qm_series_read(format->lattice->multipliers, block, group);
+            scales[group] = scale * format->lattice->unit * (float)(2 * multiplier + 1);
+            offsets[group] = 0;
+        }
+        return;
+    }
     if (!qm_format_has_multipliers(format)) {
         for (size_t group = 0; group < format->groups; group++) {
             scales[group] = group == 0 ? scale : qm_read_scale(format, block, group);
@@ -37,6 +55,20 @@ QM_SPECIALISED void qm_read_groups(const qm_format *format, const uint8_t *block
     }
 }
 
+QM_SPECIALISED void qm_read_codes(const qm_format *format, const uint8_t *block, int8_t *codes) {
+    if (format->lattice != NULL) {
+        for (size_t octet = 0; octet < format->block_size / QM_OCTET; octet++) {
+            qm_lattice_read(format->lattice, block, octet, codes + QM_OCTET * octet);
+        }
+    } else if (format->base_three) {
+        for (size_t i = 0; i < format->block_size; i++) {
+            codes[i] = (int8_t)(qm_trit_read(block, i) - format->codes.bias);
+        }
+    } else {
+        qm_field_read(format->codes, block, format->block_size, codes);
+    }
+}
+
 /* The values y of format.h, which in a rotated format are not yet the weights. */
 QM_SPECIALISED void qm_read_values(const qm_format *format, const uint8_t *restrict block,
                                    float *restrict values) {
@@ -45,7 +77,7 @@ QM_SPECIALISED void qm_read_values(const qm_format *format, const uint8_t *restr
     qm_read_groups(format, block, scales, offsets);
 
     int8_t numbers[QM_MAX_BLOCK_SIZE];
-    qm_field_read(format->codes, block, format->block_size, numbers);
+    qm_read_codes(format, block, numbers);
     const float *float_levels = format->codebook != NULL ? format->codebook->floats : NULL;
     if (format->codebook != NULL && float_levels == NULL) {
         const int8_t *levels = format->codebook->bytes;

@@ -15,10 +15,11 @@ static void write_block(const qm_format *format, const qm_fit *fit, size_t first
     qm_field_write(&format->codes, codes, format->block_size, block);
 }
 
-bool qm_encode_rotated(const qm_encoder *encoder, const float *values, size_t count, uint8_t *row) {
-    const qm_format *format = encoder->format;
+bool qm_encode_rotated(const qm_format *format, const qm_effort *effort, qm_values values,
+                       uint8_t *row) {
+    const size_t count = values.count;
     const size_t group_size = qm_format_group_size(format);
-    qm_search search = {.effort = encoder->effort, .halves = true};
+    qm_search search = {.effort = *effort, .halves = true};
     qm_grid_of_format(&search.grid, format);
     const float reach = QM_HALF_MAX * search.grid.most;
 
@@ -26,12 +27,13 @@ bool qm_encode_rotated(const qm_encoder *encoder, const float *values, size_t co
     for (size_t done = 0; done < count; done += QM_LANES * group_size) {
         const size_t size = qm_min(QM_LANES * group_size, count - done);
         float rotated[QM_LANES * QM_MAX_GROUP_SIZE];
-        memcpy(rotated, values + done, size * sizeof *values);
+        memcpy(rotated, values.at + done, size * sizeof *rotated);
         for (size_t first = 0; first < size; first += QM_ROTATION_SIZE) {
             qm_rotate(rotated + first);
         }
         qm_groups groups;
-        if (!qm_groups_load(&groups, rotated, size, group_size, reach)) {
+        const qm_values batch = {rotated, qm_values_from(values, done).importance, size};
+        if (!qm_groups_load(&groups, batch, group_size, reach)) {
             return false;
         }
         const qm_fit fit = qm_search_fit(&search, &groups);

@@ -33,14 +33,13 @@ void qm_grid_of_format(qm_grid *grid, const qm_format *format) {
 }
 
 /* Returns the greatest magnitude that the format is sure to reach. */
-static float prepare_search(const qm_encoder *encoder, qm_search *search) {
-    const qm_format *format = encoder->format;
+static float prepare_search(const qm_format *format, const qm_effort *effort, qm_search *search) {
     qm_grid_of_format(&search->grid, format);
     const bool single = format->groups == 1;
     const bool has_offset = qm_format_has_offset(format);
     const float most_factor =
         QM_HALF_MAX * (single ? 1 : (float)range_of(format->multipliers).most);
-    search->effort = encoder->effort;
+    search->effort = *effort;
     search->halves = single;
     search->least_offset = has_offset ? -most_factor : 0;
     search->most_offset = has_offset && single ? most_factor : 0;
@@ -67,19 +66,20 @@ static void write_scales(const qm_format *format, float scale, float offset, uin
     }
 }
 
-bool qm_encode_single(const qm_encoder *encoder, const float *values, size_t count, uint8_t *row) {
-    const qm_format *format = encoder->format;
+bool qm_encode_single(const qm_format *format, const qm_effort *effort, qm_values values,
+                      uint8_t *row) {
     qm_search search;
-    const float reach = prepare_search(encoder, &search);
-    for (size_t done = 0; done < count; done += QM_LANES * format->block_size) {
+    const float reach = prepare_search(format, effort, &search);
+    for (size_t done = 0; done < values.count; done += QM_LANES * format->block_size) {
         qm_groups groups;
-        if (!qm_groups_load(&groups, values + done, count - done, format->block_size, reach)) {
+        if (!qm_groups_load(&groups, qm_values_from(values, done), format->block_size, reach)) {
             return false;
         }
+        qm_groups_emphasize(&groups, effort->emphasis);
         const qm_fit fit = qm_search_fit(&search, &groups);
         int8_t codes[QM_LANES * QM_MAX_GROUP_SIZE];
         qm_search_codes(&search, &groups, fit, codes);
-        const size_t block_count = write_batch(format, codes, count - done, row);
+        const size_t block_count = write_batch(format, codes, values.count - done, row);
         for (size_t lane = 0; lane < block_count; lane++, row += format->block_bytes) {
             write_scales(format, fit.scale[lane], fit.offset[lane], row);
         }
@@ -99,17 +99,16 @@ static qm_int_lanes normalise(qm_groups *groups) {
     return biased - 2;
 }
 
-bool qm_encode_exponent(const qm_encoder *encoder, const float *values, size_t count,
+bool qm_encode_exponent(const qm_format *format, const qm_effort *effort, qm_values values,
                         uint8_t *row) {
     enum { MOST_EXPONENT = 252 }; /* beyond it, the largest level overflows */
-    const qm_format *format = encoder->format;
     const qm_lanes zero = {0};
     qm_search search;
-    prepare_search(encoder, &search);
+    prepare_search(format, effort, &search);
     const float reach = qm_exponent_scale(MOST_EXPONENT) * search.grid.most;
-    for (size_t done = 0; done < count; done += QM_LANES * format->block_size) {
+    for (size_t done = 0; done < values.count; done += QM_LANES * format->block_size) {
         qm_groups groups;
-        if (!qm_groups_load(&groups, values + done, count - done, format->block_size, reach)) {
+        if (!qm_groups_load(&groups, qm_values_from(values, done), format->block_size, reach)) {
             return false;
         }
         const qm_int_lanes exponents = normalise(&groups);
@@ -121,7 +120,7 @@ bool qm_encode_exponent(const qm_encoder *encoder, const float *values, size_t c
 
         int8_t codes[QM_LANES * QM_MAX_GROUP_SIZE];
         qm_search_codes(&search, &groups, fit, codes);
-        const size_t block_count = write_batch(format, codes, count - done, row);
+        const size_t block_count = write_batch(format, codes, values.count - done, row);
         for (size_t lane = 0; lane < block_count; lane++, row += format->block_bytes) {
             row[format->scale_at] = (uint8_t)(exponents[lane] + ilogbf(fit.scale[lane]));
         }
@@ -140,7 +139,8 @@ static inline qm_lanes nearest_multiplier(range multipliers, qm_lanes wanted, qm
 /* Chooses a block's d or m: the binary16 number whose multiples come closest to the groups' scales
  * or offsets. Each lane tries one candidate, which is the largest wanted value divided by one of
  * the greatest multipliers. */
-static float choose_unit(const qm_lanes *batches, size_t group_count, range multipliers) {
+static float choose_unit(const qm_lanes *batches, const qm_groups *groups, size_t group_count,
+                         range multipliers) {
     enum { CANDIDATES = 2 * QM_LANES };
     float wanted[QM_MAX_GROUPS];
     memcpy(wanted, batches, group_count * sizeof *wanted);
@@ -162,7 +162,7 @@ static float choose_unit(const qm_lanes *batches, size_t group_count, range mult
             const qm_lanes target = qm_lanes_of(wanted[i]);
             const qm_lanes miss =
                 target - unit.scale * nearest_multiplier(multipliers, target, unit.scale);
-            unit.error += miss * miss;
+            unit.error += groups[i / QM_LANES].total_weight[i % QM_LANES] * miss * miss;
         }
         qm_fit_improve(&best, unit);
     }
@@ -200,7 +200,7 @@ static qm_fit fit_multiples(const qm_search *search, const qm_groups *groups, un
 }
 
 static bool encode_grouped_block(const qm_format *format, const qm_search *search, float reach,
-                                 const float *values, uint8_t *block) {
+                                 qm_values values, uint8_t *block) {
     const size_t group_size = qm_format_group_size(format);
     const size_t batch_count = format->groups / QM_LANES;
     const size_t batch_size = QM_LANES * group_size;
@@ -208,18 +208,20 @@ static bool encode_grouped_block(const qm_format *format, const qm_search *searc
     qm_lanes scales[MAX_BATCHES];
     qm_lanes depths[MAX_BATCHES]; /* offsets as they are stored: to be subtracted */
     for (size_t i = 0; i < batch_count; i++) {
-        if (!qm_groups_load(&groups[i], values + i * batch_size, batch_size, group_size, reach)) {
+        if (!qm_groups_load(&groups[i], qm_values_from(values, i * batch_size), group_size,
+                            reach)) {
             return false;
         }
+        qm_groups_emphasize(&groups[i], search->effort.emphasis);
         const qm_fit fit = qm_search_fit(search, &groups[i]);
         scales[i] = fit.scale;
         depths[i] = -fit.offset;
     }
 
     units unit = {.multipliers = range_of(format->multipliers)};
-    unit.scale = choose_unit(scales, format->groups, unit.multipliers);
+    unit.scale = choose_unit(scales, groups, format->groups, unit.multipliers);
     if (qm_format_has_offset(format)) {
-        unit.offset = choose_unit(depths, format->groups, unit.multipliers);
+        unit.offset = choose_unit(depths, groups, format->groups, unit.multipliers);
     }
 
     int8_t multipliers[2 * QM_MAX_GROUPS] = {0};
@@ -248,12 +250,13 @@ static bool encode_grouped_block(const qm_format *format, const qm_search *searc
     return true;
 }
 
-bool qm_encode_grouped(const qm_encoder *encoder, const float *values, size_t count, uint8_t *row) {
-    const qm_format *format = encoder->format;
+bool qm_encode_grouped(const qm_format *format, const qm_effort *effort, qm_values values,
+                       uint8_t *row) {
     qm_search search;
-    const float reach = prepare_search(encoder, &search);
-    for (size_t done = 0; done < count; done += format->block_size, row += format->block_bytes) {
-        if (!encode_grouped_block(format, &search, reach, values + done, row)) {
+    const float reach = prepare_search(format, effort, &search);
+    for (size_t done = 0; done < values.count;
+         done += format->block_size, row += format->block_bytes) {
+        if (!encode_grouped_block(format, &search, reach, qm_values_from(values, done), row)) {
             return false;
         }
     }

@@ -132,6 +132,31 @@ static inline void qm_six_bit_read(const uint8_t bytes[12], int8_t numbers[16]) 
     }
 }
 
+/* TQ1_0 has digits of base three, the first as the most significant, as a fraction of 256. Runs of
+ * 32 and then 16 bytes have five in each, and the last 4 bytes have four. */
+typedef struct qm_trit_place {
+    size_t byte;
+    size_t digit;
+} qm_trit_place;
+
+static inline qm_trit_place qm_trit_place_of(size_t element) {
+    if (element < 160) {
+        return (qm_trit_place){element % 32, element / 32};
+    }
+    return element < 240 ? (qm_trit_place){32 + element % 16, (element - 160) / 16}
+                         : (qm_trit_place){48 + element % 4, (element - 240) / 4};
+}
+
+static inline uint8_t qm_power_of_three(size_t digit) {
+    static const uint8_t powers[] = {1, 3, 9, 27, 81};
+    return powers[digit];
+}
+
+static inline int qm_trit_read(const uint8_t *block, size_t element) {
+    const qm_trit_place place = qm_trit_place_of(element);
+    return (uint8_t)(block[place.byte] * qm_power_of_three(place.digit)) * 3 >> 8;
+}
+
 /* The reverse of the readers above, for encoders only (encode_fields.c). They write into bytes that
  * start as zeros. `count` is a multiple of 8. */
 void qm_field_write(const qm_field *field, const int8_t *numbers, size_t count, uint8_t *block);

@@ -69,11 +69,49 @@ void qm_dequantize_tq2_0(const uint8_t *blocks, size_t block_count, float *value
     qm_dequantize(&qm_format_tq2_0, blocks, block_count, values);
 }
 
+void qm_dequantize_tq1_0(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_tq1_0, blocks, block_count, values);
+}
+
+void qm_dequantize_nvfp4(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_nvfp4, blocks, block_count, values);
+}
+
+void qm_dequantize_iq1_s(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_iq1_s, blocks, block_count, values);
+}
+
+void qm_dequantize_iq1_m(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_iq1_m, blocks, block_count, values);
+}
+
+void qm_dequantize_iq2_xxs(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_iq2_xxs, blocks, block_count, values);
+}
+
+void qm_dequantize_iq2_xs(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_iq2_xs, blocks, block_count, values);
+}
+
+void qm_dequantize_iq2_s(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_iq2_s, blocks, block_count, values);
+}
+
+void qm_dequantize_iq3_xxs(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_iq3_xxs, blocks, block_count, values);
+}
+
+void qm_dequantize_iq3_s(const uint8_t *blocks, size_t block_count, float *values) {
+    qm_dequantize(&qm_format_iq3_s, blocks, block_count, values);
+}
+
 static const qm_format *const readable[] = {
-    &qm_format_f32,   &qm_format_f16,    &qm_format_bf16,   &qm_format_q4_0,   &qm_format_q4_1,
-    &qm_format_q5_0,  &qm_format_q5_1,   &qm_format_q8_0,   &qm_format_q2_k,   &qm_format_q3_k,
-    &qm_format_q4_k,  &qm_format_q5_k,   &qm_format_q6_k,   &qm_format_iq4_nl, &qm_format_iq4_xs,
-    &qm_format_mxfp4, &qm_format_tq3_1s, &qm_format_tq4_1s, &qm_format_tq2_0,
+    &qm_format_f32,   &qm_format_f16,     &qm_format_bf16,   &qm_format_q4_0,    &qm_format_q4_1,
+    &qm_format_q5_0,  &qm_format_q5_1,    &qm_format_q8_0,   &qm_format_q2_k,    &qm_format_q3_k,
+    &qm_format_q4_k,  &qm_format_q5_k,    &qm_format_q6_k,   &qm_format_iq4_nl,  &qm_format_iq4_xs,
+    &qm_format_mxfp4, &qm_format_tq3_1s,  &qm_format_tq4_1s, &qm_format_tq2_0,   &qm_format_tq1_0,
+    &qm_format_nvfp4, &qm_format_iq1_s,   &qm_format_iq1_m,  &qm_format_iq2_xxs, &qm_format_iq2_xs,
+    &qm_format_iq2_s, &qm_format_iq3_xxs, &qm_format_iq3_s,
 };
 
 /* Types that qmill can only list: {name, id, block size, block bytes, extra bytes in a row}. */
@@ -81,20 +119,11 @@ static const qm_format listed[] = {
     /* llama.cpp */
     {"q8_1", 9, 32, 36},
     {"q8_k", 15, 256, 292},
-    {"iq2_xxs", 16, 256, 66},
-    {"iq2_xs", 17, 256, 74},
-    {"iq3_xxs", 18, 256, 98},
-    {"iq1_s", 19, 256, 50},
-    {"iq3_s", 21, 256, 110},
-    {"iq2_s", 22, 256, 82},
     {"i8", 24, 1, 1},
     {"i16", 25, 1, 2},
     {"i32", 26, 1, 4},
     {"i64", 27, 1, 8},
     {"f64", 28, 1, 8},
-    {"iq1_m", 29, 256, 56},
-    {"tq1_0", 34, 256, 54},
-    {"nvfp4", 40, 64, 36},
     {"q1_0", 41, 128, 18},
     /* the cache types of its TurboQuant fork */
     {"turbo2_0", 42, 128, 34},

@@ -6,12 +6,13 @@
  *     without multipliers:   y = d * q + m               with a d for each group
  *     with multipliers:      y = (d * s) * q - (m * o)   with integers s and o for each group
  *
- * The offset m is optional. In a rotated format, y is the weights after qm_rotate(). */
+ * The offset m is optional. In a rotated format, y is the weights after qm_rotate().
+ * Formats whose codes are the points of a lattice differ: see lattice.h. */
 #ifndef QM_FORMAT_FORMAT_H
 #define QM_FORMAT_FORMAT_H
 
 #include "format/codebooks.h"
-#include "format/fields.h"
+#include "format/lattice.h"
 
 #include <qmill/format.h>
 
@@ -20,6 +21,12 @@ enum { QM_MAX_BLOCK_SIZE = 256, QM_MAX_BLOCK_BYTES = 210, QM_MAX_GROUPS = 16 };
 
 /* Blocks need no alignment, and must not overlap the values. */
 typedef void qm_dequantizer(const uint8_t *blocks, size_t block_count, float *values);
+
+typedef enum qm_scale_kind {
+    QM_SCALE_HALF,     /* a binary16 */
+    QM_SCALE_EXPONENT, /* a byte, for qm_exponent_scale() */
+    QM_SCALE_E4M3,     /* a byte, for qm_e4m3_scale() */
+} qm_scale_kind;
 
 typedef struct qm_format {
     const char *name;
@@ -31,13 +38,15 @@ typedef struct qm_format {
 
     /* The layout of a quantized block. Positions are in bytes from the block's start. */
     uint8_t groups;
-    uint8_t scale_at;     /* of d, a binary16; without multipliers, the other groups' follow it */
+    uint8_t scale_at;     /* of d; without multipliers, the other groups' follow it */
     uint8_t offset_at;    /* of m, a binary16; 0 in a format without offsets */
-    bool exponent_scale;  /* d is instead one byte, for qm_exponent_scale() */
+    uint8_t scale_kind;   /* a qm_scale_kind */
+    bool base_three;      /* the codes have no planes, but are read by qm_trit_read() */
     bool rotated;         /* a block of 32 with a codebook and no offset; see rotation.h */
     qm_field multipliers; /* every s, then every o; a width of 6 means qm_six_bit_read() */
     qm_field codes;
     const qm_codebook *codebook; /* or NULL */
+    const qm_lattice *lattice;   /* or NULL; it takes the place of the two fields */
 } qm_format;
 
 static inline bool qm_format_has_offset(const qm_format *format) {
@@ -54,7 +63,7 @@ static inline size_t qm_format_multiplier_count(const qm_format *format) {
 
 /* How many scales d a block stores. */
 static inline size_t qm_format_scale_count(const qm_format *format) {
-    return qm_format_has_multipliers(format) ? 1 : format->groups;
+    return qm_format_has_multipliers(format) || format->lattice != NULL ? 1 : format->groups;
 }
 
 static inline size_t qm_format_group_size(const qm_format *format) {

@@ -7,7 +7,7 @@
 #ifndef QM_FORMAT_LAYOUTS_H
 #define QM_FORMAT_LAYOUTS_H
 
-#include "format/format.h"
+#include "format/lattice_layouts.h"
 
 qm_dequantizer qm_dequantize_f32;
 static const qm_format qm_format_f32 = {
@@ -192,8 +192,21 @@ static const qm_format qm_format_mxfp4 = {
     .block_bytes = 17,
     .dequantize = qm_dequantize_mxfp4,
     .groups = 1,
-    .exponent_scale = true,
+    .scale_kind = QM_SCALE_EXPONENT,
     .codes = {.low = {1, 4, 16}},
+    .codebook = &qm_e2m1_codebook,
+};
+
+qm_dequantizer qm_dequantize_nvfp4;
+static const qm_format qm_format_nvfp4 = {
+    .name = "nvfp4",
+    .type = QM_TYPE_NVFP4,
+    .block_size = 64,
+    .block_bytes = 36,
+    .dequantize = qm_dequantize_nvfp4,
+    .groups = 4,
+    .scale_kind = QM_SCALE_E4M3,
+    .codes = {.low = {4, 4, 8}},
     .codebook = &qm_e2m1_codebook,
 };
 
@@ -221,6 +234,19 @@ static const qm_format qm_format_tq4_1s = {
     .rotated = true,
     .codes = {.low = {4, 4, 1}},
     .codebook = &qm_tq4_codebook,
+};
+
+qm_dequantizer qm_dequantize_tq1_0;
+static const qm_format qm_format_tq1_0 = {
+    .name = "tq1_0",
+    .type = QM_TYPE_TQ1_0,
+    .block_size = 256,
+    .block_bytes = 54,
+    .dequantize = qm_dequantize_tq1_0,
+    .groups = 1,
+    .scale_at = 52,
+    .base_three = true,
+    .codes.bias = 1,
 };
 
 qm_dequantizer qm_dequantize_tq2_0;

@@ -47,17 +47,34 @@ void qm_grid_of_codebook(qm_grid *grid, const float *levels, size_t count) {
     }
 }
 
-bool qm_groups_load(qm_groups *groups, const float *values, size_t count, size_t size,
-                    float reach) {
-    const float *starts[QM_LANES];
+/* Each gets a little of the group's mean too. If one outweighed all others, the fit of a scale and
+ * an offset would be lost to cancellation. */
+static void load_importance(qm_groups *groups, const float *importance,
+                            const size_t starts[QM_LANES]) {
+    const float share = 0.01F;
+    qm_lanes total = {0};
+    for (size_t i = 0; i < groups->size; i++) {
+        groups->weights[i] = (qm_lanes){importance[starts[0] + i], importance[starts[1] + i],
+                                        importance[starts[2] + i], importance[starts[3] + i]};
+        total += groups->weights[i];
+    }
+    for (size_t i = 0; i < groups->size; i++) {
+        groups->weights[i] += total * (share / (float)groups->size);
+    }
+    groups->total_weight = total * (1 + share);
+}
+
+bool qm_groups_load(qm_groups *groups, qm_values values, size_t size, float reach) {
+    size_t starts[QM_LANES];
     for (size_t lane = 0; lane < QM_LANES; lane++) {
-        starts[lane] = values + qm_min(lane * size, count - size);
+        starts[lane] = qm_min(lane * size, values.count - size);
     }
     qm_lanes least = qm_lanes_of(INFINITY);
     qm_lanes most = qm_lanes_of(-INFINITY);
     qm_int_lanes in_reach = ~(qm_int_lanes){0};
     for (size_t i = 0; i < size; i++) {
-        const qm_lanes value = {starts[0][i], starts[1][i], starts[2][i], starts[3][i]};
+        const qm_lanes value = {values.at[starts[0] + i], values.at[starts[1] + i],
+                                values.at[starts[2] + i], values.at[starts[3] + i]};
         groups->values[i] = value;
         least = qm_lanes_min(least, value);
         most = qm_lanes_max(most, value);
@@ -66,7 +83,30 @@ bool qm_groups_load(qm_groups *groups, const float *values, size_t count, size_t
     groups->size = size;
     groups->least = least;
     groups->most = most;
+    groups->is_weighted = values.importance != NULL;
+    groups->total_weight = qm_lanes_of((float)size);
+    if (groups->is_weighted) {
+        load_importance(groups, values.importance, starts);
+    }
     return (in_reach[0] & in_reach[1] & in_reach[2] & in_reach[3]) != 0;
+}
+
+void qm_groups_emphasize(qm_groups *groups, float emphasis) {
+    if (emphasis == 0) {
+        return;
+    }
+    qm_lanes squares = qm_lanes_of(0x1p-100F);
+    for (size_t i = 0; i < groups->size; i++) {
+        squares += groups->values[i] * groups->values[i];
+    }
+    const qm_lanes factor = emphasis * (float)groups->size / squares;
+    groups->total_weight = qm_lanes_of(0);
+    for (size_t i = 0; i < groups->size; i++) {
+        const qm_lanes gain = 1 + factor * groups->values[i] * groups->values[i];
+        groups->weights[i] = groups->is_weighted ? groups->weights[i] * gain : gain;
+        groups->total_weight += groups->weights[i];
+    }
+    groups->is_weighted = true;
 }
 
 static bool has_codebook(const qm_search *search) {
@@ -92,14 +132,14 @@ QM_SPECIALISED qm_lanes nearest_level(const qm_grid *grid, bool codebook, qm_lan
     return (qm_lanes){levels[cell[0]], levels[cell[1]], levels[cell[2]], levels[cell[3]]};
 }
 
-/* Sums over a group, of its levels q and its residuals r = x - (scale * q + offset). Sums of x
- * itself would lose a small error to cancellation. */
+/* Weighted sums over a group, of its levels q and its residuals r = x - (scale * q + offset). Sums
+ * of x itself would lose a small error to cancellation. */
 typedef struct moments {
     qm_lanes q, r; /* only where there are offsets */
     qm_lanes qq, qr, rr;
 } moments;
 
-QM_SPECIALISED moments accumulate(const qm_grid *grid, bool codebook, bool offsets,
+QM_SPECIALISED moments accumulate(const qm_grid *grid, bool codebook, bool offsets, bool weighted,
                                   const qm_groups *groups, qm_lanes scale, qm_lanes offset) {
     const qm_lanes inverse = qm_lanes_divide(qm_lanes_of(1), scale);
     moments sum = {0};
@@ -107,26 +147,34 @@ QM_SPECIALISED moments accumulate(const qm_grid *grid, bool codebook, bool offse
         const qm_lanes value = offsets ? groups->values[i] - offset : groups->values[i];
         const qm_lanes q = nearest_level(grid, codebook, value * inverse);
         const qm_lanes r = value - scale * q;
-        sum.qq += q * q;
-        sum.qr += q * r;
-        sum.rr += r * r;
+        const qm_lanes weighted_q = weighted ? groups->weights[i] * q : q;
+        const qm_lanes weighted_r = weighted ? groups->weights[i] * r : r;
+        sum.qq += weighted_q * q;
+        sum.qr += weighted_q * r;
+        sum.rr += weighted_r * r;
         if (offsets) {
-            sum.q += q;
-            sum.r += r;
+            sum.q += weighted_q;
+            sum.r += weighted_r;
         }
     }
     return sum;
 }
 
-static moments measure(const qm_search *search, const qm_groups *groups, qm_lanes scale,
-                       qm_lanes offset) {
+QM_SPECIALISED moments accumulate_for(const qm_search *search, bool weighted,
+                                      const qm_groups *groups, qm_lanes scale, qm_lanes offset) {
     if (has_codebook(search)) {
-        return accumulate(&search->grid, true, false, groups, scale, offset);
+        return accumulate(&search->grid, true, false, weighted, groups, scale, offset);
     }
     if (has_offset(search)) {
-        return accumulate(&search->grid, false, true, groups, scale, offset);
+        return accumulate(&search->grid, false, true, weighted, groups, scale, offset);
     }
-    return accumulate(&search->grid, false, false, groups, scale, offset);
+    return accumulate(&search->grid, false, false, weighted, groups, scale, offset);
+}
+
+static moments measure(const qm_search *search, const qm_groups *groups, qm_lanes scale,
+                       qm_lanes offset) {
+    return groups->is_weighted ? accumulate_for(search, true, groups, scale, offset)
+                               : accumulate_for(search, false, groups, scale, offset);
 }
 
 qm_fit qm_search_try(const qm_search *search, const qm_groups *groups, qm_lanes scale,
@@ -155,7 +203,7 @@ static inline qm_lanes storable_offset(const qm_search *search, qm_lanes offset)
 static inline qm_fit refit(const qm_search *search, const qm_groups *groups, qm_lanes scale,
                            qm_lanes offset) {
     const moments sum = measure(search, groups, scale, offset);
-    const float size = (float)groups->size;
+    const qm_lanes size = groups->total_weight;
     qm_fit fit = {.offset = offset};
     if (has_offset(search)) {
         const qm_lanes determinant = size * sum.qq - sum.q * sum.q;
@@ -207,9 +255,7 @@ qm_fit qm_search_fit(const qm_search *search, const qm_groups *groups) {
     const qm_effort *effort = &search->effort;
     qm_fit best = fit_stretched(search, groups, 1, 0);
     for (size_t i = 0; i < effort->tries; i++) {
-        const float along = (float)i / (float)qm_max(effort->tries - 1U, 1);
-        const float stretch =
-            effort->least_stretch + along * (effort->most_stretch - effort->least_stretch);
+        const float stretch = qm_stretch_at(effort, i);
         qm_fit_improve(&best, fit_stretched(search, groups, stretch, (float)(i % 3) / 2));
     }
     for (size_t i = 0; i < effort->refinements; i++) {
@@ -226,6 +272,11 @@ QM_SPECIALISED qm_int_lanes nearest_code(const qm_grid *grid, bool codebook, qm_
     const qm_int_lanes cell = cell_of(grid, position);
     const int8_t *codes = grid->cell_codes;
     return (qm_int_lanes){codes[cell[0]], codes[cell[1]], codes[cell[2]], codes[cell[3]]};
+}
+
+qm_lanes qm_grid_round(const qm_grid *grid, qm_lanes positions, qm_int_lanes *codes) {
+    *codes = nearest_code(grid, grid->cells_per_unit != 0, positions);
+    return nearest_level(grid, grid->cells_per_unit != 0, positions);
 }
 
 /* Each lane gathers four codes into a word, to store them at once. */

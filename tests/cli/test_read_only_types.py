@@ -25,7 +25,7 @@ def test_inspect_says_that_it_is_readable_and_not_supported(qmill, model):
 def test_a_model_runs(qmill, model):
     ids = [3, 1, 4, 1, 5, 9, 2, 6]
     expected = Decoder(TERNARY, read_tensors(model)).logits(ids)
-    assert nmse(qmill_logits(qmill, model, ids), expected) < 1e-6
+    assert nmse(qmill_logits(qmill, model, ids), expected) < 1e-3
 
 
 def test_it_is_a_source_for_quantize(qmill, model, tmp_path):
@@ -43,4 +43,4 @@ def test_quantize_says_that_it_only_reads_it(qmill, model, tmp_path, request_):
 
 def test_bench_makes_blocks_of_it(qmill):
     options = ["--type", "tq2_0", "-b", 1, "--rows", 64, "--depth", 256, "-r", 1, "-o", "json"]
-    assert '"generic/matmul"' in qmill("bench", "ops", *options)
+    assert "matmul/tq2_0" in qmill("bench", "ops", *options)

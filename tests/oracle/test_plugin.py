@@ -97,12 +97,12 @@ def test_models_agree_with_stock_in_one_split(
 def test_what_qmill_lacks_is_left_to_ggml_and_listed(qmill, llama_cpp, tmp_path):
     model = tmp_path / "model.gguf"
     source = DENSE.write(tmp_path / "source.gguf")
-    run_tool(llama_cpp / "llama-quantize", "--tensor-type", "ffn_up=tq2_0", source, model, "q8_0")
+    run_tool(llama_cpp / "llama-quantize", "--tensor-type", "ffn_up=q1_0", source, model, "q8_0")
     wanted, _ = logits_of([], llama_cpp, model)
     logits, printed = logits_of([qmill.path, "exec", "-v", "--"], llama_cpp, model)
     assert nmse(logits, wanted) < 2e-3
     assert SUMMARY.search(printed).groups()[:2] == ("13", "15")
-    assert re.search(r"left to ggml: MUL_MAT of blk.1.ffn_up.weight: .*tq2_0", printed)
+    assert re.search(r"left to ggml: MUL_MAT of blk.1.ffn_up.weight: .*q1_0", printed)
 
 
 def test_weights_that_may_not_be_packed_are_read_in_place(qmill, with_qmill, llama_cpp, tmp_path):

@@ -49,15 +49,15 @@ def test_packing_leaves_a_tensor_and_its_copies_whole(tmp_path):
 
 def test_a_type_that_qmill_lacks_is_listed_but_not_decoded(tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "iq.gguf", "llama")
-    writer.add_tensor("w", np.zeros((2, 66), np.uint8), raw_dtype=gguf.GGMLQuantizationType.IQ2_XXS)
+    writer.add_tensor("w", np.zeros((2, 292), np.uint8), raw_dtype=gguf.GGMLQuantizationType.Q8_K)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
     tensor = qmill.GGUF(tmp_path / "iq.gguf").tensors["w"]
-    assert (tensor.type, tensor.shape, tensor.data.shape) == ("iq2_xxs", (2, 256), (2, 66))
+    assert (tensor.type, tensor.shape, tensor.data.shape) == ("q8_k", (2, 256), (2, 292))
     for use in (tensor.decode, tensor.to):
-        with pytest.raises(qmill.Error, match="iq2_xxs"):
+        with pytest.raises(qmill.Error, match="q8_k"):
             use()
 
 

@@ -47,7 +47,8 @@ static void check_fields_tile_the_block(const qm_format *format) {
     if (qm_format_has_multipliers(format)) {
         bits += fill_field(format->multipliers, qm_format_multiplier_count(format), block);
     }
-    const size_t scale_bytes = qm_format_scale_count(format) * (format->exponent_scale ? 1 : 2);
+    const size_t scale_bytes =
+        qm_format_scale_count(format) * (format->scale_kind == QM_SCALE_HALF ? 2 : 1);
     const size_t offset_bytes = qm_format_has_offset(format) ? 2 : 0;
     memset(block + format->scale_at, 0xFF, scale_bytes);
     memset(block + format->offset_at, 0xFF, offset_bytes);
@@ -60,7 +61,7 @@ static void check_fields_tile_the_block(const qm_format *format) {
 static void every_bit_of_a_block_belongs_to_one_field(void **state) {
     (void)state;
     for (size_t i = 0; qm_format_at(i) != NULL; i++) {
-        if (qm_format_at(i)->block_size > 1) {
+        if (qm_format_at(i)->codes.low.width != 0) {
             check_fields_tile_the_block(qm_format_at(i));
         }
     }

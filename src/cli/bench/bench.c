@@ -159,8 +159,8 @@ static int run_models(const cli_command *command, int argc, char **argv) {
     const cli_option *compute_options = cli_compute_options(&b.settings);
     const cli_option options[] = {
         {"-m, --model", "FILE", "the GGUF model", .text = &b.model_path, .file = CLI_MODEL},
-        {"--shape", "NAME", "instead, random weights: 1b, 8b, moe, qwen35, gemma3 or gpt-oss", .text = &b.shape,
-         .choices = CLI_SHAPE_NAMES},
+        {"--shape", "NAME", "instead, random weights: 1b, 8b, moe, qwen35, gemma3 or gpt-oss",
+         .text = &b.shape, .choices = CLI_SHAPE_NAMES},
         {"--type", "TYPE", "their type or mix (default: q4_k_m)", .text = &b.mix},
         {"--save", "FILE", "keep them in this file", .text = &b.save_path, .file = CLI_OUTPUT},
         {"-p, --n-prompt", "LIST", "prompt lengths; 0 for none (default: 512)",

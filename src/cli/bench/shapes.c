@@ -82,6 +82,7 @@ typedef struct maker {
     qm_config config;
     const qm_mix *mix;
     qm_gguf_writer *writer;
+    qm_type main_type;
     bool describing; /* the tensors are walked twice: for their entries, then for their data */
     cli_weight_pool pools[TYPE_IDS];
     uint8_t *chunk;
@@ -146,7 +147,8 @@ static qm_status visit(maker *m, qm_tensor_name name, qm_tensor_shape sides,
                                     .tied = c->tied};
     const uint64_t *sizes = sides.sizes;
     qm_gguf_tensor tensor = {name.text, QM_TYPE_F32, sides.dims, {sizes[0], sizes[1], sizes[2], 1}};
-    tensor.type = qm_mix_fit(qm_mix_choose(m->mix, &mix_shape, &tensor), sizes[0]);
+    const qm_type chosen = qm_mix_choose(m->mix, &mix_shape, &tensor);
+    tensor.type = qm_mix_fit(chosen == qm_mix_main_type(m->mix) ? m->main_type : chosen, sizes[0]);
     if (m->describing) {
         return qm_gguf_writer_add_tensor(m->writer, &tensor);
     }
@@ -181,7 +183,11 @@ static qm_status visit_model(maker *m) {
 
 static qm_status make(maker *m, const shape *s, const char *mix, const char *path) {
     QM_TRY(configure(s, &m->config));
-    QM_TRY(qm_mix_find(mix, &m->mix));
+    /* A type that qmill only reads has no mix, and takes the place of Q4_0 in that one. */
+    const bool is_read_only = qm_type_from_name(mix, &m->main_type) == QM_OK &&
+                              qm_type_readable(m->main_type) && !qm_type_supported(m->main_type);
+    QM_TRY(qm_mix_find(is_read_only ? "q4_0" : mix, &m->mix));
+    m->main_type = is_read_only ? m->main_type : qm_mix_main_type(m->mix);
     QM_TRY(qm_gguf_writer_open(path, &m->writer));
     QM_TRY(set_metadata(m, s));
     QM_TRY(visit_model(m));

@@ -59,15 +59,15 @@ static void write_extreme_fields(const qm_format *format, size_t row, uint8_t *b
     }
 }
 
-static void write_half_scale(const qm_case_operand *weights, size_t row, size_t sign_choice,
-                             uint64_t *random, uint8_t *field) {
+static uint16_t half_scale(const qm_case_operand *weights, size_t row, size_t sign_choice,
+                           uint64_t *random) {
     static const uint16_t first[QM_CASE_SCALE_CLASSES] = {0x2000, 1, 0, 0x7BFF};
     static const uint16_t count[QM_CASE_SCALE_CLASSES] = {0x0800, 0x03FF, 1, 1};
     const qm_case_scale_class class = qm_case_scale_class_of(weights, row);
     const bool negative =
         weights->pattern == QM_CASE_EXTREME_CODES ? row & sign_choice : qm_random_below(random, 2);
     const uint32_t magnitude = first[class] + qm_random_below(random, count[class]);
-    qm_store_u16(field, (uint16_t)(magnitude | (negative ? 0x8000 : 0)));
+    return (uint16_t)(magnitude | (negative ? 0x8000 : 0));
 }
 
 /* A power of two cannot be zero, so a zero block needs zero codes. */
@@ -80,25 +80,49 @@ static void write_exponent_scale(const qm_format *format, qm_case_scale_class cl
     block[format->scale_at] = (uint8_t)(first[class] + qm_random_below(random, 2));
 }
 
+static void write_scale(const qm_case_operand *weights, size_t row, size_t index, uint64_t *random,
+                        uint8_t *block) {
+    const qm_format *format = qm_format_of(weights->type);
+    const qm_case_scale_class class = qm_case_scale_class_of(weights, row);
+    if (format->scale_kind == QM_SCALE_EXPONENT) {
+        write_exponent_scale(format, class, random, block);
+        return;
+    }
+    if (format->scale_kind == QM_SCALE_E4M3) { /* 0x7F, the NaN, is zero too */
+        static const uint8_t first[QM_CASE_SCALE_CLASSES] = {8, 1, 0x7F, 0x7E};
+        static const uint8_t count[QM_CASE_SCALE_CLASSES] = {16, 7, 2, 1};
+        block[format->scale_at + index] =
+            (uint8_t)(first[class] + qm_random_below(random, count[class]));
+        return;
+    }
+    const uint16_t half =
+        half_scale(weights, row, index % 2 == 0 ? NEGATIVE_SCALE : NEGATIVE_OFFSET, random);
+    if (format->lattice == NULL || format->lattice->scale.width == 0) {
+        qm_store_u16(block + format->scale_at + 2 * index, half);
+        return;
+    }
+    for (size_t nibble = 0; nibble < 4; nibble++) {
+        qm_series_write(format->lattice->scale, block, nibble, half >> 4 * nibble);
+    }
+}
+
+/* Codes without planes are extreme when every bit is clear, or set. */
 void qm_case_fill_block(const qm_case_operand *weights, size_t row, uint64_t *random,
                         uint8_t *block) {
     const qm_format *format = qm_format_of(weights->type);
     const bool extreme = weights->pattern == QM_CASE_EXTREME_CODES;
+    const bool has_planes = format->codes.low.width != 0;
+    const uint8_t background = !has_planes && (row & HIGH_CODES) ? 0xFF : 0;
     for (size_t i = 0; i < format->block_bytes; i++) {
-        block[i] = extreme ? 0 : (uint8_t)qm_random_next(random);
+        block[i] = extreme ? background : (uint8_t)qm_random_next(random);
     }
-    if (extreme) {
+    if (extreme && has_planes) {
         write_extreme_fields(format, row, block);
     }
-    if (format->exponent_scale) {
-        write_exponent_scale(format, qm_case_scale_class_of(weights, row), random, block);
-    } else {
-        for (size_t i = 0; i < qm_format_scale_count(format); i++) {
-            write_half_scale(weights, row, i % 2 == 0 ? NEGATIVE_SCALE : NEGATIVE_OFFSET, random,
-                             block + format->scale_at + 2 * i);
-        }
+    for (size_t i = 0; i < qm_format_scale_count(format); i++) {
+        write_scale(weights, row, i, random, block);
     }
     if (qm_format_has_offset(format)) {
-        write_half_scale(weights, row, NEGATIVE_OFFSET, random, block + format->offset_at);
+        qm_store_u16(block + format->offset_at, half_scale(weights, row, NEGATIVE_OFFSET, random));
     }
 }

@@ -9,7 +9,7 @@ enum { LEAD_BYTES = 1024, TURN_ELEMENTS = 1024 };
  * overflow the micro-op cache. */
 INLINE int gemv_panels(size_t tokens) {
     if (BLOCK_SIZE == 256) {
-        return tokens == 1 && GEMV_INTERLEAVES ? QM_GEMV_PANELS : 1;
+        return tokens == 1 && GEMV_INTERLEAVES && !STAGED ? QM_GEMV_PANELS : 1;
     }
     if (tokens <= 2) {
         return QM_GEMV_PANELS;

@@ -36,6 +36,15 @@ _Static_assert(GROUP_STEPS % RUN_STEPS == 0, "a group is a whole number of runs"
 _Static_assert(BIAS == 0 || (RUN_STEPS == GROUP_STEPS && !HAS_MINS),
                "a bias needs one run for a group, and no mins");
 
+/* look_up(), with CODE_BIAS added to the levels when this is compiled. */
+INLINE vu32 look_up_biased(const int8_t levels[16], vu32 indices) {
+    typedef int8_t table __attribute__((vector_size(16)));
+    table biased;
+    __builtin_memcpy(&biased, levels, sizeof biased);
+    biased += CODE_BIAS;
+    return look_up((const int8_t *)&biased, indices);
+}
+
 INLINE vu32 usable_codes(const uint8_t *block, int step) {
     return read_codes(block, step) ^ (FLIPPED_CODES ? 0x80808080 : 0);
 }

@@ -10,6 +10,10 @@
  * A format's GEMM_LEAST_TOKENS is where `qmill bench ops --other` sees GEMM overtake GEMV, on AVX2.
  */
 
+#if !defined(STAGED)
+#define STAGED false
+#endif
+
 enum { PACKED_BYTES = LANES * BLOCK_BYTES, WORDS = BLOCK_BYTES / 4, SHORT_BYTES = BLOCK_BYTES % 4 };
 
 _Static_assert(SHORT_BYTES < 2 ? SHORT_BYTES == 0 || BLOCK_SIZE == 32 : SHORT_BYTES == 2,

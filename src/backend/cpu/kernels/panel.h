@@ -74,12 +74,12 @@ INLINE vu32 subtract_from_bytes(vu32 words, uint8_t amount) {
 /* Kernels go through a block in steps of four elements. Each function below gives the four numbers
  * of one step, in a byte each. */
 
-/* The word at `offset` has one bit for each of 32 elements. Gives that bit as bit 4 of the
- * element's byte. Each 16-bit multiplication moves two of the bits to two bytes. */
-INLINE vu32 fifth_bit_step(const uint8_t *block, size_t offset, int step) {
-    const vu32 nibbles = bits(word_at(block, offset), 4 * (step % 2), 4);
+/* A word has one bit for each of 32 elements. Gives that bit as bit `to`, 3 or 4, of the element's
+ * byte. Each 16-bit multiplication moves two of the bits to two bytes. */
+INLINE vu32 bit_step(vu32 word, int to, int step) {
+    const vu32 nibbles = bits(word, 4 * (step % 2), 4);
     const vu32 twice = pick_bytes(nibbles, step / 2, NO_BYTE, step / 2, NO_BYTE);
-    return (vu32)((vu16)twice * (vu16)splat_word(0x02040810)) & 0x10101010;
+    return (vu32)((vu16)twice * (vu16)splat_word(0x01020408U << (to - 3))) & 0x01010101U << to;
 }
 
 /* A plane whose run is a multiple of 4. Gives its bits from bit `to` of each byte. */
@@ -99,7 +99,7 @@ INLINE vu32 field_step(const uint8_t *block, qm_field field, int step) {
     if (field.high.width == 0) {
         return low;
     }
-    return low | (field.high.run == 1 ? fifth_bit_step(block, field.high.at, step)
+    return low | (field.high.run == 1 ? bit_step(word_at(block, field.high.at), 4, step)
                                       : plane_step(block, field.high, field.low.width, step));
 }
 

@@ -18,6 +18,16 @@ extern const qm_matmul_code FOR_THIS_ISA(qm_iq4_xs);
 extern const qm_matmul_code FOR_THIS_ISA(qm_mxfp4);
 extern const qm_matmul_code FOR_THIS_ISA(qm_tq3_1s);
 extern const qm_matmul_code FOR_THIS_ISA(qm_tq4_1s);
+extern const qm_matmul_code FOR_THIS_ISA(qm_tq2_0);
+extern const qm_matmul_code FOR_THIS_ISA(qm_tq1_0);
+extern const qm_matmul_code FOR_THIS_ISA(qm_nvfp4);
+extern const qm_matmul_code FOR_THIS_ISA(qm_iq1_s);
+extern const qm_matmul_code FOR_THIS_ISA(qm_iq1_m);
+extern const qm_matmul_code FOR_THIS_ISA(qm_iq2_xxs);
+extern const qm_matmul_code FOR_THIS_ISA(qm_iq2_xs);
+extern const qm_matmul_code FOR_THIS_ISA(qm_iq2_s);
+extern const qm_matmul_code FOR_THIS_ISA(qm_iq3_xxs);
+extern const qm_matmul_code FOR_THIS_ISA(qm_iq3_s);
 
 static const qm_matmul_code *const matmuls[] = {
     &FOR_THIS_ISA(qm_f32),
@@ -38,6 +48,16 @@ static const qm_matmul_code *const matmuls[] = {
     &FOR_THIS_ISA(qm_mxfp4),
     &FOR_THIS_ISA(qm_tq3_1s),
     &FOR_THIS_ISA(qm_tq4_1s),
+    &FOR_THIS_ISA(qm_tq2_0),
+    &FOR_THIS_ISA(qm_tq1_0),
+    &FOR_THIS_ISA(qm_nvfp4),
+    &FOR_THIS_ISA(qm_iq1_s),
+    &FOR_THIS_ISA(qm_iq1_m),
+    &FOR_THIS_ISA(qm_iq2_xxs),
+    &FOR_THIS_ISA(qm_iq2_xs),
+    &FOR_THIS_ISA(qm_iq2_s),
+    &FOR_THIS_ISA(qm_iq3_xxs),
+    &FOR_THIS_ISA(qm_iq3_s),
     NULL,
 };
 

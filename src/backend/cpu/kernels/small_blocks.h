@@ -1,5 +1,5 @@
-/* Formats with blocks of 32 and a float scale for each group. Those with two groups are the rotated
- * ones, so their activations are rotated too. */
+/* Formats with blocks of 32 or 64 and a float scale for each group. Those with two groups are the
+ * rotated ones, so their activations are rotated too. */
 #include "backend/cpu/kernels/integer_dot.h"
 #include "format/rotation.h"
 
@@ -115,7 +115,7 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
     }
 }
 
-#if defined(HAS_TMM)
+#if defined(HAS_TMM) && !defined(NO_TMM_GEMM)
 #include "backend/cpu/kernels/amx/small_blocks.h"
 #endif
 #include "backend/cpu/kernels/matmul_loops.h"

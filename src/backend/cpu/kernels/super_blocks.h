@@ -16,6 +16,37 @@ typedef struct stored_scales {
 
 INLINE void read_scales(const uint8_t *block, stored_scales *scales);
 
+INLINE stored_scales one_scale(vf32 scale) {
+    stored_scales scales = {scale};
+    UNROLLED
+    for (int i = 0; i < GROUPS / 4; i++) {
+        scales.group_scales[i] = splat_word(0x01010101);
+    }
+    return scales;
+}
+
+/* Codes that take long to decode are staged: one function, which is not inlined, writes those of a
+ * whole block to the stack. Such a format defines STAGED, and stage_codes() for read_codes(). */
+#if defined(STAGED)
+OUTLINED void stage_codes(const uint8_t *restrict block, vu32 *restrict codes);
+
+INLINE vu32 read_codes(const uint8_t *block, int step) {
+    return ((const vu32 *)block)[step];
+}
+
+INLINE const uint8_t *readable_block(const uint8_t *block, vu32 room[STEPS]) {
+    stage_codes(block, room);
+    return (const uint8_t *)room;
+}
+#else
+#define STAGED false
+
+INLINE const uint8_t *readable_block(const uint8_t *block, vu32 room[STEPS]) {
+    (void)room;
+    return block;
+}
+#endif
+
 typedef struct activation_block {
     float scale;
     union {
@@ -91,7 +122,7 @@ INLINE void unpack_scales(const uint8_t *block, usable_scales *out) {
 
 INLINE void unpack_block(const uint8_t *block, unpacked_block *out) {
     unpack_scales(block, &out->scales);
-    unpack_codes(block, out->codes);
+    unpack_codes(readable_block(block, out->codes), out->codes);
 }
 
 INLINE void multiply_group(tile_shape shape, const tile_blocks *blocks,
@@ -140,6 +171,12 @@ INLINE void multiply_block(tile_shape shape, const tile_blocks *blocks,
         if (!shape.unpacked) {
             unpack_scales(blocks->at[p], &own_scales[p]);
         }
+    }
+    vu32 staged[STEPS];
+    tile_blocks readable;
+    if (STAGED && !shape.unpacked) { /* the tile then has one panel */
+        readable = (tile_blocks){{readable_block(blocks->at[0], staged)}, {blocks->ahead[0]}};
+        blocks = &readable;
     }
     vu32 totals[MOST_PANELS][MOST_TOKENS];
     clear_totals(shape, totals);

@@ -18,7 +18,7 @@
 #elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 64")
 #endif
 
 /* For a loop that needs the registers to itself. */
@@ -151,6 +151,9 @@ INLINE vu32 pick_bytes(vu32 words, int b0, int b1, int b2, int b3);
 /* Each byte, which is below 16, indexes the table. */
 INLINE vu32 look_up(const int8_t table[16], vu32 indices);
 
+/* Each 16-bit half indexes the table, whose size is a power of two from 64, with a spare entry. */
+INLINE vu32 look_up_halves(const uint16_t *table, int size, vu32 indices);
+
 /* Each word is two signed 16-bit numbers. Returns a.low * b.low + a.high * b.high. */
 INLINE vu32 multiply_pairs(vu32 a, vu32 b);
 
@@ -184,6 +187,18 @@ INLINE void load_byte_pairs(const uint8_t *low, const uint8_t *high, vu32 pairs[
     for (int i = 0; i < 2 * LANES; i++) {
         pairs[i / LANES][i % LANES] = (uint16_t)(int8_t)low[i] | (uint32_t)(int8_t)high[i] << 16;
     }
+}
+#endif
+
+#if !defined(HAS_LOOK_UP_HALVES)
+INLINE vu32 look_up_halves(const uint16_t *table, int size, vu32 indices) {
+    (void)size;
+    vu16 halves = (vu16)indices;
+    UNROLLED
+    for (int i = 0; i < 2 * LANES; i++) {
+        halves[i] = table[halves[i]];
+    }
+    return (vu32)halves;
 }
 #endif
 

@@ -94,6 +94,80 @@ FUNCTION uint fetch_header(weights block) {
     return BLOCK_BYTES % 4 == 2 ? load_short(field + 2 * block.lane) : field[block.lane];
 }
 
+#if defined(LATTICE_POINTS)
+/* Codes without planes are decoded as they are fetched. See format/lattice.h. */
+CONSTANT ushort points[] = {LATTICE_POINTS};
+
+FUNCTION uint series_at(weights block, uint index, uint at, uint width, uint run, uint step,
+                        uint stride) {
+    const uint bit = at + index / run * stride + index % run * step - BLOCK_BYTES % 4 * 8;
+    return width == 0 ? 0 : (word_at(block, BLOCK_BYTES % 4 + bit / 32 * 4) >> bit % 32) & ((1U << width) - 1);
+}
+
+FUNCTION uint flips_of(weights block, uint octet) {
+    const uint stored = series_at(block, octet, LATTICE_FLIPS);
+    const uint parity = (0x6996U >> ((stored ^ stored >> 4) & 15)) & 1;
+    if (LATTICE_FLIPS_WIDTH == 1) {
+        return stored * 255;
+    }
+    return LATTICE_FLIPS_WIDTH == 7 ? stored | parity << 7 : stored;
+}
+
+/* The codes of elements 4 * step to 4 * step + 3 of a block. */
+FUNCTION uint decode_four(weights block, uint step) {
+    const uint at = 4 * step / POINT_SIZE;
+    const uint point = points[series_at(block, at, LATTICE_LOW) | series_at(block, at, LATTICE_HIGH) << LATTICE_LOW_WIDTH];
+    const uint pairs = (point | point << 8) & 0x00FF00FFU;
+    const uint nibbles = pairs | pairs << 4;
+    const uint numbers = POINT_SIZE == 4 ? nibbles & 7 * EACH_BYTE : (nibbles >> step % 2 * 2) & 3 * EACH_BYTE;
+    const uint flips = (flips_of(block, step / 2) >> step % 2 * 4) & 15;
+    return numbers | (flips * 0x00204081U & EACH_BYTE) << 3;
+}
+
+FUNCTION void decode_scales(weights block, uint index, stored_piece *stored) {
+    stored->header = LATTICE_SCALE_WIDTH == 0 ? fetch_header(block) : 0;
+    UNROLLED
+    for (uint nibble = 0; nibble < 4; nibble++) {
+        stored->header |= series_at(block, nibble, LATTICE_SCALE) << 4 * nibble;
+    }
+    UNROLLED
+    for (uint g = 0; g < GROUPS; g++) {
+        stored->multipliers[g] = 2 * series_at(block, index * GROUPS + g, LATTICE_MULTIPLIERS) + 1;
+    }
+}
+#elif BASE_THREE
+/* See qm_trit_read(). Two bytes are multiplied at a time. */
+FUNCTION uint decode_four(weights block, uint step) {
+    const uint first = step < 40 ? 0 : step < 60 ? 40 : 60;
+    const uint run = step < 40 ? 8 : step < 60 ? 4 : 1;
+    const uint power = (uint)(0x511B090301UL >> (step - first) / run * 8) & 255;
+    const uint word = word_at(block, 4 * (first / 5 + (step - first) % run));
+    const uint even = ((word & 0x00FF00FFU) * power & 0x00FF00FFU) * 3;
+    const uint odd = ((word >> 8 & 0x00FF00FFU) * power & 0x00FF00FFU) * 3;
+    return (even >> 8 & 0x00030003U) | (odd & 0x03000300U);
+}
+
+FUNCTION void decode_scales(weights block, uint index, stored_piece *stored) {
+    stored->header = fetch_header(block);
+}
+#endif
+
+#if defined(LATTICE_POINTS) || BASE_THREE
+FUNCTION stored_piece fetch_piece(weights row, uint number) {
+    const weights block = advance(row, (ulong)(number / BLOCK_PIECES) * BLOCK_BYTES);
+    stored_piece stored;
+    decode_scales(block, number % BLOCK_PIECES, &stored);
+    UNROLLED
+    for (uint j = 0; j < 8; j++) {
+        stored.low[j] = decode_four(block, number % BLOCK_PIECES * 8 + j);
+    }
+    return stored;
+}
+
+FUNCTION uint stored_codes(const stored_piece *stored, uint index, uint j) {
+    return stored->low[j];
+}
+#else
 /* Fetches piece `index` of a plane. words[j] gets the word that holds elements 4j to 4j + 3, except
  * with a run of 1, where it gets the piece's j-th word. */
 FUNCTION void fetch_codes(weights block, plane p, uint index, uint *words) {
@@ -178,6 +252,7 @@ FUNCTION uint stored_codes(const stored_piece *stored, uint index, uint j) {
     return high.width == 0 ? codes
                            : codes | extract_codes(high, index, stored->high, j) << low.width;
 }
+#endif
 
 /* From four codes to their levels, as signed bytes. */
 FUNCTION uint levels_of(uint codes) {
@@ -193,17 +268,22 @@ FUNCTION uint levels_of(uint codes) {
 #endif
 }
 
-FUNCTION float block_scale(uint header) {
+/* The scale d of a block's group. */
+FUNCTION float block_scale(uint header, uint group) {
     if (EXPONENT_SCALE) { /* 2^(header - 128), of which the two least are subnormal */
         return as_float(header < 2 ? 0x00200000U << header : (header - 1) << 23);
     }
-    return half_to_float(header);
+    if (E4M3_SCALE) { /* as qm_e4m3_scale() */
+        const uint stored = (header >> 8 * group) & 255;
+        const uint bits = stored == 127 ? 0 : stored & 127;
+        return bits < 8 ? (float)bits * 0x1p-10F : as_float((bits << 20) + ((127U - 8) << 23));
+    }
+    return half_to_float(BLOCK_PIECES == 1 ? header >> 16 * group : header);
 }
 
 FUNCTION piece unpack_piece(const stored_piece *stored, uint number) {
     const uint index = number % BLOCK_PIECES;
-    const float first = block_scale(stored->header);
-    const float second = half_to_float(stored->header >> 16);
+    const float offset = HAS_OFFSET ? half_to_float(stored->header >> 16) : 0;
     piece unpacked;
     UNROLLED
     for (uint j = 0; j < 8; j++) {
@@ -212,13 +292,16 @@ FUNCTION piece unpack_piece(const stored_piece *stored, uint number) {
     UNROLLED
     for (uint g = 0; g < GROUPS; g++) {
         const uint group = index * GROUPS + g;
-        if (make_plane(MULTIPLIERS_LOW).width == 0) {
-            unpacked.scales[g] = g == 0 ? first : second;
-            unpacked.offsets[g] = HAS_OFFSET ? second : 0;
-        } else {
-            unpacked.scales[g] = first * (float)multiplier(stored, group, 0);
-            unpacked.offsets[g] = HAS_OFFSET ? -second * (float)multiplier(stored, group, 1) : 0;
+        unpacked.scales[g] = block_scale(stored->header, group);
+        unpacked.offsets[g] = offset;
+#if defined(LATTICE_POINTS)
+        unpacked.scales[g] *= LATTICE_UNIT * (float)stored->multipliers[g];
+#elif !BASE_THREE
+        if (make_plane(MULTIPLIERS_LOW).width != 0) {
+            unpacked.scales[g] *= (float)multiplier(stored, group, 0);
+            unpacked.offsets[g] = HAS_OFFSET ? -offset * (float)multiplier(stored, group, 1) : 0;
         }
+#endif
     }
     return unpacked;
 }

@@ -39,6 +39,8 @@ INLINE void unpack_for_tmm(const uint8_t *block, uintptr_t ahead, tmm_block *out
     stored_scales stored;
     read_scales(block, &stored);
     out->scales = block_scales_of(&stored);
+    vu32 staged[STEPS];
+    block = readable_block(block, staged);
     UNROLLED
     for (int g = 0; g < GROUPS; g++) {
         prefetch_lines(ahead, BLOCK_BYTES, g, 2 * GROUPS);

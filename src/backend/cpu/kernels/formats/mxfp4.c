@@ -17,9 +17,7 @@ enum {
 #include "backend/cpu/kernels/small_blocks.h"
 
 INLINE vu32 read_codes(const uint8_t *block, int step) {
-    static const int8_t biased_values[16] = {12, 13, 14, 15, 16, 18, 20, 24,
-                                             12, 11, 10, 9,  8,  6,  4,  0};
-    return look_up(biased_values, field_step(block, FORMAT.codes, step));
+    return look_up_biased(FORMAT.codebook->bytes, field_step(block, FORMAT.codes, step));
 }
 
 INLINE void read_scales(const uint8_t *block, vf32 scales[GROUPS + HAS_MINS]) {

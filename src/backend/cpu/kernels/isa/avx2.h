@@ -81,6 +81,16 @@ INLINE vu32 look_up(const int8_t table[16], vu32 indices) {
                                      (__m256i)indices);
 }
 
+#define HAS_LOOK_UP_HALVES
+
+INLINE vu32 look_up_halves(const uint16_t *table, int size, vu32 indices) {
+    (void)size;
+    const vu32 low =
+        (vu32)_mm256_i32gather_epi32((const int *)table, (__m256i)(indices & 0xFFFF), 2);
+    const vu32 high = (vu32)_mm256_i32gather_epi32((const int *)table, (__m256i)(indices >> 16), 2);
+    return (low & 0xFFFF) | high << 16;
+}
+
 INLINE vu32 multiply_pairs(vu32 a, vu32 b) {
     return (vu32)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }

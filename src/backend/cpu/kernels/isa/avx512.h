@@ -78,6 +78,32 @@ INLINE vu32 look_up(const int8_t table[16], vu32 indices) {
                                      (__m512i)indices);
 }
 
+#define HAS_LOOK_UP_HALVES
+
+/* One permutation looks among 64 entries, and each further bit of the index chooses between two
+ * results. */
+INLINE vu32 look_up_halves(const uint16_t *table, int size, vu32 indices) {
+    enum { LEVELS = 5 };
+    __m512i waiting[LEVELS + 1];
+    __m512i found = (__m512i)indices;
+    UNROLLED
+    for (int part = 0; part < size / 64; part++) {
+        found = _mm512_permutex2var_epi16((__m512i)load_words(table + 64 * part), (__m512i)indices,
+                                          (__m512i)load_words(table + 64 * part + 32));
+        const int complete = __builtin_ctz(~part);
+        UNROLLED
+        for (int level = 0; level < LEVELS; level++) {
+            if (level < complete) {
+                const __m512i bit = _mm512_set1_epi16((short)(64 << level));
+                found = _mm512_mask_blend_epi16(_mm512_test_epi16_mask((__m512i)indices, bit),
+                                                waiting[level], found);
+            }
+        }
+        waiting[complete] = found;
+    }
+    return (vu32)found;
+}
+
 INLINE vu32 multiply_pairs(vu32 a, vu32 b) {
     return (vu32)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }

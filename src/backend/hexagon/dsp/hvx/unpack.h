@@ -93,7 +93,7 @@ INLINE scale_pair split_halves(vi16 halves, int bits) {
 
 /* What read_scales() leaves to be added to every exponent. */
 INLINE int exponent_offset(const qm_format *format) {
-    return format->exponent_scale ? -127 : -8; /* see qm_exponent_scale() */
+    return format->scale_kind == QM_SCALE_EXPONENT ? -127 : -8; /* see qm_exponent_scale() */
 }
 
 /* A block's two scales if it has two, and otherwise one each of `block` and `second`. DMA puts a
@@ -111,7 +111,7 @@ INLINE scale_pair read_scales(const qm_format *format, const uint8_t *block, con
     const vi32 low = word_at(block, (ptrdiff_t)short_bytes - 4);
     const vi32 high = word_at(second, (ptrdiff_t)short_bytes - 4);
     const vi32 pairs = Q6_V_hi_W(Q6_W_vshuff_VVR(high, low, -(int)short_bytes));
-    if (format->exponent_scale) {
+    if (format->scale_kind == QM_SCALE_EXPONENT) {
         return (scale_pair){splat(0x10001U << (bits - 1)), Q6_V_hi_W(Q6_Wuh_vunpack_Vub(pairs))};
     }
     return split_halves(pairs, bits);
