@@ -4,6 +4,7 @@
 
 #include <qmill/compiler.h>
 #include <qmill/device.h>
+#include <qmill/encoder.h>
 #include <qmill/format.h>
 #include <qmill/gguf.h>
 #include <qmill/job.h>

@@ -24,6 +24,15 @@ typedef struct qm_quantize_progress {
 /* Called often, on the caller's thread. To stop the work, return qm_fail(...). */
 typedef qm_status (*qm_quantize_fn)(const qm_quantize_progress *progress, void *user);
 
+/* A text that is cut into chunks, each of which the model reads from its start. */
+typedef struct qm_calibration_text {
+    size_t size;
+    const char *text;
+    size_t length;
+    uint32_t chunk_size;  /* in tokens; 0 for 512 */
+    uint32_t most_chunks; /* 0 for all */
+} qm_calibration_text;
+
 typedef struct qm_quantize_options {
     size_t size;
     bool pure; /* give every matrix the mix's main type */
@@ -32,8 +41,12 @@ typedef struct qm_quantize_options {
     size_t override_count;
     qm_quantize_fn progress;
     void *progress_user;
-    qm_log_fn log; /* told, on the caller's thread, of what in the source is left out */
+    qm_log_fn log; /* told, on the caller's thread, of what is left out or not calibrated */
     void *log_user;
+
+    /* At most one of these, which need a CPU device. */
+    const char *importance_path; /* an importance matrix, in either of llama.cpp's formats */
+    const qm_calibration_text *calibration; /* better: rounding errors are also fed forward */
 } qm_quantize_options;
 
 /* The names of the mixes, such as "q8_0" and "q4_k_m", then NULL. A mix gives each tensor a type.
@@ -45,6 +58,19 @@ QM_API const char *qm_mix_name(size_t index);
  * `output` is as it was before. It cannot be one of the source's files. */
 QM_API qm_status qm_quantize(qm_device *device, const char *source, const char *output,
                              const char *mix, const qm_quantize_options *options);
+
+typedef struct qm_importance_options {
+    size_t size;
+    qm_status (*progress)(double fraction, void *user); /* as a qm_quantize_fn */
+    qm_log_fn log;
+    void *user; /* for both */
+} qm_importance_options;
+
+/* Writes the importance matrix of a GGUF model, as llama.cpp does. `options` may be NULL. After a
+ * failure, `output` is as it was before. */
+QM_API qm_status qm_importance_write(qm_device *device, const char *model, const char *output,
+                                     const qm_calibration_text *text,
+                                     const qm_importance_options *options);
 
 QM_END_DECLS
 

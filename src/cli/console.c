@@ -96,6 +96,19 @@ void cli_progress(const char *label, double fraction) {
     }
 }
 
+void cli_progress_timed(const char *label, double fraction, double start) {
+    enum { SETTLING_SECONDS = 5 };
+    const double spent = cli_seconds() - start;
+    if (spent < SETTLING_SECONDS || fraction < 0.01) {
+        cli_progress(label, fraction);
+        return;
+    }
+    const long left = (long)(spent / fraction - spent);
+    char timed[64];
+    snprintf(timed, sizeof timed, "%ld:%02ld left, %s", left / 60, left % 60, label);
+    cli_progress(timed, fraction);
+}
+
 void cli_progress_clear(void) {
     if (progress_shown) {
         fputs("\r\033[K", stderr);

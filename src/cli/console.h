@@ -26,6 +26,7 @@ int cli_exit_code(qm_status status);
 
 /* Draws a bar on stderr if that is a terminal. Clear it before printing anything else. */
 void cli_progress(const char *label, double fraction);
+void cli_progress_timed(const char *label, double fraction, double start); /* with the time left */
 void cli_progress_clear(void);
 
 /* From now on, Ctrl-C sets a flag instead of ending the process, and makes a blocked read fail. */

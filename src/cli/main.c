@@ -12,6 +12,7 @@ extern const cli_command cli_inspect;
 extern const cli_command cli_tokenize;
 extern const cli_command cli_logits;
 extern const cli_command cli_perplexity;
+extern const cli_command cli_imatrix;
 extern const cli_command cli_bench;
 extern const cli_command cli_tune;
 extern const cli_command cli_exec;
@@ -22,9 +23,9 @@ extern const cli_command cli_compile;
 extern const cli_command cli_opt;
 
 static const cli_command *const commands[] = {
-    &cli_run,     &cli_exec,       &cli_quantize, &cli_inspect, &cli_tokenize,
-    &cli_logits,  &cli_perplexity, &cli_bench,    &cli_tune,    &cli_devices,
-    &cli_explain, &cli_check,      &cli_compile,  &cli_opt,
+    &cli_run,      &cli_exec,    &cli_quantize,   &cli_imatrix, &cli_inspect,
+    &cli_tokenize, &cli_logits,  &cli_perplexity, &cli_bench,   &cli_tune,
+    &cli_devices,  &cli_explain, &cli_check,      &cli_compile, &cli_opt,
 };
 
 static void print_usage(FILE *stream) {

@@ -1,6 +1,7 @@
 #include "base/common.h"
 #include "cli/compute.h"
 #include "cli/console.h"
+#include "cli/text_input.h"
 
 #include <qmill/quantize.h>
 
@@ -13,6 +14,7 @@
 enum { NAME_COLUMN = 32 };
 
 typedef struct totals {
+    double start;
     size_t tensors;
     size_t stand_ins;
     double weights;
@@ -37,8 +39,8 @@ static qm_status show_progress(const qm_quantize_progress *progress, void *user)
         return QM_FAIL(QM_ERR_CANCELLED, "interrupted; nothing was written");
     }
     const qm_gguf_tensor *tensor = progress->tensor;
+    totals *sum = user;
     if (progress->tensor_done) {
-        totals *sum = user;
         cli_progress_clear();
         if (sum->tensors++ == 0) {
             printf("%-*s %-7s %10s %10s\n", NAME_COLUMN, "tensor", "type", "MiB", "rel. RMSE");
@@ -50,7 +52,7 @@ static qm_status show_progress(const qm_quantize_progress *progress, void *user)
         sum->weights +=
             (double)(tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3]);
     }
-    cli_progress(tensor->name, progress->fraction);
+    cli_progress_timed(tensor->name, progress->fraction, sum->start);
     return QM_OK;
 }
 
@@ -93,6 +95,8 @@ static int run(const cli_command *command, int argc, char **argv) {
     const char *source = NULL;
     const char *output = NULL;
     const char *mix = NULL;
+    const char *text_path = NULL;
+    int64_t chunks = 0;
     cli_list override_texts = {0};
     cli_compute compute = {0};
     qm_type_override overrides[CLI_MAX_REPEATS];
@@ -109,6 +113,12 @@ static int run(const cli_command *command, int argc, char **argv) {
          .file = CLI_MODEL},
         {NULL, "OUT", "the GGUF file to write", true, .text = &output, .file = CLI_OUTPUT},
         {NULL, "TYPE", "one of the types below, in either case", true, .text = &mix},
+        {"--calibrate", "TEXT", "a text file to fit the rounding to, for the best quality",
+         .text = &text_path, .file = CLI_INPUT},
+        {"--chunks", "N", "use at most N times 512 of its tokens (default: all)",
+         .integer = &chunks, .least = 1, .most = INT32_MAX},
+        {"--imatrix", "FILE", "instead, an importance matrix from qmill or llama.cpp",
+         .text = &options.importance_path, .file = CLI_INPUT},
         {"--tensor-type", "PATTERN=TYPE", "the type of the matrices that a regex finds; repeatable",
          .list = &override_texts},
         {"--pure", NULL, "one type for all matrices, instead of a mix", .flag = &options.pure},
@@ -126,16 +136,26 @@ static int run(const cli_command *command, int argc, char **argv) {
                           malformed);
     }
     options.override_count = override_texts.count;
+    if (text_path ? options.importance_path != NULL : chunks > 0) {
+        return cli_misuse(command, text_path ? "give either --calibrate or --imatrix"
+                                             : "--chunks needs --calibrate");
+    }
 
+    char *text = NULL;
+    size_t length = 0;
+    qm_status status = text_path ? cli_read_prose(text_path, &text, &length) : QM_OK;
+    const qm_calibration_text calibration = {sizeof calibration, text, length,
+                                             .most_chunks = (uint32_t)chunks};
+    options.calibration = text_path ? &calibration : NULL;
     cli_catch_termination();
-    const double start = cli_seconds();
-    qm_status status = cli_compute_open(&compute);
-    if (status == QM_OK) {
+    sum.start = cli_seconds();
+    if (status == QM_OK && (status = cli_compute_open(&compute)) == QM_OK) {
         status = qm_quantize(compute.device, source, output, mix, &options);
     }
+    free(text);
     cli_progress_clear();
     if (status == QM_OK) {
-        print_totals(&sum, cli_seconds() - start);
+        print_totals(&sum, cli_seconds() - sum.start);
     }
     return cli_compute_finish(&compute, status);
 }
@@ -144,13 +164,16 @@ const cli_command cli_quantize = {
     .name = "quantize",
     .summary = "Write a quantized GGUF from a GGUF or a Hugging Face folder",
     .usage = "SRC OUT TYPE [OPTIONS]",
-    .examples = "  qmill quantize SmolLM2-135M-Instruct smol.gguf q8_0\n"
-                "  qmill quantize model-f16.gguf model.gguf q4_k_m\n"
-                "  qmill quantize model-f16.gguf model.gguf tq4_1s --tensor-type ffn_down=q4_k\n"
-                "\nTypes:\n"
-                "  f32 f16 bf16 q8_0 q4_0 q4_1 q5_0 q5_1\n"
-                "  q2_k q3_k_s q3_k_m q3_k_l q4_k_s q4_k_m q5_k_s q5_k_m q6_k\n"
-                "  iq4_nl iq4_xs mxfp4 mxfp4_moe tq3_1s tq4_1s\n"
-                "  q3_k, q4_k and q5_k mean the _m mixes; in --tensor-type, the plain types.\n",
+    .examples =
+        "  qmill quantize SmolLM2-135M-Instruct smol.gguf q8_0\n"
+        "  qmill quantize model-f16.gguf model.gguf q4_k_m\n"
+        "  qmill quantize model-f16.gguf model.gguf q4_0 --calibrate wiki.test.raw --chunks 2\n"
+        "  qmill quantize model-f16.gguf model.gguf tq4_1s --tensor-type ffn_down=q4_k\n"
+        "\nTypes:\n"
+        "  f32 f16 bf16 q8_0 q4_0 q4_1 q5_0 q5_1\n"
+        "  q2_k q3_k_s q3_k_m q3_k_l q4_k_s q4_k_m q5_k_s q5_k_m q6_k\n"
+        "  iq2_xs iq2_s iq2_m iq3_xxs iq3_xs iq3_s iq3_m\n"
+        "  iq4_nl iq4_xs mxfp4 mxfp4_moe tq3_1s tq4_1s\n"
+        "  q3_k, q4_k and q5_k mean the _m mixes; in --tensor-type, the plain types.\n",
     .run = run,
 };

@@ -15,6 +15,7 @@ LAYERS += ["compiler", "api", "model", "cli"]
 FREESTANDING = ["team/*.c", "op/*.c", "op/defs/*.c", "stage/*.c"]
 FREESTANDING += ["plan/planner.c", "plan/fusion.c", "plan/execute.c"]
 FREESTANDING += ["format/format.c", "format/dequantize_float.c", "format/rotation.c"]
+FREESTANDING += ["format/lattice_points.c"]
 
 
 def private_includes(folder):

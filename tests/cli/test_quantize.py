@@ -17,6 +17,7 @@ ERRORS = {
     "f32": 0, "f16": 3e-4, "bf16": 2e-3, "q8_0": 0.006, "q6_k": 0.02, "q5_0": 0.045, "q5_1": 0.04,
     "q5_k": 0.04, "q4_0": 0.09, "q4_1": 0.08, "q4_k": 0.075, "iq4_nl": 0.08, "iq4_xs": 0.08,
     "mxfp4": 0.12, "q3_k": 0.16, "q2_k": 0.31, "tq4_1s": 0.09, "tq3_1s": 0.18,
+    "iq3_s": 0.17, "iq3_xxs": 0.215, "iq2_xs": 0.32,
 }  # fmt: skip
 
 
@@ -46,7 +47,7 @@ def test_every_type_is_written_with_the_error_that_is_reported(qmill, source, tm
 def test_the_help_lists_types_that_all_work(qmill, tmp_path):
     listed = qmill("quantize", "--help").split("Types:\n")[1].splitlines()[:-1]
     kinds = " ".join(listed).split()
-    assert len(kinds) == 23
+    assert len(kinds) == 30
     source = Model(layers=1).write(tmp_path / "in.gguf")
     for kind in kinds:
         qmill("quantize", source, tmp_path / "out.gguf", kind)

@@ -293,6 +293,14 @@ static qm_status requantize(job *j) {
     return qm_quantize(j->device, "model.gguf", OUTPUT, "q8_0", &options);
 }
 
+static qm_status calibrate(job *j) {
+    const qm_calibration_text text = {sizeof text, "abababab", 8, .chunk_size = 2,
+                                      .most_chunks = 1};
+    QM_TRY(open_device(j, 1));
+    return qm_quantize(j->device, "model.gguf", OUTPUT, "q4_0",
+                       &(qm_quantize_options){sizeof(qm_quantize_options), .calibration = &text});
+}
+
 /* The model is its own draft model. */
 static qm_status generate(job *j) {
     QM_TRY(open_device(j, 1));
@@ -409,6 +417,7 @@ static void quantizing_survives_any_failed_allocation(void **state) {
     write_checkpoint();
     write_model();
     fail_each_allocation(requantize);
+    fail_each_allocation(calibrate);
 }
 
 static void replying_survives_any_failed_allocation(void **state) {

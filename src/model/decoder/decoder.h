@@ -5,6 +5,7 @@
 
 #include "model/arch/shared/tensors.h"
 #include "model/decoder/cache.h"
+#include "model/decoder/probe.h"
 
 /* A matrix and its bias, or the gain of a norm. */
 typedef struct qm_weights {
@@ -41,6 +42,9 @@ struct qm_model {
     size_t buffer_count;
 };
 
+/* As qm_model_load(), but no weights are copied. */
+qm_status qm_model_load_in_place(qm_device *device, const qm_gguf *file, qm_model **model);
+
 static inline bool qm_is_prediction_head(const qm_model *model) {
     return model->config.layers[0].parts & QM_PART_PREDICTION;
 }
@@ -56,6 +60,7 @@ typedef struct qm_workspace {
     /* Optional: a row for each token, with its hidden state after the last norm. A prediction head
      * takes the states before its tokens from here, and gives its own for those that get logits. */
     qm_buffer *hidden;
+    qm_probe *probe; /* optional; it needs `hidden` */
 } qm_workspace;
 
 /* All that a pass's program depends on. The rest is in its indices. */

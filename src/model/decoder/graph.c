@@ -147,6 +147,39 @@ static void output_block(qm_recorder *r, qm_tensor residual) {
     }
 }
 
+/* Layers that share keys and values need the cache of those they share with. So the residuals stay
+ * as they were before the first such source, and each later probe runs the layers from there. */
+static uint32_t first_shared_layer(const qm_config *config) {
+    uint32_t first = config->layer_count;
+    for (const qm_layer_config *layer = config->layers;
+         layer < config->layers + config->layer_count; layer++) {
+        first =
+            layer->parts & QM_PART_SHARED_KV && layer->kv_layer < first ? layer->kv_layer : first;
+    }
+    return first;
+}
+
+static void record_probe(qm_recorder *r, qm_tensor residual, qm_tensor inputs) {
+    const qm_model *model = r->model;
+    const uint32_t probed = r->workspace->probe->layer;
+    const uint32_t first_shared = first_shared_layer(&model->config);
+    const uint32_t first = probed < first_shared ? probed : first_shared;
+    qm_probe_clear(r->workspace->probe);
+    if (first > 0) {
+        qm_record_copy(r, "residual_in", residual, hidden_rows(r));
+    }
+    for (uint32_t i = first; i <= probed && i < model->config.layer_count; i++) {
+        r->is_probed = i == probed;
+        record_layer(r, i, residual, inputs);
+    }
+    if (probed == model->config.layer_count) {
+        qm_record_norm(r, "output_norm", residual, residual, &model->output_norm.weight);
+        qm_capture_input(r, &model->output.weight, &residual, NULL);
+    } else if (probed < first_shared) {
+        qm_record_copy(r, "residual_out", hidden_rows(r), residual);
+    }
+}
+
 static void record_pass(qm_recorder *r) {
     const qm_config *config = &r->model->config;
     const qm_tensor residual = look_up(r, "token_embd", &r->model->embeddings);
@@ -156,6 +189,10 @@ static void record_pass(qm_recorder *r) {
     }
     const qm_tensor inputs =
         config->layer_input_size > 0 ? make_layer_inputs(r, residual) : (qm_tensor){0};
+    if (r->workspace->probe != NULL) {
+        record_probe(r, residual, inputs);
+        return;
+    }
     for (uint32_t i = 0; i < config->layer_count && r->count > 0; i++) {
         record_layer(r, i, residual, inputs);
     }

@@ -309,17 +309,21 @@ static qm_status load(loader *l) {
     /* Packed weights are a copy in memory. If they cannot all fit, none are packed, because a
      * partial copy would leave no memory for the mapped pages of the rest. */
     const bool fits = model->info.weight_bytes <= device->packing_bytes;
-    l->weight_flags = QM_WEIGHTS_MAPPED | (fits ? 0 : QM_WEIGHTS_IN_PLACE);
+    l->weight_flags |= QM_WEIGHTS_MAPPED | (fits ? 0 : QM_WEIGHTS_IN_PLACE);
     l->only_checking = false;
     QM_TRY(load_tensors(l));
     return model->config.prediction_layers > 0 ? make_head(model) : QM_OK;
 }
 
-qm_status qm_model_load(qm_device *device, const qm_gguf *file, qm_model **model) {
+static qm_status create(qm_device *device, const qm_gguf *file, uint32_t weight_flags,
+                        qm_model **model) {
     QM_TRY(qm_check_pointer(device, "device"));
     QM_TRY(qm_check_pointer(file, "file"));
     QM_TRY(qm_check_pointer(model, "model"));
-    loader l = {.model = calloc(1, sizeof *l.model), .file = file, .only_checking = true};
+    loader l = {.model = calloc(1, sizeof *l.model),
+                .file = file,
+                .only_checking = true,
+                .weight_flags = weight_flags};
     if (l.model == NULL) {
         return qm_out_of_memory();
     }
@@ -332,6 +336,14 @@ qm_status qm_model_load(qm_device *device, const qm_gguf *file, qm_model **model
     }
     *model = l.model;
     return QM_OK;
+}
+
+qm_status qm_model_load(qm_device *device, const qm_gguf *file, qm_model **model) {
+    return create(device, file, 0, model);
+}
+
+qm_status qm_model_load_in_place(qm_device *device, const qm_gguf *file, qm_model **model) {
+    return create(device, file, QM_WEIGHTS_IN_PLACE, model);
 }
 
 void qm_model_release(qm_model *model) {

@@ -197,7 +197,7 @@ qm_status qm_pass_run(qm_pass_runner *runner, const qm_pass_part *parts, size_t 
     qm_program *program = NULL;
     QM_TRY(qm_pass_program(runner, shape, &program));
     QM_TRY(upload_indices(runner, shape, parts));
-    if (qm_is_prediction_head(runner->model)) {
+    if (qm_is_prediction_head(runner->model) || runner->workspace.probe != NULL) {
         QM_TRY(move_hidden(runner, TO_DEVICE, shape, parts));
     }
     QM_TRY(qm_program_run(program));

@@ -5,6 +5,11 @@
 #include <stdio.h>
 
 void qm_record(qm_recorder *r, const char *name, qm_op op) {
+    if (r->is_probed && (op.kind == QM_OP_MATMUL || op.kind == QM_OP_MATMUL_ID)) {
+        qm_capture_input(r, op.in[0], op.in[1], op.in[2]);
+    } else {
+        r->captured.buffer = NULL;
+    }
     if (r->program != NULL && r->status == QM_OK) {
         char label[48];
         snprintf(label, sizeof label, "%s%s", r->prefix, name);
@@ -12,6 +17,10 @@ void qm_record(qm_recorder *r, const char *name, qm_op op) {
         op.label = label;
         r->status = qm_program_add(r->program, &op);
     }
+}
+
+void qm_record_copy(qm_recorder *r, const char *name, qm_tensor to, qm_tensor from) {
+    qm_record(r, name, (qm_op){.kind = QM_OP_COPY, .out = &to, .in = {&from}});
 }
 
 qm_tensor qm_temporary(qm_recorder *r, qm_type type, size_t width) {

@@ -20,12 +20,19 @@ typedef struct qm_recorder {
 
     size_t count; /* the last tokens of the batch, which are still being worked on */
 
+    bool is_probed;     /* the inputs of its products go to the workspace's probe */
+    qm_tensor captured; /* the latest of those, if only products have been recorded since */
+
     /* Temporaries are a stack in the activation buffer. */
     size_t top;
     size_t peak;
 } qm_recorder;
 
 void qm_record(qm_recorder *r, const char *name, qm_op op);
+
+void qm_record_copy(qm_recorder *r, const char *name, qm_tensor to, qm_tensor from);
+void qm_capture_input(qm_recorder *r, const qm_tensor *weights, const qm_tensor *x,
+                      const qm_tensor *chosen);
 
 /* Allocates [width, tokens]. It lives until `top` is set back to an earlier value. */
 qm_tensor qm_temporary(qm_recorder *r, qm_type type, size_t width);

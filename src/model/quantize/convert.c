@@ -20,6 +20,7 @@ typedef struct batch {
     const qm_conversion *conversion;
     size_t rows;
     uint8_t *gathered; /* a stored row for each worker */
+    float *values;     /* all the rows, for the conversion's encoder */
     uint8_t *encoded;
     qm_energy *energies; /* one for each row, so that the sum does not depend on the threads */
 } batch;
@@ -85,6 +86,7 @@ static qm_status check_finite(qm_type type, const uint8_t *row, size_t length) {
     return QM_OK;
 }
 
+/* An encoder has filled `to` already, and the row is only measured. */
 static qm_status convert_row(const qm_conversion *conversion, const uint8_t *from, uint8_t *to,
                              qm_energy *energy) {
     const qm_type source_type = conversion->source->header.type;
@@ -102,7 +104,9 @@ static qm_status convert_row(const qm_conversion *conversion, const uint8_t *fro
         float values[PIECE];
         float decoded[PIECE];
         QM_TRY(qm_decode_row(source_type, from + from_offset, count, values));
-        QM_TRY(qm_encode_row(conversion->type, values, count, to + to_offset));
+        QM_TRY(conversion->encoder
+                   ? QM_OK
+                   : qm_encode_row(conversion->type, values, count, to + to_offset));
         QM_TRY(qm_decode_row(conversion->type, to + to_offset, count, decoded));
         add_energy(energy, measure(values, decoded, count));
     }
@@ -130,6 +134,19 @@ static qm_status convert_rows(qm_worker *worker, const void *arguments) {
     }
 }
 
+static qm_status decode_rows(qm_worker *worker, const void *arguments) {
+    const batch *work = arguments;
+    const qm_conversion *conversion = work->conversion;
+    uint8_t *room = work->gathered + qm_worker_index(worker) * conversion->source_row_bytes;
+    for (size_t row = 0; (row = qm_worker_count_up(worker, 0, 1)) < work->rows;) {
+        const uint8_t *stored =
+            qm_source_row(conversion->source, conversion->rows_done + row, room);
+        QM_TRY(qm_decode_row(conversion->source->header.type, stored, conversion->row_length,
+                             work->values + row * conversion->row_length));
+    }
+    return QM_OK;
+}
+
 /* Releases the mapped pages of the rows just read, which would otherwise stay resident until the
  * whole model is done. With reordered rows the range's ends are inexact; at worst, a page is read
  * again. */
@@ -145,17 +162,32 @@ static void drop_pages(const qm_conversion *conversion, size_t rows) {
     }
 }
 
-static qm_status run_batch(qm_conversion *conversion, const batch *work, qm_device *device,
-                           qm_gguf_writer *writer) {
+static qm_status run_task(const batch *work, qm_device *device, qm_task_fn task) {
     const qm_op op = {
         .size = sizeof op,
         .kind = QM_OP_TASK,
-        .label = conversion->source->header.name,
-        .task = convert_rows,
+        .label = work->conversion->source->header.name,
+        .task = task,
         .arguments = work,
         .argument_bytes = sizeof *work,
     };
-    QM_TRY(qm_op_run(device, &op));
+    return qm_op_run(device, &op);
+}
+
+static qm_status naming_tensor(const qm_conversion *conversion, qm_status status) {
+    return status == QM_OK
+               ? QM_OK
+               : qm_fail(status, "%s: %s", conversion->source->header.name, qm_last_error());
+}
+
+static qm_status run_batch(qm_conversion *conversion, const batch *work, qm_device *device,
+                           qm_gguf_writer *writer) {
+    if (conversion->encoder != NULL) {
+        QM_TRY(run_task(work, device, decode_rows));
+        QM_TRY(naming_tensor(conversion, qm_matrix_encoder_run(conversion->encoder, work->values,
+                                                               work->rows, work->encoded)));
+    }
+    QM_TRY(run_task(work, device, convert_rows));
     QM_TRY(qm_gguf_writer_write(writer, work->encoded, work->rows * conversion->row_bytes));
     for (size_t row = 0; row < work->rows; row++) {
         add_energy(&conversion->energy, work->energies[row]);
@@ -169,24 +201,46 @@ static qm_status run_batch(qm_conversion *conversion, const batch *work, qm_devi
 static size_t next_batch_rows(const qm_conversion *conversion, size_t workers) {
     const size_t elements = qm_min(workers * WORKER_SHARE, LARGEST_BATCH);
     const qm_source_tensor *source = conversion->source;
-    const size_t span = source->slices ? source->header.shape[1] : conversion->rows;
+    const size_t span =
+        source->slices || conversion->inputs ? source->header.shape[1] : conversion->rows;
     return qm_clamp(elements / conversion->row_length, 1, span - conversion->rows_done % span);
 }
 
+static qm_status start_matrix(qm_conversion *conversion, qm_device *device, size_t matrix) {
+    const qm_inputs *inputs = conversion->inputs;
+    qm_matrix_encoder_release(conversion->encoder);
+    conversion->encoder = NULL;
+    if (inputs->counts[matrix] == 0) {
+        return QM_OK;
+    }
+    const float *sums = qm_inputs_sums(inputs, matrix);
+    const qm_input_moments moments = {sizeof moments, inputs->columns,
+                                      inputs->has_products ? NULL : sums,
+                                      inputs->has_products ? sums : NULL};
+    return naming_tensor(conversion, qm_matrix_encoder_create(device, conversion->type, &moments,
+                                                              &conversion->encoder));
+}
+
 qm_status qm_conversion_step(qm_conversion *conversion, qm_device *device, qm_gguf_writer *writer) {
+    const size_t matrix_rows = conversion->source->header.shape[1];
+    if (conversion->inputs != NULL && conversion->rows_done % matrix_rows == 0) {
+        QM_TRY(start_matrix(conversion, device, conversion->rows_done / matrix_rows));
+    }
     const size_t workers = qm_device_get_info(device)->threads;
     const size_t rows = next_batch_rows(conversion, workers);
     const batch work = {
         .conversion = conversion,
         .rows = rows,
         .gathered = malloc(workers * conversion->source_row_bytes),
+        .values = malloc(conversion->encoder ? rows * conversion->row_length * sizeof(float) : 1),
         .encoded = malloc(rows * conversion->row_bytes),
         .energies = calloc(rows, sizeof(qm_energy)),
     };
-    const qm_status status = work.gathered && work.encoded && work.energies
+    const qm_status status = work.gathered && work.values && work.encoded && work.energies
                                  ? run_batch(conversion, &work, device, writer)
                                  : qm_out_of_memory();
     free(work.gathered);
+    free(work.values);
     free(work.encoded);
     free(work.energies);
     return status;

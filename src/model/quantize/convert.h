@@ -2,9 +2,10 @@
 #ifndef QM_MODEL_QUANTIZE_CONVERT_H
 #define QM_MODEL_QUANTIZE_CONVERT_H
 
+#include "model/calibrate/inputs.h"
 #include "model/quantize/source.h"
 
-#include <qmill/device.h>
+#include <qmill/encoder.h>
 
 /* The sums of the squares of a tensor's values, and of their quantization errors. */
 typedef struct qm_energy {
@@ -20,11 +21,14 @@ typedef struct qm_conversion {
     size_t source_row_bytes;
     size_t row_bytes;
 
+    const qm_inputs *inputs;    /* optional; set it before the first step */
+    qm_matrix_encoder *encoder; /* of the matrix in hand, if it has inputs; release it at the end */
+
     size_t rows_done;
     qm_energy energy; /* of the rows done */
 } qm_conversion;
 
-/* Fails if the tensor cannot become this type. There is nothing to release. */
+/* Fails if the tensor cannot become this type. */
 qm_status qm_conversion_init(qm_conversion *conversion, const qm_source_tensor *source,
                              qm_type type);
 

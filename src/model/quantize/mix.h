@@ -14,14 +14,18 @@ typedef struct qm_mix_shape {
     uint32_t kv_heads;
     uint32_t experts;
     bool tied; /* the embeddings are also the output matrix */
+    bool is_calibrated;
 } qm_mix_shape;
 
-/* Looks a name up, in either case. */
 /* Fails for a type that qmill reads but cannot encode. */
 qm_status qm_mix_refuse_read_only(qm_type type);
 
+/* Looks a name up, in either case. */
 qm_status qm_mix_find(const char *name, const qm_mix **mix);
 qm_type qm_mix_main_type(const qm_mix *mix);
+
+/* Whether llama.cpp refuses the mix without an importance matrix. */
+bool qm_mix_needs_calibration(const qm_mix *mix);
 
 /* The value of general.file_type. */
 uint32_t qm_mix_file_type(const qm_mix *mix);

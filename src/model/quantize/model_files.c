@@ -76,3 +76,16 @@ qm_status qm_find_model_part(const char *path, const struct stat *file, qm_model
     }
     return QM_OK;
 }
+
+qm_status qm_protect_model(const char *source, const char *output) {
+    struct stat existing;
+    qm_model_part part = QM_NOT_OF_MODEL;
+    if (stat(output, &existing) == 0) {
+        QM_TRY(qm_find_model_part(source, &existing, &part));
+    }
+    if (part != QM_NOT_OF_MODEL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "'%s' is part of the source: give the output another name",
+                       output);
+    }
+    return QM_OK;
+}

@@ -1,6 +1,7 @@
 #include <qmill/quantize.h>
 
 #include "base/common.h"
+#include "model/calibrate/guide.h"
 #include "model/quantize/convert.h"
 #include "model/quantize/entries.h"
 #include "model/quantize/model_files.h"
@@ -15,6 +16,7 @@
 enum { QUANTIZATION_VERSION = 2 }; /* of ggml's block layouts */
 
 typedef struct planned_tensor {
+    const qm_source_tensor *source;
     qm_type wanted;
     qm_gguf_tensor header;
     qm_conversion conversion;
@@ -27,6 +29,8 @@ typedef struct quantizer {
     qm_gguf_writer *writer;
     qm_source source;
     planned_tensor *plan; /* one for each of the source's tensors */
+    qm_guide guide;
+    const planned_tensor *in_hand;
     size_t total_bytes;
     size_t bytes_done;
 } quantizer;
@@ -96,6 +100,7 @@ static qm_status apply_override(quantizer *q, const qm_type_override *override) 
 
 static qm_status choose_types(quantizer *q) {
     for (size_t i = 0; i < q->source.count; i++) {
+        q->plan[i].source = &q->source.tensors[i];
         q->plan[i].wanted = default_type(q, &q->source.tensors[i]);
     }
     /* Last to first, so that the first match wins. */
@@ -105,10 +110,18 @@ static qm_status choose_types(quantizer *q) {
     return QM_OK;
 }
 
+static int compare_for_calibration(const void *left, const void *right) {
+    const qm_source_tensor *a = ((const planned_tensor *)left)->source;
+    const qm_source_tensor *b = ((const planned_tensor *)right)->source;
+    const uint64_t first = qm_guide_order(a->header.name);
+    const uint64_t second = qm_guide_order(b->header.name);
+    return first != second ? (first > second) - (first < second) : (a > b) - (a < b);
+}
+
 static qm_status describe_output(quantizer *q) {
     for (size_t i = 0; i < q->source.count; i++) {
-        const qm_source_tensor *source = &q->source.tensors[i];
         planned_tensor *tensor = &q->plan[i];
+        const qm_source_tensor *source = tensor->source;
         const qm_type type = qm_mix_fit(tensor->wanted, source->header.shape[0]);
         QM_TRY(qm_conversion_init(&tensor->conversion, source, type));
         tensor->header = source->header;
@@ -124,7 +137,8 @@ static qm_status describe_output(quantizer *q) {
     return general.status;
 }
 
-static qm_status report(const quantizer *q, const planned_tensor *tensor) {
+static qm_status report(const quantizer *q) {
+    const planned_tensor *tensor = q->in_hand;
     if (q->options.progress == NULL) {
         return QM_OK;
     }
@@ -141,31 +155,49 @@ static qm_status report(const quantizer *q, const planned_tensor *tensor) {
     return q->options.progress(&progress, q->options.progress_user);
 }
 
-static qm_status write_tensor(quantizer *q, planned_tensor *tensor) {
-    QM_TRY(report(q, tensor));
-    while (tensor->conversion.rows_done < tensor->conversion.rows) {
-        QM_TRY(qm_conversion_step(&tensor->conversion, q->device, q->writer));
-        QM_TRY(report(q, tensor));
+/* The tensor in hand waits for its inputs, and so is not done even if it is empty. */
+static qm_status report_wait(double fraction, void *user) {
+    (void)fraction;
+    const quantizer *q = user;
+    return q->in_hand->conversion.rows > 0 ? report(q) : QM_OK;
+}
+
+static qm_status open_guide(quantizer *q, const char *source) {
+    q->in_hand = q->plan;
+    q->guide.calibrator =
+        (qm_calibrator){q->device, q->source.warnings, .poll = report_wait, .poll_user = q};
+    if (q->source.shape.is_calibrated) {
+        return qm_guide_open(&q->guide, source, &q->source, &q->options);
     }
-    q->bytes_done += tensor->header.bytes;
+    if (qm_mix_needs_calibration(q->mix)) {
+        qm_warn(&q->source.warnings,
+                "this type is poor without an importance matrix or a calibration text");
+    }
     return QM_OK;
 }
 
-static qm_status protect_source(const char *source, const char *output) {
-    struct stat existing;
-    qm_model_part part = QM_NOT_OF_MODEL;
-    if (stat(output, &existing) == 0) {
-        QM_TRY(qm_find_model_part(source, &existing, &part));
+static qm_status write_tensor(quantizer *q, planned_tensor *tensor) {
+    qm_conversion *conversion = &tensor->conversion;
+    const bool is_rounded =
+        qm_type_block_size(conversion->type) > 1 && conversion->type != tensor->source->header.type;
+    q->in_hand = tensor;
+    qm_status status = report(q);
+    if (status == QM_OK && is_rounded && q->source.shape.is_calibrated) {
+        status = qm_guide_find(&q->guide, tensor->header.name, &conversion->inputs);
     }
-    if (part != QM_NOT_OF_MODEL) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "'%s' is part of the source: give the output another name",
-                       output);
+    while (status == QM_OK && conversion->rows_done < conversion->rows) {
+        status = qm_conversion_step(conversion, q->device, q->writer);
+        status = status == QM_OK ? report(q) : status;
     }
-    return QM_OK;
+    qm_matrix_encoder_release(conversion->encoder);
+    q->bytes_done += tensor->header.bytes;
+    return status;
 }
 
 static qm_status run(quantizer *q, const char *source, const char *output) {
-    QM_TRY(protect_source(source, output));
+    QM_TRY(qm_protect_model(source, output));
+    QM_TRY(q->options.importance_path ? qm_protect_model(q->options.importance_path, output)
+                                      : QM_OK);
     QM_TRY(qm_gguf_writer_open(output, &q->writer));
     struct stat info;
     if (stat(source, &info) == 0 && S_ISDIR(info.st_mode)) {
@@ -180,8 +212,14 @@ static qm_status run(quantizer *q, const char *source, const char *output) {
     if (q->plan == NULL) {
         return qm_out_of_memory();
     }
+    q->source.shape.is_calibrated =
+        q->options.importance_path != NULL || q->options.calibration != NULL;
     QM_TRY(choose_types(q));
+    if (q->options.calibration != NULL) {
+        qsort(q->plan, q->source.count, sizeof *q->plan, compare_for_calibration);
+    }
     QM_TRY(describe_output(q));
+    QM_TRY(open_guide(q, source));
     for (size_t i = 0; i < q->source.count; i++) {
         QM_TRY(write_tensor(q, &q->plan[i]));
     }
@@ -198,10 +236,15 @@ qm_status qm_quantize(qm_device *device, const char *source, const char *output,
     if (q.options.override_count > 0 && q.options.overrides == NULL) {
         return QM_FAIL(QM_ERR_ARGUMENT, "override_count is set, but overrides is NULL");
     }
+    if (q.options.importance_path != NULL && q.options.calibration != NULL) {
+        return QM_FAIL(QM_ERR_ARGUMENT,
+                       "give an importance matrix or a calibration text, not both");
+    }
     QM_TRY(qm_mix_find(mix, &q.mix));
     q.source.warnings = (qm_warnings){q.options.log, q.options.log_user};
 
     const qm_status status = run(&q, source, output);
+    qm_guide_close(&q.guide);
     free(q.plan);
     if (q.source.release != NULL) {
         q.source.release(&q.source);
