@@ -16,14 +16,15 @@ import timing  # first, since it finds the checkout's package
 import qmill
 
 MAX_TOKENS = 96
+PLAIN_TOKENS = 32  # without guesses, each token takes as long as the last
 SAMPLINGS = {"greedy": qmill.Sampling(temperature=0), "default": qmill.Sampling(seed=1)}
 
 
 def time_reply(
-    model: qmill.Model, prompt: str, sampling: qmill.Sampling
+    model: qmill.Model, prompt: str, sampling: qmill.Sampling, count: int
 ) -> tuple[list[int], float]:
     """The tokens, and how many came in a second after the first."""
-    reply = model.chat(prompt, max_tokens=MAX_TOKENS, sampling=sampling)
+    reply = model.chat(prompt, max_tokens=count, sampling=sampling)
     next(reply)
     before, start = len(reply.tokens), time.perf_counter()
     list(reply)
@@ -31,8 +32,12 @@ def time_reply(
 
 
 def compare(ways: dict[str, qmill.Model], prompt: str, sampling: str) -> dict[str, float]:
-    results = {way: time_reply(model, prompt, SAMPLINGS[sampling]) for way, model in ways.items()}
-    if any(tokens != results["plain"][0] for tokens, _ in results.values()):
+    results = {
+        way: time_reply(model, prompt, SAMPLINGS[sampling], PLAIN_TOKENS if way == "plain" else MAX_TOKENS)
+        for way, model in ways.items()
+    }
+    plain, lookup, draft = (tokens for tokens, _ in results.values())
+    if lookup != draft or lookup[:PLAIN_TOKENS] != plain:
         raise SystemExit(f"the replies differ for: {prompt}")
     return {way: round(speed, 1) for way, (_, speed) in results.items()}
 

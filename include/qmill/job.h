@@ -17,8 +17,18 @@ QM_API qm_status qm_job_scratch(qm_device *device, uint32_t threads, size_t *lea
 QM_API qm_status qm_op_prepare(qm_device *device, const qm_op *op, uint32_t threads, void *scratch,
                                size_t scratch_bytes, qm_job **job);
 
-/* Call once from each thread, with indices from 0, all at the same time: they meet at barriers.
- * Each call returns when the whole op is done, and the scratch is free when all have returned. */
+/* Makes a program whose ops are planned and fused for jobs with this many threads and this much
+ * scratch. It cannot be submitted to a stream. */
+QM_API qm_status qm_job_program_create(qm_device *device, uint32_t threads, size_t scratch_bytes,
+                                       qm_program **program);
+
+/* Readies one run of such a program, without planning. This job lives in the program, which has one
+ * at a time. So jobs that run one after another can be prepared together, with the same scratch. */
+QM_API qm_status qm_program_prepare(qm_program *program, void *scratch, qm_job **job);
+
+/* Call once from each thread, with indices from 0, all at the same time. A task waits for them all,
+ * and other ops for those that have come. Each call returns when the whole job is done, and the
+ * scratch is free when all have returned. */
 QM_API qm_status qm_job_work(qm_job *job, uint32_t thread);
 
 QM_END_DECLS

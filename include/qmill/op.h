@@ -35,8 +35,10 @@ typedef enum qm_op_kind {
      *                       the first, and row 2 the token's sequence. With R = 1, those are 0.
      *   sinks[H]            optional: one more score in each softmax, which has no value.
      *   I32 pages[C,S]      optional: position p of sequence s is slot p mod P of the page
-     *                       pages[p / P, s], and P is QM_PAGE_SIZE. Pages that no token sees may
-     *                       have any number. Without it N is 1, and position p is slot p. */
+     *                       pages[p / P, s]. P is QM_PAGE_SIZE, or on a CPU also 1, which gives the
+     *                       same bits if there is scratch for 256 keys and values on each thread.
+     *                       Pages that no token sees may have any number. Without it N is 1, and
+     *                       position p is slot p. */
     QM_OP_ATTENTION = 6,
     /* out = silu(gate) * up. In place. */
     QM_OP_SWIGLU = 7,

@@ -19,6 +19,7 @@
 #include <stdint.h>
 
 enum { GGML_MAX_SRC = 10, GGML_N_TASKS_MAX = -1 };
+enum { GGML_TENSOR_FLAG_INPUT = 1, GGML_TENSOR_FLAG_COMPUTE = 16 };
 
 /* Types and ops are numbered differently from one host to the next, and are known by name. */
 enum ggml_type { GGML_TYPE_F32 };
@@ -120,7 +121,8 @@ struct ggml_backend {
         void *asynchronous_copies[6];
         void *graph_plans[4];
         enum ggml_status (*graph_compute)(struct ggml_backend *, struct ggml_cgraph *);
-        void *events_and_optimising[3];
+        void *events[2];
+        void (*graph_optimize)(struct ggml_backend *, struct ggml_cgraph *);
     } iface;
     struct ggml_backend_device *device;
     void *context;

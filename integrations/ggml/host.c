@@ -29,7 +29,9 @@ static const symbol symbols[] = {
     FUNCTION(type_size),
     FUNCTION(blck_size),
     FUNCTION(op_name),
+    FUNCTION(op_desc),
     FUNCTION(nbytes),
+    FUNCTION(is_contiguous),
     FUNCTION(init),
     FUNCTION(free),
     FUNCTION(tensor_overhead),
@@ -37,6 +39,7 @@ static const symbol symbols[] = {
     FUNCTION(new_graph_custom),
     FUNCTION(graph_n_nodes),
     FUNCTION(graph_node),
+    FUNCTION(graph_nodes),
     FUNCTION(graph_add_node),
     FUNCTION(custom_4d),
     FUNCTION(threadpool_params_init),
@@ -50,11 +53,11 @@ static const symbol symbols[] = {
     FUNCTION(backend_dev_init),
     FUNCTION(backend_dev_buffer_type),
     FUNCTION(backend_dev_buffer_from_host_ptr),
-    FUNCTION(backend_dev_supports_op),
     FUNCTION(backend_reg_get_proc_address),
     FUNCTION(backend_buft_is_host),
     FUNCTION(backend_buft_alloc_buffer),
     FUNCTION(backend_buffer_init),
+    FUNCTION(backend_buffer_get_base),
     FUNCTION(backend_buffer_free),
     FUNCTION(backend_graph_compute),
     FUNCTION(backend_free),
@@ -80,6 +83,21 @@ static void *find_library(void) {
         }
     }
     return RTLD_DEFAULT;
+}
+
+/* A host such as Python has ggml outside the global scope, among the caller's dependencies. */
+void *host_find_hidden(const char *name, const void *caller) {
+    void *found = dlsym(RTLD_NEXT, name);
+    Dl_info info;
+    void *callers_library = found == NULL && dladdr(caller, &info)
+                                ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
+                                : NULL;
+    if (callers_library != NULL) {
+        found = dlsym(callers_library, name);
+        dlclose(callers_library);
+    }
+    void *library = found ? RTLD_DEFAULT : find_library();
+    return library == RTLD_DEFAULT ? found : dlsym(library, name);
 }
 
 static qm_status find_functions(void) {
@@ -203,7 +221,10 @@ qm_status host_connect(void) {
     QM_TRY(find_functions());
     QM_TRY(check_version(ggml.version()));
     QM_TRY(find_cpu());
-    return check_layouts();
+    QM_TRY(check_layouts());
+    ggml_cpu.init_backend = host_cpu_device->iface.init_backend;
+    ggml_cpu.supports_op = host_cpu_device->iface.supports_op;
+    return QM_OK;
 }
 
 bool host_type_of(const host_tensor *tensor, qm_type *type) {
@@ -224,4 +245,16 @@ bool host_type_of(const host_tensor *tensor, qm_type *type) {
 
 bool host_op_is(const host_tensor *node, const char *name) {
     return strcmp(ggml.op_name(node->op), name) == 0;
+}
+
+bool host_is_view(const host_tensor *node) {
+    return node->op == GGML_OP_NONE ||
+           (node->view_src != NULL &&
+            (host_op_is(node, "VIEW") || host_op_is(node, "RESHAPE") ||
+             host_op_is(node, "PERMUTE") || host_op_is(node, "TRANSPOSE")));
+}
+
+bool host_is_slot_list(const host_tensor *tensor) {
+    return strcmp(ggml.type_name(tensor->type), "i64") == 0 &&
+           ggml.nbytes(tensor) == (size_t)tensor->ne[0] * sizeof(int64_t);
 }

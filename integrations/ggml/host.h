@@ -31,7 +31,9 @@ typedef struct host_functions {
     size_t (*type_size)(enum ggml_type);
     int64_t (*blck_size)(enum ggml_type);
     const char *(*op_name)(enum ggml_op);
+    const char *(*op_desc)(const host_tensor *);
     size_t (*nbytes)(const host_tensor *);
+    bool (*is_contiguous)(const host_tensor *);
 
     struct ggml_context *(*init)(struct ggml_init_params);
     void (*free)(struct ggml_context *);
@@ -40,6 +42,7 @@ typedef struct host_functions {
     host_graph *(*new_graph_custom)(struct ggml_context *, size_t, bool);
     int (*graph_n_nodes)(host_graph *);
     host_tensor *(*graph_node)(host_graph *, int);
+    host_tensor **(*graph_nodes)(host_graph *);
     void (*graph_add_node)(host_graph *, host_tensor *);
     host_tensor *(*custom_4d)(struct ggml_context *, enum ggml_type, int64_t, int64_t, int64_t,
                               int64_t, host_tensor **, int, host_node_fn, int, void *);
@@ -55,19 +58,22 @@ typedef struct host_functions {
     host_backend *(*backend_dev_init)(host_device *, const char *);
     host_buffer_type *(*backend_dev_buffer_type)(host_device *);
     host_buffer *(*backend_dev_buffer_from_host_ptr)(host_device *, void *, size_t, size_t);
-    bool (*backend_dev_supports_op)(host_device *, const host_tensor *);
     void *(*backend_reg_get_proc_address)(struct ggml_backend_reg *, const char *);
     bool (*backend_buft_is_host)(host_buffer_type *);
     host_buffer *(*backend_buft_alloc_buffer)(host_buffer_type *, size_t);
     host_buffer *(*backend_buffer_init)(host_buffer_type *, struct ggml_backend_buffer_i, void *,
                                         size_t);
+    void *(*backend_buffer_get_base)(host_buffer *);
     void (*backend_buffer_free)(host_buffer *);
     enum ggml_status (*backend_graph_compute)(host_backend *, host_graph *);
     void (*backend_free)(host_backend *);
 } host_functions;
 
-/* The host's CPU back end offers these. All but the first may be missing. */
+/* The host's CPU has these, whether or not the plugin takes it over. The last four may be missing.
+ */
 typedef struct host_cpu_functions {
+    host_backend *(*init_backend)(host_device *, const char *);
+    bool (*supports_op)(host_device *, const host_tensor *);
     void (*set_n_threads)(host_backend *, int);
     void (*set_abort_callback)(host_backend *, bool (*)(void *), void *);
     void *(*threadpool_new)(void *);
@@ -84,6 +90,9 @@ extern int host_api_version;
 /* Fails, saying why, for a host that the plugin cannot be sure of or should stay out of. */
 qm_status host_connect(void);
 
+/* ggml's own function of a name that the plugin also has, for a caller at this address. */
+void *host_find_hidden(const char *name, const void *caller);
+
 const host_buffer_state *host_state_of(const host_buffer *buffer);
 
 /* Rewrites a buffer type, which is as abi.h declares it, as the host lays one out. */
@@ -93,5 +102,11 @@ void host_lay_out(host_buffer_type *type);
 bool host_type_of(const host_tensor *tensor, qm_type *type);
 
 bool host_op_is(const host_tensor *node, const char *name);
+
+/* Whether the node computes nothing. */
+bool host_is_view(const host_tensor *node);
+
+/* Whether the tensor is one contiguous row of 64-bit integers. */
+bool host_is_slot_list(const host_tensor *tensor);
 
 #endif

@@ -1,215 +1,247 @@
-#include "nodes.h"
+/* The nodes that each become one op. */
+#include "translation.h"
 
-#include "format/half.h"
-
-#include <math.h>
 #include <string.h>
-
-enum { OUT = QM_OP_INPUTS, OPERANDS };
-
-/* A node as an op whose tensors have no buffers yet. */
-typedef struct translation {
-    qm_op op;
-    qm_tensor tensors[OPERANDS];
-    const host_tensor *sources[OPERANDS];
-} translation;
 
 bool node_is_product(const host_tensor *node) {
     return host_op_is(node, "MUL_MAT") || host_op_is(node, "MUL_MAT_ID");
 }
 
-bool node_is_attention(const host_tensor *node) {
-    return host_op_is(node, "FLASH_ATTN_EXT");
+/* A product's options are only hints. */
+static qm_status describe_product(const host_tensor *node, const qm_tensor *in,
+                                  const qm_tensor *out, qm_op *op) {
+    const bool has_ids = host_op_is(node, "MUL_MAT_ID");
+    *op = (qm_op){sizeof *op,
+                  has_ids ? QM_OP_MATMUL_ID : QM_OP_MATMUL,
+                  out,
+                  {&in[0], &in[1], has_ids ? &in[2] : NULL}};
+    return check_known(node, has_ids ? 3 : 2, QM_COUNT(node->op_params));
 }
 
-static const char *add_operand(translation *t, size_t index, const host_tensor *source) {
-    qm_tensor *tensor = &t->tensors[index];
-    if (!host_type_of(source, &tensor->type)) {
-        return "qmill does not know one of its types";
+bool has_fast_kernel(const host_tensor *node) {
+    qm_tensor in[3];
+    qm_tensor out;
+    qm_op op = {sizeof op, QM_OP_GET_ROWS, &out, {&in[0], &in[1]}};
+    qm_status status = describe_tensor(node, &out);
+    if (status == QM_OK && !host_op_is(node, "GET_ROWS")) {
+        status = node_is_product(node) ? describe_product(node, in, &out, &op) : QM_ERR_UNSUPPORTED;
     }
-    if (source->nb[0] != ggml.type_size(source->type)) {
-        return "the elements of a row are not adjacent";
+    for (size_t i = 0; status == QM_OK && op.in[i] != NULL; i++) {
+        status = describe_tensor(node->src[i], &in[i]);
     }
-    for (size_t d = 0; d < QM_MAX_DIMS; d++) {
-        tensor->shape[d] = (uint64_t)source->ne[d];
-        tensor->stride[d] = source->nb[d];
-    }
-    t->sources[index] = source;
-    *(index == OUT ? &t->op.out : &t->op.in[index]) = tensor;
-    return NULL;
+    /* A fallback with nothing rejected is the generic kernel. */
+    qm_plan found = {.size = sizeof found};
+    return status == QM_OK && qm_op_explain(plugin_cpu, &op, &found) == QM_OK &&
+           !(found.fallback && found.rejection_count == 0);
 }
 
-static float option_of(const host_tensor *node, size_t index) {
-    return qm_float_from_bits((uint32_t)node->op_params[index]);
+qm_status translate_product(translation *t, const host_tensor *node) {
+    qm_tensor in[3];
+    qm_tensor out;
+    qm_op op;
+    QM_TRY(describe_product(node, in, &out, &op));
+    QM_TRY(view_operands(t, node, op.in[2] ? 3 : 2, in, &out));
+    return emit_op(t, op);
 }
 
-static const char *finish_attention(const host_tensor *node, translation *t) {
-    enum { SCALE, SLOPE, SOFT_CAP };
-    const host_tensor *mask = node->src[NODE_MASK];
-    if (option_of(node, SCALE) == 0 || option_of(node, SLOPE) != 0 ||
-        option_of(node, SOFT_CAP) != 0) {
-        return "it has ALiBi or a soft cap";
+qm_status translate_get_rows(translation *t, const host_tensor *node) {
+    qm_tensor in[2];
+    qm_tensor out;
+    QM_TRY(check_known(node, 2, 0));
+    QM_TRY(view_operands(t, node, 2, in, &out));
+    if (node->src[0]->ne[0] == 1) {
+        return refuse("it picks single numbers");
     }
-    if (node->ne[3] != 1 || (mask != NULL && mask->ne[2] * mask->ne[3] != 1)) {
-        return "it has several sequences, or a mask for each head";
-    }
-    const qm_tensor *keys = &t->tensors[NODE_KEYS];
-    const qm_tensor *values = &t->tensors[NODE_VALUES];
-    if (keys->type != QM_TYPE_F16 || values->type != QM_TYPE_F16 ||
-        keys->shape[0] != values->shape[0]) {
-        return "its keys and values are not both f16, and of one size";
-    }
-    /* ggml's queries are [size, tokens, heads]. */
-    const host_tensor *queries = node->src[NODE_QUERIES];
-    t->tensors[NODE_QUERIES].shape[1] = (uint64_t)queries->ne[2];
-    t->tensors[NODE_QUERIES].stride[1] = queries->nb[2];
-    t->tensors[NODE_QUERIES].shape[2] = (uint64_t)queries->ne[1];
-    t->tensors[NODE_QUERIES].stride[2] = queries->nb[1];
-    t->tensors[NODE_MASK] = qm_tensor_view(NULL, 0, QM_TYPE_I32, (uint64_t)queries->ne[1], 1, 1);
-    t->op.in[NODE_MASK] = &t->tensors[NODE_MASK];
-    t->op.scale = option_of(node, SCALE);
-    return NULL;
+    return emit_op(t, (qm_op){.kind = QM_OP_GET_ROWS, .out = &out, .in = {&in[0], &in[1]}});
 }
 
-static const char *translate(const host_tensor *node, translation *t) {
-    *t = (translation){.op = {.size = sizeof t->op, .kind = QM_OP_MATMUL, .label = node->name}};
-    if (!host_op_is(node, "MUL_MAT")) {
-        t->op.kind = node_is_attention(node) ? QM_OP_ATTENTION : QM_OP_MATMUL_ID;
-    }
-    const size_t inputs = t->op.kind == QM_OP_MATMUL ? 2 : 3;
-    for (size_t i = t->op.kind == QM_OP_ATTENTION ? NODE_MASK + 1 : inputs; i < GGML_MAX_SRC; i++) {
-        if (node->src[i] != NULL) {
-            return "it has a further input, such as sinks";
-        }
-    }
-    const char *refusal = add_operand(t, OUT, node);
-    for (size_t i = 0; refusal == NULL && i < inputs; i++) {
-        refusal = add_operand(t, i, node->src[i]);
-    }
-    return refusal == NULL && t->op.kind == QM_OP_ATTENTION ? finish_attention(node, t) : refusal;
-}
+/* ggml's slots have 64 bits. All layers have the same. */
+typedef struct slot_feed {
+    feed base;
+    const host_tensor *wide;
+    int32_t narrow[];
+} slot_feed;
 
-const char *node_refusal(const host_tensor *node) {
-    translation t;
-    const char *refusal = translate(node, &t);
-    if (refusal != NULL) {
-        return refusal;
-    }
-    qm_plan plan = {.size = sizeof plan};
-    if (qm_op_explain(plugin_cpu, &t.op, &plan) != QM_OK) {
-        return qm_last_error();
-    }
-    /* A fallback with nothing rejected is the generic kernel, which ggml's own would beat. */
-    if (plan.fallback && plan.rejection_count == 0) {
-        qm_fail(QM_ERR_UNSUPPORTED, "qmill has no fast kernel for %s",
-                qm_type_name(t.tensors[0].type));
-        return qm_last_error();
-    }
-    return NULL;
-}
-
-static bool is_computed_before(host_graph *graph, int index, const host_tensor *tensor) {
-    const host_tensor *owner = tensor->view_src ? tensor->view_src : tensor;
-    while (index-- > 0) {
-        const host_tensor *node = ggml.graph_node(graph, index);
-        if (node->op != GGML_OP_NONE &&
-            (node == tensor || node == owner || node->view_src == owner)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* The mask's values as they are now. llama.cpp fills in an F32 mask, and the graph casts it. */
-static const host_tensor *readable_mask(host_graph *graph, int index, const host_tensor *mask) {
-    if (!is_computed_before(graph, index, mask)) {
-        return mask;
-    }
-    const host_tensor *source = host_op_is(mask, "CPY") ? mask->src[0] : NULL;
-    const bool usable = source != NULL && memcmp(source->ne, mask->ne, sizeof mask->ne) == 0 &&
-                        !is_computed_before(graph, index, source);
-    return usable ? source : NULL;
-}
-
-static float mask_value(qm_type type, const uint8_t *row, int64_t position) {
-    return type == QM_TYPE_F32 ? ((const float *)row)[position]
-                               : qm_half_to_float(((const uint16_t *)row)[position]);
-}
-
-/* If a row is zeros and then only minus infinity, returns the index of the last zero; otherwise -1.
- * memcmp() finds a run constant by comparing it with itself, shifted by one element. */
-static int32_t last_visible(qm_type type, const uint8_t *row, int64_t count) {
-    const size_t width = type == QM_TYPE_F32 ? sizeof(float) : sizeof(uint16_t);
-    int64_t visible = 0;
-    for (int64_t hidden = count; visible < hidden;) {
-        const int64_t middle = (visible + hidden) / 2;
-        if (mask_value(type, row, middle) == -INFINITY) {
-            hidden = middle;
-        } else {
-            visible = middle + 1;
-        }
-    }
-    const uint8_t *rest = row + visible * width;
-    const bool causal =
-        visible > 0 && mask_value(type, row, 0) == 0 &&
-        memcmp(row, row + width, (visible - 1) * width) == 0 &&
-        (visible == count || memcmp(rest, rest + width, (count - visible - 1) * width) == 0);
-    return causal ? (int32_t)visible - 1 : -1;
-}
-
-bool node_find_positions(host_graph *graph, int index, int32_t *positions) {
-    const host_tensor *node = ggml.graph_node(graph, index);
-    const int64_t count = node->src[NODE_KEYS]->ne[1];
-    const host_tensor *mask =
-        node->src[NODE_MASK] ? readable_mask(graph, index, node->src[NODE_MASK]) : NULL;
-    qm_type type = QM_TYPE_F32;
-    if (node->src[NODE_MASK] != NULL &&
-        (mask == NULL || !host_type_of(mask, &type) || type > QM_TYPE_F16 ||
-         mask->nb[0] != ggml.type_size(mask->type))) {
-        return false;
-    }
-    for (int64_t token = 0; token < node->src[NODE_QUERIES]->ne[1]; token++) {
-        positions[token] =
-            mask ? last_visible(type, (const uint8_t *)mask->data + token * mask->nb[1], count)
-                 : (int32_t)count - 1;
-        if (positions[token] < 0) {
-            return false;
-        }
+static bool narrow_slots(feed *base) {
+    slot_feed *self = (slot_feed *)base;
+    const int64_t *slots = self->wide->data;
+    for (int64_t i = 0; i < self->wide->ne[0]; i++) {
+        self->narrow[i] = (uint64_t)slots[i] <= INT32_MAX ? (int32_t)slots[i] : -1;
     }
     return true;
 }
 
-static qm_status wrap_operands(translation *t, const int32_t *positions,
-                               qm_buffer *wrapped[OPERANDS]) {
-    for (size_t i = 0; i < OPERANDS; i++) {
-        const host_tensor *source = t->sources[i];
-        const qm_tensor *weights = packed_weights_of(source);
-        if (weights != NULL) {
-            t->tensors[i] = *weights;
-            continue;
-        }
-        if (source != NULL) {
-            QM_TRY(qm_buffer_wrap(plugin_cpu, source->data, ggml.nbytes(source), &wrapped[i]));
-        } else if (i == NODE_MASK && positions != NULL) {
-            QM_TRY(qm_buffer_wrap(plugin_cpu, (void *)positions, t->tensors[i].stride[1],
-                                  &wrapped[i]));
-        }
-        t->tensors[i].buffer = wrapped[i];
+static qm_status view_slots(translation *t, const host_tensor *slots, qm_tensor *view) {
+    if (!host_is_slot_list(slots)) {
+        return view_tensor(t, slots, view);
     }
+    feed *found = t->plan->feeds;
+    while (found != NULL &&
+           (found->before_run != narrow_slots || ((slot_feed *)found)->wide != slots)) {
+        found = found->next;
+    }
+    slot_feed *self = (slot_feed *)found;
+    if (self == NULL) {
+        QM_TRY(is_computed_so_far(t, slots) ? refuse("the graph computes its slots") : QM_OK);
+        QM_TRY(add_feed(t, sizeof *self + (size_t)slots->ne[0] * sizeof(int32_t), narrow_slots,
+                        &self));
+        self->wide = slots;
+    }
+    *view = qm_tensor_view(NULL, 0, QM_TYPE_I32, (uint64_t)slots->ne[0], 1, 1);
+    return plan_locate(t->plan, self->narrow, NULL, view);
+}
+
+qm_status translate_set_rows(translation *t, const host_tensor *node) {
+    qm_tensor x;
+    qm_tensor slots;
+    qm_tensor out;
+    QM_TRY(check_known(node, 3, 0));
+    QM_TRY(view_operands(t, node, 1, &x, &out));
+    if (x.shape[0] == 1 || x.shape[2] * x.shape[3] != 1) {
+        return refuse("it stores single numbers, or has several matrices");
+    }
+    QM_TRY(view_slots(t, node->src[1], &slots));
+    x.shape[2] = x.shape[1];
+    x.stride[2] = x.stride[1];
+    x.shape[1] = 1;
+    return emit_op(t, (qm_op){.kind = QM_OP_SET_ROWS, .out = &out, .in = {&x, &slots}});
+}
+
+qm_status translate_copy(translation *t, const host_tensor *node) {
+    qm_tensor x;
+    qm_tensor out;
+    QM_TRY(check_known(node, 2, 0));
+    QM_TRY(view_operands(t, node, 1, &x, &out));
+    if (is_contiguous_f32(node)) { /* which may cut the elements into other rows */
+        out = (qm_tensor){out.buffer, out.offset, out.type};
+        for (size_t d = 0, stride = sizeof(float); d < QM_MAX_DIMS; stride *= x.shape[d++]) {
+            out.shape[d] = x.shape[d];
+            out.stride[d] = stride;
+        }
+    }
+    return emit_op(t, (qm_op){.kind = QM_OP_COPY, .out = &out, .in = {&x}});
+}
+
+/* The next node, if it multiplies the norm by one row in place. Then nothing sees the norm alone.
+ */
+static const host_tensor *gain_after(const translation *t, const host_tensor *norm) {
+    const host_tensor *next = t->index + 1 < ggml.graph_n_nodes(t->graph)
+                                  ? ggml.graph_node(t->graph, t->index + 1)
+                                  : NULL;
+    if (next == NULL || next->src[0] != norm || next->data != norm->data ||
+        !(next->flags & GGML_TENSOR_FLAG_COMPUTE) || !host_op_is(next, "MUL")) {
+        return NULL;
+    }
+    const host_tensor *gain = next->src[1];
+    const bool is_row = gain->ne[0] == norm->ne[0] && gain->ne[1] * gain->ne[2] * gain->ne[3] == 1;
+    return is_row && is_contiguous_f32(gain) && gain->data != norm->data ? gain : NULL;
+}
+
+static qm_status view_ones(translation *t, size_t count, qm_tensor *view) {
+    if (count > t->ones_count) {
+        QM_TRY(plan_allocate(t->plan, count * sizeof *t->ones, &t->ones));
+        t->ones_count = count;
+        for (size_t i = 0; i < count; i++) {
+            t->ones[i] = 1;
+        }
+    }
+    *view = qm_tensor_view(NULL, 0, QM_TYPE_F32, count, 1, 1);
+    return plan_locate(t->plan, t->ones, NULL, view);
+}
+
+qm_status translate_norm(translation *t, const host_tensor *node) {
+    qm_tensor x;
+    qm_tensor gain;
+    qm_tensor out;
+    QM_TRY(check_known(node, 1, 1));
+    QM_TRY(view_operands(t, node, 1, &x, &out));
+    const host_tensor *gains = gain_after(t, node);
+    QM_TRY(gains ? view_tensor(t, gains, &gain) : view_ones(t, x.shape[0], &gain));
+    QM_TRY(emit_op(t, (qm_op){.kind = QM_OP_RMS_NORM,
+                              .out = &out,
+                              .in = {&x, &gain},
+                              .epsilon = float_option(node, 0)}));
+    t->index += gains != NULL;
     return QM_OK;
 }
 
-qm_status node_prepare(const host_tensor *node, const int32_t *positions, uint32_t threads,
-                       void *scratch, size_t scratch_bytes, qm_job **job) {
-    translation t;
-    qm_buffer *wrapped[OPERANDS] = {0};
-    translate(node, &t);
-    qm_status status = wrap_operands(&t, positions, wrapped);
-    if (status == QM_OK) {
-        status = qm_op_prepare(plugin_cpu, &t.op, threads, scratch, scratch_bytes, job);
+/* qmill works in place only on the first input. */
+static qm_status emit_commutative(translation *t, const host_tensor *node, qm_op_kind kind) {
+    const bool has_ids = host_op_is(node, "ADD_ID");
+    qm_tensor in[3];
+    qm_tensor out;
+    QM_TRY(check_known(node, has_ids ? 3 : 2, 0));
+    QM_TRY(view_operands(t, node, has_ids ? 3 : 2, in, &out));
+    const bool swaps = node->src[1]->data == node->data;
+    return emit_op(t, (qm_op){.kind = kind,
+                              .out = &out,
+                              .in = {&in[swaps], &in[!swaps], has_ids ? &in[2] : NULL}});
+}
+
+qm_status translate_add(translation *t, const host_tensor *node) {
+    return emit_commutative(t, node, QM_OP_ADD);
+}
+
+qm_status translate_multiply(translation *t, const host_tensor *node) {
+    return emit_commutative(t, node, QM_OP_GATE);
+}
+
+qm_status translate_scale(translation *t, const host_tensor *node) {
+    qm_tensor x;
+    qm_tensor out;
+    QM_TRY(check_known(node, 1, 1));
+    QM_TRY(view_operands(t, node, 1, &x, &out));
+    QM_TRY(float_option(node, 0) == 0 ? refuse("its factor is zero") : QM_OK);
+    return emit_op(
+        t, (qm_op){.kind = QM_OP_GATE, .out = &out, .in = {&x}, .scale = float_option(node, 0)});
+}
+
+static qm_status find_activation(const host_tensor *node, qm_activation *activation) {
+    static const struct {
+        const char *name;
+        qm_activation activation;
+    } known[] = {
+        {"SILU", QM_ACTIVATION_SILU},          {"SWIGLU", QM_ACTIVATION_SILU},
+        {"GELU", QM_ACTIVATION_GELU},          {"GEGLU", QM_ACTIVATION_GELU},
+        {"SIGMOID", QM_ACTIVATION_SIGMOID},    {"SOFTPLUS", QM_ACTIVATION_SOFTPLUS},
+        {"SWIGLU_OAI", QM_ACTIVATION_GPT_OSS},
+    };
+    for (size_t i = 0; i < QM_COUNT(known); i++) {
+        if (strcmp(ggml.op_desc(node), known[i].name) == 0) {
+            *activation = known[i].activation;
+            return QM_OK;
+        }
     }
-    for (size_t i = 0; i < OPERANDS; i++) {
-        qm_buffer_release(wrapped[i]);
+    return QM_FAIL(QM_ERR_UNSUPPORTED, "qmill has no %s", ggml.op_desc(node));
+}
+
+qm_status translate_activation(translation *t, const host_tensor *node) {
+    qm_tensor x;
+    qm_tensor out;
+    qm_op op = {.kind = QM_OP_GATE, .out = &out, .in = {&x}};
+    QM_TRY(find_activation(node, &op.activation));
+    QM_TRY(check_known(node, 1, 1));
+    QM_TRY(view_operands(t, node, 1, &x, &out));
+    return emit_op(t, op);
+}
+
+/* With one input, its rows have both halves. */
+qm_status translate_gated_unit(translation *t, const host_tensor *node) {
+    enum { KIND, SWAPPED, ALPHA, LIMIT, OPTIONS };
+    qm_tensor in[2];
+    qm_tensor out;
+    qm_op op = {.kind = QM_OP_GATE, .out = &out, .in = {&in[0], &in[1]}};
+    QM_TRY(find_activation(node, &op.activation));
+    const bool is_clamped = op.activation == QM_ACTIVATION_GPT_OSS;
+    QM_TRY(check_known(node, 2, is_clamped ? OPTIONS : ALPHA));
+    if (is_clamped && (float_option(node, ALPHA) != 1.702F || float_option(node, LIMIT) != 7)) {
+        return refuse("its constants are not those of gpt-oss");
     }
-    return status;
+    QM_TRY(view_operands(t, node, node->src[1] ? 2 : 1, in, &out));
+    if (node->src[1] == NULL) {
+        in[0].shape[0] = out.shape[0];
+        in[1] = in[0];
+        in[node->op_params[SWAPPED] == 0].offset += out.shape[0] * sizeof(float);
+    }
+    return emit_op(t, op);
 }

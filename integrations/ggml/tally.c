@@ -1,15 +1,19 @@
 #include "tally.h"
 
-#include "nodes.h"
+#include "translation.h"
+#include "weights.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
-enum { PRODUCT, EXPERT_PRODUCT, ATTENTION, KINDS };
+enum { MOST_REASONS = 64, REASON_BYTES = 160 };
 
-static atomic_bool summed_up;
-static atomic_size_t taken[KINDS];
-static atomic_size_t left[KINDS];
+static bool summed_up;
+static char reasons[MOST_REASONS][REASON_BYTES];
+static size_t reason_count;
+static atomic_size_t taken[TALLIED_OPS];
+static atomic_size_t left[TALLIED_OPS];
 
 /* Tensor names come from the model's file, so they may hold control characters. */
 static void print_plainly(const char *text) {
@@ -18,9 +22,26 @@ static void print_plainly(const char *text) {
     }
 }
 
-static void print_refusal(const host_tensor *node, const char *refusal) {
+/* Sizes differ from one batch to the next, so a reason counts only up to its first number. */
+static bool is_news(const host_tensor *node, const char *refusal) {
+    char reason[REASON_BYTES];
+    snprintf(reason, sizeof reason, "%s %.*s", ggml.op_name(node->op),
+             (int)strcspn(refusal, "0123456789"), refusal);
+    for (size_t i = 0; i < reason_count; i++) {
+        if (strcmp(reasons[i], reason) == 0) {
+            return false;
+        }
+    }
+    if (reason_count == MOST_REASONS) {
+        return false;
+    }
+    memcpy(reasons[reason_count++], reason, sizeof reason);
+    return true;
+}
+
+static void print_refusal(const host_tensor *node, const char *name, const char *refusal) {
     fprintf(stderr, "qmill: left to ggml: %s of ", ggml.op_name(node->op));
-    print_plainly(node_is_attention(node) ? node->name : node->src[NODE_WEIGHTS]->name);
+    print_plainly(name);
     fputs(": ", stderr);
     print_plainly(refusal);
     fputc('\n', stderr);
@@ -32,28 +53,31 @@ void tally_failure(const char *reason) {
     fputc('\n', stderr);
 }
 
-void tally_node(tally *graph, const host_tensor *node, const char *refusal) {
-    const host_tensor *weights = node->src[NODE_WEIGHTS];
-    const int kind = node_is_attention(node) ? ATTENTION : host_op_is(node, "MUL_MAT_ID");
-    atomic_fetch_add(refusal ? &left[kind] : &taken[kind], 1);
-    if (kind == ATTENTION) {
+void tally_node(tally *graph, const host_tensor *node, const char *refusal, bool is_heavy) {
+    const host_tensor *weights = node->src[0];
+    const bool has_weights = node_is_product(node) && weights->op == GGML_OP_NONE &&
+                             !(weights->flags & GGML_TENSOR_FLAG_INPUT);
+    (refusal ? graph->left : graph->taken)[qm_min(node->op, TALLIED_OPS - 1)]++;
+    if (host_op_is(node, "FLASH_ATTN_EXT")) {
         graph->attentions++;
         graph->attentions_taken += refusal == NULL;
-    } else if (weights->op == GGML_OP_NONE) {
+    } else if (has_weights) {
         const double bytes = (double)ggml.nbytes(weights);
         graph->matrices++;
         graph->matrices_taken += refusal == NULL;
         graph->bytes += bytes;
         graph->bytes_taken += refusal == NULL ? bytes : 0;
-        graph->bytes_packed += packed_weights_of(weights) ? bytes : 0;
+        graph->bytes_packed += refusal == NULL && packed_weights_of(weights) ? bytes : 0;
     }
-    if (refusal != NULL && plugin_verbose && !atomic_load(&summed_up)) {
-        print_refusal(node, refusal);
+    const bool lists_each = plugin_verbose && has_weights && !summed_up;
+    if (refusal != NULL && (is_heavy || plugin_verbose) && (is_news(node, refusal) || lists_each)) {
+        print_refusal(node, has_weights ? weights->name : node->name, refusal);
     }
 }
 
 void tally_graph(const tally *graph) {
-    if (graph->matrices > 1 && graph->bytes > 0 && !atomic_exchange(&summed_up, true)) {
+    if (graph->matrices > 1 && graph->bytes > 0 && !summed_up) {
+        summed_up = true;
         fprintf(stderr,
                 "qmill: took %zu of %zu weight matrices (%.0f%% of their bytes, %.0f%% packed) "
                 "and %zu of %zu attentions, on %s\n",
@@ -63,10 +87,18 @@ void tally_graph(const tally *graph) {
     }
 }
 
+void tally_run(const tally *graph) {
+    for (size_t op = 0; plugin_verbose && op < TALLIED_OPS; op++) {
+        atomic_fetch_add(&taken[op], graph->taken[op]);
+        atomic_fetch_add(&left[op], graph->left[op]);
+    }
+}
+
 void tally_totals(void) {
-    static const char *const names[KINDS] = {"MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT"};
-    for (size_t kind = 0; plugin_verbose && kind < KINDS; kind++) {
-        fprintf(stderr, "qmill: %s: %zu taken, %zu left\n", names[kind], atomic_load(&taken[kind]),
-                atomic_load(&left[kind]));
+    for (size_t op = 0; op < TALLIED_OPS; op++) {
+        if (atomic_load(&taken[op]) + atomic_load(&left[op]) > 0) {
+            fprintf(stderr, "qmill: %s: %zu taken, %zu left\n", ggml.op_name((enum ggml_op)op),
+                    atomic_load(&taken[op]), atomic_load(&left[op]));
+        }
     }
 }

@@ -4,6 +4,8 @@
 
 #include "plugin.h"
 
+enum { TALLIED_OPS = 160 }; /* more than ggml has */
+
 /* The counts for one graph. */
 typedef struct tally {
     size_t matrices;
@@ -13,18 +15,22 @@ typedef struct tally {
     double bytes_packed;
     size_t attentions;
     size_t attentions_taken;
+    uint32_t taken[TALLIED_OPS];
+    uint32_t left[TALLIED_OPS];
 } tally;
 
-/* Counts a product or an attention. `refusal` is NULL if qmill takes it. */
-void tally_node(tally *graph, const host_tensor *node, const char *refusal);
-
-/* Prints why a node failed, which may quote its name. */
-void tally_failure(const char *reason);
+/* `refusal` is NULL if qmill takes the node. Each reason to leave a heavy op is printed once, and
+ * with QMILL_VERBOSE any other too. Call this and the next with the weights locked. */
+void tally_node(tally *graph, const host_tensor *node, const char *refusal, bool is_heavy);
 
 /* Prints one line, for the first graph of the process that is a model's. */
 void tally_graph(const tally *graph);
 
-/* With QMILL_VERBOSE, prints the counts of the whole process so far. */
+void tally_run(const tally *graph);
+
+/* With QMILL_VERBOSE, prints the counts of all the process's runs so far. */
 void tally_totals(void);
+
+void tally_failure(const char *reason);
 
 #endif

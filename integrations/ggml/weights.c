@@ -1,11 +1,12 @@
-/* The buffer type that packs weights.
- *
- * A buffer is address space that is normally never touched: a tensor that is written whole goes to
- * libqmill instead, and the tensor's `extra` points to the result. One that is written in parts, or
- * for which memory is short, keeps its plain bytes at its address. */
-#include "plugin.h"
+/* A buffer is address space that is normally never touched: a tensor that is written whole goes to
+ * libqmill instead, and the tensor's `extra` points to the result. One that is written in parts,
+ * that ggml has to read, or for which memory is short, has its plain bytes at its address. */
+#include "weights.h"
 
+#include <inttypes.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -18,9 +19,25 @@ typedef struct packed {
 typedef struct storage {
     void *memory;
     size_t bytes;
-    pthread_mutex_t lock; /* for the list: a host may load tensors on several threads */
     packed *tensors;
 } storage;
+
+host_buffer_type packing_type;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint64_t version;
+
+void lock_weights(void) {
+    pthread_mutex_lock(&lock);
+}
+
+void unlock_weights(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t weights_version(void) {
+    return atomic_load(&version);
+}
 
 bool is_in_packing_buffer(const host_tensor *tensor) {
     const host_tensor *owner =
@@ -41,10 +58,12 @@ const qm_tensor *packed_weights_of(const host_tensor *tensor) {
 static void forget(packed *entry) {
     qm_buffer_release(entry->weights.buffer);
     entry->weights.buffer = NULL;
+    atomic_fetch_add(&version, 1);
 }
 
-static void make_plain(host_tensor *tensor) {
-    host_tensor *owner = tensor->view_src ? tensor->view_src : tensor;
+void unpack_weights(const host_tensor *tensor) {
+    const host_tensor *owner =
+        tensor != NULL && tensor->view_src != NULL ? tensor->view_src : tensor;
     const qm_tensor *weights = packed_weights_of(owner);
     if (weights != NULL) {
         qm_buffer_read(weights->buffer, 0, owner->data, ggml.nbytes(owner));
@@ -52,60 +71,94 @@ static void make_plain(host_tensor *tensor) {
     }
 }
 
+/* llama.cpp reads a whole file into its mapping, and keeps that. Letting the pages of a shared,
+ * read-only mapping go loses nothing: any that it needs come back from the page cache. */
+static void release_mapping(const void *address) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (maps == NULL) {
+        return;
+    }
+    char *line = NULL;
+    size_t room = 0;
+    while (getline(&line, &room, maps) > 0) {
+        char *rest = NULL;
+        const uintptr_t start = strtoumax(line, &rest, 16);
+        const uintptr_t end = strtoumax(rest + 1, &rest, 16);
+        const uintptr_t offset = (uintptr_t)address - start;
+        if (offset < end - start && strncmp(rest, " r--s ", strlen(" r--s ")) == 0) {
+            madvise((uint8_t *)address - offset, end - start, MADV_DONTNEED);
+        }
+    }
+    free(line);
+    fclose(maps);
+}
+
 static bool pack(storage *s, host_tensor *tensor, const void *data, size_t bytes) {
     qm_gguf_tensor source = {.name = tensor->name, .data = data, .bytes = bytes};
     for (size_t d = 0; d < QM_MAX_DIMS; d++) {
         source.shape[d] = (uint64_t)tensor->ne[d];
     }
+    release_mapping(data);
     packed *entry = calloc(1, sizeof *entry);
     if (entry == NULL || !host_type_of(tensor, &source.type) ||
         qm_weights_load(plugin_cpu, &source, QM_WEIGHTS_MUST_PACK, &entry->weights) != QM_OK) {
         free(entry);
         return false;
     }
+    release_mapping(data);
+    lock_weights();
     if (packed_weights_of(tensor) != NULL) {
         forget(tensor->extra);
     }
     tensor->extra = entry;
-    pthread_mutex_lock(&s->lock);
     entry->next = s->tensors;
     s->tensors = entry;
-    pthread_mutex_unlock(&s->lock);
+    atomic_fetch_add(&version, 1);
+    unlock_weights();
     return true;
+}
+
+static uint8_t *plain_bytes_of(const host_tensor *tensor) {
+    lock_weights();
+    unpack_weights(tensor);
+    unlock_weights();
+    return tensor->data;
 }
 
 static void set_tensor(host_buffer *buffer, host_tensor *tensor, const void *data, size_t offset,
                        size_t bytes) {
     const bool whole = tensor->view_src == NULL && bytes == ggml.nbytes(tensor);
     if (!whole || !pack(storage_of(buffer), tensor, data, bytes)) {
-        make_plain(tensor);
-        memcpy((uint8_t *)tensor->data + offset, data, bytes);
+        memcpy(plain_bytes_of(tensor) + offset, data, bytes);
     }
 }
 
 static void fill_tensor(host_buffer *buffer, host_tensor *tensor, uint8_t value, size_t offset,
                         size_t bytes) {
     (void)buffer;
-    make_plain(tensor);
-    memset((uint8_t *)tensor->data + offset, value, bytes);
+    memset(plain_bytes_of(tensor) + offset, value, bytes);
 }
 
 static void get_tensor(host_buffer *buffer, const host_tensor *tensor, void *data, size_t offset,
                        size_t bytes) {
     (void)buffer;
+    lock_weights();
     const qm_tensor *weights = packed_weights_of(tensor->view_src ? tensor->view_src : tensor);
     if (weights != NULL) {
         qm_buffer_read(weights->buffer, tensor->view_offs + offset, data, bytes);
     } else {
         memcpy(data, (const uint8_t *)tensor->data + offset, bytes);
     }
+    unlock_weights();
 }
 
 static void clear(host_buffer *buffer, uint8_t value) {
     const storage *s = storage_of(buffer);
+    lock_weights();
     for (packed *entry = s->tensors; entry != NULL; entry = entry->next) {
         forget(entry);
     }
+    unlock_weights();
     memset(s->memory, value, s->bytes);
 }
 
@@ -122,7 +175,6 @@ static void free_buffer(host_buffer *buffer) {
         free(entry);
     }
     munmap(s->memory, s->bytes);
-    pthread_mutex_destroy(&s->lock);
     free(s);
 }
 
@@ -145,7 +197,6 @@ static host_buffer *allocate(host_buffer_type *type, size_t bytes) {
         free(s);
         return NULL;
     }
-    pthread_mutex_init(&s->lock, NULL);
     return ggml.backend_buffer_init(type, functions, s, bytes);
 }
 
@@ -159,7 +210,10 @@ static size_t alignment(host_buffer_type *type) {
     return QM_CACHE_LINE;
 }
 
-host_buffer_type packing_type = {
-    .iface = {.get_name = type_name, .alloc_buffer = allocate, .get_alignment = alignment},
-    .device = &plugin_device,
-};
+void init_packing_type(host_device *device) {
+    packing_type = (host_buffer_type){
+        .iface = {.get_name = type_name, .alloc_buffer = allocate, .get_alignment = alignment},
+        .device = device,
+    };
+    host_lay_out(&packing_type);
+}

@@ -3,6 +3,9 @@
 
 #include <qmill/job.h>
 
+#include <stdlib.h>
+#include <string.h>
+
 struct qm_job {
     qm_team team;
     qm_step step;
@@ -46,35 +49,80 @@ qm_status qm_job_scratch(qm_device *device, uint32_t threads, size_t *least, siz
     return QM_OK;
 }
 
-qm_status qm_op_prepare(qm_device *device, const qm_op *op, uint32_t threads, void *scratch,
-                        size_t scratch_bytes, qm_job **job) {
+static qm_status find_limits(qm_device *device, uint32_t threads, size_t scratch_bytes,
+                             qm_limits *limits) {
     size_t least = 0;
     QM_TRY(qm_job_scratch(device, threads, &least, NULL));
-    QM_TRY(qm_check_pointer(scratch, "scratch"));
-    QM_TRY(qm_check_pointer(job, "job"));
     if (scratch_bytes < least) {
         return QM_FAIL(QM_ERR_LIMIT,
                        "%zu bytes of scratch are too few: the least for this team is %zu",
                        scratch_bytes, least);
     }
-    uint8_t *aligned = (uint8_t *)scratch + -(uintptr_t)scratch % QM_CACHE_LINE;
-    qm_job *made = (qm_job *)aligned;
-    const qm_limits limits = limits_for(device, threads, scratch_bytes - overhead(threads));
+    *limits = limits_for(device, threads, scratch_bytes - overhead(threads));
+    return QM_OK;
+}
+
+static uint8_t *align(void *scratch) {
+    return (uint8_t *)scratch + -(uintptr_t)scratch % QM_CACHE_LINE;
+}
+
+static void init_job(qm_job *job, const qm_device *device, const qm_limits *limits,
+                     uint8_t *scratch, qm_routine routine) {
+    const uint32_t threads = limits->threads;
+    const qm_scratchpad pad = {scratch, limits->shared_bytes, limits->private_bytes};
+    qm_team_init(&job->team, job->workers, threads, pad,
+                 qm_usual_patience(threads > ((const qm_cpu *)device->state)->topology.cpus));
+    qm_execution_init(&job->execution, &routine, NULL);
+    atomic_init(&job->begun, false);
+    job->joined = (atomic_bool *)&job->workers[threads];
+    for (uint32_t i = 0; i < threads; i++) {
+        atomic_init(&job->joined[i], false);
+    }
+}
+
+qm_status qm_op_prepare(qm_device *device, const qm_op *op, uint32_t threads, void *scratch,
+                        size_t scratch_bytes, qm_job **job) {
+    qm_limits limits;
+    QM_TRY(find_limits(device, threads, scratch_bytes, &limits));
+    QM_TRY(qm_check_pointer(scratch, "scratch"));
+    QM_TRY(qm_check_pointer(job, "job"));
+    qm_job *made = (qm_job *)align(scratch);
     qm_buffer *buffers[QM_OP_OPERANDS];
     qm_bindings bindings = {.buffers = buffers, .regions = made->regions};
     QM_TRY(qm_step_make(device, &limits, op, &bindings, &made->step));
-
-    const qm_scratchpad pad = {aligned + job_bytes(threads), limits.shared_bytes,
-                               limits.private_bytes};
-    qm_team_init(&made->team, made->workers, threads, pad,
-                 qm_usual_patience(threads > ((const qm_cpu *)device->state)->topology.cpus));
-    qm_execution_init(&made->execution, &(qm_routine){&made->step, 1, made->regions}, NULL);
-    atomic_init(&made->begun, false);
-    made->joined = (atomic_bool *)&made->workers[threads];
-    for (uint32_t i = 0; i < threads; i++) {
-        atomic_init(&made->joined[i], false);
-    }
+    init_job(made, device, &limits, align(scratch) + job_bytes(threads),
+             (qm_routine){&made->step, 1, made->regions});
     *job = made;
+    return QM_OK;
+}
+
+qm_status qm_job_program_create(qm_device *device, uint32_t threads, size_t scratch_bytes,
+                                qm_program **program) {
+    qm_limits limits;
+    QM_TRY(find_limits(device, threads, scratch_bytes, &limits));
+    uint8_t *room = aligned_alloc(QM_CACHE_LINE,
+                                  job_bytes(threads) + qm_round_up(sizeof limits, QM_CACHE_LINE));
+    const qm_status status = room ? qm_program_create(device, program) : qm_out_of_memory();
+    if (status != QM_OK) {
+        free(room);
+        return status;
+    }
+    (*program)->job = (qm_job *)room;
+    (*program)->limits = memcpy(room + job_bytes(threads), &limits, sizeof limits);
+    return QM_OK;
+}
+
+qm_status qm_program_prepare(qm_program *program, void *scratch, qm_job **job) {
+    QM_TRY(qm_device_check(program ? program->device : NULL));
+    QM_TRY(qm_check_pointer(scratch, "scratch"));
+    QM_TRY(qm_check_pointer(job, "job"));
+    if (program->job == NULL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "the program is not from qm_job_program_create()");
+    }
+    atomic_store(&program->submitted, true);
+    init_job(program->job, program->device, program->limits, align(scratch),
+             (qm_routine){program->steps, program->step_count, program->bindings.regions});
+    *job = program->job;
     return QM_OK;
 }
 

@@ -1,19 +1,20 @@
 /* qmill exec: starts a llama.cpp tool with the plugin. */
 #include "base/common.h"
-#include "base/subprocess.h"
 #include "base/system.h"
 #include "cli/args.h"
 #include "cli/console.h"
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define PLUGIN_FILE "libggml-qmill.so"
 #define PLUGIN_VARIABLE "GGML_BACKEND_PATH"
-#define DEVICE_VARIABLE "LLAMA_ARG_DEVICE"
 
 /* The plugin is beside the command, or in the lib folder of its installation. */
 static qm_status find_plugin(const char *given, char path[PATH_MAX]) {
@@ -36,36 +37,77 @@ static qm_status find_plugin(const char *given, char path[PATH_MAX]) {
                    "cannot find " PLUGIN_FILE " beside this command: name it with --plugin");
 }
 
-static bool user_chose_devices(char **words) {
-    static const char *const options[] = {"-dev", "--device", "--rpc"};
-    for (; *words != NULL; words++) {
-        for (size_t i = 0; i < QM_COUNT(options); i++) {
-            if (strcmp(*words, options[i]) == 0) {
-                return true;
-            }
-        }
+static qm_status add_to_list(const char *variable, const char *item) {
+    const char *others = getenv(variable);
+    char *list = NULL;
+    const bool has_others = others != NULL && *others != '\0';
+    if (asprintf(&list, "%s%s%s", has_others ? others : "", has_others ? ":" : "", item) < 0) {
+        return qm_out_of_memory();
     }
-    return getenv(DEVICE_VARIABLE) != NULL || getenv("LLAMA_ARG_RPC") != NULL;
+    setenv(variable, list, true);
+    free(list);
+    return QM_OK;
 }
 
-/* Most llama.cpp tools load a plugin only if a device is named, and fail if that device is missing.
- * The plugin offers none to a host that has a GPU or is unknown, so first ask the tool for its
- * devices. Other programs are not asked, since the option could mean anything to them. */
-static qm_status name_device(const char *tool) {
-    const char *slash = strrchr(tool, '/');
-    if (strncmp(slash ? slash + 1 : tool, "llama-", strlen("llama-")) != 0) {
-        return QM_OK;
+/* Some tools load a back end only if its device is named, and fail if it then declines. Preloading
+ * reaches them all, through any wrapper. A space ends a path in LD_PRELOAD, but not in the other
+ * list.
+ */
+static qm_status preload(char *path) {
+    char *name = strrchr(path, '/');
+    if (strpbrk(path, ":;") != NULL || strchr(name, ' ') != NULL) {
+        return QM_FAIL(
+            QM_ERR_ARGUMENT,
+            "cannot preload '%s': copy it to a plainer path, and name that with --plugin", path);
     }
-    static qm_subprocess listing;
-    QM_TRY(qm_subprocess_run((const char *const[]){tool, "--list-devices", NULL}, &listing));
-    const char *refusal = strstr(listing.complaints, "qmill: not in use: ");
-    if (strstr(listing.output, " QMILL: ") != NULL) {
-        setenv(DEVICE_VARIABLE, "QMILL", true);
-    } else if (refusal != NULL) {
-        refusal += strlen("qmill: ");
-        cli_error("%.*s", (int)strcspn(refusal, "\n"), refusal);
-        unsetenv(PLUGIN_VARIABLE);
+    if (strchr(path, ' ') == NULL) {
+        return add_to_list("LD_PRELOAD", path);
     }
+    *name++ = '\0';
+    QM_TRY(add_to_list("LD_LIBRARY_PATH", path));
+    return add_to_list("LD_PRELOAD", name);
+}
+
+/* The pipe closes when the command and all that it started have ended. */
+static _Noreturn void watch(int pipe_end, const char *command) {
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    char byte = 0;
+    sigset_t pending;
+    if (read(pipe_end, &byte, 1) == 0 && sigpending(&pending) == 0 &&
+        !sigismember(&pending, SIGURG)) {
+        cli_error("warning: '%s' never used the plugin: it ran no model in a llama.cpp with shared "
+                  "libraries",
+                  command);
+    }
+    _exit(0);
+}
+
+/* The command takes this process's place. So the warning comes from another one, which is not its
+ * child, in a process group that the plugin signals. Returns the end of the pipe to keep open. */
+static qm_status start_watcher(const char *command, int *kept_end) {
+    int ends[2];
+    const pid_t group = pipe(ends) == 0 ? fork() : -1;
+    if (group < 0) {
+        return QM_FAIL(QM_ERR_IO, "cannot start a process: %s", strerror(errno));
+    }
+    if (group == 0) {
+        sigset_t answer;
+        sigemptyset(&answer);
+        sigaddset(&answer, SIGURG);
+        sigprocmask(SIG_BLOCK, &answer, NULL);
+        close(ends[1]);
+        if (setsid() > 0 && fork() == 0) {
+            watch(ends[0], command);
+        }
+        _exit(0);
+    }
+    close(ends[0]);
+    waitpid(group, NULL, 0);
+    char number[16];
+    snprintf(number, sizeof number, "%d", (int)group);
+    setenv("QMILL_WATCHER", number, true);
+    *kept_end = ends[1];
     return QM_OK;
 }
 
@@ -73,14 +115,15 @@ static qm_status start(const char *plugin, char **words) {
     char path[PATH_MAX];
     QM_TRY(find_plugin(plugin, path));
     const char *other = getenv(PLUGIN_VARIABLE);
-    if (other != NULL && *other != '\0' && strstr(other, PLUGIN_FILE) == NULL) {
-        cli_error("not in use: " PLUGIN_VARIABLE " names another back end, %s", other);
-    } else {
+    if (other == NULL || *other == '\0' || strstr(other, PLUGIN_FILE) != NULL) {
         setenv(PLUGIN_VARIABLE, path, true);
-        QM_TRY(user_chose_devices(words) ? QM_OK : name_device(words[0]));
     }
+    QM_TRY(preload(path));
+    int to_watcher = -1;
+    QM_TRY(start_watcher(words[0], &to_watcher));
     execvp(words[0], words);
-    return QM_FAIL(QM_ERR_IO, "cannot run '%s': %s", words[0], strerror(errno));
+    const qm_status status = QM_FAIL(QM_ERR_IO, "cannot run '%s': %s", words[0], strerror(errno));
+    return write(to_watcher, "", 1) < 0 ? QM_ERR_IO : status; /* which calls the warning off */
 }
 
 static int run(const cli_command *command, int argc, char **argv) {

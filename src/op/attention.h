@@ -43,17 +43,21 @@ static inline qm_visible qm_visible_to_run(const qm_bound_op *op, size_t *token,
 /* The positions that a sequence can have. */
 static inline size_t qm_attention_capacity(const qm_op_desc *op) {
     const qm_operand *pages = &op->in[QM_ATTENTION_PAGES];
-    return pages->present ? pages->shape[0] * QM_PAGE_SIZE : op->in[QM_ATTENTION_KEYS].shape[1];
+    return (pages->present ? pages->shape[0] : 1) * op->in[QM_ATTENTION_KEYS].shape[1];
+}
+
+/* Whether each position has a page of its own, so that it may lie anywhere. */
+static inline bool qm_has_single_slots(const qm_op_desc *op) {
+    return op->in[QM_ATTENTION_PAGES].present && op->in[QM_ATTENTION_KEYS].shape[1] == 1;
 }
 
 static inline size_t qm_attention_sequences(const qm_op_desc *op) {
     return op->in[QM_ATTENTION_PAGES].present ? op->in[QM_ATTENTION_PAGES].shape[1] : 1;
 }
 
-/* The page that holds a position, from the op's page table. */
-static inline int32_t qm_page_of(const qm_bound_op *op, size_t sequence, size_t position) {
+static inline const int32_t *qm_pages_of(const qm_bound_op *op, size_t sequence) {
     const size_t row = sequence * op->desc->in[QM_ATTENTION_PAGES].stride[1];
-    return ((const int32_t *)(op->in[QM_ATTENTION_PAGES] + row))[position / QM_PAGE_SIZE];
+    return (const int32_t *)(op->in[QM_ATTENTION_PAGES] + row);
 }
 
 /* A position's row in the keys or in the values. */
@@ -63,7 +67,11 @@ static inline const uint8_t *qm_cached_row(const qm_bound_op *op, size_t cache, 
     if (!op->desc->in[QM_ATTENTION_PAGES].present) {
         return op->in[cache] + qm_operand_at(rows, position, kv_head, 0);
     }
-    const size_t page = (size_t)qm_page_of(op, sequence, position);
+    if (qm_has_single_slots(op->desc)) {
+        return op->in[cache] +
+               qm_operand_at(rows, 0, kv_head, (size_t)qm_pages_of(op, sequence)[position]);
+    }
+    const size_t page = (size_t)qm_pages_of(op, sequence)[position / QM_PAGE_SIZE];
     return op->in[cache] + qm_operand_at(rows, position % QM_PAGE_SIZE, kv_head, page);
 }
 
@@ -79,6 +87,7 @@ typedef struct qm_attention_shape {
     size_t window;
     size_t sequences;     /* with these, the cache is paged */
     const qm_type *types; /* of the keys and of the values, if they are not F16 */
+    bool single_slots;
     bool sinks;
     float soft_cap;
 } qm_attention_shape;

@@ -1,5 +1,6 @@
 #include "plan/planner.h"
 
+#include "op/attention.h"
 #include "plan/fusion.h"
 
 const char *qm_guard(const qm_kernel *entry, const qm_op_desc *op, const qm_limits *limits,
@@ -16,6 +17,9 @@ const char *qm_guard(const qm_kernel *entry, const qm_op_desc *op, const qm_limi
     }
     if (entry->alignment != 0 && !qm_operand_is_aligned(first, entry->alignment)) {
         return "the weights are not aligned as it needs";
+    }
+    if (entry->needs_whole_pages && qm_has_single_slots(op)) {
+        return "the cache's pages are single slots";
     }
     *tiling =
         entry->schedule ? entry->schedule->cut(op, entry->code, limits) : (qm_tiling){.stages = 1};

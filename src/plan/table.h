@@ -22,6 +22,7 @@ typedef struct qm_kernel {
     uint32_t lanes;        /* the packed layout that it reads, besides plain rows */
     uint32_t depth_step;   /* divides the row length; 0 for any */
     uint32_t alignment;    /* of the first input's offset and strides; 0 for any */
+    bool needs_whole_pages; /* in attention's cache */
 
     bool slow;      /* far slower than the device can be: taking it is worth a warning */
     bool bits_vary; /* it repeats its result from run to run, but not across layouts or tiles */

@@ -12,6 +12,7 @@ qm_status qm_program_create(qm_device *device, qm_program **program) {
         return qm_out_of_memory();
     }
     made->device = device;
+    made->limits = &device->limits;
     made->references = 1;
     made->serial = atomic_fetch_add(&device->programs_made, 1) + 1;
     qm_device_hold(device);
@@ -53,11 +54,11 @@ qm_status qm_program_add(qm_program *program, const qm_op *op) {
     qm_device *device = program->device;
     qm_bindings bindings = program->bindings;
     QM_TRY(
-        qm_step_make(device, &device->limits, op, &bindings, &program->steps[program->step_count]));
+        qm_step_make(device, program->limits, op, &bindings, &program->steps[program->step_count]));
     for (; program->bindings.count < bindings.count; program->bindings.count++) {
         qm_buffer_hold(bindings.buffers[program->bindings.count]);
     }
-    qm_plan_fusion(program->steps, ++program->step_count, &device->limits, bindings.regions);
+    qm_plan_fusion(program->steps, ++program->step_count, program->limits, bindings.regions);
     return QM_OK;
 }
 
@@ -71,6 +72,7 @@ void qm_program_drop(qm_program *program) {
     free(program->bindings.buffers);
     free(program->bindings.regions);
     free(program->steps);
+    free(program->job);
     free(program);
 }
 
@@ -92,6 +94,6 @@ qm_status qm_program_explain(const qm_program *program, size_t index, qm_plan *p
     }
     const qm_device *device = program->device;
     qm_plan ours;
-    qm_plan_describe(&device->table, &device->limits, &program->steps[index], &ours);
+    qm_plan_describe(&device->table, program->limits, &program->steps[index], &ours);
     return qm_write_sized(plan, &ours, sizeof ours, "qm_plan");
 }

@@ -21,6 +21,10 @@ struct qm_program {
     size_t step_capacity;
     qm_bindings bindings; /* holds a reference to each */
     size_t binding_capacity;
+
+    /* A program for jobs has both, in one allocation that starts with the job. */
+    struct qm_job *job;
+    const qm_limits *limits; /* otherwise, the device's */
 };
 
 void qm_program_drop(qm_program *program);

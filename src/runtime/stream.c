@@ -67,6 +67,9 @@ static qm_status submit_program(qm_stream *stream, qm_program *program, bool awa
     if (program->device != stream->queue->device) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the program belongs to another device");
     }
+    if (program->job != NULL) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "the program is for jobs: use qm_program_prepare()");
+    }
     if (!atomic_load_explicit(&program->submitted, memory_order_relaxed)) {
         atomic_store(&program->submitted, true);
     }

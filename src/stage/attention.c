@@ -6,9 +6,8 @@
  * worker takes a block through all its chunks. Otherwise, as in decoding, the chunks are shared out
  * too and their partials meet in shared scratch, where the last worker to finish a block merges
  * them. Both ways do the same arithmetic. */
-#include "op/attention.h"
+#include "stage/attention_rows.h"
 #include "stage/schedule.h"
-#include "stage/vector_code.h"
 
 enum {
     TILES_PER_WORKER = 8,
@@ -34,6 +33,8 @@ typedef struct attention {
     float *scores;
     uint8_t *running;
     uint8_t *fresh;
+
+    uint8_t *gathered; /* the worker's room in shared scratch, which starts with these */
 } attention;
 
 /* Those queries of a block that follow each other and are of one sequence. */
@@ -70,7 +71,8 @@ static size_t choose_block_size(const qm_op_desc *op, size_t queries, const qm_l
     return qm_min(per_sequence, qm_even_part(per_sequence, most, QM_ATTENTION_QUERIES));
 }
 
-/* Shared scratch starts with a count for each block, of its tiles that are done. */
+/* After any rooms for gathering, shared scratch has a count for each block, of its tiles that are
+ * done. */
 static size_t counts_bytes(size_t all_queries) {
     return qm_round_up(all_queries * sizeof(atomic_uint), QM_CACHE_LINE);
 }
@@ -79,13 +81,14 @@ static size_t counts_bytes(size_t all_queries) {
 static void share_chunks(const qm_op_desc *op, const qm_limits *limits, qm_tiling *tiling) {
     const size_t all_queries = qm_max(1, qm_operand_rows(&op->out));
     const size_t set_bytes = all_queries * partial_bytes(op->out.shape[0]);
-    const size_t counts = qm_min(counts_bytes(all_queries), limits->shared_bytes);
-    const size_t sets = (limits->shared_bytes - counts) / set_bytes;
+    const size_t before =
+        qm_min(tiling->shared_bytes + counts_bytes(all_queries), limits->shared_bytes);
+    const size_t sets = (limits->shared_bytes - before) / set_bytes;
     const size_t chunks = qm_div_up(qm_attention_capacity(op), QM_ATTENTION_CHUNK);
     if (chunks > 1 && sets > 2) {
         tiling->stage_depth = (uint32_t)qm_min(chunks, sets - 1);
         tiling->stages = (uint32_t)qm_div_up(chunks, tiling->stage_depth);
-        tiling->shared_bytes = (uint32_t)(counts + (tiling->stage_depth + 1) * set_bytes);
+        tiling->shared_bytes = (uint32_t)(before + (tiling->stage_depth + 1) * set_bytes);
     }
 }
 
@@ -106,6 +109,7 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
                  .tokens = (uint32_t)block_size,
                  .depth = (uint32_t)op->in[QM_ATTENTION_KEYS].shape[0]},
         .stages = 1,
+        .shared_bytes = (uint32_t)(limits->threads * qm_gathering_bytes(op)),
         .private_bytes = (uint32_t)(block_size * private_bytes_per_query(op)),
         .solo = limits->threads == 1 ||
                 qm_op_cost(&(qm_bound_op){.desc = op}).multiply_adds < SOLO_MULTIPLY_ADDS,
@@ -151,11 +155,11 @@ static size_t row_of(const attention *a, size_t operand, const query_run *run, s
                          (run->first + i) / a->group, 0);
 }
 
-/* What each of the run's queries sees of a chunk. Returns whether any sees something. */
-static bool find_ranges(const attention *a, const query_run *run, size_t chunk,
-                        qm_chunk_range *ranges) {
+/* What each of the run's queries sees of a chunk. Returns the range that covers it all. */
+static qm_chunk_range find_ranges(const attention *a, const query_run *run, size_t chunk,
+                                  qm_chunk_range *ranges) {
     const size_t start = chunk * QM_ATTENTION_CHUNK;
-    bool any = false;
+    qm_chunk_range all = {QM_ATTENTION_CHUNK, 0};
     for (size_t i = 0, token = run->first / a->group; i < run->count; token++) {
         const qm_visible visible = qm_visible_to(a->op, token);
         const size_t first = qm_max(visible.first, start);
@@ -163,13 +167,14 @@ static bool find_ranges(const attention *a, const query_run *run, size_t chunk,
         qm_chunk_range range = {0};
         if (first < end) {
             range = (qm_chunk_range){(uint16_t)(first - start), (uint16_t)(end - start)};
-            any = true;
+            all.first = (uint16_t)qm_min(all.first, range.first);
+            all.end = (uint16_t)qm_max(all.end, range.end);
         }
         for (; i < qm_min(run->count, (token + 1) * a->group - run->first); i++) {
             ranges[i] = range;
         }
     }
-    return any;
+    return all;
 }
 
 static void load_queries(const attention *a, const query_run *run) {
@@ -193,17 +198,6 @@ static void start_partials(const attention *a, const query_run *run, uint8_t *ru
     }
 }
 
-static qm_cache_rows rows_of(const attention *a, size_t cache, const query_run *run, size_t chunk) {
-    const qm_operand *rows = &a->op->desc->in[cache];
-    return (qm_cache_rows){
-        .first =
-            qm_cached_row(a->op, cache, run->sequence, chunk * QM_ATTENTION_CHUNK, run->kv_head),
-        .stride = rows->stride[1],
-        .size = rows->shape[0],
-        .type = rows->type,
-    };
-}
-
 /* Whether the run's first query sees a chunk from start to end. */
 static bool sees_whole(const attention *a, const query_run *run, size_t chunk) {
     const qm_visible visible = qm_visible_to(a->op, run->first / a->group);
@@ -216,24 +210,28 @@ static bool sees_whole(const attention *a, const query_run *run, size_t chunk) {
 static void attend_chunk(const attention *a, const query_run *run, size_t chunk, size_t first,
                          size_t end, uint8_t *partials) {
     qm_chunk_range ranges[QM_ATTENTION_MOST_QUERIES];
-    if (!find_ranges(a, run, chunk, ranges)) {
+    const qm_chunk place = {run->sequence, run->kv_head, chunk * QM_ATTENTION_CHUNK,
+                            find_ranges(a, run, chunk, ranges)};
+    if (place.seen.end == 0) {
         return;
     }
-    const bool has_next = chunk + 1 < end && sees_whole(a, run, chunk + 1);
-    a->code->attend(&(qm_attention_call){
+    qm_attention_call call = {
         .query_count = run->count,
         .queries = a->scaled_queries,
         .query_stride = padded_size(a->key_size),
         .ranges = ranges,
         .soft_cap = a->op->desc->soft_cap * QM_LOG2_E,
-        .keys = rows_of(a, QM_ATTENTION_KEYS, run, chunk),
-        .values = rows_of(a, QM_ATTENTION_VALUES, run, chunk),
-        .next_keys = has_next ? rows_of(a, QM_ATTENTION_KEYS, run, chunk + 1).first : NULL,
         .keys_fetched = chunk > first && sees_whole(a, run, chunk),
         .scores = a->scores,
         .partials = partials,
         .partial_stride = a->partial_bytes,
-    });
+    };
+    const bool in_place = qm_find_chunk_rows(a->op, place, a->gathered, &call);
+    if (in_place && chunk + 1 < end && sees_whole(a, run, chunk + 1)) {
+        call.next_keys = qm_cached_row(a->op, QM_ATTENTION_KEYS, run->sequence,
+                                       place.start + QM_ATTENTION_CHUNK, run->kv_head);
+    }
+    a->code->attend(&call);
 }
 
 static void merge_chunk(const attention *a, const query_run *run, size_t chunk, uint8_t *running,
@@ -327,24 +325,6 @@ static void attend_shared_tile(const attention *a, const stage *s, size_t tile) 
     }
 }
 
-static qm_status check_token(const qm_bound_op *op, size_t token) {
-    const int32_t last = qm_query_number(op, QM_QUERY_LAST, token);
-    QM_TRY(qm_check_index(QM_INDEX_POSITION, last, qm_attention_capacity(op->desc)));
-    QM_TRY(qm_check_index(QM_INDEX_FIRST_POSITION, qm_query_number(op, QM_QUERY_FIRST, token),
-                          (size_t)last + 1));
-    QM_TRY(qm_check_index(QM_INDEX_SEQUENCE, qm_query_number(op, QM_QUERY_SEQUENCE, token),
-                          qm_attention_sequences(op->desc)));
-    if (op->desc->in[QM_ATTENTION_PAGES].present) {
-        const qm_visible visible = qm_visible_to(op, token);
-        for (size_t position = qm_round_down(visible.first, QM_PAGE_SIZE); position < visible.end;
-             position += QM_PAGE_SIZE) {
-            QM_TRY(qm_check_index(QM_INDEX_PAGE, qm_page_of(op, visible.sequence, position),
-                                  op->desc->in[QM_ATTENTION_KEYS].shape[3]));
-        }
-    }
-    return QM_OK;
-}
-
 /* The most chunks that any run of queries goes through. */
 static size_t count_chunks(const qm_bound_op *op) {
     const size_t tokens = op->desc->out.shape[2];
@@ -384,8 +364,9 @@ static bool cut_phase(const qm_group *group, attention *a, stage *s) {
         return false;
     }
     if (chunks > 1) {
-        s->tiles_done = (atomic_uint *)group->team->scratch.memory;
-        s->sets = group->team->scratch.memory + counts_bytes(qm_operand_rows(&op->out));
+        uint8_t *shared = group->team->scratch.memory + group->team->size * qm_gathering_bytes(op);
+        s->tiles_done = (atomic_uint *)shared;
+        s->sets = shared + counts_bytes(qm_operand_rows(&op->out));
         s->chunks = qm_min(stage_chunks, chunks - s->first);
         s->is_last = s->first + s->chunks == chunks;
     }
@@ -401,9 +382,7 @@ static bool cut_phase(const qm_group *group, attention *a, stage *s) {
 
 static qm_status describe(const qm_group *group, qm_phase *phase) {
     const qm_launch *launch = &group->launches[0];
-    for (size_t token = 0; group->phase == 0 && token < launch->op.desc->out.shape[2]; token++) {
-        QM_TRY(check_token(&launch->op, token));
-    }
+    QM_TRY(group->phase == 0 ? qm_check_visible(&launch->op) : QM_OK);
     attention a;
     stage s;
     if (cut_phase(group, &a, &s)) {
@@ -425,6 +404,7 @@ static qm_status run(qm_worker *worker, const qm_group *group) {
     a.scores = a.scaled_queries + a.block_size * padded_size(a.key_size);
     a.running = (uint8_t *)(a.scores + a.block_size * QM_ATTENTION_CHUNK);
     a.fresh = a.running + a.block_size * a.partial_bytes;
+    a.gathered = group->team->scratch.memory + worker->index * qm_gathering_bytes(a.op->desc);
     for (size_t tile = 0; qm_phase_claim(worker, &tile);) {
         if (s.tiles_done != NULL) {
             attend_shared_tile(&a, &s, tile);

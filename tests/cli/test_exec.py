@@ -1,60 +1,56 @@
-"""qmill exec, with a stand-in for llama.cpp's tools."""
+"""qmill exec, with a shell in place of llama.cpp's tools."""
 
-import json
-import sys
+import shutil
 
 import pytest
+from support.build import cmake_setting
 
-VARIABLES = ["GGML_BACKEND_PATH", "LLAMA_ARG_DEVICE", "QMILL_VERBOSE"]
+SCRIPT = 'printf "%s\\n" "$LD_PRELOAD" "$GGML_BACKEND_PATH" "$QMILL_VERBOSE" "$@"'
+WARNING = "never used the plugin"
 
 
 @pytest.fixture
-def launch(qmill, tmp_path):
-    """Runs a tool that lists `devices`. Returns its arguments and variables, and the stderr."""
+def launch(qmill):
+    """Returns the lines that a script prints, and its stderr."""
 
-    def run(*arguments, name="llama-server", devices="  QMILL: qmill", complaint="", **keywords):
-        tool = tmp_path / name
-        tool.write_text(
-            f"#!{sys.executable}\n"
-            "import json, os, sys\n"
-            "if sys.argv[1:] == ['--list-devices']:\n"
-            f"    print({devices!r})\n"
-            f"    sys.exit({complaint!r} or 0)\n"
-            f"print(json.dumps([sys.argv[1:], *map(os.environ.get, {VARIABLES})]))\n"
-        )
-        tool.chmod(0o755)
-        result = qmill.attempt("exec", "-v", "--", tool, *arguments, **keywords)
-        assert result.returncode == 0
-        return *json.loads(result.stdout), result.stderr.decode()
+    def run(*arguments, options=(), script=SCRIPT, env=None, code=0):
+        if cmake_setting(qmill.build, "QMILL_SANITIZE"):
+            pytest.skip("a plugin with a sanitizer cannot be preloaded into other programs")
+        command = ["exec", "-v", *options, "--", "sh", "-c", script, "sh", *arguments]
+        result = qmill.attempt(*command, env=env or {})
+        assert result.returncode == code
+        return result.stdout.decode().splitlines(), result.stderr.decode()
 
     return run
 
 
-def test_the_tool_gets_the_plugin_and_its_arguments_untouched(qmill, launch):
+def test_the_command_gets_the_plugin_and_its_arguments_untouched(qmill, launch):
     arguments = ["-m", "a b; $(c).gguf", "--help"]
     plugin = str(qmill.build / "libggml-qmill.so")
-    assert launch(*arguments) == (arguments, plugin, "QMILL", "1", "")
+    assert launch(*arguments)[0] == [plugin, plugin, "1", *arguments]
 
 
-def test_a_host_that_the_plugin_declines_runs_without_it(launch):
-    complaint = "qmill: not in use: the host has the device CUDA0"
-    _, plugin, device, _, printed = launch(devices="  CUDA0: a GPU", complaint=complaint)
-    assert (plugin, device, printed) == (None, None, complaint + "\n")
+def test_the_users_own_libraries_stay(qmill, launch):
+    lines, _ = launch(env={"LD_PRELOAD": "libm.so.6", "GGML_BACKEND_PATH": "other.so"})
+    assert lines[:2] == [f"libm.so.6:{qmill.build}/libggml-qmill.so", "other.so"]
 
 
-def test_the_users_choice_of_devices_stands(launch):
-    assert launch("-dev", "CUDA0")[2] is None
-    assert launch("--rpc", "127.0.0.1:1")[2] is None
-    assert launch(env={"LLAMA_ARG_DEVICE": "none"})[2] == "none"
-    assert launch(env={"GGML_BACKEND_PATH": "other.so"})[1:3] == ("other.so", None)
+def test_a_plugin_that_was_never_used_is_warned_of(launch):
+    assert launch(script="exit 3", code=3)[1].count(WARNING) == 1
+    assert launch(script="kill -s URG -- -$QMILL_WATCHER; wait")[1] == ""
 
 
-def test_other_programs_are_not_asked_for_their_devices(launch):
-    _, plugin, device, *_ = launch(name="my-script")
-    assert plugin and device is None
+def test_a_folder_with_a_space_is_preloaded_from(qmill, launch, tmp_path):
+    (tmp_path / "my tools").mkdir()
+    plugin = shutil.copy(qmill.build / "libggml-qmill.so", tmp_path / "my tools")
+    lines, _ = launch(options=["--plugin", plugin], script="cat /proc/self/maps")
+    assert any(line.endswith(plugin) for line in lines)
 
 
 def test_mistakes_are_named(qmill, tmp_path):
     assert "after '--'" in qmill.fails("exec", code=2)
-    assert "cannot run" in qmill.fails("exec", "--", tmp_path / "absent")
+    message = qmill.fails("exec", "--", tmp_path / "absent")
+    assert "cannot run" in message and WARNING not in message
     assert "cannot find the plugin" in qmill.fails("exec", "--plugin", "absent.so", "--", "true")
+    (tmp_path / "a:b.so").touch()
+    assert "cannot preload" in qmill.fails("exec", "--plugin", tmp_path / "a:b.so", "--", "true")

@@ -8,6 +8,11 @@ from support.logits import perplexity_in, run_tool
 from support.text import english
 
 
+@pytest.fixture
+def with_qmill(qmill):
+    return [qmill.path, "exec", "-v", "--"]
+
+
 @pytest.fixture(scope="session")
 def llama_cpp_tq():
     """The TurboQuant fork's programs, which have no package and so are optional even in CI."""

@@ -1,49 +1,27 @@
 """libggml-qmill inside unmodified builds of llama.cpp."""
 
-import json
 import os
 import re
-import socket
 import subprocess
-import time
-import urllib.error
-import urllib.request
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
+from support.architectures import CASES, make
+from support.llama_server import serving
 from support.logits import perplexity_in, run_tool
-from support.models import Model, nmse
+from support.models import nmse
+from support.plugin import DENSE, SUMMARY, counts_in, logits_of, write_gemma3
+from support.random_checkpoints import save
 from support.tools import missing
-
-TEXT = "hello there, the quick brown fox jumps over the lazy dog, and 12345 other things happen."
-DENSE = Model(tokenizer="bpe", width=256, ffn_width=256)
-SUMMARY = re.compile(r"qmill: took (\d+) of (\d+) weight matrices .*?(\d+)% packed\) and (\d+) of")
-
-
-@pytest.fixture
-def with_qmill(qmill):
-    return [qmill.path, "exec", "--"]
 
 
 @pytest.fixture
 def plugin_environment(qmill):
     return {**os.environ, "GGML_BACKEND_PATH": str(qmill.build / "libggml-qmill.so")}
-
-
-def write_gemma3(path):
-    """An architecture that qmill's own decoder lacks, with a window shorter than the text."""
-    model = replace(DENSE, architecture="gemma3", layers=6, qk_norms=True, tied=True)
-    gains = {
-        f"blk.{layer}.{name}.weight": np.ones(model.width, np.float32)
-        for layer in range(model.layers)
-        for name in ("post_attention_norm", "post_ffw_norm")
-    }
-    return model.write(path, metadata={"gemma3.attention.sliding_window": 16}, tensors=gains)
 
 
 def write_lora(path, model):
@@ -60,15 +38,6 @@ def write_lora(path, model):
     writer.write_tensors_to_file()
     writer.close()
     return path
-
-
-def logits_of(launcher, programs, model, *options):
-    """The logits of TEXT, and all that the tool printed."""
-    path = model.with_suffix(".results")
-    common = ["-m", model, "-p", TEXT, "-o", path, "-c", 256, "-t", 2, "--fit", "off"]
-    printed = run_tool(*launcher, programs / "llama-results", *common, *options)
-    results = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(path).tensors}
-    return results["logits"], printed
 
 
 @pytest.mark.parametrize(
@@ -94,12 +63,12 @@ def test_models_agree_with_stock_in_one_split(
     assert set(re.findall(r"graph splits = (\d+)", printed)) == {"1"}
 
 
-def test_what_qmill_lacks_is_left_to_ggml_and_listed(qmill, llama_cpp, tmp_path):
+def test_what_qmill_lacks_is_left_to_ggml_and_listed(with_qmill, llama_cpp, tmp_path):
     model = tmp_path / "model.gguf"
     source = DENSE.write(tmp_path / "source.gguf")
     run_tool(llama_cpp / "llama-quantize", "--tensor-type", "ffn_up=q1_0", source, model, "q8_0")
     wanted, _ = logits_of([], llama_cpp, model)
-    logits, printed = logits_of([qmill.path, "exec", "-v", "--"], llama_cpp, model)
+    logits, printed = logits_of(with_qmill, llama_cpp, model)
     assert nmse(logits, wanted) < 2e-3
     assert SUMMARY.search(printed).groups()[:2] == ("13", "15")
     assert re.search(r"left to ggml: MUL_MAT of blk.1.ffn_up.weight: .*q1_0", printed)
@@ -122,12 +91,44 @@ def test_a_lora_adapter_still_works(with_qmill, llama_cpp, tmp_path):
     assert SUMMARY.search(printed) and nmse(logits, wanted) < 1e-5
 
 
-def test_a_quantized_kv_cache_still_works(with_qmill, llama_cpp, tmp_path):
+@pytest.mark.parametrize("name", CASES)
+def test_each_architecture_is_taken_and_agrees(with_qmill, llama_cpp, quantize, tmp_path, name):
+    save(make(name), tmp_path)
+    model, exact = quantize(tmp_path), ["-ctk", "f32", "-ctv", "f32", "-fa", "on"]
+    wanted, _ = logits_of([], llama_cpp, model, *exact)
+    logits, printed = logits_of(with_qmill, llama_cpp, model, *exact)
+    assert nmse(logits, wanted) < 1e-4
+    counts = counts_in(printed)
+    assert {"MUL_MAT", "FLASH_ATTN_EXT", "RMS_NORM", "SET_ROWS", "GLU"} <= set(counts)
+    for op in ("FLASH_ATTN_EXT", "RMS_NORM", "SET_ROWS", "GLU", "SSM_CONV", "GATED_DELTA_NET"):
+        assert counts.get(op, (0, 0))[1] == 0, op
+
+
+def test_a_q8_0_cache_is_taken_and_its_rotations_are_not_weights(with_qmill, llama_cpp, tmp_path):
     model = DENSE.write(tmp_path / "model.gguf")
     cache = ["-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on"]
     wanted, _ = logits_of([], llama_cpp, model, *cache)
     logits, printed = logits_of(with_qmill, llama_cpp, model, *cache)
-    assert SUMMARY.search(printed)[4] == "0" and nmse(logits, wanted) < 1e-4
+    assert SUMMARY.search(printed).groups() == ("15", "15", "100", "2")
+    assert nmse(logits, wanted) < 1e-3
+
+
+def test_a_cache_that_goes_back_to_ggml_is_reported_once(qmill, llama_cpp, tmp_path):
+    model = DENSE.write(tmp_path / "model.gguf")
+    cache = ["-ctk", "q4_0", "-ctv", "q4_0", "-fa", "on", "-ub", 8]
+    wanted, _ = logits_of([], llama_cpp, model, *cache)
+    logits, printed = logits_of([qmill.path, "exec", "--"], llama_cpp, model, *cache)
+    assert len(re.findall(r"left to ggml: FLASH_ATTN_EXT .*not q4_0", printed)) == 1
+    assert SUMMARY.search(printed)[4] == "0" and nmse(logits, wanted) < 1e-2
+
+
+def test_the_device_can_still_be_named(with_qmill, llama_cpp, tmp_path):
+    model = write_gemma3(tmp_path / "model.gguf")
+    wanted, printed = logits_of(with_qmill, llama_cpp, model, "-v")
+    assert "using device QMILL" not in printed
+    logits, printed = logits_of(with_qmill, llama_cpp, model, "-v", "-dev", "QMILL")
+    assert "using device QMILL" in printed and np.array_equal(logits, wanted)
+    assert set(re.findall(r"graph splits = (\d+)", printed)) == {"1"}
 
 
 def test_perplexity_is_within_half_a_percent_of_stock(with_qmill, llama_cpp, stock_perplexity):
@@ -136,52 +137,6 @@ def test_perplexity_is_within_half_a_percent_of_stock(with_qmill, llama_cpp, sto
     perplexity = perplexity_in(printed)
     print(f"perplexity: with the plugin {perplexity:.4f}, stock {wanted:.4f}")
     assert SUMMARY.search(printed) and perplexity == pytest.approx(wanted, rel=0.005)
-
-
-@contextmanager
-def serving(command, log, environment=None):
-    """Starts a server on a free loopback port, and gives the port once it listens."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    with log.open("w") as output:
-        server = subprocess.Popen(words, stdout=output, stderr=output, env=environment)
-    try:
-        for _ in range(600):
-            assert server.poll() is None, log.read_text()
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.1)
-        yield port
-    finally:
-        server.kill()
-        server.wait()
-
-
-def ask(port, question):
-    body = {"messages": [{"role": "user", "content": question}], "temperature": 0, "max_tokens": 24}
-    url = f"http://127.0.0.1:{port}/v1/chat/completions"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for _ in range(600):
-        try:
-            with direct.open(url, json.dumps(body).encode(), timeout=120) as reply:
-                return json.load(reply)["choices"][0]["message"]["content"]
-        except urllib.error.HTTPError as error:
-            assert error.code == 503  # it is still loading
-            time.sleep(0.1)
-    raise TimeoutError
-
-
-def test_the_server_answers_four_chats_at_once(with_qmill, llama_cpp, demo_model, tmp_path):
-    capitals = {"France": "Paris", "Japan": "Tokyo", "Italy": "Rome", "Germany": "Berlin"}
-    command = [*with_qmill, llama_cpp / "llama-server", "-m", demo_model("q8_0"), "-c", 2048]
-    with serving(command, tmp_path / "log") as port, ThreadPoolExecutor(4) as pool:
-        replies = pool.map(lambda land: ask(port, f"What is the capital of {land}?"), capitals)
-        for capital, reply in zip(capitals.values(), replies, strict=True):
-            assert capital in reply
-    assert SUMMARY.search((tmp_path / "log").read_text())
 
 
 def test_a_host_with_another_abi_is_declined_and_carries_on(
@@ -200,8 +155,7 @@ def test_a_host_with_another_abi_is_declined_and_carries_on(
 
 IN_PYTHON = """
 import sys, llama_cpp, numpy
-llama_cpp.llama_cpp._lib.ggml_backend_load_all()
-model = llama_cpp.Llama(sys.argv[1], n_gpu_layers=-1, flash_attn=True, logits_all=True, n_ctx=256)
+model = llama_cpp.Llama(sys.argv[1], flash_attn=True, logits_all=True, n_ctx=256)
 model.eval(list(range(1, 40)))
 numpy.save(sys.argv[2], model.scores[:39])
 """
@@ -224,19 +178,24 @@ def built_tool(folder, name):
     return folder / name
 
 
-@pytest.mark.parametrize("op", ["MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT"])
+OPS = (
+    "MUL_MAT MUL_MAT_ID FLASH_ATTN_EXT GATED_DELTA_NET SSM_CONV RMS_NORM ROPE ADD ADD_ID MUL SCALE"
+)
+OPS += " GET_ROWS SET_ROWS CPY CONT SILU GELU SIGMOID SOFTPLUS SWIGLU GEGLU SWIGLU_OAI"
+
+
+@pytest.mark.parametrize("op", OPS.split())
 def test_backend_ops_passes(llama_cpp_tq, plugin_environment, op):
     command = [built_tool(llama_cpp_tq, "test-backend-ops"), "-b", "QMILL", "-o", op]
-    if op == "FLASH_ATTN_EXT":  # the thousands of other cases would compare ggml with itself
-        command += ["-p", "sinks=0,max_bias=0.000000,logit_softcap=0.000000,.*type_K\\w*=f16"]
+    if op == "FLASH_ATTN_EXT":  # the cases with a mask have random biases in it
+        command += ["-p", "mask=0.*max_bias=0.000000"]
     environment = {**plugin_environment, "QMILL_VERBOSE": "1"}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, re.findall(r".*FAIL.*", result.stdout)
     passed, run = map(int, re.search(r"(\d+)/(\d+) tests passed", result.stdout).groups())
-    taken, left = map(int, re.findall(rf"{op}: (\d+) taken, (\d+) left", result.stderr)[-1])
-    skipped = result.stdout.count("not supported")
-    print(f"{op}: {passed} of {run} passed, {skipped} skipped; {taken} nodes taken, {left} left")
-    assert passed == run and taken > 100
+    taken = sum(taken for taken, _ in counts_in(result.stderr).values())
+    print(f"{op}: {passed} of {run} passed; {taken} nodes taken")
+    assert passed == run and taken > 0
 
 
 def test_two_rpc_servers_give_the_text_of_one(

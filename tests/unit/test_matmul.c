@@ -72,13 +72,8 @@ static void *work(void *argument) {
     return NULL;
 }
 
-/* The scratch starts at an odd address and ends with its allocation. */
-static void multiply_on_own_threads(qm_device *device, uint32_t threads, size_t scratch_bytes) {
-    uint8_t *memory = malloc(scratch_bytes + 1);
-    qm_job *job = NULL;
+static void work_on_threads(qm_job *job, uint32_t threads) {
     helper helpers[THREADS];
-    memset(out, 0, sizeof out);
-    assert_ok(qm_matmul_prepare(device, &product, threads, memory + 1, scratch_bytes, &job));
     for (uint32_t i = 0; i < threads; i++) {
         helpers[i] = (helper){.job = job, .index = i};
         assert_int_equal(pthread_create(&helpers[i].thread, NULL, work, &helpers[i]), 0);
@@ -87,6 +82,15 @@ static void multiply_on_own_threads(qm_device *device, uint32_t threads, size_t 
         pthread_join(helpers[i].thread, NULL);
         assert_ok(helpers[i].status);
     }
+}
+
+/* The scratch starts at an odd address and ends with its allocation. */
+static void multiply_on_own_threads(qm_device *device, uint32_t threads, size_t scratch_bytes) {
+    uint8_t *memory = malloc(scratch_bytes + 1);
+    qm_job *job = NULL;
+    memset(out, 0, sizeof out);
+    assert_ok(qm_matmul_prepare(device, &product, threads, memory + 1, scratch_bytes, &job));
+    work_on_threads(job, threads);
     assert_fails(qm_job_work(job, 0), QM_ERR_ARGUMENT, "is taken");
     assert_fails(qm_job_work(job, threads), QM_ERR_ARGUMENT, "not below");
     free(memory);
@@ -102,6 +106,43 @@ static void own_threads_and_scratch_give_the_same_bits(void **state) {
             assert_memory_equal(out, expected, sizeof out);
         }
     }
+}
+
+static qm_tensor wrap(qm_device *device, const void *memory, qm_type type, size_t columns,
+                      size_t rows) {
+    qm_tensor view = qm_tensor_view(NULL, 0, type, columns, rows, 1);
+    assert_ok(qm_buffer_wrap(device, (void *)memory, view.stride[2], &view.buffer));
+    return view;
+}
+
+/* The last round has fewer threads than were planned for. */
+static void a_program_runs_again_and_again_on_own_threads(void **state) {
+    size_t bytes = 0;
+    qm_program *program = NULL;
+    assert_ok(qm_job_scratch(*state, THREADS, NULL, &bytes));
+    assert_ok(qm_job_program_create(*state, THREADS, bytes, &program));
+    const qm_tensor a = wrap(*state, product.weights, product.type, product.depth, product.rows);
+    const qm_tensor b = wrap(*state, x, QM_TYPE_F32, product.depth, product.tokens);
+    const qm_tensor c = wrap(*state, out, QM_TYPE_F32, product.rows, product.tokens);
+    assert_ok(qm_program_add(program, &(qm_op){sizeof(qm_op), QM_OP_MATMUL, &c, {&a, &b}}));
+    assert_ok(qm_program_add(program, &(qm_op){sizeof(qm_op), QM_OP_GATE, &c, {&c}, .scale = 2}));
+    assert_fails(qm_program_run(program), QM_ERR_ARGUMENT, "is for jobs");
+
+    uint8_t *memory = malloc(bytes + 1);
+    for (uint32_t round = 0; round < 3; round++) {
+        qm_job *job = NULL;
+        memset(out, 0, sizeof out);
+        assert_ok(qm_program_prepare(program, memory + 1, &job));
+        work_on_threads(job, round < 2 ? THREADS : 1);
+        for (size_t i = 0; i < OUTPUTS; i++) {
+            assert_true(out[i] == 2 * expected[i]);
+        }
+    }
+    free(memory);
+    qm_program_release(program);
+    qm_buffer_release(a.buffer);
+    qm_buffer_release(b.buffer);
+    qm_buffer_release(c.buffer);
 }
 
 static void too_little_scratch_is_refused(void **state) {
@@ -194,6 +235,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_call_agrees_with_the_reference),
         cmocka_unit_test(own_threads_and_scratch_give_the_same_bits),
+        cmocka_unit_test(a_program_runs_again_and_again_on_own_threads),
         cmocka_unit_test(too_little_scratch_is_refused),
         cmocka_unit_test(the_plan_counts_bytes_and_operations),
         cmocka_unit_test(small_products_stay_on_one_thread),

@@ -75,7 +75,10 @@ static qm_status add_entries_for_type(qm_gpu *gpu, const qm_format *format) {
 }
 
 static qm_status add_attention(qm_gpu *gpu, uint32_t queries, uint32_t least_queries) {
-    qm_kernel entry = {.op = QM_OP_ATTENTION, .type = QM_EVERY_TYPE, .least_tokens = least_queries};
+    qm_kernel entry = {.op = QM_OP_ATTENTION,
+                       .type = QM_EVERY_TYPE,
+                       .least_tokens = least_queries,
+                       .needs_whole_pages = true};
     snprintf(entry.name, sizeof entry.name, "%s/attention/queries%u", gpu->arch->name, queries);
     qm_gpu_recipe any = qm_gpu_recipe_for(QM_GPU_ATTENTION, gpu->arch->subgroup);
     any.shape.tokens = queries;

@@ -53,6 +53,22 @@ static void try_pages(check_subject *subject) {
               "paged, with pages freed behind a window");
 }
 
+static void try_single_slots(check_subject *subject) {
+    static const qm_type q8_0[] = {QM_TYPE_Q8_0, QM_TYPE_Q8_0};
+    const size_t page = QM_PAGE_SIZE;
+    const shape shapes[] = {
+        {64, 4, 2, 1, 3 * page + 1, .sequences = 1},
+        {24, 3, 1, 7, 2 * page + 9, .value_size = 40, .sequences = 7},
+        {8, 2, 2, 70, page + 60, .window = 1, .sequences = 2},
+        {32, 2, 1, 6, 2 * page + 2, .window = page + 3, .sequences = 3, .types = q8_0},
+    };
+    for (size_t i = 0; i < QM_COUNT(shapes); i++) {
+        shape s = shapes[i];
+        s.single_slots = true;
+        try_shape(subject, s, "single slots");
+    }
+}
+
 static void try_features(check_subject *subject, size_t chunk) {
     const shape usual = {40, 6, 2, 5, chunk + 7};
     shape s = usual;
@@ -162,13 +178,16 @@ static void try_bad_indices(check_subject *subject) {
     }
 }
 
-void check_attention_cases(check_subject *subject) {
+void check_attention_cases(check_subject *subject, bool on_cpu) {
     const qm_case large = qm_attention_case((shape){64, 8, 8, 512, 4096});
     const qm_tile tile = check_probe(subject, &large).tile;
     const size_t chunk = qm_max(8, tile.rows);
     try_edges(subject, chunk, tile.tokens);
     try_windows(subject, chunk);
     try_pages(subject);
+    if (on_cpu) {
+        try_single_slots(subject);
+    }
     try_features(subject, chunk);
     try_types(subject, chunk);
     try_hard_operands(subject, chunk);

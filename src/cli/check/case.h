@@ -22,7 +22,7 @@ void check_defined_cases(check_subject *subject, qm_op_kind kind, qm_type type);
 
 /* The ops that are cut into tiles get cases at the edges of the entry's own tiles. */
 void check_matmul_cases(check_subject *subject, const qm_kernel *entry, qm_type type);
-void check_attention_cases(check_subject *subject);
+void check_attention_cases(check_subject *subject, bool on_cpu);
 
 void check_task_cases(check_subject *subject);
 

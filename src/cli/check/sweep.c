@@ -126,7 +126,8 @@ static void try_weight_types(check_subject *subject, const qm_kernel *entry) {
 
 static void try_cases(check_subject *subject, const qm_kernel *entry) {
     if (entry->op == QM_OP_ATTENTION) {
-        check_attention_cases(subject);
+        check_attention_cases(subject,
+                              strcmp(qm_device_get_info(subject->rig.roomy)->name, "cpu") == 0);
     } else if (entry->op == QM_OP_TASK) {
         check_task_cases(subject);
     } else if (qm_op_takes_weights(qm_op_defs[entry->op])) {

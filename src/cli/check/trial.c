@@ -46,6 +46,9 @@ static bool applies(const variant *v, const qm_case *c) {
     if (v->packed) {
         return qm_op_takes_weights(qm_op_defs[kind]);
     }
+    if (v->tight && kind == QM_OP_ATTENTION) { /* single slots need room to gather a chunk */
+        return !c->in[QM_ATTENTION_PAGES].present || c->in[QM_ATTENTION_KEYS].shape[1] > 1;
+    }
     if (v->in_place) {
         return qm_op_defs[kind]->in_place;
     }

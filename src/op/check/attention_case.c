@@ -6,6 +6,9 @@
 /* Each sequence of a case is this much shorter than the one before, as far as its tokens allow. */
 enum { DEPTH_STEP = 97, NAN_BYTE = 0xFF };
 
+/* Single slots lie in order for so long that some chunks can be read in place, and others not. */
+enum { SLOT_RUN = 300 };
+
 static int32_t *row_of(const qm_bound_op *op, size_t operand, size_t row) {
     return (int32_t *)(op->operands[operand] + row * op->desc->in[operand].stride[1]);
 }
@@ -50,16 +53,19 @@ static void hide_position(const qm_bound_op *op, size_t sequence, size_t positio
     }
 }
 
-/* The sequences' pages are interleaved, in falling order. One that nobody sees has no number. */
+/* The sequences' pages are interleaved, in falling order. One that nobody sees
+ * has no number. */
 static void arrange(const qm_case *c, const qm_bound_op *op) {
+    const size_t run = qm_has_single_slots(op->desc) ? SLOT_RUN : 1;
     const size_t sequences = qm_attention_sequences(op->desc);
     const size_t capacity = qm_attention_capacity(op->desc);
     const size_t pages = c->in[QM_ATTENTION_PAGES].shape[0];
+    const size_t page_size = c->in[QM_ATTENTION_KEYS].shape[1];
     place_queries(c, op);
     for (size_t sequence = 0; sequence < sequences; sequence++) {
         for (size_t page = 0; page < pages; page++) {
             row_of(op, QM_ATTENTION_PAGES, sequence)[page] =
-                (int32_t)((pages - 1 - page) * sequences + sequence);
+                (int32_t)(((pages - 1 - page) / run * sequences + sequence) * run + page % run);
         }
         for (size_t position = 0; position < capacity; position++) {
             if (!is_seen(op, sequence, position, position + 1)) {
@@ -67,19 +73,24 @@ static void arrange(const qm_case *c, const qm_bound_op *op) {
             }
         }
         for (size_t page = 0; page < pages; page++) {
-            if (!is_seen(op, sequence, page * QM_PAGE_SIZE, (page + 1) * QM_PAGE_SIZE)) {
+            if (!is_seen(op, sequence, page * page_size, (page + 1) * page_size)) {
                 row_of(op, QM_ATTENTION_PAGES, sequence)[page] = -1;
             }
         }
     }
 }
 
+static size_t pages_in_sequence(const qm_attention_shape *s) {
+    return s->single_slots ? qm_round_up(s->depth, SLOT_RUN) : qm_div_up(s->depth, QM_PAGE_SIZE);
+}
+
 static qm_case_operand cache_of(const qm_attention_shape *s, qm_type type, size_t size) {
     if (s->sequences == 0) {
         return qm_case_tensor(type, size, s->depth + s->spare_slots, s->kv_heads);
     }
-    qm_case_operand cache = qm_case_tensor(type, size, QM_PAGE_SIZE, s->kv_heads);
-    cache.shape[3] = qm_div_up(s->depth, QM_PAGE_SIZE) * s->sequences;
+    qm_case_operand cache =
+        qm_case_tensor(type, size, s->single_slots ? 1 : QM_PAGE_SIZE, s->kv_heads);
+    cache.shape[3] = pages_in_sequence(s) * s->sequences;
     return cache;
 }
 
@@ -103,7 +114,7 @@ qm_case qm_attention_case(qm_attention_shape s) {
     }
     if (s.sequences != 0) {
         c.in[QM_ATTENTION_PAGES] =
-            qm_case_indices(qm_div_up(s.depth, QM_PAGE_SIZE), s.sequences, QM_CASE_ANY_INDEX, 1);
+            qm_case_indices(pages_in_sequence(&s), s.sequences, QM_CASE_ANY_INDEX, 1);
     }
     return c;
 }

@@ -2,8 +2,6 @@
 
 #include "op/def.h"
 
-enum { MOST_PAGES = INT32_MAX / QM_PAGE_SIZE };
-
 /* Otherwise a few bytes could stand for billions of positions, and keep a worker for minutes. */
 static bool positions_are_apart(const qm_operand *cache) {
     return cache->shape[1] <= 1 || cache->stride[1] >= qm_operand_row_bytes(cache);
@@ -13,9 +11,10 @@ static qm_status check_pages(const qm_operand *keys, const qm_operand *pages) {
     if (!pages->present) {
         return qm_require(keys->shape[3] == 1, "keys in several pages need a page table");
     }
-    QM_TRY(qm_require(pages->shape[0] <= MOST_PAGES, "a sequence has too many pages"));
-    return qm_require(keys->shape[1] == QM_PAGE_SIZE && keys->shape[3] > 0,
-                      "with a page table, the keys must be pages of 256 slots");
+    QM_TRY(
+        qm_require(pages->shape[0] * keys->shape[1] <= INT32_MAX, "a sequence has too many pages"));
+    return qm_require((keys->shape[1] == QM_PAGE_SIZE || keys->shape[1] == 1) && keys->shape[3] > 0,
+                      "with a page table, the keys must be pages of 256 slots, or of one");
 }
 
 static qm_status check(const qm_op_desc *op) {
