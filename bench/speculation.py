@@ -33,7 +33,9 @@ def time_reply(
 
 def compare(ways: dict[str, qmill.Model], prompt: str, sampling: str) -> dict[str, float]:
     results = {
-        way: time_reply(model, prompt, SAMPLINGS[sampling], PLAIN_TOKENS if way == "plain" else MAX_TOKENS)
+        way: time_reply(
+            model, prompt, SAMPLINGS[sampling], PLAIN_TOKENS if way == "plain" else MAX_TOKENS
+        )
         for way, model in ways.items()
     }
     plain, lookup, draft = (tokens for tokens, _ in results.values())

@@ -5,6 +5,7 @@
 #include "cli/console.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -15,6 +16,8 @@
 
 #define PLUGIN_FILE "libggml-qmill.so"
 #define PLUGIN_VARIABLE "GGML_BACKEND_PATH"
+
+enum { PAST_SCRIPTS_DESCRIPTORS = 100 };
 
 /* The plugin is beside the command, or in the lib folder of its installation. */
 static qm_status find_plugin(const char *given, char path[PATH_MAX]) {
@@ -107,7 +110,8 @@ static qm_status start_watcher(const char *command, int *kept_end) {
     char number[16];
     snprintf(number, sizeof number, "%d", (int)group);
     setenv("QMILL_WATCHER", number, true);
-    *kept_end = ends[1];
+    const int moved = fcntl(ends[1], F_DUPFD, PAST_SCRIPTS_DESCRIPTORS);
+    *kept_end = moved < 0 ? ends[1] : moved;
     return QM_OK;
 }
 

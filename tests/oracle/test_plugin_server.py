@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+from support.architectures import make
 from support.llama_server import post, serving
 from support.plugin import DENSE, SUMMARY, write_gemma3
+from support.random_checkpoints import save
 
 MODEL = replace(DENSE, matrix_type="q8_0")
 OTHERS = 7
@@ -102,6 +104,13 @@ def test_the_answer_is_the_same_under_load(with_qmill, llama_cpp, tmp_path, writ
     with serving(command, tmp_path / "log") as port:
         assert find_differences(port) == []
     assert "left to ggml: FLASH_ATTN_EXT" not in (tmp_path / "log").read_text(errors="replace")
+
+
+def test_the_same_goes_for_experts_and_recurrent_states(with_qmill, llama_cpp, quantize, tmp_path):
+    save(make("qwen35moe", {"max_position_embeddings": 512}), tmp_path)
+    command = with_qmill + server(llama_cpp, quantize(tmp_path), "--kv-unified")
+    with serving(command, tmp_path / "log") as port:
+        assert find_differences(port) == []
 
 
 def test_without_the_plugin_it_is_not(llama_cpp, tmp_path):
