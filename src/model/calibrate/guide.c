@@ -11,9 +11,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Products from few tokens show correlations that other text lacks. So each square grows by this
- * share of itself, times the columns for each token. */
-#define SHRINKAGE 1.5F
+/* A text shows correlations that other text lacks, and a short one more so. So each square grows by
+ * a share of itself, and by a further share times the columns for each token. On SmolLM2-1.7B, text
+ * of another kind does best with a total of 1 to 2. */
+#define SHRINKAGE 0.75F
+#define SHRINKAGE_FOR_FEW_TOKENS 1.5F
 
 static const qm_gguf_tensor *find_tensor(const qm_source *source, const char *name) {
     for (size_t i = 0; i < source->count; i++) {
@@ -119,7 +121,9 @@ uint64_t qm_guide_order(const char *name) {
 static void shrink(qm_inputs *item) {
     for (size_t matrix = 0; matrix < item->matrices && !item->is_borrowed; matrix++) {
         float *sums = qm_inputs_sums(item, matrix);
-        const float growth = 1 + SHRINKAGE * (float)item->columns / (item->counts[matrix] + 1);
+        const float growth =
+            1 + SHRINKAGE +
+            SHRINKAGE_FOR_FEW_TOKENS * (float)item->columns / (item->counts[matrix] + 1);
         for (size_t i = 0; i < item->columns; i++) {
             sums[i * item->columns + i] *= growth;
         }
