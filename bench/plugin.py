@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times llama.cpp's programs with and without the plugin, in turn, and prints JSON for bench/markdown.
+"""Times llama.cpp with and without the plugin, in turn, and prints JSON for bench/markdown.
 
 It needs an idle machine.
 """

@@ -7,7 +7,7 @@ file(GLOB plugin_sources CONFIGURE_DEPENDS integrations/ggml/*.c)
 add_library(ggml-qmill MODULE ${plugin_sources})
 target_link_libraries(ggml-qmill PRIVATE qmill-static ${CMAKE_DL_LIBS})
 if(NOT APPLE)
-  # It exports only its entry point, and stays loaded, since libqmill's threads outlive the host's use.
+  # It exports only its entry points, and stays loaded, as libqmill's threads outlive the host's use.
   target_link_options(ggml-qmill PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 endif()
 

@@ -6,8 +6,8 @@
 
 QM_BEGIN_DECLS
 
-/* One run of one op, with a CPU device's kernels. It lives in the caller's scratch, allocates
- * nothing and holds nothing: the device and the operands' memory must outlive it. */
+/* One run of an op or a program, with a CPU device's kernels. It works in the caller's scratch,
+ * allocates nothing and holds nothing: the device and the operands' memory must outlive it. */
 typedef struct qm_job qm_job;
 
 /* The scratch with which any op runs, and the amount beyond which more gains nothing. */

@@ -109,4 +109,9 @@ bool host_is_view(const host_tensor *node);
 /* Whether the tensor is one contiguous row of 64-bit integers. */
 bool host_is_slot_list(const host_tensor *tensor);
 
+/* The tensor that owns a view's memory, or else the tensor itself. */
+static inline const host_tensor *host_owner_of(const host_tensor *tensor) {
+    return tensor != NULL && tensor->view_src != NULL ? tensor->view_src : tensor;
+}
+
 #endif

@@ -55,7 +55,7 @@ qm_status translate_get_rows(translation *t, const host_tensor *node) {
     return emit_op(t, (qm_op){.kind = QM_OP_GET_ROWS, .out = &out, .in = {&in[0], &in[1]}});
 }
 
-/* ggml's slots have 64 bits. All layers have the same. */
+/* Narrows ggml's 64-bit slot numbers to 32 bits, once for all the layers that use the list. */
 typedef struct slot_feed {
     feed base;
     const host_tensor *wide;
@@ -112,7 +112,7 @@ qm_status translate_copy(translation *t, const host_tensor *node) {
     qm_tensor out;
     QM_TRY(check_known(node, 2, 0));
     QM_TRY(view_operands(t, node, 1, &x, &out));
-    if (is_contiguous_f32(node)) { /* which may cut the elements into other rows */
+    if (is_contiguous_f32(node)) { /* the output may have rows of another length */
         out = (qm_tensor){out.buffer, out.offset, out.type};
         for (size_t d = 0, stride = sizeof(float); d < QM_MAX_DIMS; stride *= x.shape[d++]) {
             out.shape[d] = x.shape[d];
@@ -225,7 +225,7 @@ qm_status translate_activation(translation *t, const host_tensor *node) {
     return emit_op(t, op);
 }
 
-/* With one input, its rows have both halves. */
+/* Without a second input, each row of the first holds the gates and the ups. */
 qm_status translate_gated_unit(translation *t, const host_tensor *node) {
     enum { KIND, SWAPPED, ALPHA, LIMIT, OPTIONS };
     qm_tensor in[2];

@@ -77,7 +77,7 @@ bool is_contiguous_f32(const host_tensor *tensor) {
 }
 
 bool is_computed_so_far(const translation *t, const host_tensor *tensor) {
-    const host_tensor *owner = tensor->view_src ? tensor->view_src : tensor;
+    const host_tensor *owner = host_owner_of(tensor);
     for (int i = t->index; i >= 0; i--) {
         const host_tensor *node = ggml.graph_node(t->graph, i);
         if ((node == owner || node->view_src == owner) && !host_is_view(node)) {

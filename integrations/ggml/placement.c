@@ -1,6 +1,7 @@
 #include "placement.h"
 
 #include "translation.h"
+#include "weights.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -52,7 +53,7 @@ bool promise_packing(const host_tensor *node) {
     bool is_packed = promised.has_embeddings;
     if (!is_embeddings(weights) || !node_is_product(node)) {
         const size_t bytes = promised.bytes + ggml.nbytes(weights);
-        is_packed = bytes <= qm_device_get_info(plugin_cpu)->packing_bytes;
+        is_packed = packed_bytes_held() + bytes <= qm_device_get_info(plugin_cpu)->packing_bytes;
         promised.bytes = is_packed ? bytes : promised.bytes;
         promised.has_embeddings |= is_packed && is_embeddings(weights);
     }

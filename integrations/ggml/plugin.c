@@ -4,6 +4,7 @@
 #include "weights.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -30,16 +31,43 @@ void plugin_answer_launcher(void) {
     }
 }
 
+/* What llama.cpp was told, and tells no back end. */
+static struct {
+    bool names_device;
+    bool locks_memory;
+} flags;
+
+static void read_flags(void) {
+    const char *devices = getenv("LLAMA_ARG_DEVICE");
+    flags.names_device = devices != NULL && strstr(devices, PLUGIN_NAME) != NULL;
+    flags.locks_memory = is_set("LLAMA_ARG_MLOCK");
+    FILE *arguments = fopen("/proc/self/cmdline", "re");
+    if (arguments == NULL) {
+        return;
+    }
+    char *word = NULL;
+    size_t room = 0;
+    for (bool lists_devices = false; getdelim(&word, &room, '\0', arguments) > 0;) {
+        flags.names_device |= lists_devices && strstr(word, PLUGIN_NAME) != NULL;
+        flags.locks_memory |= strcmp(word, "--mlock") == 0;
+        lists_devices = fnmatch("-*dev*", word, 0) == 0 || strcmp(word, "-d") == 0;
+    }
+    free(word);
+    fclose(arguments);
+}
+
 static void print_warning(const char *message, void *user) {
     (void)user;
     fprintf(stderr, "qmill: warning: %s\n", message);
 }
 
-/* ggml's own kernel would beat a slow fallback, which a strict device refuses. */
+/* ggml's own kernel would beat a slow fallback, which a strict device refuses. With --mlock the
+ * host locks the file's pages, so those are the ones to read. */
 static void start(void) {
+    read_flags();
     const qm_device_options options = {.size = sizeof options,
                                        .strict = true,
-                                       .no_repack = is_set("QMILL_NO_REPACK"),
+                                       .no_repack = is_set("QMILL_NO_REPACK") || flags.locks_memory,
                                        .log = print_warning};
     if (host_connect() != QM_OK || qm_device_open(NULL, &options, &plugin_cpu) != QM_OK) {
         fprintf(stderr, "qmill: not in use: %s\n", qm_last_error());
@@ -61,23 +89,6 @@ static bool is_preloaded(void) {
     return dlsym(dlopen(NULL, RTLD_LAZY), "ggml_backend_init") != NULL;
 }
 
-static bool user_names_device(void) {
-    const char *variable = getenv("LLAMA_ARG_DEVICE");
-    bool named = variable != NULL && strstr(variable, PLUGIN_NAME) != NULL;
-    FILE *arguments = fopen("/proc/self/cmdline", "re");
-    if (arguments == NULL) {
-        return named;
-    }
-    char *word = NULL;
-    size_t room = 0;
-    while (!named && getdelim(&word, &room, '\0', arguments) > 0) {
-        named = strcmp(word, PLUGIN_NAME) == 0 || strcmp(word, "--list-devices") == 0;
-    }
-    free(word);
-    fclose(arguments);
-    return named;
-}
-
 QM_API struct ggml_backend_reg *ggml_backend_init(void);
 
 /* llama.cpp would choose the device of its own accord, so a preloaded plugin offers it only by
@@ -87,7 +98,7 @@ struct ggml_backend_reg *ggml_backend_init(void) {
     if (atomic_exchange(&tried, true) || !has_started()) {
         return NULL;
     }
-    return device_registry(!is_preloaded() || user_names_device());
+    return device_registry(!is_preloaded() || flags.names_device);
 }
 
 QM_API host_device *ggml_backend_dev_by_type(enum ggml_backend_dev_type type);

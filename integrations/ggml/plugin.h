@@ -17,7 +17,7 @@
 extern qm_device *plugin_cpu;
 extern bool plugin_verbose;
 
-/* Tells `qmill exec` that the plugin has had its say. */
+/* Tells `qmill exec` that the plugin was used, or has said why not. */
 void plugin_answer_launcher(void);
 
 /* device.c */

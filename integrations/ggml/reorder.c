@@ -4,10 +4,6 @@
 
 enum { REACH = 16 }; /* nodes */
 
-static const host_tensor *owner_of(const host_tensor *tensor) {
-    return tensor->view_src ? tensor->view_src : tensor;
-}
-
 static bool multiplies_weights(const host_tensor *node) {
     return host_op_is(node, "MUL_MAT") && node->src[0]->op == GGML_OP_NONE &&
            node->src[0]->buffer != NULL;
@@ -15,7 +11,7 @@ static bool multiplies_weights(const host_tensor *node) {
 
 static bool could_change(const host_tensor *node, const host_tensor *product) {
     return node->view_src != NULL && !host_is_view(node) &&
-           (node->view_src == owner_of(product->src[1]) || node->view_src == product->src[0]);
+           (node->view_src == host_owner_of(product->src[1]) || node->view_src == product->src[0]);
 }
 
 void gather_products(host_backend *backend, host_graph *graph) {

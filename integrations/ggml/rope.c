@@ -6,15 +6,15 @@
 
 enum { X, POSITIONS, DIVISORS };
 enum {
-    TURNED = 1,
+    N_DIMS = 1,
     MODE,
-    FIRST_CONTEXT = 4,
-    BASE,
-    STRETCH,
-    YARN,
-    MAGNITUDE,
-    FAST_TURNS,
-    SLOW_TURNS,
+    N_CTX_ORIG = 4,
+    FREQ_BASE,
+    FREQ_SCALE,
+    EXT_FACTOR,
+    ATTN_FACTOR,
+    BETA_FAST,
+    BETA_SLOW,
     OPTIONS
 };
 enum { MODE_ADJACENT = 0, MODE_HALVES = 2 };
@@ -27,34 +27,34 @@ typedef struct frequency_feed {
 
 /* The pair that makes so many turns in the context that the model was first trained with. */
 static float pair_with_turns(const host_tensor *node, float turns) {
-    const float wavelength = (float)node->op_params[FIRST_CONTEXT] / turns;
-    return (float)node->op_params[TURNED] / 2 * logf(wavelength / (2 * (float)M_PI)) /
-           logf(float_option(node, BASE));
+    const float wavelength = (float)node->op_params[N_CTX_ORIG] / turns;
+    return (float)node->op_params[N_DIMS] / 2 * logf(wavelength / (2 * (float)M_PI)) /
+           logf(float_option(node, FREQ_BASE));
 }
 
 /* YaRN's share of a pair's frequency that is not stretched. */
 static float kept_share(const host_tensor *node, int pair) {
-    if (float_option(node, YARN) == 0) {
+    if (float_option(node, EXT_FACTOR) == 0) {
         return 0;
     }
-    const float first = fmaxf(floorf(pair_with_turns(node, float_option(node, FAST_TURNS))), 0);
-    const float last = fminf(ceilf(pair_with_turns(node, float_option(node, SLOW_TURNS))),
-                             (float)node->op_params[TURNED] - 1);
+    const float first = fmaxf(floorf(pair_with_turns(node, float_option(node, BETA_FAST))), 0);
+    const float last = fminf(ceilf(pair_with_turns(node, float_option(node, BETA_SLOW))),
+                             (float)node->op_params[N_DIMS] - 1);
     const float along = ((float)pair - first) / fmaxf(last - first, 0.001F);
-    return float_option(node, YARN) * (1 - fminf(fmaxf(along, 0), 1));
+    return float_option(node, EXT_FACTOR) * (1 - fminf(fmaxf(along, 0), 1));
 }
 
 static bool find_frequencies(feed *base) {
     frequency_feed *self = (frequency_feed *)base;
     const host_tensor *node = self->node;
     const float *divisors = node->src[DIVISORS] ? node->src[DIVISORS]->data : NULL;
-    const int pairs = node->op_params[TURNED] / 2;
+    const int pairs = node->op_params[N_DIMS] / 2;
     for (int pair = 0; pair < pairs; pair++) {
-        const double plain =
-            pow(float_option(node, BASE), -(double)pair / pairs) / (divisors ? divisors[pair] : 1);
+        const double plain = pow(float_option(node, FREQ_BASE), -(double)pair / pairs) /
+                             (divisors ? divisors[pair] : 1);
         const double kept = kept_share(node, pair);
         self->frequencies[pair] =
-            (float)(plain * (kept + (1 - kept) * float_option(node, STRETCH)));
+            (float)(plain * (kept + (1 - kept) * float_option(node, FREQ_SCALE)));
     }
     return true;
 }
@@ -67,7 +67,7 @@ static bool serves(const feed *base, const host_tensor *node) {
 }
 
 static qm_status view_frequencies(translation *t, const host_tensor *node, qm_tensor *view) {
-    const size_t pairs = (size_t)node->op_params[TURNED] / 2;
+    const size_t pairs = (size_t)node->op_params[N_DIMS] / 2;
     feed *found = t->plan->feeds;
     while (found != NULL && !serves(found, node)) {
         found = found->next;
@@ -87,8 +87,8 @@ static qm_status view_frequencies(translation *t, const host_tensor *node, qm_te
 qm_status translate_rope(translation *t, const host_tensor *node) {
     const int mode = node->op_params[MODE];
     const float yarn_gain =
-        float_option(node, YARN) != 0 ? 1 - 0.1F * logf(float_option(node, STRETCH)) : 1;
-    const float scale = float_option(node, MAGNITUDE) * yarn_gain;
+        float_option(node, EXT_FACTOR) != 0 ? 1 - 0.1F * logf(float_option(node, FREQ_SCALE)) : 1;
+    const float scale = float_option(node, ATTN_FACTOR) * yarn_gain;
     if ((mode != MODE_ADJACENT && mode != MODE_HALVES) || scale == 0) {
         return refuse("it has several positions for a token, or a factor of zero");
     }

@@ -3,15 +3,16 @@
 #include "translation.h"
 #include "weights.h"
 
+#include <ctype.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_REASONS = 64, REASON_BYTES = 160 };
+enum { MOST_LINES = 64, LINE_BYTES = 160 };
 
 static bool summed_up;
-static char reasons[MOST_REASONS][REASON_BYTES];
-static size_t reason_count;
+static char lines[MOST_LINES][LINE_BYTES]; /* what has been said already */
+static size_t line_count;
 static atomic_size_t taken[TALLIED_OPS];
 static atomic_size_t left[TALLIED_OPS];
 
@@ -22,21 +23,29 @@ static void print_plainly(const char *text) {
     }
 }
 
-/* Sizes differ from one batch to the next, so a reason counts only up to its first number. */
-static bool is_news(const host_tensor *node, const char *refusal) {
-    char reason[REASON_BYTES];
-    snprintf(reason, sizeof reason, "%s %.*s", ggml.op_name(node->op),
-             (int)strcspn(refusal, "0123456789"), refusal);
-    for (size_t i = 0; i < reason_count; i++) {
-        if (strcmp(reasons[i], reason) == 0) {
+static bool is_news(const char text[LINE_BYTES]) {
+    for (size_t i = 0; i < line_count; i++) {
+        if (strcmp(lines[i], text) == 0) {
             return false;
         }
     }
-    if (reason_count == MOST_REASONS) {
+    if (line_count == MOST_LINES) {
         return false;
     }
-    memcpy(reasons[reason_count++], reason, sizeof reason);
+    memcpy(lines[line_count++], text, LINE_BYTES);
     return true;
+}
+
+/* Sizes differ from one batch to the next, so a reason counts only up to its first number. */
+static bool is_new_reason(const host_tensor *node, const char *refusal) {
+    int length = 0;
+    while (refusal[length] != '\0' &&
+           !(refusal[length] == ' ' && isdigit((unsigned char)refusal[length + 1]))) {
+        length++;
+    }
+    char reason[LINE_BYTES] = "";
+    snprintf(reason, sizeof reason, "%s %.*s", ggml.op_name(node->op), length, refusal);
+    return is_news(reason);
 }
 
 static void print_refusal(const host_tensor *node, const char *name, const char *refusal) {
@@ -70,21 +79,27 @@ void tally_node(tally *graph, const host_tensor *node, const char *refusal, bool
         graph->bytes_packed += refusal == NULL && packed_weights_of(weights) ? bytes : 0;
     }
     const bool lists_each = plugin_verbose && has_weights && !summed_up;
-    if (refusal != NULL && (is_heavy || plugin_verbose) && (is_news(node, refusal) || lists_each)) {
+    if (refusal != NULL && (is_heavy || plugin_verbose) &&
+        (is_new_reason(node, refusal) || lists_each)) {
         print_refusal(node, has_weights ? weights->name : node->name, refusal);
     }
 }
 
 void tally_graph(const tally *graph) {
-    if (graph->matrices > 1 && graph->bytes > 0 && !summed_up) {
-        summed_up = true;
-        fprintf(stderr,
-                "qmill: took %zu of %zu weight matrices (%.0f%% of their bytes, %.0f%% packed) "
-                "and %zu of %zu attentions, on %s\n",
-                graph->matrices_taken, graph->matrices, 100 * graph->bytes_taken / graph->bytes,
-                100 * graph->bytes_packed / graph->bytes, graph->attentions_taken,
-                graph->attentions, qm_device_get_info(plugin_cpu)->isa);
+    if (graph->matrices <= 1 || graph->bytes == 0) {
+        return;
     }
+    char line[LINE_BYTES] = "";
+    snprintf(line, sizeof line,
+             "qmill: took %zu of %zu weight matrices (%.0f%% of their bytes, %.0f%% packed) "
+             "and %zu of %zu attentions, on %s\n",
+             graph->matrices_taken, graph->matrices, 100 * graph->bytes_taken / graph->bytes,
+             100 * graph->bytes_packed / graph->bytes, graph->attentions_taken, graph->attentions,
+             qm_device_get_info(plugin_cpu)->isa);
+    if (is_news(line)) {
+        fputs(line, stderr);
+    }
+    summed_up = true;
 }
 
 void tally_run(const tally *graph) {

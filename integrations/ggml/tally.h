@@ -23,7 +23,7 @@ typedef struct tally {
  * with QMILL_VERBOSE any other too. Call this and the next with the weights locked. */
 void tally_node(tally *graph, const host_tensor *node, const char *refusal, bool is_heavy);
 
-/* Prints one line, for the first graph of the process that is a model's. */
+/* Prints a line for a model's graph, unless it has printed the same before. */
 void tally_graph(const tally *graph);
 
 void tally_run(const tally *graph);

@@ -9,13 +9,17 @@ enum { LONG_PROGRAM = 64 };
 
 static const struct {
     const char *op;
-    translator *translate;
+    translator *translate; /* NULL: ggml always computes it */
     bool is_heavy;
 } translators[] = {
     {"MUL_MAT", translate_product, true},
     {"MUL_MAT_ID", translate_product, true},
     {"FLASH_ATTN_EXT", translate_attention, true},
     {"GATED_DELTA_NET", translate_delta_rule, true},
+    {"SSM_SCAN", NULL, true},
+    {"RWKV_WKV6", NULL, true},
+    {"RWKV_WKV7", NULL, true},
+    {"GATED_LINEAR_ATTN", NULL, true},
     {"SSM_CONV", translate_convolution},
     {"RMS_NORM", translate_norm},
     {"ROPE", translate_rope},
@@ -87,11 +91,14 @@ static qm_status translate_node(translation *t, host_tensor *node) {
         i++;
     }
     const bool is_known = i < QM_COUNT(translators);
-    const qm_status status =
-        is_known ? translators[i].translate(t, node) : refuse("qmill has no such op");
+    const bool is_attention = host_op_is(node, "SOFT_MAX") && node->src[1] != NULL;
+    const qm_status status = is_known && translators[i].translate
+                                 ? translators[i].translate(t, node)
+                                 : refuse(is_attention ? "qmill takes attention only with -fa on"
+                                                       : "qmill has no such op");
     QM_TRY(status == QM_ERR_MEMORY ? status : QM_OK);
     tally_node(&t->plan->counts, node, status == QM_OK ? NULL : qm_last_error(),
-               is_known && translators[i].is_heavy);
+               is_attention || (is_known && translators[i].is_heavy));
     return status == QM_OK ? QM_OK : leave_to_ggml(t, node);
 }
 
@@ -105,7 +112,10 @@ static qm_status translate_nodes(plan *p, host_graph *graph) {
         QM_TRY(node->flags & GGML_TENSOR_FLAG_COMPUTE ? translate_node(&t, node)
                                                       : add_stage(&t, (stage){.node = node}));
     }
-    tally_graph(&p->counts);
+    /* A graph that gives no logits skips some matrices. */
+    if (t.index > 0 && ggml.nbytes(ggml.graph_node(graph, t.index - 1)) > 0) {
+        tally_graph(&p->counts);
+    }
     return QM_OK;
 }
 

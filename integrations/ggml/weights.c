@@ -13,6 +13,7 @@
 
 typedef struct packed {
     qm_tensor weights; /* no buffer: the tensor is plain again */
+    size_t bytes;
     struct packed *next;
 } packed;
 
@@ -26,6 +27,7 @@ host_buffer_type packing_type;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t version;
+static atomic_size_t bytes_held;
 
 void lock_weights(void) {
     pthread_mutex_lock(&lock);
@@ -39,9 +41,12 @@ uint64_t weights_version(void) {
     return atomic_load(&version);
 }
 
+size_t packed_bytes_held(void) {
+    return atomic_load(&bytes_held);
+}
+
 bool is_in_packing_buffer(const host_tensor *tensor) {
-    const host_tensor *owner =
-        tensor != NULL && tensor->view_src != NULL ? tensor->view_src : tensor;
+    const host_tensor *owner = host_owner_of(tensor);
     return owner != NULL && owner->buffer != NULL &&
            host_state_of(owner->buffer)->type == &packing_type;
 }
@@ -58,12 +63,13 @@ const qm_tensor *packed_weights_of(const host_tensor *tensor) {
 static void forget(packed *entry) {
     qm_buffer_release(entry->weights.buffer);
     entry->weights.buffer = NULL;
+    atomic_fetch_sub(&bytes_held, entry->bytes);
+    entry->bytes = 0;
     atomic_fetch_add(&version, 1);
 }
 
 void unpack_weights(const host_tensor *tensor) {
-    const host_tensor *owner =
-        tensor != NULL && tensor->view_src != NULL ? tensor->view_src : tensor;
+    const host_tensor *owner = host_owner_of(tensor);
     const qm_tensor *weights = packed_weights_of(owner);
     if (weights != NULL) {
         qm_buffer_read(weights->buffer, 0, owner->data, ggml.nbytes(owner));
@@ -111,6 +117,8 @@ static bool pack(storage *s, host_tensor *tensor, const void *data, size_t bytes
         forget(tensor->extra);
     }
     tensor->extra = entry;
+    entry->bytes = bytes;
+    atomic_fetch_add(&bytes_held, bytes);
     entry->next = s->tensors;
     s->tensors = entry;
     atomic_fetch_add(&version, 1);
@@ -143,7 +151,7 @@ static void get_tensor(host_buffer *buffer, const host_tensor *tensor, void *dat
                        size_t bytes) {
     (void)buffer;
     lock_weights();
-    const qm_tensor *weights = packed_weights_of(tensor->view_src ? tensor->view_src : tensor);
+    const qm_tensor *weights = packed_weights_of(host_owner_of(tensor));
     if (weights != NULL) {
         qm_buffer_read(weights->buffer, tensor->view_offs + offset, data, bytes);
     } else {

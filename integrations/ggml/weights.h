@@ -23,4 +23,7 @@ void unpack_weights(const host_tensor *tensor);
 /* Changes whenever weights do so in a way that a plan could have missed. */
 uint64_t weights_version(void);
 
+/* Those of all the models that are loaded. */
+size_t packed_bytes_held(void);
+
 #endif

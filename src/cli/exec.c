@@ -71,14 +71,21 @@ static qm_status preload(char *path) {
     return add_to_list("LD_PRELOAD", name);
 }
 
-/* The pipe closes when the command and all that it started have ended. */
+static void leave_quietly(int signal_number) {
+    (void)signal_number;
+    _exit(0);
+}
+
+/* The pipe closes when the command and all that it started have ended. Whoever reads the command's
+ * output waits for this process too, so it keeps only stderr, and only until the plugin answers. */
 static _Noreturn void watch(int pipe_end, const char *command) {
-    close(STDIN_FILENO);
+    dup2(pipe_end, STDIN_FILENO);
     close(STDOUT_FILENO);
+    for (int other = STDERR_FILENO + 1; other < PAST_SCRIPTS_DESCRIPTORS; other++) {
+        close(other);
+    }
     char byte = 0;
-    sigset_t pending;
-    if (read(pipe_end, &byte, 1) == 0 && sigpending(&pending) == 0 &&
-        !sigismember(&pending, SIGURG)) {
+    if (read(STDIN_FILENO, &byte, 1) == 0) {
         cli_error("warning: '%s' never used the plugin: it ran no model in a llama.cpp with shared "
                   "libraries",
                   command);
@@ -95,10 +102,7 @@ static qm_status start_watcher(const char *command, int *kept_end) {
         return QM_FAIL(QM_ERR_IO, "cannot start a process: %s", strerror(errno));
     }
     if (group == 0) {
-        sigset_t answer;
-        sigemptyset(&answer);
-        sigaddset(&answer, SIGURG);
-        sigprocmask(SIG_BLOCK, &answer, NULL);
+        signal(SIGURG, leave_quietly);
         close(ends[1]);
         if (setsid() > 0 && fork() == 0) {
             watch(ends[0], command);
@@ -112,6 +116,9 @@ static qm_status start_watcher(const char *command, int *kept_end) {
     setenv("QMILL_WATCHER", number, true);
     const int moved = fcntl(ends[1], F_DUPFD, PAST_SCRIPTS_DESCRIPTORS);
     *kept_end = moved < 0 ? ends[1] : moved;
+    if (moved >= 0) {
+        close(ends[1]);
+    }
     return QM_OK;
 }
 
@@ -124,10 +131,12 @@ static qm_status start(const char *plugin, char **words) {
     }
     QM_TRY(preload(path));
     int to_watcher = -1;
-    QM_TRY(start_watcher(words[0], &to_watcher));
+    QM_TRY(getenv("QMILL_WATCHER") ? QM_OK : start_watcher(words[0], &to_watcher));
+    signal(SIGXFSZ, SIG_DFL);
     execvp(words[0], words);
     const qm_status status = QM_FAIL(QM_ERR_IO, "cannot run '%s': %s", words[0], strerror(errno));
-    return write(to_watcher, "", 1) < 0 ? QM_ERR_IO : status; /* which calls the warning off */
+    /* A byte in the pipe tells the watcher not to warn. */
+    return write(to_watcher, "", 1) < 0 ? QM_ERR_IO : status;
 }
 
 static int run(const cli_command *command, int argc, char **argv) {

@@ -1,6 +1,8 @@
 """qmill exec, with a shell in place of llama.cpp's tools."""
 
+import os
 import shutil
+import signal
 
 import pytest
 from support.build import cmake_setting
@@ -38,6 +40,12 @@ def test_the_users_own_libraries_stay(qmill, launch):
 def test_a_plugin_that_was_never_used_is_warned_of(launch):
     assert launch(script="exit 3", code=3)[1].count(WARNING) == 1
     assert launch(script="kill -s URG -- -$QMILL_WATCHER; wait")[1] == ""
+
+
+def test_a_server_in_the_background_does_not_hold_the_output_open(launch):
+    script = "sleep 600 >/dev/null 2>&1 & kill -s URG -- -$QMILL_WATCHER; echo $!"
+    lines, _ = launch(script=script)
+    os.kill(int(lines[0]), signal.SIGKILL)  # it raises if the launch had waited for the end
 
 
 def test_a_folder_with_a_space_is_preloaded_from(qmill, launch, tmp_path):

@@ -49,9 +49,8 @@ class Workplace:
             assert " 0 failed" in report and not report.startswith("0 passed")
         plugin = self.run(program, "exec", "--", "printenv", "GGML_BACKEND_PATH")
         assert plugin.startswith(str(prefix))
-        assert "QMILL" in self.run(
-            program, "exec", "--", llama_cpp / "llama-bench", "--list-devices"
-        )
+        listing = [llama_cpp / "llama-bench", "--list-devices"]
+        assert "QMILL" in self.run(program, "exec", "--", *listing, LLAMA_ARG_DEVICE="QMILL")
 
 
 @pytest.fixture(scope="session")

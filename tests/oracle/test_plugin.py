@@ -198,17 +198,15 @@ def test_backend_ops_passes(llama_cpp_tq, plugin_environment, op):
     assert passed == run and taken > 0
 
 
-def test_two_rpc_servers_give_the_text_of_one(
-    llama_cpp_tq, plugin_environment, demo_model, tmp_path
-):
-    server = [built_tool(llama_cpp_tq, "rpc-server"), "-d", "QMILL", "-t", 1]
+def test_two_rpc_servers_give_the_text_of_one(with_qmill, llama_cpp_tq, demo_model, tmp_path):
+    server = [*with_qmill, built_tool(llama_cpp_tq, "rpc-server"), "-d", "QMILL", "-t", 1]
     client = [built_tool(llama_cpp_tq, "llama-completion"), "-m", demo_model("q8_0"), "-ngl", 99]
     client += ["-p", "The capital of France is", "-n", 24, "--temp", 0, "-no-cnv", "-c", 256]
     texts = []
     for count in (1, 2):
         logs = [tmp_path / f"{count}-{i}.log" for i in range(count)]
         with ExitStack() as stack:
-            ports = [stack.enter_context(serving(server, log, plugin_environment)) for log in logs]
+            ports = [stack.enter_context(serving(server, log)) for log in logs]
             addresses = ",".join(f"127.0.0.1:{port}" for port in ports)
             command = [*map(str, client), "--rpc", addresses]
             texts.append(subprocess.run(command, capture_output=True, check=True).stdout)

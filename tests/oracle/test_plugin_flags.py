@@ -21,7 +21,7 @@ FLAGS = {
     "--no-kv-offload --no-op-offload --no-host": 100,
     "--no-mmap": 100,
     "--direct-io": 100,
-    "--mlock": 100,
+    "--mlock": 0,
     "--check-tensors": 100,
     "-ot ffn=CPU --cpu-moe": 100,
     "--no-repack": 0,
@@ -38,6 +38,18 @@ def test_no_flag_for_memory_or_threads_changes_the_bits(with_qmill, llama_cpp, t
         logits, printed = logits_of(with_qmill, llama_cpp, model, "-ctv", "q8_0", *flags.split())
         assert SUMMARY.search(printed).groups() == ("15", "15", str(packed), "2"), flags
         assert np.array_equal(logits, wanted), flags
+
+
+def test_each_model_is_summed_up_and_plain_attention_is_named(with_qmill, llama_cpp, tmp_path):
+    models = [replace(MODEL, layers=n).write(tmp_path / f"{n}.gguf") for n in (1, 2)]
+    command = [llama_cpp / "llama-bench", "-m", ",".join(map(str, models)), "-p", 16, "-ub", 8]
+    printed = run_tool(*with_qmill, *command, "-n", 2, "-r", 1, "-fa", 0)
+    assert re.findall(r"qmill: took (\d+)", printed) == ["8", "15"]
+    assert printed.count("only with -fa on") == 1
+
+
+def test_a_list_of_devices_shows_no_new_one(with_qmill, llama_cpp):
+    assert "QMILL:" not in run_tool(*with_qmill, llama_cpp / "llama-server", "--list-devices")
 
 
 def test_the_context_is_fitted_to_the_memory_as_without(with_qmill, llama_cpp, tmp_path):
