@@ -30,7 +30,7 @@ typedef struct qm_calibration_text {
     const char *text;
     size_t length;
     uint32_t chunk_size;  /* in tokens; 0 for 512 */
-    uint32_t most_chunks; /* 0 for all */
+    uint32_t most_chunks; /* 0 for all, or in qm_quantize() for 65,536 tokens */
 } qm_calibration_text;
 
 typedef struct qm_quantize_options {

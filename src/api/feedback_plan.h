@@ -14,7 +14,7 @@ typedef struct qm_feedback_plan {
     float *importance; /* of each position */
     qm_dense factor;   /* C^T, in its upper triangle */
     qm_dense solvers;  /* for each span, the inverse of its block on that diagonal */
-    qm_dense feedback; /* for each span, as in qm_span */
+    qm_dense feedback; /* for each span, as in qm_feedback_span */
 } qm_feedback_plan;
 
 /* Release the plan after a failure too. */

@@ -143,16 +143,16 @@ static qm_status arrange_rows(qm_worker *worker, const void *arguments) {
     return QM_OK;
 }
 
-static qm_span span_of(const batch *work) {
+static qm_feedback_span span_of(const batch *work) {
     const qm_feedback_plan *plan = &work->self->plan;
-    return (qm_span){qm_min(QM_SPAN, work->self->columns - work->first),
-                     plan->columns + work->first, plan->importance + work->first,
-                     qm_dense_row(plan->feedback, work->first)};
+    return (qm_feedback_span){qm_min(QM_SPAN, work->self->columns - work->first),
+                              plan->columns + work->first, plan->importance + work->first,
+                              qm_dense_row(plan->feedback, work->first)};
 }
 
 static qm_status encode_spans(qm_worker *worker, const void *arguments) {
     const batch *work = *(const batch *const *)arguments;
-    const qm_span span = span_of(work);
+    const qm_feedback_span span = span_of(work);
     for (size_t first = 0; (first = qm_worker_count_up(worker, 0, QM_SPAN_ROWS)) < work->rows;) {
         const size_t rows = qm_min(QM_SPAN_ROWS, work->rows - first);
         const qm_dense weights = qm_dense_part(work->errors, first, rows, work->first, span.size);

@@ -55,6 +55,6 @@ const cli_command cli_imatrix = {
     .name = "imatrix",
     .summary = "Write an importance matrix, for quantize or for llama-quantize",
     .usage = "-m MODEL -f TEXT -o FILE [OPTIONS]",
-    .examples = "  qmill imatrix -m model-f16.gguf -f wiki.test.raw -o imatrix.gguf --chunks 8\n",
+    .examples = "  qmill imatrix -m model-f16.gguf -f wiki.test.raw -o imatrix.gguf\n",
     .run = run,
 };

@@ -115,8 +115,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         {NULL, "TYPE", "one of the types below, in either case", true, .text = &mix},
         {"--calibrate", "TEXT", "a text file to fit the rounding to, for the best quality",
          .text = &text_path, .file = CLI_INPUT},
-        {"--chunks", "N", "use at most N times 512 of its tokens (default: all)",
-         .integer = &chunks, .least = 1, .most = INT32_MAX},
+        {"--chunks", "N", "use at most N times 512 of its tokens (default 128)", .integer = &chunks,
+         .least = 1, .most = INT32_MAX},
         {"--imatrix", "FILE", "instead, an importance matrix from qmill or llama.cpp",
          .text = &options.importance_path, .file = CLI_INPUT},
         {"--tensor-type", "PATTERN=TYPE", "the type of the matrices that a regex finds; repeatable",
@@ -167,7 +167,7 @@ const cli_command cli_quantize = {
     .examples =
         "  qmill quantize SmolLM2-135M-Instruct smol.gguf q8_0\n"
         "  qmill quantize model-f16.gguf model.gguf q4_k_m\n"
-        "  qmill quantize model-f16.gguf model.gguf q4_0 --calibrate wiki.test.raw --chunks 2\n"
+        "  qmill quantize model-f16.gguf model.gguf q4_0 --calibrate wiki.test.raw --chunks 16\n"
         "  qmill quantize model-f16.gguf model.gguf tq4_1s --tensor-type ffn_down=q4_k\n"
         "\nTypes:\n"
         "  f32 f16 bf16 q8_0 q4_0 q4_1 q5_0 q5_1\n"

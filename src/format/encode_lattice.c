@@ -1,5 +1,5 @@
-/* The encoder of IQ2 and IQ3, whose flips are signs. Few combinations of levels are points, so the
- * values are rounded to levels, and the points nearest to that combination are compared. */
+/* The encoder of IQ2 and IQ3, whose flips are signs. It rounds each value to a level. Most such
+ * combinations are not in the format's list of points, so it compares the nearest that are. */
 #include "base/common.h"
 #include "format/encode.h"
 
@@ -9,7 +9,7 @@
 
 enum { COMBINATIONS = 6561 /* 3^8, and over 8^4 */, NEIGHBOURS = 16, WORDS = NEIGHBOURS / 4 };
 
-/* A combination's nearest points, found at its first use. No word of them is zero. */
+/* A combination's nearest points, found at its first use. A word of zero is not yet known. */
 typedef _Atomic uint64_t neighbourhood[WORDS];
 
 static neighbourhood *neighbourhoods_of(const qm_lattice *lattice) {

@@ -16,7 +16,7 @@ typedef union by_row {
 
 typedef struct work {
     const qm_encoder *encoder;
-    const qm_span *span;
+    const qm_feedback_span *span;
     qm_grid grid;
     by_row values[QM_SPAN];
 
@@ -72,7 +72,7 @@ static qm_status choose_scales(work *w, size_t first) {
 }
 
 /* Fixes the values at a position, and passes their errors on. */
-static void settle(work *w, size_t position, const by_row *decoded) {
+static void commit_position(work *w, size_t position, const by_row *decoded) {
     const float *feedback = w->span->feedback + position * QM_SPAN;
     qm_lanes errors[VECTORS];
     for (size_t v = 0; v < VECTORS; v++) {
@@ -102,7 +102,7 @@ static void round_element(work *w, size_t position) {
             w->codes[v * QM_LANES + lane][element] = (int8_t)codes[lane];
         }
     }
-    settle(w, position, &decoded);
+    commit_position(w, position, &decoded);
 }
 
 static void replace_codes(work *w) {
@@ -137,7 +137,7 @@ static void round_octet(work *w, size_t first) {
         }
     }
     for (size_t i = QM_OCTET; i-- > 0;) {
-        settle(w, first + i, &decoded[i]);
+        commit_position(w, first + i, &decoded[i]);
     }
 }
 
@@ -155,8 +155,8 @@ static void round_block(work *w, size_t first) {
     replace_codes(w);
 }
 
-qm_status qm_encode_span(const qm_encoder *encoder, const qm_span *span, float *values, size_t rows,
-                         uint8_t *encoded, size_t row_bytes) {
+qm_status qm_encode_span(const qm_encoder *encoder, const qm_feedback_span *span, float *values,
+                         size_t rows, uint8_t *encoded, size_t row_bytes) {
     const qm_format *format = encoder->format;
     work w = {encoder, span};
     if (format->lattice == NULL) {

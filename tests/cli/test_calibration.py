@@ -78,6 +78,43 @@ def test_an_importance_matrix_has_the_sums_of_the_squares(importance, inputs):
         assert entries[f"{name}.counts"] == len(rows) == 2 * CHUNK
 
 
+def test_a_long_text_is_summed_in_turns_or_cut(qmill, place, tmp_path):
+    model = replace(MODEL, width=64, ffn_width=64).write(tmp_path / "narrow.gguf")
+    (tmp_path / "text").write_text("a" * 160 * CHUNK)
+    short, long = (
+        entries_of(make_importance(qmill, model, tmp_path / "text", "--chunks", chunks))
+        for chunks in (2, 34)
+    )
+    for name, values in short.items():
+        np.testing.assert_allclose(long[name], 17 * values, rtol=0.01)
+    command = ["quantize", model, tmp_path / "out.gguf", "q4_0", "--calibrate", tmp_path / "text"]
+    assert b"only the first 128 of the text's 160 chunks" in qmill.attempt(*command).stderr
+
+
+def test_a_model_that_gives_nan_leaves_the_old_matrix(qmill, place, tmp_path):
+    spoilt = {"blk.0.ffn_up.weight": MODEL.tensors()["blk.0.ffn_up.weight"] * np.nan}
+    model = MODEL.write(tmp_path / "nan.gguf", tensors=spoilt)
+    (tmp_path / "out").write_text("old")
+    result = qmill.attempt("imatrix", "-m", model, "-f", place / "text", "-o", tmp_path / "out")
+    assert result.returncode == 1 and b"infinity before 'blk.0.ffn_down.weight'" in result.stderr
+    assert (tmp_path / "out").read_text() == "old"
+
+
+def test_the_output_cannot_be_the_guide(qmill, place, importance):
+    for way, guide in [("--imatrix", importance), ("--calibrate", place / "text")]:
+        before = guide.read_bytes()
+        qmill.fails("quantize", place / "model.gguf", guide, "q4_0", way, guide)
+        assert guide.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"), [("f16", b"changes nothing"), ("tq4_1s", b"nothing for")]
+)
+def test_a_matrix_that_is_of_no_use_is_warned_of(qmill, place, importance, tmp_path, kind, words):
+    command = ["quantize", place / "model.gguf", tmp_path / "out.gguf", kind]
+    assert words in qmill.attempt(*command, "--imatrix", importance).stderr
+
+
 TYPES = "q4_0 q4_1 q5_0 q8_0 q2_k q3_k q4_k q6_k iq4_nl iq4_xs mxfp4 tq3_1s tq4_1s"
 TYPES += " iq3_s iq3_xxs iq2_s iq2_xs"
 
@@ -86,7 +123,8 @@ TYPES += " iq3_s iq3_xxs iq2_s iq2_xs"
 def test_calibration_lowers_the_error_of_each_product(qmill, place, importance, inputs, kind):
     def errors(*options):
         chosen = ["--tensor-type", f"blk.1.(attn_v|ffn_down)|^output={kind}"]
-        qmill("quantize", place / "model.gguf", place / "out.gguf", "f32", *chosen, *options)
+        command = ["quantize", place / "model.gguf", place / "out.gguf", "f32", *chosen, *options]
+        assert qmill.attempt(*command).returncode == 0
         qmill("quantize", place / "out.gguf", place / "back.gguf", "f32")
         written, source = read_tensors(place / "back.gguf"), MODEL.tensors()
         names = ["blk.1.attn_v.weight", "blk.1.ffn_down.weight", "output.weight"]
@@ -129,13 +167,24 @@ def test_both_formats_give_the_same_experts(qmill, quantize, place, tmp_path):
     wanted = quantize(model, "q4_0", "--imatrix", importance).read_bytes()
     assert quantize(model, "q4_0", "--imatrix", tmp_path / "old.dat").read_bytes() == wanted
     assert quantize(model, "q4_0").read_bytes() != wanted
+    fused = legacy_bytes(importance).replace(
+        b"\x18\0\0\0blk.0.ffn_up_", b"\x1d\0\0\0blk.0.ffn_gate_up_"
+    )
+    (tmp_path / "fused.dat").write_bytes(fused)
+    assert b"gate_up" in fused
+    assert quantize(model, "q4_0", "--imatrix", tmp_path / "fused.dat").read_bytes() == wanted
 
 
-@pytest.mark.parametrize("way", ["--imatrix", "--calibrate"])
+@pytest.mark.parametrize("way", ["--imatrix", "legacy", "--calibrate"])
 def test_an_expert_that_no_token_reached_is_warned_of(qmill, quantize, place, tmp_path, way):
     router = {"blk.0.ffn_gate_inp.weight": np.zeros((EXPERTS.experts, EXPERTS.width), np.float32)}
     model = EXPERTS.write(tmp_path / "experts.gguf", tensors=router)
-    guide = make_importance(qmill, model, place / "text") if way == "--imatrix" else place / "text"
+    guide = (
+        place / "text" if way == "--calibrate" else make_importance(qmill, model, place / "text")
+    )
+    if way == "legacy":
+        guide.write_bytes(legacy_bytes(guide))
+        way = "--imatrix"
     result = qmill.attempt("quantize", model, tmp_path / "guided.gguf", "q4_0", way, guide)
     assert result.returncode == 0 and b"no token reached 2 of the 4 experts" in result.stderr
     name = "blk.0.ffn_down_exps.weight"
@@ -180,6 +229,8 @@ def test_a_short_text_is_refused_or_warned_of(qmill, refusal, place, tmp_path):
     (tmp_path / "short").write_text("Hello")
     message = refusal(place / "model.gguf", "q4_0", "--calibrate", tmp_path / "short")
     assert "fewer than one chunk of 512" in message
+    message = refusal(place / "model.gguf", "q4_0", "--calibrate", place / "model.gguf")
+    assert "plain text" in message
     command = ["imatrix", "-m", place / "model.gguf", "-f", place / "text", "-o", tmp_path / "out"]
     assert b"1024 tokens are too few" in qmill.attempt(*command).stderr
 

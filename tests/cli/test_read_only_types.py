@@ -1,6 +1,7 @@
 """A type that has a layout and no encoder, in each command."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,6 +27,21 @@ def test_a_model_runs(qmill, model):
     ids = [3, 1, 4, 1, 5, 9, 2, 6]
     expected = Decoder(TERNARY, read_tensors(model)).logits(ids)
     assert nmse(qmill_logits(qmill, model, ids), expected) < 1e-3
+
+
+@pytest.mark.parametrize("experts", [0, 4])
+def test_the_scales_that_nvfp4_files_have_beside_their_matrices_count(qmill, tmp_path, experts):
+    shape = replace(Model(), experts=experts)
+    stored, beside = shape.tensors(), {}
+    for i, (name, values) in enumerate(shape.tensors().items()):
+        if values.ndim > 1 and name.startswith(("blk.", "output.")) and "gate_inp" not in name:
+            scale = 2.0 ** (np.arange(i, i + values[..., 0, 0].size, dtype=np.float32) % 3 + 1)
+            stored[name] = values / scale.reshape(*values.shape[:-2], 1, 1)
+            beside[name.replace("weight", "scale")] = scale
+            beside[name.replace("weight", "input_scale")] = scale + 1
+    path = shape.write(tmp_path / "scaled.gguf", tensors=stored | beside)
+    ids = [3, 1, 4, 1, 5, 9, 2, 6]
+    assert nmse(qmill_logits(qmill, path, ids), Decoder(shape, shape.tensors()).logits(ids)) < 1e-5
 
 
 def test_it_is_a_source_for_quantize(qmill, model, tmp_path):

@@ -163,7 +163,8 @@ static qm_status visit_role(maker *m, qm_tensor_role role, uint32_t layer) {
     const float gain = role == QM_TENSOR_DELTA_DECAY ? -0.1F : 1;
     QM_TRY(visit(m, name, sides, sides.dims == 1 ? &gain : NULL));
     if (qm_tensor_defs[role].bias & m->config.biases) {
-        QM_TRY(visit(m, qm_bias_name(name), qm_bias_shape(&m->config, role, layer), &(float){0}));
+        QM_TRY(visit(m, qm_companion_name(name, "bias"), qm_bias_shape(&m->config, role, layer),
+                     &(float){0}));
     }
     return QM_OK;
 }

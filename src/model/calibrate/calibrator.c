@@ -10,14 +10,47 @@
 
 enum { DEFAULT_CHUNK = 512, ENOUGH_TOKENS = 4096 };
 
+/* How many tokens have a residual at one time, by default. Products need all of them at once. */
+enum { TOKENS_FOR_SQUARES = 16384, TOKENS_FOR_PRODUCTS = 65536 };
+
+qm_status qm_calibration_text_check(const qm_calibration_text *given, qm_calibration_text *text) {
+    QM_TRY(qm_read_sized(text, sizeof *text, given, "qm_calibration_text"));
+    text->chunk_size = text->chunk_size ? text->chunk_size : DEFAULT_CHUNK;
+    if (text->text == NULL || text->length + 1 < text->chunk_size) {
+        return QM_FAIL(
+            QM_ERR_ARGUMENT,
+            "the calibration text has %zu bytes, and so fewer than one chunk of %u tokens",
+            text->text ? text->length : 0, text->chunk_size);
+    }
+    if (memchr(text->text, '\0', text->length) != NULL) {
+        return QM_FAIL(QM_ERR_DATA,
+                       "the calibration text has a zero byte: it must be plain text in UTF-8");
+    }
+    return QM_OK;
+}
+
+static void choose_chunks(qm_calibrator *self, size_t most) {
+    const size_t tokens = self->wants_products ? TOKENS_FOR_PRODUCTS : TOKENS_FOR_SQUARES;
+    self->chunks = qm_min(self->tokens.count / self->chunk_size, most ? most : SIZE_MAX);
+    self->in_hand = qm_min(self->chunks, qm_div_up(tokens, self->chunk_size));
+    if (!self->wants_products || self->in_hand == self->chunks) {
+        return;
+    }
+    if (most == 0) {
+        qm_warn(&self->warnings, "only the first %zu of the text's %zu chunks are used by default",
+                self->in_hand, self->chunks);
+        self->chunks = self->in_hand;
+    }
+    self->in_hand = self->chunks;
+}
+
 /* As in llama.cpp, each chunk starts a text of its own. */
 static qm_status cut_text(qm_calibrator *self, const qm_tokenizer *tokenizer,
                           qm_calibration_text text) {
     QM_TRY(qm_tokenizer_encode(tokenizer, text.text, text.length, QM_ENCODE_ADD_SPECIAL,
                                &self->tokens));
-    self->chunk_size = text.chunk_size ? text.chunk_size : DEFAULT_CHUNK;
-    self->chunks = qm_min(self->tokens.count / self->chunk_size,
-                          text.most_chunks ? text.most_chunks : SIZE_MAX);
+    self->chunk_size = text.chunk_size;
+    choose_chunks(self, text.most_chunks);
     if (self->chunks == 0) {
         return QM_FAIL(QM_ERR_ARGUMENT,
                        "the calibration text has %zu tokens, fewer than one chunk of %zu",
@@ -37,7 +70,7 @@ static qm_status cut_text(qm_calibrator *self, const qm_tokenizer *tokenizer,
 qm_status qm_calibrator_open(qm_calibrator *self, const char *path,
                              const qm_calibration_text *given) {
     qm_calibration_text text;
-    QM_TRY(qm_read_sized(&text, sizeof text, given, "qm_calibration_text"));
+    QM_TRY(qm_calibration_text_check(given, &text));
     QM_TRY(qm_gguf_open(path, &self->file));
     qm_tokenizer *tokenizer = NULL;
     QM_TRY(qm_tokenizer_load(self->file, &tokenizer));
@@ -52,7 +85,7 @@ qm_status qm_calibrator_open(qm_calibrator *self, const char *path,
     QM_TRY(qm_pass_use_hidden(&self->context->runner, self->chunk_size));
     self->context->runner.workspace.probe = &self->probe;
     self->residuals =
-        calloc(self->chunks * self->chunk_size, self->model->config.width * sizeof(float));
+        calloc(self->in_hand * self->chunk_size, self->model->config.width * sizeof(float));
     return self->residuals ? QM_OK : qm_out_of_memory();
 }
 
@@ -136,12 +169,15 @@ static qm_status add_capture(const qm_calibrator *self, const qm_capture *captur
 }
 
 static qm_status run_chunk(qm_calibrator *self, size_t chunk) {
-    const size_t first = chunk * self->chunk_size;
-    const double done = self->probe.layer + (double)chunk / (double)self->chunks;
-    QM_TRY(self->poll(done / qm_calibrator_steps(self), self->poll_user));
+    const size_t steps = qm_calibrator_steps(self);
+    const size_t own = chunk - self->first_in_hand;
+    const size_t done = self->first_in_hand * steps + self->probe.layer * self->in_hand + own;
+    QM_TRY(self->poll((double)done / (double)(self->chunks * steps), self->poll_user));
     qm_context_truncate(self->context, 0);
-    self->context->sequences[0].hidden = self->residuals + first * self->model->config.width;
-    return qm_context_eval(self->context, self->tokens.ids + first, self->chunk_size, 0, NULL);
+    self->context->sequences[0].hidden =
+        self->residuals + own * self->chunk_size * self->model->config.width;
+    return qm_context_eval(self->context, self->tokens.ids + chunk * self->chunk_size,
+                           self->chunk_size, 0, NULL);
 }
 
 static void drop_pages(const qm_gguf *file) {
@@ -152,10 +188,10 @@ static void drop_pages(const qm_gguf *file) {
     }
 }
 
-qm_status qm_calibrator_step(qm_calibrator *self, qm_inputs_list *list) {
-    const size_t first = list->count;
+/* The step's items start at `first` in the list. */
+static qm_status measure_layer(qm_calibrator *self, qm_inputs_list *list, size_t first) {
     qm_pass_forget_programs(&self->context->runner);
-    for (size_t chunk = 0; chunk < self->chunks; chunk++) {
+    for (size_t chunk = self->first_in_hand; chunk < self->first_in_hand + self->in_hand; chunk++) {
         QM_TRY(run_chunk(self, chunk));
         QM_TRY(chunk == 0 ? append_items(self, list) : QM_OK);
         for (size_t i = 0; i < self->probe.count; i++) {
@@ -164,7 +200,31 @@ qm_status qm_calibrator_step(qm_calibrator *self, qm_inputs_list *list) {
                                        : add_capture(self, &self->probe.captures[i], inputs));
         }
     }
+    for (size_t i = first; i < first + self->probe.count; i++) {
+        if (!qm_inputs_are_finite(&list->items[i])) {
+            return QM_FAIL(QM_ERR_DATA,
+                           "running the text gave NaN or infinity before '%s': check the weights "
+                           "that come before it",
+                           list->items[i].name.text);
+        }
+    }
     drop_pages(self->file);
     self->probe.layer++;
+    return QM_OK;
+}
+
+qm_status qm_calibrator_step(qm_calibrator *self, qm_inputs_list *list) {
+    return measure_layer(self, list, list->count);
+}
+
+qm_status qm_calibrator_run(qm_calibrator *self, qm_inputs_list *list) {
+    for (; self->first_in_hand < self->chunks; self->first_in_hand += self->in_hand) {
+        self->in_hand = qm_min(self->in_hand, self->chunks - self->first_in_hand);
+        self->probe.layer = 0;
+        for (size_t first = 0; self->probe.layer < qm_calibrator_steps(self);) {
+            QM_TRY(measure_layer(self, list, first));
+            first += self->probe.count;
+        }
+    }
     return QM_OK;
 }

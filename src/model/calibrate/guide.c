@@ -4,6 +4,7 @@
 #include "model/calibrate/importance_file.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,17 +18,37 @@
 #define SHRINKAGE 0.75F
 #define SHRINKAGE_FOR_FEW_TOKENS 1.5F
 
+/* The experts' gates and ups have the same inputs, and a file may have them apart or as one. */
+static bool have_same_inputs(const char *a, const char *b) {
+    static const char pattern[] = "blk.*.ffn_[gu]*_exps.weight";
+    return strcmp(a, b) == 0 || (fnmatch(pattern, a, 0) == 0 && fnmatch(pattern, b, 0) == 0 &&
+                                 qm_guide_order(a) == qm_guide_order(b));
+}
+
 static const qm_gguf_tensor *find_tensor(const qm_source *source, const char *name) {
     for (size_t i = 0; i < source->count; i++) {
-        if (strcmp(source->tensors[i].header.name, name) == 0) {
+        if (have_same_inputs(source->tensors[i].header.name, name)) {
             return &source->tensors[i].header;
         }
     }
     return NULL;
 }
 
-/* Gives an item the shape of its tensor. The older format has all experts in one row, with ones for
- * any that no token reached. */
+static const qm_inputs *find_inputs(const qm_inputs_list *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++) {
+        if (have_same_inputs(list->items[i].name.text, name)) {
+            return &list->items[i];
+        }
+    }
+    return NULL;
+}
+
+static bool is_constant(const float *values, size_t count) {
+    return memcmp(values, values + 1, (count - 1) * sizeof *values) == 0;
+}
+
+/* Gives an item the shape of its tensor. The older format has all experts in one row, with one
+ * value throughout any that no token reached. */
 static qm_status fit_item(qm_inputs *item, const qm_gguf_tensor *tensor) {
     if (tensor == NULL) {
         return QM_FAIL(QM_ERR_DATA,
@@ -45,8 +66,8 @@ static qm_status fit_item(qm_inputs *item, const qm_gguf_tensor *tensor) {
     }
     float *counts = reallocarray(item->counts, matrices, sizeof *counts);
     QM_TRY(counts ? QM_OK : qm_out_of_memory());
-    for (size_t i = item->matrices; i < matrices; i++) {
-        counts[i] = counts[0];
+    for (size_t i = 0; i < matrices && item->matrices != matrices; i++) {
+        counts[i] = is_constant(item->sums + i * tensor->shape[0], tensor->shape[0]) ? 0 : 1;
     }
     *item =
         (qm_inputs){item->name, tensor->shape[0], matrices, .counts = counts, .sums = item->sums};
@@ -75,9 +96,10 @@ static qm_status poll_import(const qm_quantize_progress *progress, void *user) {
 /* Only a GGUF can run. Q8_0 changes the inputs too little to matter, and runs fastest. */
 static qm_status open_folder(qm_calibrator *calibrator, const char *folder,
                              const qm_calibration_text *text) {
+    QM_TRY(qm_calibration_text_check(text, &(qm_calibration_text){0}));
     const char *place = getenv("TMPDIR");
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/qmill-XXXXXX", place ? place : "/var/tmp");
+    snprintf(path, sizeof path, "%s/qmill-XXXXXX", place && *place ? place : "/var/tmp");
     const int descriptor = mkstemp(path);
     if (descriptor < 0) {
         return QM_FAIL(QM_ERR_IO, "cannot make '%s': %s; TMPDIR names another folder", path,
@@ -141,7 +163,7 @@ qm_status qm_guide_find(qm_guide *guide, const char *name, const qm_inputs **inp
             shrink(&guide->inputs.items[i]);
         }
     }
-    *inputs = qm_inputs_find(&guide->inputs, name);
+    *inputs = find_inputs(&guide->inputs, name);
     if (*inputs != NULL) {
         qm_inputs_warn_of_idle_experts(*inputs, &calibrator->warnings);
     } else if (order != 0 && order != UINT64_MAX && guide->unguided++ == 0) {

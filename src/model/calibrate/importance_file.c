@@ -175,9 +175,7 @@ qm_status qm_importance_write(qm_device *device, const char *model, const char *
                                 .poll_user = options.user};
     qm_inputs_list list = {0};
     qm_status status = qm_calibrator_open(&calibrator, model, text);
-    while (status == QM_OK && calibrator.probe.layer < qm_calibrator_steps(&calibrator)) {
-        status = qm_calibrator_step(&calibrator, &list);
-    }
+    status = status == QM_OK ? qm_calibrator_run(&calibrator, &list) : status;
     status = status == QM_OK ? write_items(writer, &calibrator, &list) : status;
     qm_inputs_clear(&list);
     qm_calibrator_close(&calibrator);

@@ -5,31 +5,23 @@
 
 #include <qmill/matmul.h>
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { BAND = 256 /* rows of the products that are computed at a time */ };
 
-qm_status qm_inputs_append(qm_inputs_list *list, qm_inputs model) {
+qm_status qm_inputs_append(qm_inputs_list *list, qm_inputs item) {
     qm_inputs *items = qm_grow(list->items, &list->room, list->count + 1, sizeof *items);
     QM_TRY(items ? QM_OK : qm_out_of_memory());
     list->items = items;
-    if (!model.is_borrowed) {
-        model.counts = calloc(model.matrices, sizeof(float));
-        model.sums = calloc(model.matrices * model.columns,
-                            (model.has_products ? model.columns : 1) * sizeof(float));
+    if (!item.is_borrowed) {
+        item.counts = calloc(item.matrices, sizeof(float));
+        item.sums = calloc(item.matrices * item.columns,
+                           (item.has_products ? item.columns : 1) * sizeof(float));
     }
-    items[list->count++] = model;
-    return model.counts && model.sums ? QM_OK : qm_out_of_memory();
-}
-
-const qm_inputs *qm_inputs_find(const qm_inputs_list *list, const char *name) {
-    for (size_t i = 0; i < list->count; i++) {
-        if (strcmp(list->items[i].name.text, name) == 0) {
-            return &list->items[i];
-        }
-    }
-    return NULL;
+    items[list->count++] = item;
+    return item.counts && item.sums ? QM_OK : qm_out_of_memory();
 }
 
 void qm_inputs_clear(qm_inputs_list *list) {
@@ -109,6 +101,18 @@ qm_status qm_inputs_add(qm_inputs *inputs, qm_device *device, size_t matrix, con
     return status;
 }
 
+bool qm_inputs_are_finite(const qm_inputs *inputs) {
+    const size_t step = inputs->has_products ? inputs->columns + 1 : 1;
+    for (size_t matrix = 0; matrix < inputs->matrices; matrix++) {
+        for (size_t i = 0; i < inputs->columns; i++) {
+            if (!isfinite(qm_inputs_sums(inputs, matrix)[i * step])) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 void qm_inputs_warn_of_idle_experts(const qm_inputs *inputs, const qm_warnings *warnings) {
     size_t idle = 0;
     for (size_t i = 0; i < inputs->matrices; i++) {
@@ -116,8 +120,8 @@ void qm_inputs_warn_of_idle_experts(const qm_inputs *inputs, const qm_warnings *
     }
     if (idle > 0 && !inputs->is_borrowed) {
         qm_warn(warnings,
-                "no token reached %zu of the %zu experts of '%s', which are not calibrated; a "
-                "longer or more varied text may",
+                "no token reached %zu of the %zu experts of '%s', which are not calibrated: "
+                "try a longer or more varied text",
                 idle, inputs->matrices, inputs->name.text);
     }
 }

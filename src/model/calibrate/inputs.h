@@ -25,15 +25,15 @@ typedef struct qm_inputs_list {
     size_t room;
 } qm_inputs_list;
 
-/* Appends an item like `model`. Unless that is borrowed, it gets counts and sums of zero. */
-qm_status qm_inputs_append(qm_inputs_list *list, qm_inputs model);
-const qm_inputs *qm_inputs_find(const qm_inputs_list *list, const char *name);
+/* Unless the item is borrowed, it gets new counts and sums of zero. */
+qm_status qm_inputs_append(qm_inputs_list *list, qm_inputs item);
 void qm_inputs_clear(qm_inputs_list *list);
 
 /* Adds contiguous rows of inputs to a matrix's sums. */
 qm_status qm_inputs_add(qm_inputs *inputs, qm_device *device, size_t matrix, const float *rows,
                         size_t count);
 
+bool qm_inputs_are_finite(const qm_inputs *inputs);
 void qm_inputs_warn_of_idle_experts(const qm_inputs *inputs, const qm_warnings *warnings);
 
 #endif

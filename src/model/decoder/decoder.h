@@ -11,6 +11,7 @@
 typedef struct qm_weights {
     qm_tensor weight;
     qm_tensor bias;
+    qm_tensor scale; /* of the matrix's products, or of each expert's */
 } qm_weights;
 
 /* With LongRoPE, a context that is longer than the original one has frequencies of its own. */

@@ -65,11 +65,27 @@ static qm_tensor rows_for_chosen(qm_recorder *r, size_t rows) {
     return qm_split(qm_temporary(r, QM_TYPE_F32, rows * used), used);
 }
 
+/* Looks up each chosen expert's scale, as a row of one element. */
+static void scale_chosen(qm_recorder *r, qm_tensor results, const qm_tensor *all, qm_tensor ids) {
+    const size_t count = ids.shape[0] * ids.shape[1];
+    const qm_tensor scales = rows_for_chosen(r, 1);
+    const qm_tensor table = qm_tensor_view(all->buffer, 0, all->type, 1, all->shape[0], 1);
+    const qm_tensor list = qm_tensor_view(ids.buffer, ids.offset, ids.type, count, 1, 1);
+    const qm_tensor out = qm_tensor_view(scales.buffer, scales.offset, scales.type, 1, count, 1);
+    qm_record(r, "ffn_exps_scales",
+              (qm_op){.kind = QM_OP_GET_ROWS, .out = &out, .in = {&table, &list}});
+    qm_record_gate(r, "ffn_exps_scaled", QM_ACTIVATION_NONE, results, results, &scales);
+}
+
 static qm_tensor project_chosen(qm_recorder *r, const char *name, qm_tensor_role role, qm_tensor x,
                                 qm_tensor ids) {
     const qm_tensor *experts = &qm_weights_of(r, role)->weight;
     const qm_tensor out = rows_for_chosen(r, experts->shape[1]);
     qm_record(r, name, (qm_op){.kind = QM_OP_MATMUL_ID, .out = &out, .in = {experts, &x, &ids}});
+    const qm_tensor *scales = &qm_weights_of(r, role)->scale;
+    if (scales->buffer != NULL) {
+        scale_chosen(r, out, scales, ids);
+    }
     return out;
 }
 
@@ -132,19 +148,6 @@ static qm_tensor network_of_experts(qm_recorder *r, qm_tensor normed) {
     return update;
 }
 
-/* Looks up each chosen expert's scale, as a row of one element. */
-static void scale_chosen(qm_recorder *r, qm_tensor results, qm_tensor ids) {
-    const qm_tensor *all = &qm_weights_of(r, QM_TENSOR_EXPERT_SCALES)->weight;
-    const size_t count = ids.shape[0] * ids.shape[1];
-    const qm_tensor scales = rows_for_chosen(r, 1);
-    const qm_tensor table = qm_tensor_view(all->buffer, 0, all->type, 1, all->shape[0], 1);
-    const qm_tensor list = qm_tensor_view(ids.buffer, ids.offset, ids.type, count, 1, 1);
-    const qm_tensor out = qm_tensor_view(scales.buffer, scales.offset, scales.type, 1, count, 1);
-    qm_record(r, "ffn_exps_scales",
-              (qm_op){.kind = QM_OP_GET_ROWS, .out = &out, .in = {&table, &list}});
-    qm_record_gate(r, "ffn_exps_scaled", QM_ACTIVATION_NONE, results, results, &scales);
-}
-
 /* Beside a dense network, the router and the experts have norms of their own. */
 static qm_tensor experts_beside_dense(qm_recorder *r, qm_tensor residual) {
     const choice chosen =
@@ -152,7 +155,7 @@ static qm_tensor experts_beside_dense(qm_recorder *r, qm_tensor residual) {
                1 / sqrtf((float)residual.shape[0]));
     const qm_tensor normed = qm_normalized(r, "ffn_exps_norm", residual, QM_TENSOR_EXPERTS_NORM);
     const qm_tensor results = run_chosen(r, normed, chosen.ids);
-    scale_chosen(r, results, chosen.ids);
+    scale_chosen(r, results, &qm_weights_of(r, QM_TENSOR_EXPERT_SCALES)->weight, chosen.ids);
     const qm_tensor update = mix(r, results, chosen);
     qm_normalize(r, "ffn_exps_post_norm", update, QM_TENSOR_AFTER_EXPERTS_NORM);
     return update;

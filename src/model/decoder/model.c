@@ -99,6 +99,25 @@ static qm_status load_matrix(loader *l, qm_tensor_role role, const qm_gguf_tenso
     return QM_OK;
 }
 
+/* Gemma 4 has other tensors under the names that the router's and the experts' scales would have.
+ */
+static bool may_have_scale(const loader *l, qm_tensor_role role) {
+    if (role == QM_TENSOR_EXPERT_DOWNS) {
+        return !qm_layer_has(&l->model->config.layers[l->layer], QM_TENSOR_EXPERT_SCALES);
+    }
+    return role != QM_TENSOR_ROUTER && role != QM_TENSOR_EMBEDDINGS &&
+           role != QM_TENSOR_LAYER_EMBEDDINGS && role != QM_TENSOR_HEAD_EMBEDDINGS;
+}
+
+/* NVFP4 checkpoints have a scale for each matrix. Their `input_scale` serves only to round the
+ * activations to four bits, which qmill does not do. */
+static qm_status find_scale(loader *l, qm_tensor_name name, size_t matrices,
+                            const qm_gguf_tensor **scale) {
+    const qm_tensor_shape shape = {1, {matrices, 1, 1}};
+    QM_TRY(find_tensor(l, qm_companion_name(name, "input_scale"), QM_OPTIONAL, shape, scale));
+    return find_tensor(l, qm_companion_name(name, "scale"), QM_OPTIONAL, shape, scale);
+}
+
 /* With no `weights`, the tensors are only checked, and may be missing. */
 static qm_status load_weights(loader *l, qm_tensor_role role, qm_weights *weights) {
     const qm_config *c = &l->model->config;
@@ -110,15 +129,21 @@ static qm_status load_weights(loader *l, qm_tensor_role role, qm_weights *weight
     QM_TRY(find_tensor(l, name, def->optional || !weights ? QM_OPTIONAL : QM_REQUIRED, shape,
                        &weight));
     if (def->bias != 0) {
-        QM_TRY(find_tensor(l, qm_bias_name(name), QM_OPTIONAL, qm_bias_shape(c, role, l->layer),
-                           &bias));
+        QM_TRY(find_tensor(l, qm_companion_name(name, "bias"), QM_OPTIONAL,
+                           qm_bias_shape(c, role, l->layer), &bias));
+    }
+    const bool are_taps = def->shape[0] == QM_EXTENT_TAPS;
+    const bool is_matrix = shape.dims > 1 && !are_taps;
+    const qm_gguf_tensor *scale = NULL;
+    if (is_matrix && may_have_scale(l, role)) {
+        QM_TRY(find_scale(l, name, shape.sizes[2], &scale));
     }
     if (weight == NULL || weights == NULL || l->only_checking) {
         return QM_OK;
     }
-    const bool are_taps = def->shape[0] == QM_EXTENT_TAPS;
-    QM_TRY(shape.dims == 1 || are_taps ? load_floats(l, weight, are_taps, &weights->weight)
-                                       : load_matrix(l, role, weight, &weights->weight));
+    QM_TRY(is_matrix ? load_matrix(l, role, weight, &weights->weight)
+                     : load_floats(l, weight, are_taps, &weights->weight));
+    QM_TRY(scale != NULL ? load_floats(l, scale, false, &weights->scale) : QM_OK);
     return bias != NULL ? load_floats(l, bias, false, &weights->bias) : QM_OK;
 }
 

@@ -57,6 +57,9 @@ qm_tensor qm_normalized(qm_recorder *r, const char *name, qm_tensor x, qm_tensor
 void qm_record_product(qm_recorder *r, const char *name, qm_tensor out, const qm_weights *matrix,
                        qm_tensor x) {
     qm_record(r, name, (qm_op){.kind = QM_OP_MATMUL, .out = &out, .in = {&matrix->weight, &x}});
+    if (matrix->scale.buffer != NULL) {
+        qm_record_gate(r, "matrix_scale", QM_ACTIVATION_NONE, out, out, &matrix->scale);
+    }
 }
 
 qm_tensor qm_project(qm_recorder *r, const char *name, qm_tensor_role role, qm_tensor x) {

@@ -104,11 +104,11 @@ static qm_status add_bias(importer *im, qm_tensor_role role, qm_tensor_name stor
     if (shape.dims == 2) {
         QM_TRY(qm_stored_expert_biases(im->checkpoint, role, stored, shape, tensor));
     } else {
-        stored = qm_bias_name(stored);
+        stored = qm_companion_name(stored, "bias");
         QM_TRY(qm_stored_tensor(im->checkpoint, stored.text, shape, tensor));
     }
     tensor->columns.shuffle = shuffle_for(im, role, qm_tensor_defs[role].shape[1]);
-    return give_name(tensor, qm_bias_name(qm_gguf_name(im->config, role, im->layer)));
+    return give_name(tensor, qm_companion_name(qm_gguf_name(im->config, role, im->layer), "bias"));
 }
 
 /* Adds a role's tensors if the layer has them. */

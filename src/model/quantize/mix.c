@@ -1,6 +1,7 @@
 #include "model/quantize/mix.h"
 
 #include "base/common.h"
+#include "model/patterns.h"
 
 #include <qmill/quantize.h>
 
@@ -302,16 +303,12 @@ static bool name_matches(const char *name, const char *pattern) {
 }
 
 bool qm_mix_covers(const qm_gguf_tensor *tensor) {
-    for (size_t i = 0; i < QM_COUNT(never_quantized); i++) {
-        if (name_matches(tensor->name, never_quantized[i])) {
-            return false;
-        }
-    }
-    return tensor->dims >= 2 && name_matches(tensor->name, "*weight");
+    return tensor->dims >= 2 && name_matches(tensor->name, "*weight") &&
+           !qm_matches_any(tensor->name, never_quantized, QM_COUNT(never_quantized));
 }
 
 static tensor_role role_of(const char *name, bool tied) {
-    if (tied && strcmp(name, "token_embd.weight") == 0) {
+    if (tied && name_matches(name, "*token_embd.weight")) {
         return OUTPUT;
     }
     for (size_t i = 0; i < QM_COUNT(roles); i++) {

@@ -31,8 +31,8 @@ typedef struct quantizer {
     planned_tensor *plan; /* one for each of the source's tensors */
     qm_guide guide;
     const planned_tensor *in_hand;
-    size_t total_bytes;
-    size_t bytes_done;
+    size_t total_work; /* see work_of() */
+    size_t work_done;
 } quantizer;
 
 static qm_type default_type(const quantizer *q, const qm_source_tensor *tensor) {
@@ -118,6 +118,13 @@ static int compare_for_calibration(const void *left, const void *right) {
     return first != second ? (first > second) - (first < second) : (a > b) - (a < b);
 }
 
+/* In bytes written. Beside those that are calibrated, the embeddings' take next to no time. */
+static size_t work_of(const quantizer *q, const planned_tensor *tensor, size_t rows) {
+    const bool is_quick =
+        q->options.calibration != NULL && qm_guide_order(tensor->header.name) == 0;
+    return rows * tensor->conversion.row_bytes / (is_quick ? 16 : 1);
+}
+
 static qm_status describe_output(quantizer *q) {
     for (size_t i = 0; i < q->source.count; i++) {
         planned_tensor *tensor = &q->plan[i];
@@ -128,7 +135,7 @@ static qm_status describe_output(quantizer *q) {
         tensor->header.type = type;
         tensor->header.data = NULL;
         tensor->header.bytes = tensor->conversion.rows * tensor->conversion.row_bytes;
-        q->total_bytes += tensor->header.bytes;
+        q->total_work += work_of(q, tensor, tensor->conversion.rows);
         QM_TRY(qm_gguf_writer_add_tensor(q->writer, &tensor->header));
     }
     qm_entries general = {.writer = q->writer, .prefix = "general"};
@@ -143,10 +150,10 @@ static qm_status report(const quantizer *q) {
         return QM_OK;
     }
     const qm_conversion *conversion = &tensor->conversion;
-    const size_t bytes = q->bytes_done + conversion->rows_done * conversion->row_bytes;
+    const size_t work = q->work_done + work_of(q, tensor, conversion->rows_done);
     const qm_energy energy = conversion->energy;
     const qm_quantize_progress progress = {
-        .fraction = (double)bytes / (double)qm_max(q->total_bytes, 1),
+        .fraction = (double)work / (double)qm_max(q->total_work, 1),
         .tensor = &tensor->header,
         .wanted_type = tensor->wanted,
         .tensor_done = conversion->rows_done == conversion->rows,
@@ -162,11 +169,33 @@ static qm_status report_wait(double fraction, void *user) {
     return q->in_hand->conversion.rows > 0 ? report(q) : QM_OK;
 }
 
+static bool is_rounded(const planned_tensor *tensor) {
+    return qm_type_block_size(tensor->header.type) > 1 &&
+           tensor->header.type != tensor->source->header.type;
+}
+
+static void warn_if_guide_is_idle(const quantizer *q) {
+    bool rounds = false;
+    bool rotates = false;
+    for (const planned_tensor *tensor = q->plan; tensor < q->plan + q->source.count; tensor++) {
+        const qm_type type = tensor->header.type;
+        rounds |= is_rounded(tensor);
+        rotates |= is_rounded(tensor) && (type == QM_TYPE_TQ3_1S || type == QM_TYPE_TQ4_1S);
+    }
+    if (!rounds) {
+        qm_warn(&q->source.warnings, "no tensor is quantized, so calibration changes nothing");
+    } else if (rotates && q->options.importance_path != NULL) {
+        qm_warn(&q->source.warnings, "an importance matrix does nothing for TQ3_1S and TQ4_1S: "
+                                     "give a calibration text instead");
+    }
+}
+
 static qm_status open_guide(quantizer *q, const char *source) {
     q->in_hand = q->plan;
     q->guide.calibrator =
         (qm_calibrator){q->device, q->source.warnings, .poll = report_wait, .poll_user = q};
     if (q->source.shape.is_calibrated) {
+        warn_if_guide_is_idle(q);
         return qm_guide_open(&q->guide, source, &q->source, &q->options);
     }
     if (qm_mix_needs_calibration(q->mix)) {
@@ -178,11 +207,9 @@ static qm_status open_guide(quantizer *q, const char *source) {
 
 static qm_status write_tensor(quantizer *q, planned_tensor *tensor) {
     qm_conversion *conversion = &tensor->conversion;
-    const bool is_rounded =
-        qm_type_block_size(conversion->type) > 1 && conversion->type != tensor->source->header.type;
     q->in_hand = tensor;
     qm_status status = report(q);
-    if (status == QM_OK && is_rounded && q->source.shape.is_calibrated) {
+    if (status == QM_OK && is_rounded(tensor) && q->source.shape.is_calibrated) {
         status = qm_guide_find(&q->guide, tensor->header.name, &conversion->inputs);
     }
     while (status == QM_OK && conversion->rows_done < conversion->rows) {
@@ -190,7 +217,7 @@ static qm_status write_tensor(quantizer *q, planned_tensor *tensor) {
         status = status == QM_OK ? report(q) : status;
     }
     qm_matrix_encoder_release(conversion->encoder);
-    q->bytes_done += tensor->header.bytes;
+    q->work_done += work_of(q, tensor, conversion->rows);
     return status;
 }
 

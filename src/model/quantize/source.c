@@ -36,8 +36,11 @@ static qm_status read_shape(const qm_gguf *file, qm_mix_shape *shape) {
     return QM_OK;
 }
 
-static bool describes_layout(const char *key) {
-    return strncmp(key, "split.", strlen("split.")) == 0 || strcmp(key, "general.alignment") == 0;
+/* Such keys say how the source was written, and would be untrue of the output. */
+static bool describes_writing(const char *key) {
+    return strncmp(key, "split.", strlen("split.")) == 0 ||
+           strncmp(key, "quantize.imatrix.", strlen("quantize.imatrix.")) == 0 ||
+           strcmp(key, "general.alignment") == 0;
 }
 
 static void release(qm_source *source) {
@@ -54,7 +57,7 @@ qm_status qm_source_open_gguf(qm_source *source, const char *path, qm_gguf_write
 
     for (size_t i = 0; i < qm_gguf_entry_count(file); i++) {
         const qm_gguf_entry *entry = qm_gguf_entry_at(file, i);
-        if (!describes_layout(entry->key)) {
+        if (!describes_writing(entry->key)) {
             QM_TRY(qm_gguf_writer_set(writer, entry));
         }
     }

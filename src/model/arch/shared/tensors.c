@@ -225,8 +225,9 @@ qm_tensor_name qm_gguf_name(const qm_config *config, qm_tensor_role role, uint32
     return name;
 }
 
-qm_tensor_name qm_bias_name(qm_tensor_name weight) {
-    memcpy(weight.text + strlen(weight.text) - strlen("weight"), "bias", sizeof "bias");
+qm_tensor_name qm_companion_name(qm_tensor_name weight, const char *suffix) {
+    const size_t stem = strlen(weight.text) - strlen("weight");
+    snprintf(weight.text + stem, sizeof weight.text - stem, "%s", suffix);
     return weight;
 }
 

@@ -158,7 +158,9 @@ bool qm_layer_may_spare(const qm_layer_config *layer, qm_tensor_role role);
 
 /* The whole name, such as "blk.3.attn_q.weight". */
 qm_tensor_name qm_gguf_name(const qm_config *config, qm_tensor_role role, uint32_t layer);
-qm_tensor_name qm_bias_name(qm_tensor_name weight);
+
+/* The name with a suffix such as "bias" in place of "weight". */
+qm_tensor_name qm_companion_name(qm_tensor_name weight, const char *suffix);
 
 qm_tensor_shape qm_weight_shape(const qm_config *config, qm_tensor_role role, uint32_t layer);
 
