@@ -18,7 +18,8 @@ enum { QM_NO_DRAFTS = -1, QM_MOST_DRAFTS = 64 };
 
 typedef struct qm_generator_options {
     size_t size;
-    /* Its `sequences` (here, default 32) run at once, or stay cached between a chat's turns. */
+    /* Its `sequences` (here, default 32) run at once, or stay cached between a chat's turns.
+     * There are fewer if their recurrent states would not fit in memory. */
     const qm_context_options *context;
     /* The most tokens in the KV cache, which is no less than the context's capacity. Default: what
      * fits in a quarter of the memory. */

@@ -2,6 +2,7 @@
 
 #include "base/common.h"
 #include "base/text.h"
+#include "cli/console.h"
 #include "cli/json_output.h"
 #include "cli/text_input.h"
 
@@ -104,6 +105,9 @@ static qm_status read_variables(cli_chat *chat) {
     QM_TRY(chat->messages_path ? read_messages(chat) : QM_OK);
     if (chat->variables_text != NULL) {
         const qm_string text = {chat->variables_text, strlen(chat->variables_text)};
+        if (text.data[strspn(text.data, " \t\r\n")] == '[') {
+            return QM_FAIL(QM_ERR_ARGUMENT, "--chat-template-kwargs takes an object, not a list");
+        }
         QM_TRY(add_variables(chat, "--chat-template-kwargs", text));
     }
     if (!json_is_array(json_object_get(chat->variables, "messages"))) {
@@ -116,9 +120,36 @@ static qm_status read_variables(cli_chat *chat) {
     return chat->variables ? QM_OK : qm_out_of_memory();
 }
 
+static void warn_if_reasoning_is_ignored(const cli_chat *chat) {
+    static const char *const ways[] = {
+        "{\"messages\": [{\"role\": \"user\", \"content\": \"a\"}], \"enable_thinking\": true}",
+        "{\"messages\": [{\"role\": \"user\", \"content\": \"a\"}], \"enable_thinking\": false}"};
+    qm_tokens on = {0};
+    qm_tokens off = {0};
+    if (qm_chat_encode_json(chat->template, ways[0], strlen(ways[0]), &on) == QM_OK &&
+        qm_chat_encode_json(chat->template, ways[1], strlen(ways[1]), &off) == QM_OK &&
+        on.count == off.count && on.count > 0 &&
+        memcmp(on.ids, off.ids, on.count * sizeof *on.ids) == 0) {
+        cli_error("warning: --reasoning changes nothing in this chat template");
+    }
+    qm_tokens_release(&on);
+    qm_tokens_release(&off);
+}
+
+bool cli_chat_continues_reply(const cli_chat *chat) {
+    const json_t *messages = json_object_get(chat->variables, "messages");
+    const char *role = json_string_value(
+        json_object_get(json_array_get(messages, json_array_size(messages) - 1), "role"));
+    return chat->count == 0 && role != NULL && strcmp(role, "assistant") == 0 &&
+           !json_is_true(json_object_get(chat->variables, "add_generation_prompt"));
+}
+
 qm_status cli_chat_open(cli_chat *chat, const qm_tokenizer *tokenizer) {
     QM_TRY(chat->template_path ? read_template(chat, tokenizer)
                                : qm_chat_create(tokenizer, chat->format, &chat->template));
+    if (chat->reasoning != NULL) {
+        warn_if_reasoning_is_ignored(chat);
+    }
     return has_variables(chat) ? read_variables(chat) : QM_OK;
 }
 
@@ -143,7 +174,10 @@ static qm_string without_reasoning(qm_string reply) {
             return (qm_string){reply.data + start, reply.length - start};
         }
     }
-    return reply;
+    /* gpt-oss's template refuses reasoning that was cut off before its answer. */
+    const bool is_cut_off = reply.length >= strlen("<|channel|>") &&
+                            memcmp(reply.data, "<|channel|>", strlen("<|channel|>")) == 0;
+    return is_cut_off ? (qm_string){0} : reply;
 }
 
 static qm_status append(cli_chat *chat, qm_role role, qm_string text) {

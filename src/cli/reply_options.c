@@ -90,7 +90,7 @@ qm_status cli_reply_sampler(cli_reply_options *options, const qm_gguf *file) {
     const char *unused_key = NULL;
     QM_TRY(qm_sampler_defaults(file, &own, &unused_key));
     if (unused_key != NULL) {
-        cli_error("warning: the file recommends %s, which qmill does not have", unused_key);
+        cli_error("warning: qmill cannot follow what the file recommends in %s", unused_key);
     }
     options->sampler = (qm_sampler_options){
         .size = sizeof options->sampler,

@@ -86,8 +86,6 @@ static qm_status open_session(session *s) {
     QM_TRY(choose_chat_format(s));
     QM_TRY(given->draft_path ? load_draft_model(s) : QM_OK);
     QM_TRY(cli_reply_sampler(&s->settings.reply, s->compute.file));
-    s->request.decode_flags = (s->chat.template != NULL ? QM_DECODE_NEW_TEXT : 0) |
-                              (given->shows_special ? QM_DECODE_SHOW_SPECIAL : 0);
 
     const uint32_t trained = qm_model_get_info(s->compute.model)->trained_context;
     const uint32_t whole = trained > 0 ? trained : DEFAULT_CONTEXT;
@@ -151,6 +149,9 @@ static qm_status answer_prompt(session *s, size_t messages_before) {
                        "; shorten it, or run with a larger -c",
                        s->prompt.count, s->capacity);
     }
+    const bool is_new_text = s->chat.template != NULL && !cli_chat_continues_reply(&s->chat);
+    s->request.decode_flags = (is_new_text ? QM_DECODE_NEW_TEXT : 0) |
+                              (s->settings.shows_special ? QM_DECODE_SHOW_SPECIAL : 0);
     s->request.prompt = s->prompt.ids;
     s->request.prompt_count = s->prompt.count;
     cli_catch_interrupts();

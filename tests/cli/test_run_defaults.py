@@ -27,6 +27,9 @@ def test_the_files_sampling_is_the_default_and_options_override_it(qmill, tmp_pa
 
 
 def test_a_step_that_qmill_lacks_is_warned_of(qmill, tmp_path):
+    model = RANDOM.write(tmp_path / "bad.gguf", metadata={"general.sampling.penalty_repeat": 0.0})
+    result = qmill.attempt("run", "-m", model, "-p", "a", "-n", 1)
+    assert result.returncode == 0 and b"general.sampling.penalty_repeat" in result.stderr
     model = RANDOM.write(tmp_path / "model.gguf", metadata={"general.sampling.mirostat": 2})
     assert (
         b"general.sampling.mirostat" in qmill.attempt("run", "-m", model, "-p", "a", "-n", 1).stderr
@@ -65,6 +68,25 @@ def test_reasoning_shows_and_other_control_tokens_need_special(qmill, tmp_path):
 @pytest.mark.parametrize("end", ["<|fim_pad|>", "<|file_sep|>", "<end_of_turn>", "<|return|>"])
 def test_every_end_token_ends_a_reply(qmill, tmp_path, end):
     assert qmill("run", "-m", reciter_of(tmp_path, [end], ["A", end, "B"]), "-p", "?") == "A\n"
+
+
+def test_reasoning_that_the_template_lacks_is_warned_of(qmill, tmp_path):
+    command = ["run", "-m", RANDOM.write(tmp_path / "model.gguf"), "-p", "a", "-n", 1]
+    assert b"changes nothing" in qmill.attempt(*command, "--reasoning", "off").stderr
+
+
+def test_a_continued_reply_keeps_its_first_space(qmill, tmp_path):
+    tokens = ["▁", "<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    kinds = [gguf.TokenType.NORMAL, gguf.TokenType.UNKNOWN] + [gguf.TokenType.BYTE] * 256
+    vocabulary = {"model": "llama", "tokens": tokens, "token_type": kinds, "scores": [0.0] * 258}
+    vocabulary |= {"bos_token_id": 1, "eos_token_id": 1, "unknown_token_id": 1}
+    metadata = {f"tokenizer.ggml.{key}": value for key, value in vocabulary.items()}
+    metadata["tokenizer.chat_template"] = CHATML
+    model = Model(vocab_size=258).write(tmp_path / "model.gguf", metadata=metadata)
+    command = ["run", "-m", model, "--messages", "-", "-n", 2, "-l", "0+100"]
+    for last, wanted in [("user", " \n"), ("assistant", "  \n")]:
+        messages = [{"role": "user", "content": "a"}, {"role": last, "content": "b"}]
+        assert qmill(*command, input=json.dumps(messages).encode()) == wanted
 
 
 def test_a_conversation_in_json_is_answered(qmill, tmp_path):

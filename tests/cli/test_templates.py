@@ -71,6 +71,9 @@ def test_a_public_template_gives_what_jinja_gives(render, path):
             assert "line" in render.fails(source, variables)
         else:
             assert render(source, variables) == wanted
+            if "add_generation_prompt" in variables and "Well," in wanted:
+                prefilled = wanted[: wanted.rindex("Well,") + len("Well,")]
+                assert render(source, {"messages": variables["messages"]}) == prefilled
 
 
 @pytest.mark.parametrize(
@@ -124,6 +127,22 @@ def test_a_last_reply_is_continued(render, trim):
     source = f"{{% for m in messages %}}[{{{{ m.content{trim} }}}}]{{% endfor %}}"
     wanted = "[Hi][Well," if trim else "[Hi][Well, "
     assert render(source, conversation("Hi", "Well, ")) == wanted
+
+
+def test_a_role_that_the_template_skips_is_refused(render):
+    misspelt = {"messages": [*conversation("Hi"), {"role": "User", "content": " Why? "}]}
+    source = (
+        "{% for m in messages if m.role in ['user', 'User'] %}{{ m.content | trim }}{% endfor %}"
+    )
+    assert render(source, misspelt) == "HiWhy?"
+    assert "the role 'User'" in render.fails(source.replace("'User'", "'tool'"), misspelt)
+
+
+def test_reasoning_beside_content_and_a_call_is_not_thinking(render):
+    source = "{{ messages[1].thinking }}|{{ messages[1].reasoning_content }}"
+    for content, wanted in [("", "Hm.|Hm."), ("Wait.", "|Hm.")]:
+        call = CALLING[1] | {"content": content, "reasoning_content": "Hm."}
+        assert render(source, {"messages": [CALLING[0], call, CALLING[2]]}) == wanted
 
 
 def test_options_become_variables(render):

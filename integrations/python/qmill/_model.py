@@ -148,7 +148,10 @@ class Model:
         prompt = self.tokenizer.encode_chat(
             messages, format=format, template=template, tools=tools, variables=variables
         )
-        return self._reply(prompt, _abi.QM_DECODE_NEW_TEXT, options)
+        is_new = messages[-1]["role"] != "assistant" or (variables or {}).get(
+            "add_generation_prompt"
+        )
+        return self._reply(prompt, _abi.QM_DECODE_NEW_TEXT if is_new else 0, options)
 
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """A row for each token: the scores of the one that follows it."""

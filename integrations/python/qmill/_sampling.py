@@ -44,7 +44,7 @@ def recommended_by(file: GGUF) -> _abi.qm_sampler_options:
     options, unused_key = _abi.qm_sampler_options(), c_char_p()
     _defaults(file._handle, options, unused_key)
     if unused_key.value is not None:
-        warning = "the file recommends %s, which qmill does not have"
+        warning = "qmill cannot follow what the file recommends in %s"
         logging.getLogger("qmill").warning(warning, decode(unused_key.value))
     return options
 

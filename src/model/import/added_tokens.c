@@ -153,8 +153,10 @@ static void warn_if(const adder *a, const char *token, const char *loss) {
 qm_status qm_import_added_tokens(qm_tokenizer_import *im) {
     adder a = {im};
     QM_TRY(read_lists(&a));
-    make_special(&a, qm_named_token(im, "bos"));
-    make_special(&a, qm_named_token(im, "eos"));
+    static const char *const roles[] = {"bos", "eos", "unk", "pad", "sep", "cls", "mask"};
+    for (size_t i = 0; i < QM_COUNT(roles); i++) {
+        make_special(&a, qm_named_token(im, roles[i]));
+    }
     for (size_t file = QM_FILE_SETTINGS; file <= QM_FILE_SPECIAL_TOKENS; file++) {
         QM_TRY(read_named(&a, im->files[file], "additional_special_tokens"));
         QM_TRY(read_named(&a, im->files[file], "extra_special_tokens"));

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-enum { MAX_HEAD_SIZE = 1024 };
-
 /* gpt-oss is published with its experts in MXFP4, which a GGUF can hold as they are. */
 static qm_status check_quantization(const json_t *json, const qm_model_type *type) {
     const json_t *quantization = qm_json_given(json, "quantization_config");
@@ -63,8 +61,8 @@ static void read_usual_layer(qm_settings *s, qm_config *config) {
     layer->value_size = layer->key_size;
     qm_settings_require(s, layer->heads % layer->kv_heads == 0, "num_attention_heads",
                         "a multiple of num_key_value_heads");
-    qm_settings_require(s, layer->key_size % 2 == 0 && layer->key_size <= MAX_HEAD_SIZE, "head_dim",
-                        "even and at most 1024");
+    qm_settings_require(s, layer->key_size % 2 == 0 && layer->key_size <= QM_MAX_HEAD_SIZE,
+                        "head_dim", "even and at most 1024");
     config->sliding_layer = *layer;
 }
 

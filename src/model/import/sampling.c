@@ -1,9 +1,9 @@
 /* generation_config.json as llama.cpp's general.sampling.* keys. */
 #include "base/common.h"
 #include "model/import/tokenizer_files.h"
+#include "model/patterns.h"
 #include "model/quantize/entries.h"
 
-#include <fnmatch.h>
 #include <math.h>
 
 static const struct {
@@ -21,10 +21,10 @@ static const struct {
 
 /* Fields that change no token, or whose work the caller's own limits do. */
 static const char *const idle_fields[] = {
-    "_*",           "*_token_id",  "transformers_version", "do_sample",           "use_cache",
-    "cache_*",      "*compile*",   "max_length",           "max_new_tokens",      "output_*",
-    "return_*",     "*assistant*", "trust_remote_code",    "attn_implementation", "chat_format",
-    "*_lookbehind",
+    "_*",          "[be]os_token_id", "pad_token_id", "transformers_version", "do_sample",
+    "use_cache",   "cache_*",         "*compile*",    "max_length",           "max_new_tokens",
+    "output_*",    "return_*",        "*assistant*",  "trust_remote_code",    "attn_implementation",
+    "chat_format", "*_lookbehind",
 };
 
 /* These are off at 1, and all others at 0. */
@@ -32,18 +32,10 @@ static const char *const factor_fields[] = {
     "num_beam*",      "num_return_sequences",       "typical_p",
     "length_penalty", "encoder_repetition_penalty", "guidance_scale"};
 
-static bool matches_any(const char *field, const char *const *patterns, size_t count) {
-    bool matches = false;
-    for (size_t i = 0; i < count; i++) {
-        matches |= fnmatch(patterns[i], field, 0) == 0;
-    }
-    return matches;
-}
-
 static bool is_off(const char *field, const json_t *value) {
     if (json_is_number(value)) {
         return json_number_value(value) ==
-               matches_any(field, factor_fields, QM_COUNT(factor_fields));
+               qm_matches_any(field, factor_fields, QM_COUNT(factor_fields));
     }
     return !json_is_true(value) &&
            json_array_size(value) + json_object_size(value) + json_string_length(value) == 0;
@@ -53,9 +45,9 @@ static void warn_of_others(const qm_tokenizer_import *im) {
     const char *field = NULL;
     json_t *value = NULL;
     json_object_foreach(im->files[QM_FILE_GENERATION], field, value) {
-        bool is_known = matches_any(field, idle_fields, QM_COUNT(idle_fields));
+        bool is_known = qm_matches_any(field, idle_fields, QM_COUNT(idle_fields));
         for (size_t i = 0; i < QM_COUNT(steps); i++) {
-            is_known |= matches_any(field, &steps[i].field, 1);
+            is_known |= qm_matches_any(field, &steps[i].field, 1);
         }
         if (!is_known && !is_off(field, value)) {
             qm_warn(im->warnings,

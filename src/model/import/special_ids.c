@@ -67,8 +67,8 @@ static int64_t framing_id(const qm_tokenizer_import *im, const json_t *frame, si
     return token ? qm_token_list_find(&im->list, qm_json_text(token, "id")) : -1;
 }
 
-/* Writes a flag such as add_bos_token. Where there is a tokenizer.json, transformers goes by its
- * post-processor, and not by tokenizer_config.json. */
+/* Writes a flag such as add_bos_token. Where tokenizer_config.json does not say, the post-processor
+ * of a tokenizer.json does. */
 static void write_adding(const qm_tokenizer_import *im, qm_entries *entries, const char *key,
                          bool framed, bool usual) {
     const json_t *setting = json_object_get(im->files[QM_FILE_SETTINGS], key);

@@ -76,6 +76,7 @@ int64_t qm_token_list_find(const qm_token_list *list, const char *text) {
     return -1;
 }
 
+/* Even an empty list is written, since without one the loader goes by the model's name. */
 static qm_status write_strippers(const qm_token_list *list, const char *key, uint8_t role,
                                  qm_gguf_writer *writer) {
     int32_t *ids = malloc(list->size * sizeof *ids);
@@ -87,8 +88,7 @@ static qm_status write_strippers(const qm_token_list *list, const char *key, uin
         }
     }
     const qm_status status =
-        count > 0 ? qm_gguf_writer_set(writer, &(qm_gguf_entry){key, QM_GGUF_I32, true, count, ids})
-                  : QM_OK;
+        qm_gguf_writer_set(writer, &(qm_gguf_entry){key, QM_GGUF_I32, true, count, ids});
     free(ids);
     return status;
 }

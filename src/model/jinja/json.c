@@ -1,5 +1,6 @@
 /* Values from JSON, and JSON from values as Python's json.dumps() writes it. Jansson cannot do the
  * second: its separators and floats differ, and it would lose which characters are data. */
+#include "model/jinja/template.h"
 #include "model/jinja/value.h"
 
 #include <stdio.h>
@@ -9,9 +10,8 @@
 static const char *const roles[] = {"system", "developer", "user",     "assistant",
                                     "tool",   "ipython",   "function", "observation"};
 
-static bool is_role(const char *key, const json_t *value) {
-    for (size_t i = 0; strcmp(key, "role") == 0 && json_is_string(value) && i < QM_COUNT(roles);
-         i++) {
+bool qm_is_usual_role(const json_t *value) {
+    for (size_t i = 0; json_is_string(value) && i < QM_COUNT(roles); i++) {
         if (json_string_length(value) == strlen(roles[i]) &&
             strcmp(json_string_value(value), roles[i]) == 0) {
             return true;
@@ -28,7 +28,8 @@ static jinja_value from_container(jinja *j, json_t *json, jinja_char mark) {
     json_object_foreach(json, key, item) {
         jinja_append(j, made.list,
                      jinja_string(jinja_decode(j, (qm_string){key, strlen(key)}, mark)));
-        jinja_append(j, made.list, jinja_from_json(j, item, is_role(key, item) ? 0 : mark));
+        const bool is_role = strcmp(key, "role") == 0 && qm_is_usual_role(item);
+        jinja_append(j, made.list, jinja_from_json(j, item, is_role ? 0 : mark));
     }
     for (size_t i = 0; i < json_array_size(json); i++) {
         jinja_append(j, made.list, jinja_from_json(j, json_array_get(json, i), mark));

@@ -32,4 +32,7 @@ qm_status qm_template_render(const qm_template *parsed, json_t *markup, json_t *
                              qm_rendering *rendering);
 void qm_rendering_release(qm_rendering *rendering);
 
+/* Such a role, though it comes from the caller, does not count as data. */
+bool qm_is_usual_role(const json_t *value);
+
 #endif

@@ -41,15 +41,16 @@ static qm_status make_markup(qm_chat *chat, bool is_builtin) {
     return add_token_variable(chat, "unk_token", tokenizer->unknown);
 }
 
-/* Tags for reasoning and tool calls are left out, since replies have them. */
+/* The tags of plain reasoning are left out, since callers send them back and begin replies so. */
 static void note_markers(qm_chat *chat, qm_string text) {
     const qm_vocab *vocab = &chat->tokenizer->vocab;
     while (text.length > 0) {
         qm_string plain;
         const int32_t token =
             qm_vocab_take_special(vocab, &(qm_special_filter){.control = true}, &text, &plain);
-        if (token != QM_NO_TOKEN && !(vocab->roles[token] & QM_IS_TAG) &&
-            !qm_is_blank(vocab->spellings[token])) {
+        if (token != QM_NO_TOKEN && !qm_is_blank(vocab->spellings[token]) &&
+            !qm_string_is(vocab->spellings[token], "<think>") &&
+            !qm_string_is(vocab->spellings[token], "</think>")) {
             chat->is_marker[token] = true;
         }
     }
@@ -70,9 +71,9 @@ static qm_status note_markers_of(qm_chat *chat, const qm_message *messages, size
     return status;
 }
 
-/* The markers are the special tokens that the template writes for a plain conversation. If it
- * refuses even that, they are all that it spells. */
-static qm_status find_markers(qm_chat *chat, qm_string source) {
+/* The markers are the special tokens that a template spells, and those that it puts together for a
+ * plain conversation, unless it refuses that. */
+static qm_status find_markers(qm_chat *chat, qm_string usual, qm_string for_tools) {
     static const qm_message plain[] = {{QM_ROLE_SYSTEM, {"a", 1}},
                                        {QM_ROLE_USER, {"a", 1}},
                                        {QM_ROLE_ASSISTANT, {"a", 1}},
@@ -81,9 +82,8 @@ static qm_status find_markers(qm_chat *chat, qm_string source) {
     if (status != QM_OK && status != QM_ERR_MEMORY) {
         status = note_markers_of(chat, plain + 1, QM_COUNT(plain) - 1);
     }
-    if (status != QM_OK) {
-        note_markers(chat, source);
-    }
+    note_markers(chat, usual);
+    note_markers(chat, for_tools);
     return status == QM_ERR_MEMORY ? status : QM_OK;
 }
 
@@ -100,7 +100,7 @@ static qm_status load(qm_chat *chat, sources given) {
     QM_TRY(qm_template_parse(given.usual, &chat->usual));
     QM_TRY(given.for_tools.length > 0 ? qm_template_parse(given.for_tools, &chat->for_tools)
                                       : QM_OK);
-    return find_markers(chat, given.usual);
+    return find_markers(chat, given.usual, given.for_tools);
 }
 
 static qm_status create(const qm_tokenizer *tokenizer, sources given, qm_chat **chat) {

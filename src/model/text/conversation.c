@@ -66,13 +66,16 @@ qm_status qm_conversation_of_json(qm_string text, json_t **variables) {
     return QM_OK;
 }
 
-/* Templates know a message's reasoning by different names. */
+/* Templates know a message's reasoning by different names. The one that reads "thinking" takes the
+ * content of a message with tool calls for its reasoning, and refuses to have both. */
 static qm_status alias_reasoning(json_t *message) {
     static const char *const keys[] = {"reasoning_content", "thinking", "reasoning"};
+    const bool content_is_thinking = json_array_size(json_object_get(message, "tool_calls")) > 0 &&
+                                     json_string_length(json_object_get(message, "content")) > 0;
     for (size_t i = 0; i < QM_COUNT(keys); i++) {
         json_t *reasoning = json_object_get(message, keys[i]);
         if (reasoning != NULL && !json_is_null(reasoning)) {
-            QM_TRY(json_object_get(message, "thinking")
+            QM_TRY(content_is_thinking || json_object_get(message, "thinking")
                        ? QM_OK
                        : set(message, "thinking", json_incref(reasoning)));
             return set(message, "reasoning_content", json_incref(reasoning));
@@ -136,6 +139,25 @@ static qm_status cut(qm_rendering *rendering) {
                    "the chat template leaves out the message that is to be continued");
 }
 
+/* Many templates skip a message whose role they do not know, as when it is misspelt. */
+static qm_status check_nothing_is_skipped(const json_t *messages, const qm_rendering *rendering) {
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *role = json_object_get(json_array_get(messages, i), "role");
+        const char *content =
+            json_string_value(json_object_get(json_array_get(messages, i), "content"));
+        if (content == NULL || qm_is_usual_role(role)) {
+            continue;
+        }
+        content += strspn(content, " \t\r\n");
+        const size_t word = strcspn(content, " \t\r\n");
+        if (word > 0 && memmem(rendering->text, rendering->length, content, word) == NULL) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "the chat template does not know the role '%.40s'",
+                           json_string_value(role));
+        }
+    }
+    return QM_OK;
+}
+
 static qm_status read_flag(const json_t *variables, const char *key, bool *flag) {
     const json_t *given = json_object_get(variables, key);
     if (given != NULL && !json_is_boolean(given)) {
@@ -162,5 +184,6 @@ qm_status qm_conversation_render(const qm_template *parsed, json_t *markup, json
     QM_TRY(set(variables, "add_generation_prompt", json_boolean(starts_reply)));
     QM_TRY(continues ? mark_cut(last) : QM_OK);
     QM_TRY(qm_template_render(parsed, markup, variables, rendering));
+    QM_TRY(check_nothing_is_skipped(messages, rendering));
     return continues ? cut(rendering) : QM_OK;
 }

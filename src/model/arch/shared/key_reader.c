@@ -1,6 +1,7 @@
 #include "model/arch/shared/key_reader.h"
 
 #include "base/common.h"
+#include "model/patterns.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -42,8 +43,15 @@ static const char *const idle_keys[] = {
     "attention.layer_norm_epsilon",
     "rope.dimension_sections",
     "rope.scale_linear",
-    "rope.scaling.*",
-    "expert_*",
+    "rope.scaling.finetuned",
+    "rope.scaling.type",
+    "rope.scaling.factor",
+    "rope.scaling.original_context_length",
+    "rope.scaling.yarn_*",
+    "expert_*_count",
+    "expert_*feed_forward_length",
+    "expert_weights_norm",
+    "expert_gating_func",
     "ssm.*",
     "vision.*",
 };
@@ -123,23 +131,19 @@ qm_status qm_key_require(qm_key_reader *reader, const char *key, int64_t otherwi
     return QM_OK;
 }
 
-static bool matches_any(const char *key, const char *const *patterns, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (fnmatch(patterns[i], key, 0) == 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool is_zero(const qm_gguf_entry *entry) {
+static bool is_all(const qm_gguf_entry *entry, double wanted) {
     for (size_t i = 0; i < entry->count; i++) {
         double value = 0;
-        if (qm_gguf_entry_float(entry, i, &value) != QM_OK || value != 0) {
+        if (qm_gguf_entry_float(entry, i, &value) != QM_OK || value != wanted) {
             return false;
         }
     }
     return true;
+}
+
+/* A scale of 1 changes nothing. */
+static bool is_neutral(const char *key, const qm_gguf_entry *entry) {
+    return is_all(entry, 0) || (fnmatch("*_scale", key, 0) == 0 && is_all(entry, 1));
 }
 
 qm_status qm_key_check_rest(const qm_key_reader *reader, const char **unknown_key) {
@@ -152,10 +156,10 @@ qm_status qm_key_check_rest(const qm_key_reader *reader, const char **unknown_ke
             continue;
         }
         const char *key = entry->key + length + 1;
-        if (!matches_any(key, effective_keys, QM_COUNT(effective_keys))) {
-            const bool is_idle = matches_any(key, idle_keys, QM_COUNT(idle_keys));
+        if (!qm_matches_any(key, effective_keys, QM_COUNT(effective_keys))) {
+            const bool is_idle = qm_matches_any(key, idle_keys, QM_COUNT(idle_keys));
             *unknown_key = *unknown_key || is_idle ? *unknown_key : entry->key;
-        } else if (!is_zero(entry)) {
+        } else if (!is_neutral(key, entry)) {
             return QM_FAIL(QM_ERR_UNSUPPORTED,
                            "the model sets '%.100s', which qmill does not implement", entry->key);
         }
