@@ -23,8 +23,9 @@ static bool is_set(const char *variable) {
 /* A process that is not waiting for SIGURG ignores it. */
 void plugin_answer_launcher(void) {
     static atomic_bool answered;
-    if (!atomic_exchange(&answered, true) && is_set("QMILL_WATCHER")) {
-        const long group = strtol(getenv("QMILL_WATCHER"), NULL, 10);
+    const char *watcher = atomic_exchange(&answered, true) ? NULL : getenv("QMILL_WATCHER");
+    if (watcher != NULL) {
+        const long group = strtol(watcher, NULL, 10);
         if (group > 1 && group <= INT32_MAX) {
             kill((pid_t)-group, SIGURG);
         }

@@ -38,6 +38,6 @@ qm_encode_fn qm_encode_lattice;
 
 /* Encodes eight values of a block anew, at their group's scale, and gives their levels. */
 void qm_encode_octet(const qm_format *format, qm_values values, float scale, uint8_t *block,
-                     size_t octet, float levels[QM_OCTET]);
+                     size_t index, float levels[QM_OCTET]);
 
 #endif

@@ -75,7 +75,7 @@ QM_SPECIALISED uint16_t choose_point(const qm_format *format, size_t size, const
                                      const float *weights) {
     const size_t count = size == 8 ? 3 : 8;
     const int8_t *levels = format->codebook->bytes;
-    float errors[QM_OCTET][8];
+    float errors[QM_OCTET][8] = {0};
     uint8_t numbers[QM_OCTET];
     for (size_t i = 0; i < size; i++) {
         numbers[i] = 0;
@@ -291,7 +291,7 @@ static bool encode_block(const qm_format *format, const qm_effort *effort, qm_va
                      QM_HALF_MAX * lattice->unit * top * greatest_level(format), groups)) {
         return false;
     }
-    float ideals[QM_MAX_GROUPS];
+    float ideals[QM_MAX_GROUPS] = {0};
     float step = 0;
     for (size_t i = 0; i < format->groups; i++) {
         ideals[i] = fit_scale(format, effort, &groups[i]);

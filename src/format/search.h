@@ -47,10 +47,10 @@ static inline qm_values qm_values_from(qm_values values, size_t first) {
 /* One group in each lane. */
 typedef struct qm_groups {
     size_t size;
+    bool is_weighted;
     qm_lanes values[QM_MAX_GROUP_SIZE];
     qm_lanes least;
     qm_lanes most;
-    bool is_weighted;
     qm_lanes weights[QM_MAX_GROUP_SIZE];
     qm_lanes total_weight;
 } qm_groups;

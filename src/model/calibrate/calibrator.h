@@ -36,7 +36,7 @@ qm_status qm_calibration_text_check(const qm_calibration_text *given, qm_calibra
 
 /* Close it after a failure too. */
 qm_status qm_calibrator_open(qm_calibrator *self, const char *path,
-                             const qm_calibration_text *text);
+                             const qm_calibration_text *given);
 void qm_calibrator_close(qm_calibrator *self);
 
 /* The layers, and then one more if the model has an output matrix of its own. */

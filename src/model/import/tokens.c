@@ -79,7 +79,7 @@ int64_t qm_token_list_find(const qm_token_list *list, const char *text) {
 /* Even an empty list is written, since without one the loader goes by the model's name. */
 static qm_status write_strippers(const qm_token_list *list, const char *key, uint8_t role,
                                  qm_gguf_writer *writer) {
-    int32_t *ids = malloc(list->size * sizeof *ids);
+    int32_t *ids = malloc((list->size + 1) * sizeof *ids);
     QM_TRY(ids ? QM_OK : qm_out_of_memory());
     size_t count = 0;
     for (uint32_t id = 0; id < list->size; id++) {

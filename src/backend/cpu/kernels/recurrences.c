@@ -17,14 +17,14 @@ INLINE void convolve_lanes(const qm_convolution_call *call, size_t first, size_t
     store_first(call->out + first, sum, count);
 }
 
-void FOR_THIS_ISA(qm_convolve)(const qm_convolution_call *given) {
-    const qm_convolution_call call = *given; /* no store can change a copy */
+void FOR_THIS_ISA(qm_convolve)(const qm_convolution_call *call) {
+    const qm_convolution_call copy = *call; /* no store can change a copy */
     size_t first = 0;
-    for (; first + LANES <= call.state.columns; first += LANES) {
-        convolve_lanes(&call, first, LANES);
+    for (; first + LANES <= copy.state.columns; first += LANES) {
+        convolve_lanes(&copy, first, LANES);
     }
-    if (first < call.state.columns) {
-        convolve_lanes(&call, first, call.state.columns - first);
+    if (first < copy.state.columns) {
+        convolve_lanes(&copy, first, copy.state.columns - first);
     }
 }
 
@@ -69,18 +69,18 @@ INLINE void update_lanes(const qm_delta_call *call, vf32 decay, size_t first, si
     }
 }
 
-void FOR_THIS_ISA(qm_delta_rule)(const qm_delta_call *given) {
-    const qm_delta_call call = *given;
-    const size_t columns = call.state.columns;
-    const vf32 decay = power_of_two(splat(call.log_decay * QM_LOG2_E));
+void FOR_THIS_ISA(qm_delta_rule)(const qm_delta_call *call) {
+    const qm_delta_call copy = *call;
+    const size_t columns = copy.state.columns;
+    const vf32 decay = power_of_two(splat(copy.log_decay * QM_LOG2_E));
     size_t first = 0;
     for (; first + MOST_VECTORS * LANES <= columns; first += MOST_VECTORS * LANES) {
-        update_lanes(&call, decay, first, MOST_VECTORS, LANES);
+        update_lanes(&copy, decay, first, MOST_VECTORS, LANES);
     }
     for (; first + MOST_VECTORS / 2 * LANES <= columns; first += MOST_VECTORS / 2 * LANES) {
-        update_lanes(&call, decay, first, MOST_VECTORS / 2, LANES);
+        update_lanes(&copy, decay, first, MOST_VECTORS / 2, LANES);
     }
     for (; first < columns; first += LANES) {
-        update_lanes(&call, decay, first, 1, qm_min(LANES, columns - first));
+        update_lanes(&copy, decay, first, 1, qm_min(LANES, columns - first));
     }
 }
