@@ -68,8 +68,10 @@ def vnni_sweep(qmill):
 
 @on_x86
 @pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "portable"), ("max", "avx2")])
-def test_the_x86_binary_picks_kernels_that_the_cpu_has(sweep_passes, qmill, cpu, isa):
-    sweep_passes([tool("qemu-x86_64"), "-cpu", cpu, qmill.path, "check"], isa)
+def test_the_x86_binary_picks_kernels_that_the_cpu_has(qmill, cpu, isa):
+    """These also run natively. IQ is left out: QEMU 7 gathers wrongly with indices in ymm4."""
+    cases = SAMPLE.replace("matmul/", "matmul/[^i]")
+    assert_sweep_passes(cases, [tool("qemu-x86_64"), "-cpu", cpu, qmill.path, "check"], isa)
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ static void replies_are_the_same_with_lies_crowds_and_little_memory(void **state
     size_t accepted = 0;
     size_t rejected = 0;
     size_t reused = 0;
-    for (uint64_t seed = 0; seed < 24; seed++) {
+    for (uint64_t seed = 0; seed < seeds_of(24); seed++) {
         uint64_t random = seed;
         static job jobs[JOBS];
         make_jobs(*state, &random, jobs);
@@ -209,7 +209,7 @@ static void replies_are_the_same_with_lies_crowds_and_little_memory(void **state
         }
         qm_generator_release(generator);
     }
-    assert_true(accepted > 500 && rejected > 500 && reused > 500);
+    assert_true(qm_min(accepted, qm_min(rejected, reused)) > 20 * seeds_of(24));
 }
 
 static void threads_get_their_own_replies(void **state) {

@@ -234,7 +234,7 @@ static void only_a_truncation_to_before_a_window_recomputes(void **state) {
 
 static void recurrent_states_have_the_bits_of_their_sequence_run_alone(void **state) {
     (void)state;
-    for (uint64_t seed = 0; seed < 12; seed++) {
+    for (uint64_t seed = 0; seed < seeds_of(12); seed++) {
         run_history(seed, 60, QM_CACHE_F16, QM_CACHE_F16);
     }
 }
