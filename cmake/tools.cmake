@@ -20,7 +20,6 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(qmill-cli ${cli_sources})
 set_target_properties(qmill-cli PROPERTIES OUTPUT_NAME qmill)
 target_link_libraries(qmill-cli PRIVATE qmill-model-static PkgConfig::JANSSON ${CMAKE_DL_LIBS})
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(src/cli/exec.c PROPERTIES COMPILE_DEFINITIONS QM_BIN_TO_LIB="${bin_to_lib}")
 
 # The examples link to the shared libraries, so they can use nothing but the public API.

@@ -20,18 +20,25 @@ qm_status qm_device_target(const qm_device *device, const ir_target **target) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "%s runs no Triton kernels", device->info.name);
     }
     if (!device->backend->runs_host_functions) {
-        return ir_find_target(device->backend->name, target);
+        return ir_find_target("hexagon-sim", target); /* the code that has been seen to work */
     }
     *target = ir_target_for_isa(device->info.isa);
     return QM_OK;
+}
+
+/* A real DSP also takes the code for its own architecture, which is among its features. */
+static bool can_run(const qm_device *device, const ir_target *ours, const ir_target *wanted) {
+    if (ours->dsp && wanted->dsp && wanted != ours) {
+        return strstr(device->info.features, wanted->name + strlen("hexagon-")) != NULL;
+    }
+    return ours->dsp == wanted->dsp && (wanted->cpu_features & ~qm_cpu_features()) == 0;
 }
 
 static qm_status check_target(const qm_device *device, const char *path, const char *name) {
     const ir_target *ours = NULL;
     const ir_target *wanted = NULL;
     QM_TRY(qm_device_target(device, &ours));
-    if (ir_find_target(name, &wanted) != QM_OK || ((ours->dsp || wanted->dsp) && wanted != ours) ||
-        (wanted->cpu_features & ~qm_cpu_features()) != 0) {
+    if (ir_find_target(name, &wanted) != QM_OK || !can_run(device, ours, wanted)) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "%s was compiled for %s, and %s needs it for %s", path,
                        name, device->info.name, ours->name);
     }

@@ -4,22 +4,29 @@
 
 #include <stdarg.h>
 
-static _Thread_local char last_error[QM_ERROR_BYTES];
+#if defined(__hexagon__) /* whose loader has no thread-local variables */
+char *qm_thread_error_text(void);
+#else
+static char *qm_thread_error_text(void) {
+    static _Thread_local char text[QM_ERROR_BYTES];
+    return text;
+}
+#endif
 
 const char *qm_version(void) {
     return QM_VERSION;
 }
 
 const char *qm_last_error(void) {
-    return last_error;
+    return qm_thread_error_text();
 }
 
 qm_status qm_fail(qm_status status, const char *format, ...) {
-    char text[QM_ERROR_BYTES] = ""; /* the arguments may point into last_error */
+    char text[QM_ERROR_BYTES] = ""; /* the arguments may point into the last error */
     va_list arguments;
     va_start(arguments, format);
     __builtin_vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    qm_escape(text, last_error, sizeof last_error); /* it may quote a file */
+    qm_escape(text, qm_thread_error_text(), QM_ERROR_BYTES); /* it may quote a file */
     return status;
 }

@@ -25,7 +25,7 @@ endforeach()
 
 # The DSP's own code, compiled for the host.
 set(dsp ${PROJECT_SOURCE_DIR}/src/backend/hexagon/dsp)
-target_sources(fuzz_dsp_queue PRIVATE ${dsp}/server.c ${dsp}/programs.c ${dsp}/sim/elf.c
+target_sources(fuzz_dsp_queue PRIVATE ${dsp}/server.c ${dsp}/programs.c ${dsp}/elf.c
                                       dsp_kernels.c)
 
 if(QMILL_SANITIZE MATCHES "fuzzer")

@@ -1,8 +1,7 @@
 /* The DSP's server, over a port whose queue is the input: requests, one after another. A request to
  * map is followed by a 32-bit count, and that many bytes with which the buffer begins. */
 #include "backend/hexagon/dsp/port.h"
-#include "backend/hexagon/dsp/sim/elf.h"
-#include "base/platform.h"
+#include "backend/hexagon/dsp/elf.h"
 #include "dsp_kernels.h"
 #include "fuzz.h"
 
@@ -22,7 +21,6 @@ typedef struct span {
 static span queue;
 static span contents; /* of the buffer that is being mapped */
 static size_t requests;
-static atomic_uint host_has_gone;
 static uint8_t *vtcm;
 
 static span take(size_t bytes) {
@@ -37,15 +35,12 @@ static bool take_whole(void *to, size_t bytes) {
     return taken.bytes == bytes;
 }
 
-bool qm_port_receive(qm_dsp_request *request, int *memory) {
+bool qm_port_receive(qm_dsp_request *request) {
     if (requests++ == MOST_REQUESTS || !take_whole(request, sizeof *request)) {
-        atomic_store(&host_has_gone, true);
-        qm_platform_wake(&host_has_gone);
         return false;
     }
     uint32_t bytes = 0;
-    *memory = request->kind == QM_DSP_MAP && take_whole(&bytes, sizeof bytes) ? 0 : -1;
-    contents = take(bytes);
+    contents = take(request->kind == QM_DSP_MAP && take_whole(&bytes, sizeof bytes) ? bytes : 0);
     return true;
 }
 
@@ -61,10 +56,9 @@ void qm_port_send(const qm_dsp_reply *reply) {
     }
 }
 
-bool qm_port_rest(uint32_t milliseconds) {
-    (void)milliseconds;
-    qm_platform_wait(&host_has_gone, false);
-    return !atomic_load(&host_has_gone);
+qm_status qm_port_start(qm_dsp_team *whole) {
+    *whole = (qm_dsp_team){2, MOST_OWN_BYTES};
+    return QM_OK;
 }
 
 /* Of just that size, so that the sanitizer sees a step past its end. */
@@ -76,55 +70,59 @@ void *qm_port_allocate(size_t bytes) {
     return memset(memory, 0, bytes);
 }
 
-void qm_port_free(void *memory, size_t bytes) {
-    (void)bytes;
+void qm_port_free(void *memory) {
     free(memory);
 }
 
-uint8_t *qm_port_map(int memory, size_t bytes) {
-    uint8_t *buffer = memory >= 0 && bytes <= MOST_BUFFER_BYTES ? qm_port_allocate(bytes) : NULL;
+uint8_t *qm_port_map(int descriptor, size_t bytes) {
+    uint8_t *buffer =
+        descriptor >= 0 && bytes <= MOST_BUFFER_BYTES ? qm_port_allocate(bytes) : NULL;
     return buffer ? memcpy(buffer, contents.data, qm_min(bytes, contents.bytes)) : NULL;
 }
 
 void qm_port_unmap(uint8_t *address, size_t bytes) {
-    qm_port_free(address, bytes);
+    (void)bytes;
+    free(address);
 }
 
-uint8_t *qm_port_acquire_vtcm(size_t bytes) {
-    vtcm = qm_port_allocate(bytes);
+uint8_t *qm_port_hold_vtcm(size_t bytes) {
+    vtcm = vtcm ? vtcm : qm_port_allocate(bytes);
     return vtcm;
 }
 
-void qm_port_release_vtcm(void) {
-    free(vtcm);
-    vtcm = NULL;
+void qm_port_clean_cache(void) {
 }
 
-void qm_port_invalidate(const void *memory, size_t bytes) {
-    if (bytes > 0) {
-        (void)((const volatile uint8_t *)memory)[bytes - 1];
-    }
-}
-
-void qm_port_flush(const void *memory, size_t bytes) {
-    qm_port_invalidate(memory, bytes);
+void qm_port_finish_copies(uint32_t worker) {
+    (void)worker;
 }
 
 static uint32_t import(const char *name) {
     return strncmp(name, "qm_", strlen("qm_")) == 0;
 }
 
-/* The object is linked, but not run. */
-qm_status qm_port_load(const uint8_t *object, size_t bytes, const char *entry, qm_task_fn *task) {
-    qm_elf elf = {object, bytes, import};
-    QM_TRY(qm_elf_measure(&elf));
-    elf.image = qm_port_allocate(elf.image_bytes);
+/* Takes the steps of the skel and of the firmware's loader. */
+static qm_status link_module(qm_elf *elf, const char *entry) {
     size_t offset = 0;
-    const qm_status status = elf.image ? qm_elf_link(&elf, entry, &offset) : qm_out_of_memory();
-    free(elf.image);
-    if (status == QM_OK && offset >= elf.image_bytes) {
+    QM_TRY(qm_elf_measure(elf));
+    QM_TRY(qm_elf_find(elf, entry, &offset));
+    if (offset >= elf->image_bytes) {
         abort();
     }
+    QM_TRY(qm_elf_weaken_imports(elf));
+    elf->image = qm_port_allocate(elf->image_bytes);
+    QM_TRY(elf->image ? qm_elf_link(elf) : qm_out_of_memory());
+    return qm_elf_bind_imports(elf);
+}
+
+/* The object is linked, but not run. */
+qm_status qm_port_load(const uint8_t *object, size_t bytes, const char *entry, qm_task_fn *task) {
+    qm_elf elf = {qm_port_allocate(bytes), bytes, import};
+    QM_TRY(elf.file ? QM_OK : qm_out_of_memory());
+    memcpy(elf.file, object, bytes);
+    const qm_status status = link_module(&elf, entry);
+    free(elf.file);
+    free(elf.image);
     *task = stand_in_task;
     return status;
 }
@@ -134,14 +132,15 @@ uint64_t qm_port_packets(void) {
 }
 
 void qm_port_count(uint64_t counters[QM_DSP_COUNTERS]) {
-    counters[QM_DSP_CACHE_BYTES] = 0;
+    counters[QM_DSP_DMA_BYTES] = 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     queue = (span){data, size};
     requests = 0;
-    atomic_store(&host_has_gone, false);
     stand_in_reset();
     qm_dsp_serve();
+    free(vtcm);
+    vtcm = NULL;
     return 0;
 }

@@ -23,6 +23,29 @@ qm_status peek_at_copy(qm_worker *worker, const void *arguments) {
     return QM_OK;
 }
 
+qm_status count_copied_words(qm_worker *worker, const void *arguments) {
+    const strided_copy *c = arguments;
+    if (qm_worker_index(worker) != 0) {
+        return QM_OK;
+    }
+    uint32_t *vtcm = qm_worker_shared_scratch(worker, NULL);
+    const qm_copy_2d copy = {.to = vtcm,
+                             .to_stride = c->words * sizeof *vtcm,
+                             .from = qm_worker_input(worker, 0),
+                             .from_stride = c->stride * sizeof *vtcm,
+                             .row_bytes = c->words * sizeof *vtcm,
+                             .rows = c->rows};
+    qm_worker_copy_wait(worker, qm_worker_copy_start(worker, &copy));
+    uint32_t right = 0;
+    for (uint32_t row = 0; row < c->rows; row++) {
+        for (uint32_t i = 0; i < c->words; i++) {
+            right += *vtcm++ == row * c->stride + i;
+        }
+    }
+    *(uint32_t *)qm_worker_output(worker) = right;
+    return QM_OK;
+}
+
 qm_status divide_floats(qm_worker *worker, const void *arguments) {
     const uint32_t count = *(const uint32_t *)arguments;
     const float *a = qm_worker_input(worker, 0);

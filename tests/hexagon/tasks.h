@@ -23,4 +23,14 @@ QM_API qm_status meet_forever(qm_worker *worker, const void *arguments);
 QM_API qm_status spin_forever(qm_worker *worker, const void *arguments);
 QM_API qm_status write_past_output(qm_worker *worker, const void *arguments);
 
+/* In words. */
+typedef struct strided_copy {
+    uint32_t rows;
+    uint32_t words;
+    uint32_t stride;
+} strided_copy;
+
+/* Copies rows of the input, whose words count up, and gives how many arrived right. */
+QM_API qm_status count_copied_words(qm_worker *worker, const void *arguments);
+
 #endif

@@ -164,7 +164,7 @@ static void a_crash_is_an_error_and_leaves_no_process(void **state) {
     const qm_tensor out = upload(device, QM_TYPE_I32, NULL, 32, 1);
     const qm_op later = task(device, "report_team", NULL, &out, NULL);
     assert_ok(run_task(device, "write_past_output", NULL, &out, 127));
-    assert_fails(run_task(device, "write_past_output", NULL, &out, 128), QM_ERR_DEVICE, "died");
+    assert_fails(run_task(device, "write_past_output", NULL, &out, 16 << 20), QM_ERR_DEVICE, "died");
     assert_no_child_is_left();
     assert_fails(qm_op_run(device, &later), QM_ERR_DEVICE, "died");
     assert_fails(qm_buffer_create(device, 1, &(qm_buffer *){NULL}), QM_ERR_DEVICE, "died");
@@ -199,9 +199,7 @@ static _Noreturn void die_while_the_dsp_spins(void) {
     qm_stream *stream = NULL;
     assert_ok(qm_stream_create(device, &stream));
     assert_ok(qm_stream_submit(stream, &op));
-    for (uint32_t started = 0; !started; usleep(1000)) {
-        assert_ok(qm_buffer_read(out.buffer, 0, &started, sizeof started));
-    }
+    usleep(300000);
     raise(SIGKILL);
     abort();
 }
@@ -238,6 +236,73 @@ static void buffers_share_an_address_space_of_32_bits(void **state) {
         assert_ok(run_task(device, "report_team", NULL, &out, 0));
         qm_buffer_release(out.buffer);
     }
+    qm_device_close(device);
+}
+
+static void thousands_of_buffers_share_a_few_mappings_and_start_as_zeros(void **state) {
+    (void)state;
+    enum { COUNT = 3000, WORDS = 64 << 10 };
+    static qm_tensor outs[COUNT];
+    qm_device *device = open_dsp((qm_device_options){0});
+    for (size_t i = 0; i < COUNT; i++) {
+        outs[i] = upload(device, QM_TYPE_I32, NULL, WORDS, 1);
+    }
+    assert_ok(run_task(device, "report_team", NULL, &outs[1], 0));
+    const uint64_t upkeep = counter(device, "cache_bytes");
+    qm_buffer_release(outs[1].buffer);
+    outs[1] = upload(device, QM_TYPE_I32, NULL, WORDS, 1);
+    uint32_t first = 1;
+    assert_ok(qm_buffer_read(outs[1].buffer, 0, &first, sizeof first));
+    assert_int_equal(first, 0);
+    assert_ok(run_task(device, "report_team", NULL, &outs[COUNT - 1], 0));
+    assert_int_equal(counter(device, "cache_bytes") - upkeep, 4 << 20); /* a load, and a run */
+    for (size_t i = 0; i < COUNT; i++) {
+        qm_buffer_release(outs[i].buffer);
+    }
+    qm_device_close(device);
+}
+
+static void copies_that_no_descriptor_holds_are_split(void **state) {
+    (void)state;
+    enum { WORDS = 40 * 20000 };
+    static uint32_t words[WORDS];
+    for (uint32_t i = 0; i < WORDS; i++) {
+        words[i] = i;
+    }
+    qm_device *device = open_dsp((qm_device_options){.arch = getenv("QMILL_TEST_ARCH")});
+    const qm_tensor in = upload(device, QM_TYPE_I32, words, WORDS, 1);
+    const qm_tensor out = upload(device, QM_TYPE_I32, NULL, 1, 1);
+    /* Rows and strides past 16 bits, and more rows than the ring has descriptors. */
+    const strided_copy copies[] = {{70000, 1, 2}, {40, 3, 20000}, {3, 20000, 30000}, {300, 5, 7}};
+    for (size_t i = 0; i < QM_COUNT(copies); i++) {
+        qm_op op = task(device, "count_copied_words", &in, &out, NULL);
+        op.arguments = &copies[i];
+        op.argument_bytes = sizeof copies[i];
+        uint32_t right = 0;
+        assert_ok(qm_op_run(device, &op));
+        assert_ok(qm_buffer_read(out.buffer, 0, &right, sizeof right));
+        assert_int_equal(right, copies[i].rows * copies[i].words);
+    }
+    qm_buffer_release(in.buffer);
+    qm_buffer_release(out.buffer);
+    qm_device_close(device);
+}
+
+static void vtcm_is_yielded_between_programs(void **state) {
+    (void)state;
+    setenv("QMILL_SIM_RIVAL", "1", true);
+    qm_device *device = open_dsp((qm_device_options){0});
+    unsetenv("QMILL_SIM_RIVAL");
+    const qm_tensor in = upload(device, QM_TYPE_I32, NULL, TASK_WORDS, 1);
+    const qm_tensor out = upload(device, QM_TYPE_I32, NULL, TASK_WORDS, 2);
+    for (int round = 0; round < 2; round++) {
+        const qm_op op = task(device, "peek_at_copy", &in, &out, NULL);
+        assert_int_equal(counter(device, "vtcm_bytes_touched"), 0);
+        assert_ok(qm_op_run(device, &op));
+        assert_true(counter(device, "vtcm_bytes_touched") > 0);
+    }
+    qm_buffer_release(in.buffer);
+    qm_buffer_release(out.buffer);
     qm_device_close(device);
 }
 
@@ -322,7 +387,6 @@ static qm_device *compare_budgets(size_t (*compute)(qm_device *, float *), size_
     for (size_t i = 0; i < count; i++) {
         assert_true(fabsf(results[i] - results[2 * count + i]) <= tolerance);
     }
-    assert_in_range(counter(devices[0], "vtcm_bytes_touched"), 16 << 10, 256 << 10);
     free(results);
     qm_device_close(devices[1]);
     qm_device_close(devices[2]);
@@ -337,16 +401,21 @@ static void a_long_batch_has_the_same_bits_in_little_vtcm(void **state) {
     assert_int_equal(counter(device, "round_trips"), 1);
     assert_true(counter(device, "dma_copies_ahead") >= counter(device, "dma_copies") / 2);
     assert_true(counter(device, "dma_copies") > 0 && counter(device, "cache_bytes") > 0);
+    assert_in_range(counter(device, "vtcm_bytes_touched"), 16 << 10, 256 << 10);
     assert_true(counter(device, "worker_3_packets") > 0);
     qm_device_close(device);
 }
 
 static void deep_attention_has_the_same_bits_in_little_vtcm(void **state) {
     (void)state;
-    qm_device_close(compare_budgets(attend_deeply, HEAD * HEADS * TOKENS, 1e-5F));
+    qm_device *device = compare_budgets(attend_deeply, HEAD * HEADS * TOKENS, 1e-5F);
+    assert_int_equal(counter(device, "vtcm_bytes_touched"), 0); /* its loads are scalar */
+    qm_device_close(device);
 }
 
-int main(void) {
+/* An argument is a pattern for the tests to run. */
+int main(int argc, char **argv) {
+    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(four_workers_run_a_loaded_task),
         cmocka_unit_test(what_is_not_for_the_dsp_is_refused),
@@ -356,6 +425,9 @@ int main(void) {
         cmocka_unit_test(a_hang_is_an_error_but_long_work_is_not),
         cmocka_unit_test(the_dsp_does_not_outlive_a_killed_host),
         cmocka_unit_test(buffers_share_an_address_space_of_32_bits),
+        cmocka_unit_test(thousands_of_buffers_share_a_few_mappings_and_start_as_zeros),
+        cmocka_unit_test(copies_that_no_descriptor_holds_are_split),
+        cmocka_unit_test(vtcm_is_yielded_between_programs),
         cmocka_unit_test(a_long_batch_has_the_same_bits_in_little_vtcm),
         cmocka_unit_test(deep_attention_has_the_same_bits_in_little_vtcm),
     };

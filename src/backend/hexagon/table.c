@@ -69,12 +69,12 @@ void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
 }
 
 qm_status qm_dsp_limits(uint32_t workers, size_t vtcm_bytes, qm_limits *limits) {
-    enum { L1_BYTES = 32 << 10, L2_BYTES = 1 << 20 };
+    enum { L1_BYTES = 32 << 10 };
     if (workers == 0 || workers > QM_DSP_MOST_WORKERS) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the DSP takes 1 to %d workers", QM_DSP_MOST_WORKERS);
     }
     QM_TRY(qm_check_scratch(vtcm_bytes, workers));
-    *limits = (qm_limits){.threads = workers, .l1_bytes = L1_BYTES, .l2_bytes = L2_BYTES};
+    *limits = (qm_limits){.threads = workers, .l1_bytes = L1_BYTES, .l2_bytes = QM_DSP_L2_BYTES};
     qm_limits_set_scratch(limits, vtcm_bytes);
     limits->shared_bytes = qm_round_down(limits->shared_bytes, QM_HVX_BYTES);
     limits->private_bytes = qm_round_down(limits->private_bytes, QM_HVX_BYTES);

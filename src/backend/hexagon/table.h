@@ -11,6 +11,7 @@ enum {
     QM_HVX_BYTES = 128,
     QM_HVX_LANES = 32,
     QM_HVX_CHUNK = 256, /* elements whose products are summed in one fixed point */
+    QM_DSP_L2_BYTES = 1 << 20,
     QM_HVX_FORMATS = 9,
     QM_DSP_ENTRIES = 2 * (QM_HVX_FORMATS + 1) + QM_OP_KINDS - 2,
 };

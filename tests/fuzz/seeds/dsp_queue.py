@@ -3,7 +3,7 @@
 import struct
 
 MAP, UNMAP, START, DEFINE, RUN, LOAD = range(6)
-CONTROL, PARCEL, DATA, OUT, MODULE = range(5)
+PARCEL, DATA, OUT, MODULE = range(4)
 BUFFER_BYTES = 24 << 10
 
 OPS = ["matmul", "matmul_id", "get_rows", "set_rows", "rms_norm", "rope", "attention", "swiglu"]
@@ -15,13 +15,17 @@ Q4_0, Q4_1, Q6_K, TQ3_1S = (2, 32, 18), (3, 32, 20), (14, 256, 210), (45, 32, 16
 HVX_TYPES = [2, 6, 8, 12, 14, 20, 39, 45, 46]
 
 
-def request(kind, buffer=0, size=0, slot=0, timed=False):
-    return struct.pack("<5I", kind, buffer, size, slot, timed)
+def span(arena, size=BUFFER_BYTES):
+    return struct.pack("<3I", arena, 0, size)
 
 
-def mapped(handle, contents, size=BUFFER_BYTES):
+def request(kind, arena=0, size=BUFFER_BYTES, slot=0, timed=False, team=(0, 0)):
+    return struct.pack("<I12s5I", kind, span(arena, size), slot, timed, 0, *team)
+
+
+def mapped(arena, contents):
     contents = contents.rstrip(b"\0")
-    return request(MAP, handle, size) + struct.pack("<I", len(contents)) + contents
+    return request(MAP, arena) + struct.pack("<I", len(contents)) + contents
 
 
 def operand(kind, *shape, offset=0, lanes=0, strides=None):
@@ -75,17 +79,17 @@ def shared_object(relocation_sections=1):
 
 
 def started(workers=1):
-    control = struct.pack("<II", workers, (16 + 32 * workers) << 10)
-    return mapped(CONTROL, control, 16) + request(START, CONTROL)
+    return request(START, team=(workers, (16 + 32 * workers) << 10))
 
 
 def loaded(module):
-    return mapped(MODULE, b"task".ljust(128, b"\0") + module) + request(LOAD, MODULE, len(module))
+    parcel = b"task".ljust(128, b"\0") + module
+    return mapped(MODULE, parcel) + request(LOAD, MODULE, len(parcel))
 
 
 def defined(steps, indices=(1, 0, 2, 1)):
     """Runs the steps. The data begin with the indices, which serve as ids and as positions."""
-    program = struct.pack("<II8x", len(steps), 2) + b"".join(steps) + struct.pack("<II", DATA, OUT)
+    program = struct.pack("<II8x", len(steps), 2) + b"".join(steps) + span(DATA) + span(OUT)
     text = mapped(DATA, struct.pack(f"<{len(indices)}i", *indices)) + mapped(OUT, b"")
     return text + mapped(PARCEL, program) + request(DEFINE, PARCEL, slot=1)
 

@@ -7,14 +7,11 @@
 #define QM_BACKEND_GPU_DRIVERS_LIBRARY_H
 
 #include "backend/gpu/driver.h"
+#include "base/library.h"
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define QM_LIBRARY_MEMBER(member, symbol) __typeof__(symbol) *member;
 #define QM_LIBRARY_SYMBOL(member, symbol) #symbol,
-
-/* Opens the first of `files` that there is, and fills a struct of function pointers in the order of
- * `symbols`. Both lists end with NULL. Drivers start threads, so a library stays open for good. */
-qm_status qm_library_bind(const char *const *files, const char *const *symbols, void *functions);
 
 /* A compiler's complaint, from its first error on. It is QM_ERR_UNSUPPORTED. */
 qm_status qm_compiler_failure(const char *compiler, const char *log);

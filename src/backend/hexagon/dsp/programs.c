@@ -8,7 +8,7 @@ static qm_status reserve(qm_dsp_slot *slot, uint64_t bytes) {
     if (slot->memory != NULL && bytes <= slot->capacity) {
         return QM_OK;
     }
-    qm_port_free(slot->memory, slot->capacity);
+    qm_port_free(slot->memory);
     slot->capacity = bytes <= INT32_MAX ? (size_t)bytes + 1 : 0;
     slot->memory = slot->capacity > 0 ? qm_port_allocate(slot->capacity) : NULL;
     return slot->memory ? QM_OK : QM_FAIL(QM_ERR_MEMORY, "the DSP has no room for the program");
@@ -66,24 +66,23 @@ static qm_status take_step(qm_dsp *dsp, const qm_dsp_slot *slot, const qm_dsp_st
 qm_status qm_dsp_define(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *slot) {
     slot->defined = false;
     qm_region parcel;
-    QM_TRY(qm_dsp_find_buffer(dsp, request->buffer, sizeof(qm_dsp_program), &parcel));
-    qm_port_invalidate(parcel.address, parcel.bytes);
+    QM_TRY(qm_dsp_find_buffer(dsp, request->span, sizeof(qm_dsp_program), &parcel));
     const qm_dsp_program *program = (const qm_dsp_program *)parcel.address;
     const uint64_t step_count = ((const volatile qm_dsp_program *)program)->step_count;
     const uint64_t buffer_count = ((const volatile qm_dsp_program *)program)->buffer_count;
-    QM_TRY(qm_dsp_find_buffer(dsp, request->buffer,
+    QM_TRY(qm_dsp_find_buffer(dsp, request->span,
                               sizeof *program + step_count * sizeof(qm_dsp_step) +
-                                  buffer_count * sizeof(uint32_t),
+                                  buffer_count * sizeof(qm_dsp_span),
                               &parcel));
     QM_TRY(reserve(slot, step_count * sizeof(qm_step) + buffer_count * sizeof(qm_region)));
 
     qm_step *steps = slot->memory;
     qm_region *regions = (qm_region *)&steps[step_count];
-    const uint32_t *handles = (const uint32_t *)&program->steps[step_count];
+    const qm_dsp_span *spans = (const qm_dsp_span *)&program->steps[step_count];
     slot->routine = (qm_routine){steps, (size_t)step_count, regions};
     slot->region_count = (size_t)buffer_count;
     for (size_t i = 0; i < slot->region_count; i++) {
-        QM_TRY(qm_dsp_find_buffer(dsp, handles[i], 0, &regions[i]));
+        QM_TRY(qm_dsp_find_buffer(dsp, spans[i], 0, &regions[i]));
     }
     for (size_t i = 0; i < slot->routine.count; i++) {
         const qm_status status = take_step(dsp, slot, &program->steps[i], &steps[i]);
@@ -94,62 +93,27 @@ qm_status qm_dsp_define(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot 
     return QM_OK;
 }
 
-static bool uses_buffer(const qm_dsp_slot *slot, const qm_region *buffer) {
+static bool uses_memory(const qm_dsp_slot *slot, const qm_region *memory) {
     for (size_t i = 0; i < slot->region_count; i++) {
-        if (slot->routine.regions[i].address == buffer->address) {
+        const qm_region *own = &slot->routine.regions[i];
+        if (own->address < memory->address + memory->bytes &&
+            memory->address < own->address + own->bytes) {
             return true;
         }
     }
     return false;
 }
 
-void qm_dsp_forget_users(qm_dsp *dsp, const qm_region *buffer) {
+void qm_dsp_forget_users(qm_dsp *dsp, const qm_region *memory) {
     for (qm_dsp_slot *slot = dsp->slots; slot < dsp->slots + QM_DSP_PROGRAMS; slot++) {
-        slot->defined = slot->defined && !uses_buffer(slot, buffer);
-    }
-}
-
-typedef void (*cache_fn)(const void *memory, size_t bytes);
-
-static void apply_to_operand(cache_fn apply, const qm_operand *operand, const qm_region *regions) {
-    if (operand->present && operand->lanes == 0) { /* only DMA and lookups read packed weights */
-        apply(regions[operand->buffer].address + operand->offset, qm_operand_span(operand));
-    }
-}
-
-/* A compiled kernel may read and write any part of its buffers. */
-static void apply_to_grid(cache_fn apply, const qm_op_desc *op, const qm_region *regions) {
-    for (uint32_t i = 0; op->is_grid && i < op->grid.parameters + QM_GRID_EXTRAS; i++) {
-        if (op->grid.buffers[i] != QM_NO_BUFFER) {
-            const qm_region *region = &regions[op->grid.buffers[i]];
-            apply(region->address, region->bytes);
-        }
-    }
-}
-
-static void invalidate_operands(const qm_routine *routine) {
-    for (const qm_step *step = routine->steps; step < routine->steps + routine->count; step++) {
-        apply_to_grid(qm_port_invalidate, &step->op, routine->regions);
-        for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
-            apply_to_operand(qm_port_invalidate, &step->op.operands[i], routine->regions);
-        }
-    }
-}
-
-static void flush_outputs(const qm_routine *routine) {
-    for (const qm_step *step = routine->steps; step < routine->steps + routine->count; step++) {
-        apply_to_grid(qm_port_flush, &step->op, routine->regions);
-        for (size_t i = 0; i < QM_OP_OPERANDS; i++) {
-            if (qm_op_writes(&step->op, i)) {
-                apply_to_operand(qm_port_flush, &step->op.operands[i], routine->regions);
-            }
-        }
+        slot->defined = slot->defined && !uses_memory(slot, memory);
     }
 }
 
 typedef struct run {
     qm_execution execution;
     qm_dsp *dsp;
+    uint8_t *vtcm;
 } run;
 
 /* Worker 0 is the server, which counts all its own packets. */
@@ -167,9 +131,22 @@ static qm_status next_counted(qm_work *work, qm_worker *worker, qm_phase *phase)
     return status;
 }
 
+/* Scalar loads from VTCM are slow, and atomics there invalid. So it holds only tasks' scratch, and
+ * the weights and sums of HVX's products. The stages' shared scratch stays in cached memory. */
+static void place_scratch(const run *r, qm_worker *worker) {
+    const qm_step *step = &r->execution.routine.steps[r->execution.first_step];
+    const qm_scratchpad *cached = &worker->team->scratch;
+    const bool in_vtcm = step->op.kind == QM_OP_TASK || step->kernel->schedule == &qm_dma_schedule;
+    worker->shared_scratch = in_vtcm ? r->vtcm : cached->memory;
+    worker->private_scratch =
+        worker->shared_scratch + cached->shared_bytes + worker->index * cached->private_bytes;
+}
+
 static qm_status run_counted(qm_work *work, qm_worker *worker) {
     const uint64_t before = qm_port_packets();
+    place_scratch((run *)work, worker);
     const qm_status status = qm_execution_run(work, worker);
+    qm_port_finish_copies(worker->index);
     count_packets(work, worker, before);
     return status;
 }
@@ -182,22 +159,21 @@ qm_status qm_dsp_run(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *sl
     const size_t timing_bytes = (routine.count + 1) * dsp->pool.team.size * sizeof(qm_timing);
     if (request->timed) {
         qm_region parcel;
-        QM_TRY(qm_dsp_find_buffer(dsp, request->buffer, timing_bytes, &parcel));
-        if (uses_buffer(slot, &parcel)) { /* they could change an index after it was checked */
+        QM_TRY(qm_dsp_find_buffer(dsp, request->span, timing_bytes, &parcel));
+        if (uses_memory(slot, &parcel)) { /* they could change an index after it was checked */
             return QM_FAIL(QM_ERR_ARGUMENT, "timings cannot go to a buffer that the program uses");
         }
         routine.timings = (qm_timing *)parcel.address;
     }
-    run r = {.dsp = dsp};
-    qm_execution_init(&r.execution, &routine, &dsp->control->stop);
+    run r = {.dsp = dsp, .vtcm = qm_port_hold_vtcm(qm_limits_scratch(&dsp->limits))};
+    if (r.vtcm == NULL) {
+        return QM_FAIL(QM_ERR_MEMORY,
+                       "another program keeps the DSP's VTCM: end it, or ask for less scratch");
+    }
+    qm_execution_init(&r.execution, &routine, &dsp->stop);
     r.execution.work.next = next_counted;
     r.execution.work.run = run_counted;
-    invalidate_operands(&routine);
     const qm_status status = qm_pool_run(&dsp->pool, &r.execution.work);
-    flush_outputs(&routine);
-    if (request->timed) {
-        qm_port_flush(routine.timings, timing_bytes);
-    }
     dsp->counters[QM_DSP_ROUND_TRIPS]++;
     return status;
 }

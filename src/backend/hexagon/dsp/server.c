@@ -1,47 +1,58 @@
 /* The DSP's loop over the host's requests. */
 #include "backend/hexagon/dsp/dsp.h"
 
-enum { HEARTBEAT_MILLISECONDS = 100 };
+static qm_dsp the_dsp;
 
-qm_status qm_dsp_find_buffer(const qm_dsp *dsp, uint32_t handle, uint64_t bytes,
+qm_status qm_dsp_find_buffer(const qm_dsp *dsp, qm_dsp_span span, uint64_t bytes,
                              qm_region *region) {
-    if (handle >= QM_DSP_BUFFERS || dsp->buffers[handle].address == NULL) {
-        return QM_FAIL(QM_ERR_MEMORY, "the DSP was not given buffer %u, or had no room for it",
-                       handle);
+    if (span.arena >= QM_DSP_ARENAS || dsp->arenas[span.arena].address == NULL) {
+        return QM_FAIL(QM_ERR_MEMORY, "the DSP was not given arena %u", span.arena);
     }
-    if (bytes > dsp->buffers[handle].bytes) {
+    const qm_region *arena = &dsp->arenas[span.arena];
+    if (span.offset % QM_HVX_BYTES != 0 || (uint64_t)span.offset + span.bytes > arena->bytes) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "a buffer is not aligned, or does not fit in its arena");
+    }
+    if (bytes > span.bytes) {
         return QM_FAIL(QM_ERR_ARGUMENT, "a message does not fit in its buffer");
     }
-    *region = dsp->buffers[handle];
+    *region = (qm_region){.address = arena->address + span.offset, .bytes = span.bytes};
     return QM_OK;
 }
 
-static void unmap(qm_dsp *dsp, uint32_t handle) {
-    qm_region *buffer = &dsp->buffers[handle];
-    if (buffer->address != NULL) {
-        qm_dsp_forget_users(dsp, buffer);
-        qm_port_unmap(buffer->address, buffer->bytes);
-        *buffer = (qm_region){0};
+static void unmap(qm_dsp *dsp, qm_region *arena) {
+    if (arena->address != NULL) {
+        qm_dsp_forget_users(dsp, arena);
+        qm_port_unmap(arena->address, arena->bytes);
+        *arena = (qm_region){0};
     }
 }
 
-/* A failure shows when the buffer is used. */
-static void change_mapping(qm_dsp *dsp, const qm_dsp_request *request, int memory) {
-    if (request->buffer >= QM_DSP_BUFFERS ||
-        (dsp->control != NULL && request->buffer == dsp->control_handle)) {
-        return;
+static qm_status change_mapping(qm_dsp *dsp, const qm_dsp_request *request) {
+    const qm_dsp_span span = request->span;
+    if (span.arena >= QM_DSP_ARENAS || span.bytes > QM_DSP_ARENA_BYTES) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "there is no arena %u of that size", span.arena);
     }
-    unmap(dsp, request->buffer);
-    if (request->kind == QM_DSP_MAP && request->bytes <= QM_DSP_MEMORY_BYTES) {
-        dsp->buffers[request->buffer] =
-            (qm_region){.address = qm_port_map(memory, request->bytes), .bytes = request->bytes};
+    qm_region *arena = &dsp->arenas[span.arena];
+    unmap(dsp, arena);
+    if (request->kind == QM_DSP_UNMAP) {
+        return QM_OK;
     }
+    *arena = (qm_region){.address = qm_port_map(request->descriptor, span.bytes), .bytes = span.bytes};
+    return arena->address ? QM_OK
+                          : QM_FAIL(QM_ERR_MEMORY, "the DSP has no addresses left for %u MiB more",
+                                    span.bytes >> 20);
 }
 
-/* Changes whenever a worker claims a tile, starts a copy or passes a barrier. */
-static uint32_t progress_of(qm_dsp *dsp) {
+/* Progress is a worker claiming a tile, starting a copy or passing a barrier. */
+uint32_t qm_dsp_poll(bool cancels) {
+    qm_dsp *dsp = &the_dsp;
+    uint32_t progress = atomic_load(&dsp->replies);
+    if (!atomic_load(&dsp->started)) {
+        return progress;
+    }
+    atomic_store(&dsp->stop, cancels);
     qm_team *team = &dsp->pool.team;
-    uint32_t progress = qm_signal_read(&team->news) + qm_signal_read(&team->released);
+    progress += qm_signal_read(&team->news) + qm_signal_read(&team->released);
     for (qm_worker *worker = team->workers; worker < team->workers + team->size; worker++) {
         const uint64_t unclaimed = atomic_load(&worker->unclaimed);
         progress += (uint32_t)unclaimed - (uint32_t)(unclaimed >> 32);
@@ -53,76 +64,60 @@ static uint32_t progress_of(qm_dsp *dsp) {
     return progress;
 }
 
-static void beat(void *argument) {
-    qm_dsp *dsp = argument;
-    while (qm_port_rest(HEARTBEAT_MILLISECONDS)) {
-        atomic_store(&dsp->control->heartbeat, progress_of(dsp));
-    }
-}
-
-static qm_status start(qm_dsp *dsp, uint32_t handle) {
-    qm_region buffer;
-    QM_TRY(qm_dsp_find_buffer(dsp, handle, sizeof(qm_dsp_control), &buffer));
-    qm_dsp_control *control = (qm_dsp_control *)buffer.address;
+/* The team's own scratchpad is in cached memory. programs.c moves some ops to VTCM. */
+static qm_status start(qm_dsp *dsp, qm_dsp_team wanted, qm_dsp_team *team) {
+    QM_TRY(qm_port_start(team));
+    team->workers = wanted.workers ? wanted.workers : (uint32_t)qm_min(team->workers, QM_DSP_MOST_WORKERS);
+    team->vtcm_bytes = (uint32_t)qm_min(team->vtcm_bytes, wanted.vtcm_bytes ? wanted.vtcm_bytes : UINT32_MAX);
     qm_limits *limits = &dsp->limits;
-    QM_TRY(qm_dsp_limits(control->workers, control->vtcm_bytes, limits));
-    const qm_scratchpad vtcm = {qm_port_acquire_vtcm(qm_limits_scratch(limits)),
-                                limits->shared_bytes, limits->private_bytes};
-    if (vtcm.memory == NULL) {
-        return QM_FAIL(QM_ERR_MEMORY, "the DSP cannot have %zu bytes of VTCM",
-                       qm_limits_scratch(limits));
-    }
+    QM_TRY(qm_dsp_limits(team->workers, team->vtcm_bytes, limits));
+    const qm_scratchpad scratch = {qm_port_allocate(qm_limits_scratch(limits)),
+                                   limits->shared_bytes, limits->private_bytes};
+    QM_TRY(scratch.memory ? QM_OK : qm_out_of_memory());
     qm_dsp_table_fill(&dsp->table, &qm_vectors_portable);
     for (size_t i = 0; i < QM_HVX_FORMATS; i++) {
         qm_hvx_add_functions(&dsp->table.matmuls[i]);
     }
     /* A waiting worker sleeps at once: spinning would take issue slots from the others. */
     const qm_status status =
-        qm_pool_start(&dsp->pool, dsp->workers, limits->threads, vtcm, (qm_patience){0});
+        qm_pool_start(&dsp->pool, dsp->workers, limits->threads, scratch, (qm_patience){0});
     if (status != QM_OK) {
-        qm_port_release_vtcm();
-        return status;
+        qm_port_free(scratch.memory);
     }
-    dsp->control = control;
-    dsp->control_handle = handle;
-    return qm_platform_spawn(beat, dsp, &dsp->heart);
+    atomic_store(&dsp->started, status == QM_OK);
+    return status;
 }
 
 static void finish(qm_dsp *dsp) {
-    if (dsp->heart != NULL) {
-        qm_platform_join(dsp->heart);
-    }
-    if (dsp->control != NULL) {
+    if (atomic_load(&dsp->started)) {
         qm_pool_stop(&dsp->pool);
-        qm_port_release_vtcm();
+        qm_port_free(dsp->pool.team.scratch.memory);
     }
-    for (uint32_t handle = 0; handle < QM_DSP_BUFFERS; handle++) {
-        unmap(dsp, handle);
+    for (size_t i = 0; i < QM_DSP_ARENAS; i++) {
+        unmap(dsp, &dsp->arenas[i]);
     }
     for (size_t i = 0; i < QM_DSP_PROGRAMS; i++) {
-        qm_port_free(dsp->slots[i].memory, dsp->slots[i].capacity);
+        qm_port_free(dsp->slots[i].memory);
     }
     __builtin_memset(dsp, 0, sizeof *dsp);
 }
 
-static qm_status load(qm_dsp *dsp, const qm_dsp_request *request, uint32_t *module) {
+static qm_status load(qm_dsp *dsp, qm_dsp_span span, uint32_t *module) {
     qm_region buffer;
-    QM_TRY(qm_dsp_find_buffer(dsp, request->buffer, QM_DSP_ENTRY_BYTES + (uint64_t)request->bytes,
-                              &buffer));
+    QM_TRY(qm_dsp_find_buffer(dsp, span, QM_DSP_ENTRY_BYTES, &buffer));
     if (dsp->module_count == QM_DSP_MODULES) {
         return QM_FAIL(QM_ERR_LIMIT, "the DSP takes at most %d modules", QM_DSP_MODULES);
     }
-    qm_port_invalidate(buffer.address, QM_DSP_ENTRY_BYTES + request->bytes);
     char entry[QM_DSP_ENTRY_BYTES] = "";
     __builtin_memcpy(entry, buffer.address, sizeof entry - 1);
-    QM_TRY(qm_port_load(buffer.address + sizeof entry, request->bytes, entry,
+    QM_TRY(qm_port_load(buffer.address + sizeof entry, buffer.bytes - sizeof entry, entry,
                         &dsp->modules[dsp->module_count]));
     *module = ++dsp->module_count;
     return QM_OK;
 }
 
 static qm_status answer(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_reply *reply) {
-    if ((request->kind == QM_DSP_START) != (dsp->control == NULL)) {
+    if ((request->kind == QM_DSP_START) == atomic_load(&dsp->started)) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the DSP must be started first, and once");
     }
     if (request->slot >= QM_DSP_PROGRAMS) {
@@ -130,15 +125,18 @@ static qm_status answer(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_reply
     }
     qm_dsp_slot *slot = &dsp->slots[request->slot];
     switch (request->kind) {
+    case QM_DSP_MAP:
+    case QM_DSP_UNMAP:
+        return change_mapping(dsp, request);
     case QM_DSP_START:
-        return start(dsp, request->buffer);
+        return start(dsp, request->team, &reply->team);
     case QM_DSP_DEFINE:
         QM_TRY(qm_dsp_define(dsp, request, slot));
         return qm_dsp_run(dsp, request, slot);
     case QM_DSP_RUN:
         return qm_dsp_run(dsp, request, slot);
     case QM_DSP_LOAD:
-        return load(dsp, request, &reply->module);
+        return load(dsp, request->span, &reply->module);
     default:
         return QM_FAIL(QM_ERR_ARGUMENT, "the DSP knows no request %u", request->kind);
     }
@@ -154,22 +152,25 @@ static void count(qm_dsp *dsp, uint64_t packets_before, uint64_t *counters) {
     qm_port_count(counters);
 }
 
+static void clean_cache(qm_dsp *dsp) {
+    qm_port_clean_cache();
+    dsp->counters[QM_DSP_CACHE_BYTES] += QM_DSP_L2_BYTES;
+}
+
 void qm_dsp_serve(void) {
-    static qm_dsp dsp;
-    qm_dsp_request request;
-    for (int memory = -1; qm_port_receive(&request, &memory);) {
-        if (request.kind == QM_DSP_MAP || request.kind == QM_DSP_UNMAP) {
-            change_mapping(&dsp, &request, memory);
-            continue;
-        }
+    qm_dsp *dsp = &the_dsp;
+    for (qm_dsp_request request; qm_port_receive(&request); atomic_fetch_add(&dsp->replies, 1)) {
         const uint64_t packets = qm_port_packets();
-        qm_dsp_reply reply = {0};
-        reply.status = (int32_t)answer(&dsp, &request, &reply);
+        qm_dsp_reply reply = {.version = QM_VERSION, .entries = QM_DSP_ENTRIES};
+        atomic_store(&dsp->stop, 0);
+        clean_cache(dsp); /* to see what the host wrote */
+        reply.status = (int32_t)answer(dsp, &request, &reply);
+        clean_cache(dsp); /* to show the host what was written here */
         if (reply.status != QM_OK) {
             __builtin_memcpy(reply.error, qm_last_error(), sizeof reply.error);
         }
-        count(&dsp, packets, reply.counters);
+        count(dsp, packets, reply.counters);
         qm_port_send(&reply);
     }
-    finish(&dsp);
+    finish(dsp);
 }

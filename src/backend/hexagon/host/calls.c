@@ -1,4 +1,4 @@
-/* The requests that get a reply: starting the DSP, running programs and loading modules. */
+/* Running programs and loading modules. */
 #include "backend/hexagon/host/hexagon.h"
 #include "runtime/module.h"
 #include "runtime/profile.h"
@@ -8,41 +8,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { POLL_MILLISECONDS = 20, LEAST_PARCEL_BYTES = 64 << 10, MOST_MODULE_BYTES = 64 << 20 };
+enum { LEAST_PARCEL_BYTES = 64 << 10, MOST_MODULE_BYTES = 64 << 20 };
 
 /* Slot 0 is for lone ops. The others keep the latest programs. */
 enum { LONE_OP_SLOT = 0 };
 
-static qm_dsp_control *control_of(const qm_hexagon *hexagon) {
-    return (qm_dsp_control *)hexagon->control.memory;
-}
-
-/* Time is counted in polls, so that a host which was suspended does not blame the DSP. */
-static qm_status await_reply(qm_hexagon *hexagon, const atomic_int *stop, qm_dsp_reply *reply) {
-    qm_dsp_control *control = control_of(hexagon);
-    uint32_t heartbeat = atomic_load(&control->heartbeat);
-    for (uint64_t silence = 0; silence < hexagon->timeout_seconds * UINT64_C(1000);) {
-        const qm_status status = qm_link_receive(hexagon->link, POLL_MILLISECONDS, reply);
-        if (status != QM_ERR_LIMIT) {
-            return status;
-        }
-        if (stop != NULL) {
-            atomic_store(&control->stop, atomic_load(stop));
-        }
-        const uint32_t latest = atomic_load(&control->heartbeat);
-        silence = latest == heartbeat ? silence + POLL_MILLISECONDS : 0;
-        heartbeat = latest;
-    }
-    qm_link_abort(hexagon->link);
-    return QM_FAIL(QM_ERR_DEVICE, "the DSP hung: it made no progress for %u s, and was stopped",
-                   hexagon->timeout_seconds);
-}
-
-static qm_status call(qm_hexagon *hexagon, const qm_dsp_request *request, const atomic_int *stop,
-                      qm_dsp_reply *reply) {
-    atomic_store(&control_of(hexagon)->stop, 0);
-    QM_TRY(qm_link_send(hexagon->link, request));
-    QM_TRY(await_reply(hexagon, stop, reply));
+qm_status qm_hexagon_call(qm_hexagon *hexagon, qm_dsp_request request, const atomic_int *stop,
+                          qm_dsp_reply *reply) {
+    QM_TRY(qm_link_call(&hexagon->link, request, stop, reply));
     for (size_t i = 0; i < QM_DSP_COUNTERS; i++) {
         atomic_store_explicit(&hexagon->counters[i], reply->counters[i], memory_order_relaxed);
     }
@@ -54,20 +27,14 @@ static qm_status call(qm_hexagon *hexagon, const qm_dsp_request *request, const 
                    (int)sizeof reply->error, reply->error);
 }
 
-qm_status qm_hexagon_start(qm_hexagon *hexagon, const qm_limits *limits, size_t vtcm_bytes) {
-    QM_TRY(qm_shared_create(hexagon, sizeof(qm_dsp_control), &hexagon->control));
-    control_of(hexagon)->workers = limits->threads;
-    control_of(hexagon)->vtcm_bytes = (uint32_t)vtcm_bytes;
-    qm_dsp_reply reply;
-    return call(hexagon, &(qm_dsp_request){QM_DSP_START, hexagon->control.handle}, NULL, &reply);
-}
-
+/* Afterwards the DSP can reach it, and all the buffers. */
 static qm_status reserve_parcel(qm_hexagon *hexagon, size_t bytes) {
-    if (hexagon->parcel.memory != NULL && bytes <= hexagon->parcel.bytes) {
-        return QM_OK;
+    if (hexagon->parcel.memory == NULL || bytes > hexagon->parcel.span.bytes) {
+        qm_shared_free(hexagon, &hexagon->parcel);
+        QM_TRY(qm_shared_create(hexagon, qm_max(LEAST_PARCEL_BYTES, 2 * bytes), &hexagon->parcel));
     }
-    qm_shared_free(hexagon, &hexagon->parcel);
-    return qm_shared_create(hexagon, qm_max(LEAST_PARCEL_BYTES, 2 * bytes), &hexagon->parcel);
+    qm_arenas_trim(hexagon);
+    return qm_arenas_map(hexagon);
 }
 
 static qm_bindings bindings_of(const qm_command *command) {
@@ -80,7 +47,7 @@ static qm_bindings bindings_of(const qm_command *command) {
 
 static size_t program_bytes(const qm_routine *routine, const qm_bindings *bindings) {
     return sizeof(qm_dsp_program) + routine->count * sizeof(qm_dsp_step) +
-           bindings->count * sizeof(uint32_t);
+           bindings->count * sizeof(qm_dsp_span);
 }
 
 static void write_program(const qm_table *table, const qm_routine *routine,
@@ -95,11 +62,10 @@ static void write_program(const qm_table *table, const qm_routine *routine,
         sent->module = step->module;
         memcpy(sent->label, step->label, sizeof sent->label);
     }
-    uint32_t *handles = (uint32_t *)&program->steps[routine->count];
+    qm_dsp_span *spans = (qm_dsp_span *)&program->steps[routine->count];
     for (size_t i = 0; i < bindings->count; i++) {
-        handles[i] = ((const qm_shared *)bindings->buffers[i]->owner)->handle;
+        spans[i] = ((const qm_shared *)bindings->buffers[i]->owner)->span;
     }
-    qm_link_flush(program, program_bytes(routine, bindings));
 }
 
 /* Sets the request's slot, and its kind by whether the DSP has the program there already. */
@@ -125,22 +91,23 @@ static qm_status run_locked(qm_device *device, const qm_command *command) {
     const qm_bindings bindings = bindings_of(command);
     const size_t timing_bytes = (routine.count + 1) * device->info.threads * sizeof(qm_timing);
     QM_TRY(reserve_parcel(hexagon, qm_max(timing_bytes, program_bytes(&routine, &bindings))));
-    qm_dsp_request request = {.buffer = hexagon->parcel.handle,
+    qm_dsp_request request = {.span = hexagon->parcel.span,
                               .timed = command->profiler.report != NULL};
     choose_slot(hexagon, command->program, &request);
     if (request.kind == QM_DSP_DEFINE) {
         write_program(&device->table, &routine, &bindings, (void *)hexagon->parcel.memory);
+        hexagon->link.driver.flush(hexagon->parcel.memory, program_bytes(&routine, &bindings));
     }
     hexagon->defined[request.slot] = 0;
     qm_dsp_reply reply;
-    QM_TRY(call(hexagon, &request, &command->stream->failure.status, &reply));
+    QM_TRY(qm_hexagon_call(hexagon, request, &command->stream->failure.status, &reply));
     hexagon->defined[request.slot] = command->program ? command->program->serial : 0;
 
     for (size_t i = 0; i < routine.count; i++) {
         qm_step_count_launch(&routine.steps[i]);
     }
     if (request.timed) {
-        qm_link_invalidate(hexagon->parcel.memory, timing_bytes);
+        hexagon->link.driver.invalidate(hexagon->parcel.memory, timing_bytes);
         routine.timings = (qm_timing *)hexagon->parcel.memory;
         qm_in_task = true;
         qm_profile_report(command, &routine, device->info.threads);
@@ -175,10 +142,11 @@ static qm_status load_locked(qm_module *module, FILE *file, const char *entry) {
     if (fread(parcel + QM_DSP_ENTRY_BYTES, 1, bytes, file) != bytes) {
         return QM_FAIL(QM_ERR_IO, "it could not be read to its end");
     }
-    qm_link_flush(parcel, QM_DSP_ENTRY_BYTES + bytes);
-    const qm_dsp_request request = {QM_DSP_LOAD, hexagon->parcel.handle, (uint32_t)bytes};
+    hexagon->link.driver.flush(parcel, QM_DSP_ENTRY_BYTES + bytes);
+    qm_dsp_request request = {QM_DSP_LOAD, hexagon->parcel.span};
+    request.span.bytes = (uint32_t)(QM_DSP_ENTRY_BYTES + bytes);
     qm_dsp_reply reply;
-    QM_TRY(call(hexagon, &request, NULL, &reply));
+    QM_TRY(qm_hexagon_call(hexagon, request, NULL, &reply));
     module->handle = reply.module;
     return QM_OK;
 }

@@ -6,25 +6,33 @@
 #include "backend/hexagon/table.h"
 #include "runtime/queue.h"
 
-/* Memory that both sides have mapped. A buffer's owner is one. */
+/* A part of an arena. A buffer's owner is one. */
 typedef struct qm_shared {
     uint8_t *memory; /* NULL: there is none */
-    size_t bytes;
-    uint32_t handle;
+    qm_dsp_span span;
+    struct qm_shared *next; /* in its arena, by offset */
 } qm_shared;
 
+typedef struct qm_host_arena {
+    uint8_t *memory; /* NULL: there is none */
+    size_t bytes;
+    size_t fresh_from; /* it has only zeros from here on */
+    int descriptor;
+    bool is_mapped; /* on the DSP */
+    qm_shared *parts;
+} qm_host_arena;
+
 typedef struct qm_hexagon {
-    qm_link *link;
+    qm_link link;
     qm_dsp_table table;
-    uint32_t timeout_seconds;
-    qm_shared control;
+    char description[96];
+    char features[16];
     atomic_uint_fast64_t counters[QM_DSP_COUNTERS];
 
     pthread_mutex_t memory_lock;
-    bool handle_taken[QM_DSP_BUFFERS];
-    size_t footprint;
+    qm_host_arena arenas[QM_DSP_ARENAS];
 
-    /* Held from a request to its reply, and for what follows here. */
+    /* Held from a request to its reply, and for what follows here. It is taken first. */
     pthread_mutex_t call_lock;
     qm_shared parcel;                  /* what does not fit in a request */
     uint64_t defined[QM_DSP_PROGRAMS]; /* the serial number of the program in each slot */
@@ -32,10 +40,18 @@ typedef struct qm_hexagon {
 } qm_hexagon;
 
 extern const qm_backend qm_hexagon_backend;
+extern const qm_backend qm_emulated_hexagon_backend;
 
-/* memory.c */
+/* arenas.c. Neither of the first two waits for the DSP. The memory has zeros. */
 qm_status qm_shared_create(qm_hexagon *hexagon, size_t bytes, qm_shared *shared);
 void qm_shared_free(qm_hexagon *hexagon, qm_shared *shared);
+
+/* These need the call lock. The first has the DSP map the new arenas, and the second gives back the
+ * empty ones. */
+qm_status qm_arenas_map(qm_hexagon *hexagon);
+void qm_arenas_trim(qm_hexagon *hexagon);
+
+/* memory.c */
 qm_status qm_hexagon_allocate(qm_buffer *buffer, size_t bytes);
 qm_status qm_hexagon_load_weights(qm_buffer *buffer, const qm_operand *shape, const void *data,
                                   uint32_t flags);
@@ -43,8 +59,9 @@ void qm_hexagon_release(qm_buffer *buffer);
 qm_status qm_hexagon_write(qm_buffer *buffer, size_t offset, const void *data, size_t bytes);
 qm_status qm_hexagon_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes);
 
-/* calls.c */
-qm_status qm_hexagon_start(qm_hexagon *hexagon, const qm_limits *limits, size_t vtcm_bytes);
+/* calls.c. The first needs the call lock, and gives the reply's status. */
+qm_status qm_hexagon_call(qm_hexagon *hexagon, qm_dsp_request request, const atomic_int *stop,
+                          qm_dsp_reply *reply);
 qm_status qm_hexagon_run(void *list, const qm_command *command);
 qm_status qm_hexagon_load_module(qm_module *module, const char *path, const char *entry);
 

@@ -5,64 +5,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-static qm_status reserve(qm_hexagon *hexagon, size_t bytes, uint32_t *handle) {
-    const size_t left = QM_DSP_MEMORY_BYTES - hexagon->footprint;
-    if (bytes > left || qm_link_footprint(bytes) > left) {
-        return QM_FAIL(
-            QM_ERR_MEMORY,
-            "%zu MiB do not fit in the DSP's 32-bit address space: %zu of %zu MiB are left",
-            qm_div_up(bytes, 1 << 20), left >> 20, QM_DSP_MEMORY_BYTES >> 20);
-    }
-    const bool *free_handle = memchr(hexagon->handle_taken, false, QM_DSP_BUFFERS);
-    if (free_handle == NULL) {
-        return QM_FAIL(QM_ERR_LIMIT, "the DSP takes at most %d buffers", QM_DSP_BUFFERS);
-    }
-    *handle = (uint32_t)(free_handle - hexagon->handle_taken);
-    hexagon->handle_taken[*handle] = true;
-    hexagon->footprint += qm_link_footprint(bytes);
-    return QM_OK;
+static const qm_driver *driver_of(const qm_buffer *buffer) {
+    return &((const qm_hexagon *)buffer->device->state)->link.driver;
 }
 
-static void give_back(qm_hexagon *hexagon, const qm_shared *shared) {
-    pthread_mutex_lock(&hexagon->memory_lock);
-    hexagon->handle_taken[shared->handle] = false;
-    hexagon->footprint -= qm_link_footprint(shared->bytes);
-    pthread_mutex_unlock(&hexagon->memory_lock);
-}
-
-qm_status qm_shared_create(qm_hexagon *hexagon, size_t bytes, qm_shared *shared) {
-    *shared = (qm_shared){.bytes = bytes};
-    pthread_mutex_lock(&hexagon->memory_lock);
-    qm_status status = reserve(hexagon, bytes, &shared->handle);
-    pthread_mutex_unlock(&hexagon->memory_lock);
-    QM_TRY(status);
-    const qm_dsp_request request = {QM_DSP_MAP, shared->handle, (uint32_t)bytes};
-    status = qm_link_share(hexagon->link, &request, &shared->memory);
-    if (status != QM_OK) {
-        give_back(hexagon, shared);
+/* An arena that emptied during a program may hold the addresses that are needed. */
+static qm_status create_shared(qm_hexagon *hexagon, size_t bytes, qm_shared *shared) {
+    const qm_status status = qm_shared_create(hexagon, bytes, shared);
+    if (status != QM_ERR_MEMORY || qm_in_task) {
+        return status;
     }
-    return status;
-}
-
-/* A dead DSP needs no telling, and releasing must leave the caller's error text alone. */
-void qm_shared_free(qm_hexagon *hexagon, qm_shared *shared) {
-    if (shared->memory == NULL) {
-        return;
-    }
-    char error[QM_ERROR_BYTES];
-    memcpy(error, qm_last_error(), sizeof error);
-    if (qm_link_send(hexagon->link, &(qm_dsp_request){QM_DSP_UNMAP, shared->handle}) != QM_OK) {
-        qm_fail(QM_OK, "%s", error);
-    }
-    qm_link_unshare(shared->memory, shared->bytes);
-    give_back(hexagon, shared);
-    *shared = (qm_shared){0};
+    pthread_mutex_lock(&hexagon->call_lock);
+    qm_arenas_trim(hexagon);
+    pthread_mutex_unlock(&hexagon->call_lock);
+    return qm_shared_create(hexagon, bytes, shared);
 }
 
 qm_status qm_hexagon_allocate(qm_buffer *buffer, size_t bytes) {
     qm_shared *shared = malloc(sizeof *shared);
     const qm_status status =
-        shared ? qm_shared_create(buffer->device->state, bytes, shared) : qm_out_of_memory();
+        shared ? create_shared(buffer->device->state, bytes, shared) : qm_out_of_memory();
     if (status != QM_OK) {
         free(shared);
         return status;
@@ -73,13 +35,18 @@ qm_status qm_hexagon_allocate(qm_buffer *buffer, size_t bytes) {
 }
 
 void qm_hexagon_release(qm_buffer *buffer) {
-    qm_shared_free(buffer->device->state, buffer->owner);
+    qm_hexagon *hexagon = buffer->device->state;
+    qm_shared_free(hexagon, buffer->owner);
     free(buffer->owner);
+    if (pthread_mutex_trylock(&hexagon->call_lock) == 0) {
+        qm_arenas_trim(hexagon);
+        pthread_mutex_unlock(&hexagon->call_lock);
+    }
 }
 
 qm_status qm_hexagon_write(qm_buffer *buffer, size_t offset, const void *data, size_t bytes) {
     memcpy(buffer->region.address + offset, data, bytes);
-    qm_link_flush(buffer->region.address + offset, bytes);
+    driver_of(buffer)->flush(buffer->region.address + offset, bytes);
     return QM_OK;
 }
 
@@ -87,7 +54,7 @@ qm_status qm_hexagon_read(qm_buffer *buffer, size_t offset, void *data, size_t b
     if (buffer->packed.lanes != 0) {
         qm_packed_read_back(&buffer->packed, buffer->region.address, offset, bytes, data);
     } else {
-        qm_link_invalidate(buffer->region.address + offset, bytes);
+        driver_of(buffer)->invalidate(buffer->region.address + offset, bytes);
         memcpy(data, buffer->region.address + offset, bytes);
     }
     return QM_OK;
@@ -120,7 +87,7 @@ qm_status qm_hexagon_load_weights(qm_buffer *buffer, const qm_operand *shape, co
     } else if (plain_bytes > 0) {
         memcpy(buffer->region.address, data, plain_bytes);
     }
-    qm_link_flush(buffer->region.address, buffer->region.bytes);
+    driver_of(buffer)->flush(buffer->region.address, buffer->region.bytes);
     if (flags & QM_WEIGHTS_MAPPED) {
         qm_system_release_mapped(data, plain_bytes);
     }

@@ -1,8 +1,8 @@
-#include "backend/hexagon/dsp/sim/elf.h"
+#include "backend/hexagon/dsp/elf.h"
 
 #include "backend/hexagon/protocol.h"
 
-enum { MOST_IMAGE_BYTES = 256 << 20 };
+enum { MOST_IMAGE_BYTES = 256 << 20, DEVICE_PAGE = 4096, WEAK = 2 << 4, BINDING = 0xF0 };
 enum { TYPE_SHARED = 3, MACHINE_HEXAGON = 164 };
 enum { SEGMENT_LOAD = 1, SEGMENT_THREAD_LOCAL = 7, SECTION_RELOCATIONS = 4, SECTION_SYMBOLS = 11 };
 enum { RELOCATE_WORD = 6, RELOCATE_DATA = 33, RELOCATE_JUMP = 34, RELOCATE_RELATIVE = 35 };
@@ -37,6 +37,7 @@ typedef struct loader {
     elf_header header;
     elf_section symbols;
     elf_section names;
+    bool imports_only;
     uint64_t bytes_used; /* of the file, by segments and relocations */
 } loader;
 
@@ -65,17 +66,19 @@ static qm_status read_section(const loader *l, uint32_t index, elf_section *sect
     return read_entry(l, l->header.sections_at, index, section, sizeof *section);
 }
 
-/* Without an image it only finds the image's size. */
+/* Without an image it only measures. */
 static qm_status place_segments(loader *l) {
-    for (uint32_t i = 0; i < l->header.segment_count; i++) {
+    l->elf->suits_devices = true;
+    for (uint32_t i = 0, loadable = 0; i < l->header.segment_count; i++) {
         elf_segment s;
         QM_TRY(read_entry(l, l->header.segments_at, i, &s, sizeof s));
         if (s.type == SEGMENT_THREAD_LOCAL) {
-            return QM_FAIL(QM_ERR_UNSUPPORTED, "a module cannot have thread-local variables");
+            return QM_FAIL(QM_ERR_UNSUPPORTED, "the DSP has no thread-local variables");
         }
         if (s.type != SEGMENT_LOAD) {
             continue;
         }
+        l->elf->suits_devices &= ++loadable <= 2 && s.address % DEVICE_PAGE == 0;
         QM_TRY(use_bytes(l, s.file_bytes));
         const uint64_t end = (uint64_t)s.address + s.bytes;
         if (end > (l->elf->image ? l->elf->image_bytes : MOST_IMAGE_BYTES) ||
@@ -102,36 +105,45 @@ static qm_status read_symbol(const loader *l, uint32_t index, elf_symbol *symbol
     return QM_OK;
 }
 
-static qm_status resolve(const loader *l, uint32_t index, uint32_t *address) {
-    elf_symbol symbol;
-    char name[QM_DSP_ENTRY_BYTES];
-    QM_TRY(read_symbol(l, index, &symbol, name));
-    if (symbol.section != 0) {
-        *address = (uint32_t)(uintptr_t)l->elf->image + symbol.value;
-        return QM_OK;
-    }
-    *address = l->elf->import(name);
-    return *address ? QM_OK
-                    : QM_FAIL(QM_ERR_UNSUPPORTED, "it needs '%s', which the DSP lacks", name);
+static qm_status lacks(const char *name) {
+    return QM_FAIL(QM_ERR_UNSUPPORTED, "it needs '%s', which the DSP lacks", name);
 }
 
-static qm_status relocate(loader *l, const elf_section *section) {
-    QM_TRY(use_bytes(l, section->bytes));
-    for (uint32_t i = 0; i < section->bytes / sizeof(elf_relocation); i++) {
-        elf_relocation r;
-        QM_TRY(read_entry(l, section->offset, i, &r, sizeof r));
-        const uint32_t type = r.info & 0xFF;
-        uint32_t value = (uint32_t)(uintptr_t)l->elf->image;
-        if (type == RELOCATE_WORD || type == RELOCATE_DATA || type == RELOCATE_JUMP) {
-            QM_TRY(resolve(l, r.info >> 8, &value));
-        } else if (type != RELOCATE_RELATIVE) {
-            return QM_FAIL(QM_ERR_UNSUPPORTED, "it has a relocation of type %u: use -fPIC", type);
+static qm_status apply(const loader *l, elf_relocation r) {
+    const uint32_t type = r.info & 0xFF;
+    elf_symbol symbol = {.section = 1};
+    char name[QM_DSP_ENTRY_BYTES];
+    if (type == RELOCATE_WORD || type == RELOCATE_DATA || type == RELOCATE_JUMP) {
+        QM_TRY(read_symbol(l, r.info >> 8, &symbol, name));
+    } else if (type != RELOCATE_RELATIVE) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "it has a relocation of type %u: use -fPIC", type);
+    }
+    uint32_t value = (uint32_t)(uintptr_t)l->elf->image + symbol.value;
+    if (symbol.section == 0) {
+        value = l->elf->import(name);
+        QM_TRY(value != 0 || (symbol.info & BINDING) == WEAK ? QM_OK : lacks(name));
+    } else if (l->imports_only) {
+        return QM_OK;
+    }
+    if ((uint64_t)r.address + sizeof value > l->elf->image_bytes) {
+        return corrupt();
+    }
+    value += r.addend;
+    __builtin_memcpy(l->elf->image + r.address, &value, sizeof value);
+    return QM_OK;
+}
+
+static qm_status relocate(loader *l) {
+    for (uint32_t i = 0; i < l->header.section_count; i++) {
+        elf_section section;
+        QM_TRY(read_section(l, i, &section));
+        const uint32_t bytes = section.type == SECTION_RELOCATIONS ? section.bytes : 0;
+        QM_TRY(use_bytes(l, bytes));
+        for (uint32_t j = 0; j < bytes / sizeof(elf_relocation); j++) {
+            elf_relocation r;
+            QM_TRY(read_entry(l, section.offset, j, &r, sizeof r));
+            QM_TRY(apply(l, r));
         }
-        if ((uint64_t)r.address + sizeof value > l->elf->image_bytes) {
-            return corrupt();
-        }
-        value += r.addend;
-        __builtin_memcpy(l->elf->image + r.address, &value, sizeof value);
     }
     return QM_OK;
 }
@@ -154,32 +166,57 @@ static qm_status open_file(qm_elf *elf, loader *l) {
         l->header.type != TYPE_SHARED || l->header.machine != MACHINE_HEXAGON) {
         return QM_FAIL(QM_ERR_DATA, "it is not a shared object for Hexagon");
     }
-    return place_segments(l);
+    return find_symbols(l);
 }
 
 qm_status qm_elf_measure(qm_elf *elf) {
     loader l;
     QM_TRY(open_file(elf, &l));
+    QM_TRY(place_segments(&l));
     return elf->image_bytes > 0 ? QM_OK : corrupt();
 }
 
-qm_status qm_elf_link(qm_elf *elf, const char *entry, size_t *offset) {
+qm_status qm_elf_find(qm_elf *elf, const char *name, size_t *offset) {
     loader l;
     QM_TRY(open_file(elf, &l));
-    QM_TRY(find_symbols(&l));
-    for (uint32_t i = 0; i < l.header.section_count; i++) {
-        elf_section section;
-        QM_TRY(read_section(&l, i, &section));
-        QM_TRY(section.type == SECTION_RELOCATIONS ? relocate(&l, &section) : QM_OK);
-    }
     for (uint32_t i = 0; i < l.symbols.bytes / sizeof(elf_symbol); i++) {
         elf_symbol symbol;
-        char name[QM_DSP_ENTRY_BYTES];
-        QM_TRY(read_symbol(&l, i, &symbol, name));
-        if (symbol.section != 0 && qm_elf_same_name(name, entry)) {
+        char own[QM_DSP_ENTRY_BYTES];
+        QM_TRY(read_symbol(&l, i, &symbol, own));
+        if (symbol.section != 0 && qm_elf_same_name(own, name)) {
             *offset = symbol.value;
             return symbol.value < elf->image_bytes ? QM_OK : corrupt();
         }
     }
     return QM_FAIL(QM_ERR_DATA, "it exports no such function");
+}
+
+qm_status qm_elf_link(qm_elf *elf) {
+    loader l;
+    QM_TRY(open_file(elf, &l));
+    QM_TRY(place_segments(&l));
+    return relocate(&l);
+}
+
+qm_status qm_elf_weaken_imports(qm_elf *elf) {
+    loader l;
+    QM_TRY(open_file(elf, &l));
+    for (uint32_t i = 1; i < l.symbols.bytes / sizeof(elf_symbol); i++) {
+        elf_symbol symbol;
+        char name[QM_DSP_ENTRY_BYTES];
+        QM_TRY(read_symbol(&l, i, &symbol, name));
+        if (symbol.section == 0 && (symbol.info & BINDING) != WEAK) {
+            QM_TRY(elf->import(name) != 0 ? QM_OK : lacks(name));
+            elf->file[l.symbols.offset + i * sizeof symbol + offsetof(elf_symbol, info)] =
+                (uint8_t)((symbol.info & ~BINDING) | WEAK);
+        }
+    }
+    return QM_OK;
+}
+
+qm_status qm_elf_bind_imports(qm_elf *elf) {
+    loader l;
+    QM_TRY(open_file(elf, &l));
+    l.imports_only = true;
+    return relocate(&l);
 }

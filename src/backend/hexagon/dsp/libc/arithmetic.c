@@ -1,6 +1,6 @@
 /* Hexagon has no instruction to divide or to take a root. An integer divided by zero gives zero. */
 #include "backend/hexagon/dsp/divide.h"
-#include "backend/hexagon/dsp/sim/runtime.h"
+#include "backend/hexagon/dsp/libc/runtime.h"
 #include "format/half.h"
 
 /* One step for each bit that the quotient can have. */

@@ -1,26 +1,24 @@
-/* The few Linux system calls that stand in for QuRT under qemu-hexagon. */
-#ifndef QM_BACKEND_HEXAGON_DSP_SIM_LINUX_H
-#define QM_BACKEND_HEXAGON_DSP_SIM_LINUX_H
+/* The few Linux system calls that the stand-in needs under qemu-hexagon. */
+#ifndef QM_BACKEND_HEXAGON_SIM_DSP_LINUX_H
+#define QM_BACKEND_HEXAGON_SIM_DSP_LINUX_H
 
 #include <stddef.h>
 #include <stdint.h>
 
 enum {
     LINUX_CLOSE = 57,
+    LINUX_READ = 63,
     LINUX_WRITE = 64,
     LINUX_EXIT = 93,
     LINUX_EXIT_GROUP = 94,
     LINUX_FUTEX = 98,
-    LINUX_SCHED_YIELD = 124,
     LINUX_RECVMSG = 212,
     LINUX_MUNMAP = 215,
     LINUX_CLONE = 220,
     LINUX_MMAP2 = 222,
-    LINUX_MPROTECT = 226,
     LINUX_MINCORE = 232,
     LINUX_PRLIMIT64 = 261,
     LINUX_CLOCK_GETTIME64 = 403,
-    LINUX_PPOLL64 = 414,
 };
 
 enum { LINUX_EINTR = 4 };
@@ -53,18 +51,5 @@ static inline _Noreturn void linux_exit(int code) {
         LINUX(LINUX_EXIT_GROUP, code);
     }
 }
-
-/* memory.c: fresh pages of zeros, with a guard page after them, or NULL. */
-uint8_t *qm_sim_pages(size_t bytes, int access);
-
-/* QEMU counts each thread's packets in control register 20, which the assembler cannot name. */
-static inline uint32_t qm_sim_packet_counter(void) {
-    register uint32_t r0 __asm__("r0");
-    __asm__ volatile(".word 0x6a14c000" : "=r"(r0));
-    return r0;
-}
-
-/* threads.c: how many of those have been counted already, or were emulation and do not count. */
-extern _Thread_local uint32_t qm_sim_packets_passed;
 
 #endif

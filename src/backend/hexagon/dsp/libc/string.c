@@ -1,4 +1,4 @@
-#include "backend/hexagon/dsp/sim/runtime.h"
+#include "backend/hexagon/dsp/libc/runtime.h"
 
 #include <hexagon_types.h>
 #include <hvx_hexagon_protos.h>

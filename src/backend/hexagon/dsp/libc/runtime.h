@@ -1,7 +1,7 @@
-/* What compiled C expects of its C library and of the compiler's runtime, neither of which exists
- * for Hexagon outside the SDK. */
-#ifndef QM_BACKEND_HEXAGON_DSP_SIM_RUNTIME_H
-#define QM_BACKEND_HEXAGON_DSP_SIM_RUNTIME_H
+/* What compiled C expects of its C library and of the compiler's runtime. The skel has its own,
+ * since the firmware's pass variadic arguments in another way, and may lack the helpers. */
+#ifndef QM_BACKEND_HEXAGON_DSP_LIBC_RUNTIME_H
+#define QM_BACKEND_HEXAGON_DSP_LIBC_RUNTIME_H
 
 #include <stdarg.h>
 #include <stddef.h>

@@ -1,5 +1,5 @@
 /* As much of printf as error messages need. */
-#include "backend/hexagon/dsp/sim/runtime.h"
+#include "backend/hexagon/dsp/libc/runtime.h"
 
 #include <stdbool.h>
 
