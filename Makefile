@@ -4,7 +4,7 @@
 #   make demo        download a small model, quantize it and ask it a question
 #   make install     the command, the libraries, the headers and the man page, in PREFIX
 #   make wheel       the Python package, in dist/
-#   make hexagon     also the DSP's images, and the emulator that runs them
+#   make hexagon     also the DSP's skels, and the emulator that runs them
 #   make test        the quick tests
 #   make test-full   also other implementations, sanitizers, emulators, GPUs, PyTorch and installing
 #   make fuzz        libFuzzer on each parser, or on those in TARGETS, for SECONDS (600) each

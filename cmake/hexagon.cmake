@@ -66,7 +66,8 @@ function(qmill_compile_for_dsp name own_flags)
   set(objects ${objects} PARENT_SCOPE)
 endfunction()
 
-function(qmill_add_skel arch)
+# Later DSPs run the code for v73. Only their DMA descriptors differ.
+function(qmill_compile_shared_code)
   file(GLOB sources CONFIGURE_DEPENDS
        src/base/status.c src/format/format.c src/format/dequantize_float.c src/format/rotation.c
        src/format/lattice_points.c
@@ -75,8 +76,15 @@ function(qmill_add_skel arch)
        src/backend/cpu/kernels/rows.c src/backend/cpu/kernels/gate.c
        src/backend/cpu/kernels/recurrences.c src/backend/cpu/kernels/attention/attend.c
        ${hexagon}/*.c ${hexagon}/dsp/*.c ${hexagon}/dsp/*/*.c)
-  list(FILTER sources EXCLUDE REGEX "/op/reference.c$")
-  qmill_compile_for_dsp(${arch} "-m${arch};-fPIC;-fvisibility=hidden" ${sources})
+  list(FILTER sources EXCLUDE REGEX "/op/reference.c$|/qurt/dma.c$")
+  qmill_compile_for_dsp(shared "-mv73;-fPIC;-fvisibility=hidden" ${sources})
+  add_custom_target(hexagon-shared DEPENDS ${objects})
+  set(shared_objects ${objects} PARENT_SCOPE)
+endfunction()
+
+function(qmill_add_skel arch)
+  qmill_compile_for_dsp(${arch} "-m${arch};-fPIC;-fvisibility=hidden" ${hexagon}/dsp/qurt/dma.c)
+  list(APPEND objects ${shared_objects})
   set(skel ${PROJECT_BINARY_DIR}/dsp/libqmill_${arch}_skel.so)
   set(exports ${hexagon}/dsp/qurt/exports.map)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/dsp)
@@ -84,9 +92,9 @@ function(qmill_add_skel arch)
     OUTPUT ${skel}
     COMMAND ${QMILL_HEXAGON_CC} ${hexagon_link_flags} ${device_layout} -shared
             -Wl,--gc-sections,--no-undefined,--version-script=${exports} ${objects} -o ${skel}
-    DEPENDS ${objects} ${exports}
+    DEPENDS hexagon-shared ${objects} ${exports}
     VERBATIM)
-  install(FILES ${skel} DESTINATION ${CMAKE_INSTALL_LIBDIR}/dsp)
+  set(skels ${skels} ${skel} PARENT_SCOPE)
   set(skel ${skel} PARENT_SCOPE)
 endfunction()
 
@@ -117,6 +125,7 @@ endfunction()
 if(QMILL_HEXAGON AND QMILL_HEXAGON_CC AND QMILL_HEXAGON_LD)
   set(shell ${PROJECT_BINARY_DIR}/hexagon/shell.elf)
   qmill_add_shell(${shell})
+  qmill_compile_shared_code()
   qmill_add_skel(v73)
   if(QMILL_TESTS)
     file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
@@ -134,7 +143,7 @@ endif()
 qmill_embed(qmill-core qm_dsp_shell ${shell})
 qmill_embed(qmill-core qm_dsp_skel ${skel})
 
-if(QMILL_HEXAGON_DEVICES)
+if(QMILL_HEXAGON_DEVICES AND shared_objects)
   foreach(arch v75 v79)
     execute_process(COMMAND ${QMILL_HEXAGON_CC} ${hexagon_flags} -m${arch} -fsyntax-only -xc -
                     INPUT_FILE /dev/null RESULT_VARIABLE unknown ERROR_QUIET)

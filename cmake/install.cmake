@@ -28,6 +28,7 @@ write_basic_package_version_file(package/qmill-config-version.cmake COMPATIBILIT
 install(EXPORT qmill-targets NAMESPACE qmill:: DESTINATION ${package_folder})
 install(FILES cmake/package/qmill-config.cmake ${PROJECT_BINARY_DIR}/package/qmill-config-version.cmake
         DESTINATION ${package_folder})
+install(FILES ${skels} DESTINATION ${CMAKE_INSTALL_LIBDIR}/dsp)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 if(QMILL_TOOLS)

@@ -12,7 +12,7 @@ from support.examples import blocks, build_c, run
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # These take minutes, need a GPU or never end, so only their options are checked.
-NOT_RUN = r"qmill (bench|tune)|qmill check(?!.* (-o|-p) )|--device (cuda|hexagon-sim)"
+NOT_RUN = r"qmill (bench|tune)|qmill check(?!.* (-o|-p) )|--device (cuda|hexagon)"
 NOT_RUN += r"|llama-(server|bench)|rpc-server"
 
 C_FRAME = """

@@ -13,7 +13,6 @@ from support.text import english, tokenize
 from support.tools import missing
 
 DSP = ["--device", "hexagon-sim"]
-HVX_TYPES = ["q4_0", "q5_0", "q8_0", "q4_k", "q6_k", "iq4_nl", "mxfp4", "tq3_1s", "tq4_1s"]
 SMALL = Model(width=256, ffn_width=256, matrix_type="q8_0")
 
 
@@ -44,7 +43,7 @@ def test_every_row_is_entered_and_passes(qmill, device):
     assert entered == {row["name"] for row in device["kernels"] if not row["unusable"]} - {
         "user/task"
     }
-    assert {f"hvx/{op}/{kind}" for op in ("matmul", "matmul_id") for kind in HVX_TYPES} <= entered
+    assert sum(name.startswith("hvx/matmul") for name in entered) == 2 * 25
 
 
 def test_sequences_keep_their_bits_through_forks_and_truncations(qmill):
@@ -66,13 +65,13 @@ def test_logits_match_the_cpus_and_keep_their_bits(qmill, tmp_path, shape):
         assert np.array_equal(qmill_logits(qmill, model, ids, *DSP, *options), logits)
 
 
-def test_a_format_without_an_hvx_kernel_runs_and_is_reported(qmill, tmp_path):
-    model = replace(SMALL, matrix_type="q4_1").write(tmp_path / "model.gguf")
+def test_float_weights_run_and_are_reported(qmill, tmp_path):
+    model = replace(SMALL, matrix_type="f16").write(tmp_path / "model.gguf")
     command = ["logits", "-m", model, "--ids", "1,2", "--out", tmp_path / "logits", *DSP]
     result = qmill.attempt(*command, "--profile")
     assert result.returncode == 0
-    assert re.search(r"q4_1.*generic/matmul|generic/matmul.*q4_1", result.stderr.decode())
-    assert "q4_1" in qmill.fails(*command, "--strict")
+    assert re.search(r"f16.*generic/matmul|generic/matmul.*f16", result.stderr.decode())
+    assert "f16" in qmill.fails(*command, "--strict")
 
 
 def test_a_pass_beyond_the_address_space_is_refused(qmill, tmp_path):
@@ -96,9 +95,11 @@ def test_the_demo_model_diverges_little_more_than_on_the_cpu(qmill, demo_model):
     assert len(ids) == 256 and 0 < on_dsp <= 1.5 * on_cpu
 
 
-@pytest.mark.parametrize(("arch", "flags"), [("v73", "0x73"), ("v75", "0x75"), ("v79", "0x79")])
-def test_images_build_for_devices(qmill, arch, flags):
+@pytest.mark.parametrize("arch", ["v75", "v79"])
+def test_the_skels_of_later_dsps_run_too(qmill, arch):
     if cmake_setting(qmill.build, "QMILL_HEXAGON_DEVICES") != "ON":
-        missing("the images for devices are not built; 'make hexagon' does it")
-    image = qmill.build / "hexagon" / f"{arch}.elf"
-    assert f"Flags: {flags}" in " ".join(run_tool("readelf", "-h", image).split())
+        missing("the skels for later DSPs are not built; 'make hexagon' does it")
+    header = run_tool("readelf", "-h", qmill.build / f"dsp/libqmill_{arch}_skel.so")
+    assert f"Flags: 0x{arch[1:]}" in " ".join(header.split())
+    variables = [f"DSP_LIBRARY_PATH={qmill.build}/dsp", f"QMILL_TEST_ARCH={arch}"]
+    assert "PASSED" in run_tool("env", *variables, qmill.build / "tests/hexagon/test_dsp", "copies*")

@@ -9,6 +9,7 @@ import triton.language as tl
 import triton_layers
 from qmill.triton import open_device
 from support.layers import check
+from support.logits import run_tool
 
 COUNT = 1 << 18
 
@@ -109,3 +110,4 @@ def test_a_matmul_for_a_device_links_and_multiplies_in_hvx(qmill, tmp_path):
     assert len(re.findall(r"\.qf32 = vmpy\(", assembly)) >= 16
     qmill(*arguments, "-o", tmp_path / "matmul.so", input=ttir)
     assert (tmp_path / "matmul.so").read_bytes()[18] == 164  # ELF's number for Hexagon
+    assert run_tool("readelf", "-lW", tmp_path / "matmul.so").count(" LOAD ") <= 2

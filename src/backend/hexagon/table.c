@@ -2,26 +2,19 @@
 
 #include "backend/hexagon/protocol.h"
 
-/* The types that have a kernel in dsp/hvx/matmul.c. */
-static const qm_type hvx_types[QM_HVX_FORMATS] = {
-    QM_TYPE_Q4_0,   QM_TYPE_Q5_0,  QM_TYPE_Q8_0,   QM_TYPE_Q4_K,   QM_TYPE_Q6_K,
-    QM_TYPE_IQ4_NL, QM_TYPE_MXFP4, QM_TYPE_TQ3_1S, QM_TYPE_TQ4_1S,
-};
-
 /* HVX multiplies unsigned codes, so levels that are signed bytes are raised by 128. */
 static qm_activation_format activations_for(const qm_format *format) {
     const bool signed_levels = format->codebook != NULL || format->codes.low.width == 8;
     return (qm_activation_format){
-        .block_size = format->block_size,
+        .block_size = format->block_size == QM_HVX_CHUNK ? QM_HVX_CHUNK : 32,
         .rotated = format->rotated,
-        .group_size = (uint32_t)qm_format_group_size(format),
+        .group_size = (uint32_t)qm_hvx_group_size(format),
         .code_bias = signed_levels ? 128 : format->codes.bias,
         .has_mins = qm_format_has_offset(format),
     };
 }
 
-static qm_matmul_code describe_format(size_t index) {
-    const qm_format *format = qm_format_of(hvx_types[index]);
+static qm_matmul_code describe_format(const qm_format *format) {
     return (qm_matmul_code){
         .type = format->type,
         .lanes = QM_HVX_LANES,
@@ -39,8 +32,10 @@ static void name_entry(qm_kernel *entry, const char *family) {
 }
 
 void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
-    for (size_t i = 0; i < QM_HVX_FORMATS; i++) {
-        table->matmuls[i] = describe_format(i);
+    for (size_t i = 0, count = 0; count < QM_HVX_FORMATS; i++) {
+        if (qm_format_at(i)->block_size > 1) {
+            table->matmuls[count++] = describe_format(qm_format_at(i));
+        }
     }
     qm_kernel *entry = table->entries;
     for (uint32_t op = 0; op < QM_OP_KINDS; op++, entry++) {

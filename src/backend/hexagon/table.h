@@ -12,13 +12,13 @@ enum {
     QM_HVX_LANES = 32,
     QM_HVX_CHUNK = 256, /* elements whose products are summed in one fixed point */
     QM_DSP_L2_BYTES = 1 << 20,
-    QM_HVX_FORMATS = 9,
+    QM_HVX_FORMATS = 25, /* all the quantized types */
     QM_DSP_ENTRIES = 2 * (QM_HVX_FORMATS + 1) + QM_OP_KINDS - 2,
 };
 
 /* What a kernel needs for the activations of one group of weights. */
 typedef struct qm_hvx_group {
-    _Alignas(8) int32_t start; /* of the sum of products: it takes the codes' bias off */
+    _Alignas(8) int32_t start; /* the codes' bias times minus the activations' sum; with mins, that sum */
     uint32_t scale;            /* a Q15 mantissa, above a shift down from the chunk's exponent */
 } qm_hvx_group;
 
@@ -30,11 +30,16 @@ typedef struct qm_hvx_chunk {
     };
     qm_hvx_group groups[16];
     union {
-        int16_t sums[8]; /* of groups 0, 2, 1, 3, 4, 6, 5 and 7, for a format with mins */
-        uint32_t sum_pairs[4];
+        int16_t sums[16]; /* of groups 0, 2, 1, 3, 4, 6 and so on, for a format with mins */
+        uint32_t sum_pairs[8];
     };
     int32_t exponent;
 } qm_hvx_chunk;
+
+/* The elements whose products are summed exactly, before any scale. */
+static inline size_t qm_hvx_group_size(const qm_format *format) {
+    return qm_min(32, qm_format_group_size(format));
+}
 
 typedef struct qm_dsp_table {
     qm_matmul_code matmuls[QM_HVX_FORMATS]; /* the DSP adds their functions */

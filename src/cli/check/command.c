@@ -1,7 +1,7 @@
 /* The sweep runs in a child process. When a kernel crashes or hangs, the parent names the case, and
  * another child goes on from the next entry. */
 #include "cli/args.h"
-#include "cli/check/sweep.h"
+#include "cli/check/report.h"
 #include "cli/console.h"
 
 #include <errno.h>
@@ -77,8 +77,8 @@ int check_sweep_and_sum_up(const check_request *request) {
     return totals.failed == 0 ? 0 : CLI_EXIT_FAILURE;
 }
 
-static int sweep_and_sum_up(const cli_command *command, const check_request *request) {
-    const int code = check_sweep_and_sum_up(request);
+static int sweep_and_sum_up(const cli_command *command, const check_request *request, const char *report) {
+    const int code = report ? check_sweep_with_report(request, report) : check_sweep_and_sum_up(request);
     return code == CHECK_NO_CASES ? cli_misuse(command, "no case matches") : code;
 }
 
@@ -93,13 +93,14 @@ static void list_ops(char *text, size_t size) {
 static int run(const cli_command *command, int argc, char **argv) {
     check_request request = {0};
     const char *pattern = NULL;
+    const char *report = NULL;
     int64_t threads = 3;
     int64_t timeout = 0;
     char ops[256];
     list_ops(ops, sizeof ops);
     const cli_option options[] = {
         {"-dev, --device", "NAME", "the device to check (default: cpu)", .text = &request.device},
-        {"--arch", "NAME", "run a GPU with this architecture's table", .text = &request.arch},
+        {"--arch", "NAME", "a GPU's table, or what hexagon-sim emulates", .text = &request.arch},
         {"-o, --op", "OP", "only this op", .text = &request.op, .choices = ops},
         {"-p, --filter", "REGEX", "only cases whose \"KERNEL CASE\" matches", .text = &pattern},
         {"--variant", "NAME", "only this variant, in the ops that have it",
@@ -107,6 +108,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"--best", NULL, "skip lower instruction sets and the generic kernels",
          .flag = &request.best_only},
         {"-q, --quiet", NULL, "print only failures and the totals", .flag = &request.quiet},
+        {"--report", "FILE", "also write the results and the machine's facts, to send in",
+         .text = &report, .file = CLI_OUTPUT},
         {"-t, --threads", "N", "threads (default: 3)", .integer = &threads, .least = 1,
          .most = 1024},
         {"--timeout", "SECONDS", "when a case has hung (default: 30 on the CPU, else 300)",
@@ -119,14 +122,14 @@ static int run(const cli_command *command, int argc, char **argv) {
     const unsigned usual_timeout = on_cpu ? CHECK_CPU_SECONDS : CHECK_DEVICE_SECONDS;
     request.timeout = timeout != 0 ? (unsigned)timeout : usual_timeout;
     if (pattern == NULL) {
-        return sweep_and_sum_up(command, &request);
+        return sweep_and_sum_up(command, &request, report);
     }
     regex_t filter;
     if (regcomp(&filter, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0) {
         return cli_misuse(command, "'%s' is not a regular expression", pattern);
     }
     request.filter = &filter;
-    const int code = sweep_and_sum_up(command, &request);
+    const int code = sweep_and_sum_up(command, &request, report);
     regfree(&filter);
     return code;
 }

@@ -241,10 +241,21 @@ static void skip_entry(const check_request *request, const qm_kernel *entry, con
     }
 }
 
+static void describe(const qm_device_info *info) {
+    printf("%s: ", info->name);
+    cli_print_escaped(stdout, info->description, strlen(info->description));
+    printf("\n%s, %u threads, %zu KiB of scratch, %zu MiB of memory\n", info->features,
+           info->threads, info->scratch_bytes >> 10, info->memory_bytes >> 20);
+    fflush(stdout);
+}
+
 qm_status check_sweep(const check_request *request, check_progress *progress) {
     qm_device *device = NULL;
     const qm_device_options options = {.size = sizeof options, .arch = request->arch};
     QM_TRY(qm_device_open(request->device, &options, &device));
+    if (request->describes_device && progress->next_entry == 0) {
+        describe(&device->info);
+    }
     while (progress->next_entry < device->table.count) {
         const qm_kernel *entry = &device->table.entries[progress->next_entry++];
         if (request->op != NULL && strcmp(request->op, qm_op_name(entry->op)) != 0) {

@@ -11,7 +11,7 @@ enum { CHECK_CPU_SECONDS = 30, CHECK_DEVICE_SECONDS = 300 };
 
 typedef struct check_request {
     const char *device;
-    const char *arch;      /* a GPU's table; NULL for its own */
+    const char *arch;      /* as in qm_device_options */
     const char *op;        /* NULL for all */
     const regex_t *filter; /* matches "ENTRY CASE"; NULL for all */
     const char *variant;   /* NULL for all */
@@ -19,6 +19,7 @@ typedef struct check_request {
     unsigned timeout; /* seconds for one case, after which SIGALRM ends the process */
     bool best_only;
     bool quiet;
+    bool describes_device;
 } check_request;
 
 /* Plain data, so that one process can carry on from where another died. */

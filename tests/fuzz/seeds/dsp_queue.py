@@ -12,7 +12,8 @@ OPS += ["add", "route", "mix_experts", "copy", "task", "convolve", "gate", "delt
 # A type's number, and the elements and bytes of its block.
 F32, F16, I32 = (0, 1, 4), (1, 1, 2), (26, 1, 4)
 Q4_0, Q4_1, Q6_K, TQ3_1S = (2, 32, 18), (3, 32, 20), (14, 256, 210), (45, 32, 16)
-HVX_TYPES = [2, 6, 8, 12, 14, 20, 39, 45, 46]
+HVX_TYPES = [2, 3, 6, 7, 8, 10, 11, 12, 13, 14, 20, 23, 39, 45, 46, 35, 34, 40, 19, 29, 16, 17]
+HVX_TYPES += [22, 18, 21]
 
 
 def span(arena, size=BUFFER_BYTES):

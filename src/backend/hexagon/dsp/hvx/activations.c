@@ -64,19 +64,24 @@ static int32_t chunk_exponent(uint32_t greatest) {
                : (int32_t)(scale_bits(greatest) >> 23) - 133;
 }
 
+INLINE void describe_group(const qm_activation_format *format, uint32_t scale, size_t group,
+                           int32_t sum, qm_hvx_chunk *chunk) {
+    const int32_t factor = format->has_mins ? 1 : -(int32_t)format->code_bias;
+    chunk->groups[group] = (qm_hvx_group){factor * sum, scale};
+    if (format->has_mins) {
+        chunk->sums[(group & ~3U) | (group & 1) << 1 | (group & 2) >> 1] = (int16_t)sum;
+    }
+}
+
 INLINE void describe_vector(const qm_activation_format *format, uint32_t scale, size_t v,
                             qm_hvx_chunk *chunk) {
-    const int32_t bias = -(int32_t)format->code_bias;
     const volatile uint64_t *octets = &chunk->octets[4 * v]; /* cheaper than inserting bytes */
     const int32_t sums[2] = {sum_of_16(octets), sum_of_16(octets + 2)};
-    if (format->has_mins) {
-        chunk->sums[(v & 4) | (v & 1) << 1 | (v & 2) >> 1] = (int16_t)(sums[0] + sums[1]);
-    }
     if (format->group_size == 16) {
-        chunk->groups[2 * v] = (qm_hvx_group){bias * sums[0], scale};
-        chunk->groups[2 * v + 1] = (qm_hvx_group){bias * sums[1], scale};
+        describe_group(format, scale, 2 * v, sums[0], chunk);
+        describe_group(format, scale, 2 * v + 1, sums[1], chunk);
     } else {
-        chunk->groups[v] = (qm_hvx_group){bias * (sums[0] + sums[1]), scale};
+        describe_group(format, scale, v, sums[0] + sums[1], chunk);
     }
 }
 
@@ -110,6 +115,19 @@ INLINE void quantize_chunk(qm_activation_format format, size_t block_vectors, co
     }
 }
 
+/* The rotated formats unpack each eight codes as elements 0, 2, 4, 6 and then 1, 3, 5, 7. */
+INLINE void rotate_and_reorder(float values[QM_ROTATION_SIZE]) {
+    qm_rotate(values);
+    UNROLLED
+    for (float *eight = values; eight < values + QM_ROTATION_SIZE; eight += 8) {
+        const float middle[] = {eight[2], eight[4], eight[6], eight[1], eight[3], eight[5]};
+        UNROLLED
+        for (size_t i = 0; i < QM_COUNT(middle); i++) {
+            eight[1 + i] = middle[i];
+        }
+    }
+}
+
 void qm_hvx_quantize(const qm_activation_format *format, const float *x, size_t count,
                      uint8_t *activations) {
     qm_hvx_chunk *chunks = (qm_hvx_chunk *)activations;
@@ -120,7 +138,7 @@ void qm_hvx_quantize(const qm_activation_format *format, const float *x, size_t 
         if (format->rotated) {
             values = __builtin_memcpy(rotated, values, elements * sizeof *x);
             for (size_t i = 0; i < elements; i += QM_ROTATION_SIZE) {
-                qm_rotate(rotated + i);
+                rotate_and_reorder(rotated + i);
             }
         }
         if (format->block_size == QM_HVX_CHUNK) {

@@ -1,4 +1,4 @@
-/* Reading a panel's block, 32 rows at a time, from the descriptions in format/layouts.h. */
+/* Reading the codes of a panel's block, 32 rows at a time, from the descriptions in format/layouts.h. */
 #ifndef QM_BACKEND_HEXAGON_DSP_HVX_UNPACK_H
 #define QM_BACKEND_HEXAGON_DSP_HVX_UNPACK_H
 
@@ -20,126 +20,110 @@ INLINE vi32 spread(vi32 words, int width) {
     return (pairs & one) | (pairs << (8 - width) & one << 8);
 }
 
-/* A plane's numbers `first` to `first` + 3, in a byte each, from bit `shift` up. */
-INLINE vi32 plane_quad(qm_plane plane, const uint8_t *block, size_t first, int shift) {
+/* The bits from this one of a block on, at the bottom of each word. */
+INLINE vi32 bits_at(const qm_format *format, const uint8_t *block, size_t bit) {
+    const size_t words_at = qm_block_words_at(format->scale_at, format->block_bytes);
+    bit -= 8 * words_at;
+    return unsigned_shift(word_at(block, words_at + bit / 32 * 4), (int)(bit % 32));
+}
+
+/* A plane's numbers `first` to `first` + 3, at the bottom of a byte each, with other bits above. */
+INLINE vi32 rough_quad(qm_plane plane, const uint8_t *block, size_t first) {
     const size_t layers = 8 / plane.width;
-    if (plane.run == 1) {
-        const size_t bit = first * plane.width;
-        return spread(word_at(block, plane.at + bit / 32 * 4) >> (int)(bit % 32), plane.width)
-               << shift;
-    }
     const vi32 words =
         word_at(block, plane.at + first / (plane.run * layers) * plane.run + first % plane.run);
     const int from = (int)(first / plane.run % layers * plane.width);
-    if (shift == 0 && from + plane.width == 8) {
-        return from == 0 ? words : (vi32)Q6_Vub_vlsr_VubR(words, from);
+    return from == 0 ? words : (vi32)Q6_Vub_vlsr_VubR(words, from);
+}
+
+/* The same without the other bits, from bit `shift` up. */
+INLINE vi32 plane_quad(const qm_format *format, qm_plane plane, const uint8_t *block, size_t first,
+                       int shift) {
+    if (plane.run == 1) {
+        return spread(bits_at(format, block, 8 * plane.at + first * plane.width), plane.width)
+               << shift;
     }
+    const size_t layers = 8 / plane.width;
+    const int from = (int)(first / plane.run % layers * plane.width);
+    if (shift == 0 && from + plane.width == 8) {
+        return rough_quad(plane, block, first);
+    }
+    const vi32 words = rough_quad(plane, block, first - first / plane.run % layers * plane.run);
     const vi32 moved = from >= shift ? words >> (from - shift) : words << (shift - from);
     return moved & (int32_t)((((1U << plane.width) - 1) * EACH_BYTE) << shift);
 }
 
-/* A codebook plus 128, as vlut32 wants it: in the even bytes of a vector. */
-INLINE vi32 table_of(const int8_t levels[16]) {
+/* Adds a fifth bit, of which one word has all the block's. Each byte tests its own in a copy. */
+INLINE vi32 add_fifth_bits(vi32 codes, vi32 bits, size_t first) {
+    const vi32 pairs = first / 8 % 2 ? Q6_Vb_vshuffo_VbVb(bits, bits) : Q6_Vb_vshuffe_VbVb(bits, bits);
+    const vi32 copies = first / 16 ? Q6_Vh_vshuffo_VhVh(pairs, pairs) : Q6_Vh_vshuffe_VhVh(pairs, pairs);
+    const vi32 own = splat(0x08040201U << first % 8);
+    return Q6_Vb_condacc_QVbVb(Q6_Q_vcmp_eq_VbVb(copies & own, own), codes, splat(16 * EACH_BYTE));
+}
+
+/* A field as it is stored, with its bias. */
+INLINE vi32 field_quad(const qm_format *format, qm_field field, const uint8_t *block,
+                       size_t first) {
+    const vi32 low = plane_quad(format, field.low, block, first, 0);
+    if (field.high.width == 1 && field.high.run == 1) {
+        return add_fifth_bits(low, word_at(block, field.high.at), first);
+    }
+    return field.high.width == 0
+               ? low
+               : low | plane_quad(format, field.high, block, first, field.low.width);
+}
+
+/* Looks the low `width` bits of each byte up in a codebook, and adds 128. The instruction takes five
+ * bits, and its table from the even bytes of a vector. */
+INLINE vi32 look_up_levels(const qm_codebook *codebook, int width, vi32 codes) {
     vi16 table = {0};
     UNROLLED
-    for (int i = 0; i < 16; i++) {
-        table[i] = (int16_t)(levels[i] + 128);
+    for (int i = 0; i < 32; i++) {
+        table[i] = (int16_t)(codebook->bytes[i % (1 << width)] + 128);
     }
-    return (vi32)table;
+    return Q6_Vb_vlut32_VbVbR_nomatch(codes, table, 0);
 }
 
-/* The levels of elements `first` to `first` + 3, made unsigned by the bias that table.c
- * declares. */
-INLINE vi32 code_quad(const qm_format *format, const uint8_t *block, size_t first) {
-    const qm_field field = format->codes;
-    vi32 codes;
-    if (field.low.width == 3) { /* a bit stream whose codes straddle words */
-        const size_t at = field.low.at + first * 3 / 32 * 4;
-        const int bit = (int)(first * 3 % 32);
-        codes = unsigned_shift(word_at(block, at), bit);
-        codes = spread(bit > 20 ? codes | word_at(block, at + 4) << (32 - bit) : codes, 3);
-    } else {
-        codes = plane_quad(field.low, block, first, 0);
+/* Of eight codes that lie back to back, the even or the odd ones. See rotate_and_reorder(). */
+INLINE vi32 alternate_codes(const qm_format *format, const uint8_t *block, size_t first) {
+    const qm_plane plane = format->codes.low;
+    const size_t bit = 8 * plane.at + first / 8 * 8 * plane.width;
+    vi32 twos = bits_at(format, block, bit);
+    if (bit % 32 + 8 * plane.width > 32) {
+        twos |= bits_at(format, block, qm_round_up(bit, 32)) << (int)(32 - bit % 32);
     }
-    if (field.high.width != 0) {
-        codes |= plane_quad(field.high, block, first, field.low.width);
+    if (plane.width == 3) {
+        twos = Q6_Vh_vshuffe_VhVh(twos >> 12, twos);
+        twos = Q6_Vb_vshuffe_VbVb(twos >> 6, twos);
+    }
+    return first % 8 == 0 ? twos : twos >> plane.width;
+}
+
+/* Each byte is a fraction of 256, whose next digit in base three comes from multiplying it. */
+INLINE vi32 trit_quad(const uint8_t *block, size_t first) {
+    const qm_trit_place place = qm_trit_place_of(first);
+    vi32 fractions = word_at(block, place.byte);
+    for (size_t i = 0; i < place.digit; i++) {
+        fractions = Q6_Vb_vadd_VbVb(fractions, Q6_Vb_vadd_VbVb(fractions, fractions));
+    }
+    const vi32 one = splat(EACH_BYTE);
+    const vi32 trits = Q6_V_vand_QV(Q6_Q_vcmp_gt_VubVub(fractions, splat(85 * EACH_BYTE)), one);
+    return Q6_Vb_condacc_QVbVb(Q6_Q_vcmp_gt_VubVub(fractions, splat(170U * EACH_BYTE)), trits, one);
+}
+
+/* The levels of elements `first` to `first` + 3, made unsigned by the bias that table.c declares.
+ * Formats with a lattice have lattice.h instead. */
+INLINE vi32 code_quad(const qm_format *format, const uint8_t *block, size_t first) {
+    const qm_plane low = format->codes.low;
+    if (format->base_three) {
+        return trit_quad(block, first);
     }
     if (format->codebook != NULL) {
-        return Q6_Vb_vlut32_VbVbI(codes, table_of(format->codebook->bytes), 0);
+        return look_up_levels(format->codebook, low.width,
+                              format->rotated ? alternate_codes(format, block, first)
+                                              : rough_quad(low, block, first));
     }
-    return field.low.width == 8 ? codes ^ SIGN_BITS : codes;
-}
-
-/* Two scales for each row, one in each half of a word: signed Q15 mantissas and powers of two. */
-typedef struct scale_pair {
-    vi16 mantissas;
-    vi16 exponents;
-} scale_pair;
-
-/* Splits binary16 numbers into exponents, and mantissas of `bits` bits, from 11 to 15. */
-INLINE scale_pair split_halves(vi16 halves, int bits) {
-    const vi16 magnitudes = halves & 0x7FFF;
-    const vi16 fields = Q6_Vuh_vsub_VuhVuh_sat(magnitudes >> 10, splat(0x00010001));
-    const vi16 wholes = magnitudes - (fields << 10);
-    const vi16 zeros = Q6_Vuh_vcl0_Vuh(wholes);
-    const vi16 mantissas = Q6_Vuh_vlsr_VuhR(Q6_Vh_vasl_VhVh(wholes, zeros), 16 - bits);
-    const vi16 signs = halves >> 15;
-    const HVX_VectorPred finite = Q6_Q_vcmp_gt_VhVh(splat(0x7C007C00), magnitudes);
-    return (scale_pair){
-        .mantissas = (mantissas ^ signs) - signs,
-        .exponents = Q6_V_vmux_QVV(finite, fields - zeros, splat(QM_HVX_NAN_EXPONENT * 0x10001)),
-    };
-}
-
-/* What read_scales() leaves to be added to every exponent. */
-INLINE int exponent_offset(const qm_format *format) {
-    return format->scale_kind == QM_SCALE_EXPONENT ? -127 : -8; /* see qm_exponent_scale() */
-}
-
-/* A block's two scales if it has two, and otherwise one each of `block` and `second`. DMA puts a
- * leading short field at the end of the vector that precedes the block's words. */
-INLINE scale_pair read_scales(const qm_format *format, const uint8_t *block, const uint8_t *second,
-                              int bits) {
-    const size_t short_bytes = format->block_bytes % 4;
-    if (short_bytes == 0) {
-        return split_halves(word_at(block, format->scale_at), bits);
-    }
-    if (format->scale_at != 0) {
-        const vi32 last = word_at(block, format->scale_at);
-        return split_halves(Q6_V_lo_W(Q6_W_vshuff_VVR(last, last, -2)), bits);
-    }
-    const vi32 low = word_at(block, (ptrdiff_t)short_bytes - 4);
-    const vi32 high = word_at(second, (ptrdiff_t)short_bytes - 4);
-    const vi32 pairs = Q6_V_hi_W(Q6_W_vshuff_VVR(high, low, -(int)short_bytes));
-    if (format->scale_kind == QM_SCALE_EXPONENT) {
-        return (scale_pair){splat(0x10001U << (bits - 1)), Q6_V_hi_W(Q6_Wuh_vunpack_Vub(pairs))};
-    }
-    return split_halves(pairs, bits);
-}
-
-/* The sixteen multipliers of a block of 256: one for each group, then any mins (see
- * qm_six_bit_read()). Multipliers 4i and 4i + 2 become the halves of pairs[2i], and 4i + 1 and 4i +
- * 3 those of pairs[2i + 1]. */
-INLINE void read_multipliers(const qm_format *format, const uint8_t *block, vi32 pairs[8]) {
-    const size_t at = format->multipliers.low.at;
-    vi32 bytes[4];
-    UNROLLED
-    for (size_t i = 0; i < 4; i++) {
-        if (format->multipliers.low.width == 8) {
-            bytes[i] = word_at(block, at + 4 * i);
-        } else if (i % 2 == 0) {
-            bytes[i] = word_at(block, at + 2 * i) & 63 * EACH_BYTE;
-        } else {
-            bytes[i] = (word_at(block, at + 8) >> (int)(i / 2 * 4) & 15 * EACH_BYTE) |
-                       (word_at(block, at + i / 2 * 4) >> 2 & 0x30 * EACH_BYTE);
-        }
-    }
-    UNROLLED
-    for (size_t i = 0; i < 4; i++) {
-        const HVX_VectorPair halves = Q6_Wh_vsxt_Vb(bytes[i]);
-        pairs[2 * i] = Q6_V_lo_W(halves);
-        pairs[2 * i + 1] = Q6_V_hi_W(halves);
-    }
+    return field_quad(format, format->codes, block, first) ^ (low.width == 8 ? SIGN_BITS : 0);
 }
 
 #endif

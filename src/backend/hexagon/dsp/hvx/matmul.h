@@ -4,11 +4,12 @@
  * in 32-bit fixed point, relative to the row's greatest scale and to the token's. Each chunk is
  * then added to the float sums, in rising order. So a token's bits do not depend on its neighbours,
  * and a row can be cut at any chunk. */
-#include "backend/hexagon/dsp/dsp.h"
-#include "backend/hexagon/dsp/hvx/activations.h"
-#include "backend/hexagon/dsp/hvx/unpack.h"
+#ifndef QM_BACKEND_HEXAGON_DSP_HVX_MATMUL_H
+#define QM_BACKEND_HEXAGON_DSP_HVX_MATMUL_H
 
-enum { TOKENS = QM_GEMV_NR, MOST_GROUPS = 16, CHUNK_BLOCKS = QM_HVX_CHUNK / 32 };
+#include "backend/hexagon/dsp/hvx/scales.h"
+
+enum { TOKENS = QM_GEMV_NR, MOST_GROUPS = 16 };
 
 /* A kernel's constants. */
 typedef struct variant {
@@ -22,7 +23,8 @@ typedef struct chunk {
     size_t block_count;
     vi32 scales[MOST_GROUPS]; /* high half: a mantissa; low half: a right shift from `exponent` */
     vi32 exponent;
-    vi32 multipliers[8]; /* of a super-block */
+    vi32 multipliers[MOST_GROUPS]; /* of a super-block, in pairs */
+    const vi32 *quads;             /* of a lattice, which is unpacked beforehand */
 } chunk;
 
 INLINE bool is_super(variant v) {
@@ -30,15 +32,44 @@ INLINE bool is_super(variant v) {
 }
 
 INLINE size_t groups_of(variant v) {
-    return v.format->groups;
+    return v.format->block_size / qm_hvx_group_size(v.format);
 }
 
 INLINE size_t group_size_of(variant v) {
-    return qm_format_group_size(v.format);
+    return qm_hvx_group_size(v.format);
+}
+
+INLINE size_t chunk_blocks(variant v) {
+    return QM_HVX_CHUNK / v.format->block_size;
+}
+
+/* A block's float scales, with its offset. */
+INLINE size_t scales_of(variant v) {
+    return qm_format_scale_count(v.format) + qm_format_has_offset(v.format);
+}
+
+INLINE bool has_multipliers(variant v) {
+    return qm_format_has_multipliers(v.format) || v.format->lattice != NULL;
 }
 
 INLINE float unit_of(variant v) {
-    return qm_format_level_unit(v.format);
+    return v.format->lattice ? v.format->lattice->unit : qm_format_level_unit(v.format);
+}
+
+INLINE uint32_t greatest_in(qm_field field) {
+    const uint32_t values = (uint32_t)qm_field_values(field);
+    return field.bias != 0 || field.low.width == 8 ? values / 2 : values - 1;
+}
+
+INLINE variant variant_of(const qm_format *format) {
+    uint32_t level = format->codebook ? 0 : qm_max(2, greatest_in(format->codes));
+    UNROLLED
+    for (size_t i = 0; format->codebook != NULL && i < QM_CODEBOOK_SIZE; i++) {
+        level = qm_max(level, __builtin_abs(format->codebook->bytes[i]));
+    }
+    const uint32_t multiplier = format->lattice ? 31 : qm_max(1, greatest_in(format->multipliers));
+    const uint32_t terms = format->block_size / qm_format_scale_count(format);
+    return (variant){format, 32 - __builtin_clz(level * 127 * multiplier * terms)};
 }
 
 INLINE const uint8_t *block_at(variant v, const uint8_t *blocks, size_t index) {
@@ -53,7 +84,8 @@ INLINE int mantissa_bits(variant v) {
 }
 
 INLINE int headroom(variant v) {
-    return is_super(v) ? 0 : v.sum_bits + mantissa_bits(v) - 30 + (group_size_of(v) == 16 ? 4 : 3);
+    const int term_bits = __builtin_ctz(chunk_blocks(v) * scales_of(v));
+    return is_super(v) ? 0 : v.sum_bits + mantissa_bits(v) - 30 + term_bits;
 }
 
 INLINE int boost(variant v) {
@@ -63,16 +95,15 @@ INLINE int boost(variant v) {
 /* Reads a chunk's scales, and expresses each relative to the greatest in its row. If a row's last
  * chunk is short, its last block's scales are repeated. */
 INLINE void prepare_chunk(variant v, const uint8_t *blocks, size_t block_count, chunk *c) {
-    const size_t pair_count = is_super(v) ? 1 : QM_HVX_CHUNK / group_size_of(v) / 2;
-    const size_t blocks_per_pair = groups_of(v) == 1 ? 2 : 1;
+    const size_t pair_count = qm_div_up(chunk_blocks(v) * scales_of(v), 2);
     scale_pair pairs[MOST_GROUPS / 2];
     vi16 top;
     UNROLLED
     for (size_t i = 0; i < pair_count; i++) {
-        const size_t b = i * blocks_per_pair;
+        const size_t b = 2 * i / scales_of(v);
         pairs[i] =
             read_scales(v.format, block_at(v, blocks, qm_min(b, block_count - 1)),
-                        block_at(v, blocks, qm_min(b + 1, block_count - 1)), mantissa_bits(v));
+                        block_at(v, blocks, qm_min(b + 1, block_count - 1)), i % 2, mantissa_bits(v));
         top = i == 0 ? pairs[0].exponents : (vi16)Q6_Vh_vmax_VhVh(top, pairs[i].exponents);
     }
     top = Q6_Vh_vmax_VhVh(Q6_Vh_vshuffe_VhVh(top, top), Q6_Vh_vshuffo_VhVh(top, top));
@@ -86,7 +117,7 @@ INLINE void prepare_chunk(variant v, const uint8_t *blocks, size_t block_count, 
     c->exponent = (vi32)top >> 16;
     c->blocks = blocks;
     c->block_count = block_count;
-    if (is_super(v)) {
+    if (has_multipliers(v)) {
         read_multipliers(v.format, blocks, c->multipliers);
     }
 }
@@ -103,9 +134,15 @@ INLINE int32_t format_exponent(variant v) {
     return of_unit + of_shifts + exponent_offset(v.format);
 }
 
-/* The exact sums of one group, for each token. `index` counts the chunk's groups. */
-INLINE void sum_group(variant v, const uint8_t *block, size_t group, size_t index,
+INLINE vi32 quad_of(variant v, const chunk *c, size_t b, size_t first) {
+    return v.format->lattice ? c->quads[first / 4]
+                             : code_quad(v.format, block_at(v, c->blocks, b), first);
+}
+
+/* The exact sums of a group of block `b`, for each token. */
+INLINE void sum_group(variant v, const chunk *c, size_t b, size_t group,
                       const qm_hvx_chunk *const x[], size_t tokens, vi32 sums[]) {
+    const size_t index = b * groups_of(v) + group;
     const bool biased = !qm_format_has_offset(v.format);
     UNROLLED
     for (size_t t = 0; t < tokens; t++) {
@@ -113,8 +150,8 @@ INLINE void sum_group(variant v, const uint8_t *block, size_t group, size_t inde
     }
     UNROLLED
     for (size_t i = 0; i < group_size_of(v); i += 8) {
-        const vi32 low = code_quad(v.format, block, group * group_size_of(v) + i);
-        const vi32 high = code_quad(v.format, block, group * group_size_of(v) + i + 4);
+        const vi32 low = quad_of(v, c, b, group * group_size_of(v) + i);
+        const vi32 high = quad_of(v, c, b, group * group_size_of(v) + i + 4);
         UNROLLED
         for (size_t t = 0; t < tokens; t++) {
             const uint64_t octet = x[t]->octets[(index * group_size_of(v) + i) / 8];
@@ -125,19 +162,31 @@ INLINE void sum_group(variant v, const uint8_t *block, size_t group, size_t inde
     }
 }
 
+INLINE vi32 scaled_term(vi32 sum, vi32 weight_scale) {
+    return shift_down(Q6_Vw_vmpyio_VwVh(sum, weight_scale), weight_scale);
+}
+
+/* The groups of each 32 elements have one scale of activations, which is applied to their sum. */
 INLINE void add_small_block(variant v, const chunk *c, size_t b, const qm_hvx_chunk *const x[],
                             size_t tokens, vi32 totals[]) {
+    const size_t sharing = 32 / group_size_of(v);
+    vi32 terms[TOKENS];
     UNROLLED
     for (size_t group = 0; group < groups_of(v); group++) {
-        const size_t index = b * groups_of(v) + group;
-        const vi32 weight_scale = c->scales[index];
+        const vi32 *scales = &c->scales[b * scales_of(v) + group];
         vi32 sums[TOKENS];
-        sum_group(v, block_at(v, c->blocks, b), group, index, x, tokens, sums);
+        sum_group(v, c, b, group, x, tokens, sums);
         UNROLLED
         for (size_t t = 0; t < tokens; t++) {
-            const uint32_t x_scale = x[t]->groups[index].scale;
-            const vi32 term = shift_down(Q6_Vw_vmpyio_VwVh(sums[t], weight_scale), weight_scale);
-            totals[t] = Q6_Vw_vasracc_VwVwR(totals[t], times_q15(term, splat(x_scale)), x_scale);
+            const qm_hvx_group own = x[t]->groups[b * groups_of(v) + group];
+            const vi32 term = scaled_term(sums[t], scales[0]);
+            terms[t] = group % sharing == 0 ? term : terms[t] + term;
+            if (qm_format_has_offset(v.format)) {
+                terms[t] += scaled_term(splat(own.start), scales[1]);
+            }
+            if (group % sharing == sharing - 1) {
+                totals[t] = Q6_Vw_vasracc_VwVwR(totals[t], times_q15(terms[t], splat(own.scale)), own.scale);
+            }
         }
     }
 }
@@ -146,9 +195,9 @@ INLINE void add_small_block(variant v, const chunk *c, size_t b, const qm_hvx_ch
  * DSP's instruction packets. */
 INLINE void total_small_blocks(variant v, const chunk *c, const qm_hvx_chunk *const x[],
                                size_t tokens, vi32 totals[]) {
-    if (tokens == 1 && c->block_count == CHUNK_BLOCKS) {
+    if (tokens == 1 && c->block_count == chunk_blocks(v)) {
         UNROLLED
-        for (size_t b = 0; b < CHUNK_BLOCKS; b++) {
+        for (size_t b = 0; b < chunk_blocks(v); b++) {
             add_small_block(v, c, b, x, tokens, totals);
         }
         return;
@@ -163,17 +212,23 @@ INLINE vi32 apply_scale(variant v, vi32 sum, vi32 weight_scale) {
     return shift_down(times_q15(sum << boost(v), weight_scale), weight_scale);
 }
 
+INLINE vi32 add_multiple(variant v, const chunk *c, size_t group, vi32 sum, vi32 total) {
+    if (!has_multipliers(v)) {
+        return total + sum;
+    }
+    const vi32 pair = c->multipliers[group / 4 * 2 + group % 2];
+    return Q6_Vw_vmpyieacc_VwVwVh(total, sum, group % 4 < 2 ? pair : pair >> 16);
+}
+
 INLINE void total_super_block(variant v, const chunk *c, const qm_hvx_chunk *const x[],
                               size_t tokens, vi32 totals[]) {
     UNROLLED
     for (size_t group = 0; group < groups_of(v); group++) {
         vi32 sums[TOKENS];
-        sum_group(v, c->blocks, group, group, x, tokens, sums);
+        sum_group(v, c, 0, group, x, tokens, sums);
         UNROLLED
         for (size_t t = 0; t < tokens; t++) {
-            const vi32 pair = c->multipliers[group / 4 * 2 + group % 2];
-            totals[t] =
-                Q6_Vw_vmpyieacc_VwVwVh(totals[t], sums[t], group % 4 < 2 ? pair : pair >> 16);
+            totals[t] = add_multiple(v, c, group, sums[t], totals[t]);
         }
     }
     UNROLLED
@@ -182,8 +237,8 @@ INLINE void total_super_block(variant v, const chunk *c, const qm_hvx_chunk *con
         if (qm_format_has_offset(v.format)) {
             vi32 mins = {0};
             UNROLLED
-            for (size_t i = 0; i < 4; i++) {
-                mins = Q6_Vw_vdmpyacc_VwVhRh_sat(mins, c->multipliers[4 + i], x[t]->sum_pairs[i]);
+            for (size_t i = 0; i < groups_of(v) / 2; i++) {
+                mins = Q6_Vw_vdmpyacc_VwVhRh_sat(mins, c->multipliers[groups_of(v) / 2 + i], x[t]->sum_pairs[i]);
             }
             totals[t] -= apply_scale(v, mins, c->scales[1]);
         }
@@ -203,6 +258,11 @@ typedef struct running {
 INLINE void add_chunk(variant v, const uint8_t *blocks, size_t block_count, const qm_hvx_chunk *x[],
                       size_t tokens, running sums[]) {
     chunk c;
+    vi32 quads[QM_HVX_CHUNK / 4];
+    if (v.format->lattice != NULL) {
+        unpack_lattice(v.format, blocks, quads);
+        c.quads = quads;
+    }
     prepare_chunk(v, blocks, block_count, &c);
     vi32 totals[TOKENS] = {0};
     if (is_super(v)) {
@@ -227,7 +287,6 @@ INLINE void add_chunk(variant v, const uint8_t *blocks, size_t block_count, cons
 
 /* Takes `tokens` from `first` on through the whole depth, with their sums in registers. */
 INLINE void multiply_tokens(variant v, const qm_kernel_call *call, size_t first, size_t tokens) {
-    const size_t chunk_blocks = QM_HVX_CHUNK / v.format->block_size;
     const qm_hvx_chunk *x[TOKENS];
     running sums[TOKENS];
     UNROLLED
@@ -237,12 +296,12 @@ INLINE void multiply_tokens(variant v, const qm_kernel_call *call, size_t first,
     }
     const uint8_t *blocks = call->weights;
 #pragma clang loop pipeline(disable) /* it would run out of registers */
-    for (size_t i = 0; i < call->blocks / chunk_blocks; i++) {
-        add_chunk(v, blocks, chunk_blocks, x, tokens, sums);
-        blocks = block_at(v, blocks, chunk_blocks);
+    for (size_t i = 0; i < call->blocks / chunk_blocks(v); i++) {
+        add_chunk(v, blocks, chunk_blocks(v), x, tokens, sums);
+        blocks = block_at(v, blocks, chunk_blocks(v));
     }
-    if (call->blocks % chunk_blocks != 0) {
-        add_chunk(v, blocks, call->blocks % chunk_blocks, x, tokens, sums);
+    if (call->blocks % chunk_blocks(v) != 0) {
+        add_chunk(v, blocks, call->blocks % chunk_blocks(v), x, tokens, sums);
     }
     UNROLLED
     for (size_t t = 0; t < tokens; t++) {
@@ -252,7 +311,8 @@ INLINE void multiply_tokens(variant v, const qm_kernel_call *call, size_t first,
     }
 }
 
-INLINE void multiply(variant v, const qm_kernel_call *call) {
+INLINE void multiply(const qm_format *format, const qm_kernel_call *call) {
+    const variant v = variant_of(format);
     size_t t = 0;
     for (; t + TOKENS <= call->tokens; t += TOKENS) {
         multiply_tokens(v, call, t, TOKENS);
@@ -262,50 +322,4 @@ INLINE void multiply(variant v, const qm_kernel_call *call) {
     }
 }
 
-static void multiply_q4_0(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_q4_0, 15}, call);
-}
-
-static void multiply_q5_0(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_q5_0, 16}, call);
-}
-
-static void multiply_q8_0(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_q8_0, 19}, call);
-}
-
-static void multiply_q4_k(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_q4_k, 25}, call);
-}
-
-static void multiply_q6_k(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_q6_k, 27}, call);
-}
-
-static void multiply_iq4_nl(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_iq4_nl, 19}, call);
-}
-
-static void multiply_mxfp4(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_mxfp4, 16}, call);
-}
-
-static void multiply_tq3_1s(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_tq3_1s, 18}, call);
-}
-
-static void multiply_tq4_1s(const qm_kernel_call *call) {
-    multiply((variant){&qm_format_tq4_1s, 18}, call);
-}
-
-void qm_hvx_add_functions(qm_matmul_code *code) {
-    static void (*const kernels[])(const qm_kernel_call *) = {
-        [QM_TYPE_Q4_0] = multiply_q4_0,     [QM_TYPE_Q5_0] = multiply_q5_0,
-        [QM_TYPE_Q8_0] = multiply_q8_0,     [QM_TYPE_Q4_K] = multiply_q4_k,
-        [QM_TYPE_Q6_K] = multiply_q6_k,     [QM_TYPE_IQ4_NL] = multiply_iq4_nl,
-        [QM_TYPE_MXFP4] = multiply_mxfp4,   [QM_TYPE_TQ3_1S] = multiply_tq3_1s,
-        [QM_TYPE_TQ4_1S] = multiply_tq4_1s,
-    };
-    code->gemv = kernels[code->type];
-    code->quantize = qm_hvx_quantize;
-}
+#endif
