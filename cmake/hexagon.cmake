@@ -44,7 +44,7 @@ function(qmill_compile_for_dsp name own_flags)
     string(REPLACE "/" "-" object ${path})
     set(object ${folder}/${object}.o)
     set(flags ${own_flags} -ffunction-sections -Wno-pass-failed)
-    if(path MATCHES "dsp/(hvx|libc)/")
+    if(path MATCHES "dsp/(hvx|hmx|libc)/")
       list(APPEND flags ${hvx_flags} -fno-strict-aliasing
            -mllvm=-ignore-bb-reg-pressure) # fuller packets, for a few more spills
     elseif(path MATCHES "op/defs")

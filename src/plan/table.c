@@ -30,6 +30,10 @@ void qm_table_free(qm_table *table) {
 
 void qm_kernel_former_name(const char *name, char former[QM_KERNEL_NAME_BYTES]) {
     const char *slash = strrchr(name, '/');
+    if (strncmp(name, "hvx/", strlen("hvx/")) == 0 && slash == strchr(name, '/')) {
+        snprintf(former, QM_KERNEL_NAME_BYTES, "scalar%s", slash);
+        return;
+    }
     const int kept = slash != NULL ? (int)(slash - name) : 0;
     const char *ending = name + kept;
     if (strcmp(ending, "/gemv") == 0) {

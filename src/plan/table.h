@@ -26,6 +26,7 @@ typedef struct qm_kernel {
 
     bool slow;      /* far slower than the device can be: taking it is worth a warning */
     bool bits_vary; /* it repeats its result from run to run, but not across layouts or tiles */
+    bool in_halves; /* it rounds its operands and its sums to F16 */
     qm_activation_format activations;
     const qm_schedule *schedule;
     const void *code;
@@ -47,8 +48,8 @@ typedef struct qm_table {
 qm_status qm_table_add(qm_table *table, const qm_kernel *entry);
 void qm_table_free(qm_table *table);
 
-/* GEMV and GEMM kernels were released as ".../stream" and ".../panel", and options that choose
- * kernels by name accept those names too. Any other name is copied unchanged. */
+/* GEMV and GEMM kernels were released as ".../stream" and ".../panel", and "hvx/OP" as
+ * "scalar/OP". Options that choose kernels by name accept those names too. Any other name is copied unchanged. */
 void qm_kernel_former_name(const char *name, char former[QM_KERNEL_NAME_BYTES]);
 
 /* Makes unusable each entry whose name contains one of the comma-separated `parts`. */

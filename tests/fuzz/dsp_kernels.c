@@ -54,3 +54,24 @@ void qm_hvx_add_functions(qm_matmul_code *code) {
     code->gemv = multiply;
     code->quantize = quantize;
 }
+
+void qm_hvx_find_vectors(qm_vector_code *code) {
+    *code = qm_vectors_portable;
+}
+
+/* The port has no HMX, so no program reaches these kernels. */
+void qm_hmx_add_functions(qm_matmul_code *code) {
+    (void)code;
+}
+
+void qm_hmx_use_rooms(uint8_t *vtcm) { /* NOLINT(readability-non-const-parameter) */
+    (void)vtcm;
+}
+
+qm_status qm_hmx_status(void) {
+    return QM_OK;
+}
+
+qm_status qm_hmx_test_itself(void) {
+    abort();
+}

@@ -85,7 +85,12 @@ void qm_port_unmap(uint8_t *address, size_t bytes) {
     free(address);
 }
 
-uint8_t *qm_port_hold_vtcm(size_t bytes) {
+qm_status qm_port_start_hmx(void) {
+    return qm_fail(QM_ERR_DEVICE, "there is no HMX");
+}
+
+uint8_t *qm_port_hold_vtcm(size_t bytes, bool with_hmx) {
+    (void)with_hmx;
     vtcm = vtcm ? vtcm : qm_port_allocate(bytes);
     return vtcm;
 }

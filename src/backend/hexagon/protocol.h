@@ -39,10 +39,11 @@ typedef enum qm_dsp_request_kind {
     QM_DSP_LOAD,   /* the span holds an entry's name, and then a shared object */
 } qm_dsp_request_kind;
 
-/* In a request, 0 asks for all that the DSP has. */
+/* In a request, 0 workers or bytes ask for all that the DSP has. */
 typedef struct qm_dsp_team {
     uint32_t workers;
-    uint32_t vtcm_bytes;
+    uint32_t vtcm_bytes; /* of scratch, which comes after any rooms for HMX */
+    uint32_t uses_hmx;
 } qm_dsp_team;
 
 typedef struct qm_dsp_request {

@@ -2,14 +2,12 @@
 
 #include "backend/hexagon/protocol.h"
 
-/* HVX multiplies unsigned codes, so levels that are signed bytes are raised by 128. */
 static qm_activation_format activations_for(const qm_format *format) {
-    const bool signed_levels = format->codebook != NULL || format->codes.low.width == 8;
     return (qm_activation_format){
         .block_size = format->block_size == QM_HVX_CHUNK ? QM_HVX_CHUNK : 32,
         .rotated = format->rotated,
         .group_size = (uint32_t)qm_hvx_group_size(format),
-        .code_bias = signed_levels ? 128 : format->codes.bias,
+        .code_bias = qm_hvx_code_bias(format),
         .has_mins = qm_format_has_offset(format),
     };
 }
@@ -31,7 +29,35 @@ static void name_entry(qm_kernel *entry, const char *family) {
                        typed ? "/" : "", typed ? qm_format_of(entry->type)->name : "");
 }
 
-void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
+static bool runs_on_hvx(qm_op_kind op) {
+    return op == QM_OP_ATTENTION || op == QM_OP_RMS_NORM || op == QM_OP_ROPE ||
+           op == QM_OP_SWIGLU || op == QM_OP_GATE || op == QM_OP_SET_ROWS ||
+           op == QM_OP_MIX_EXPERTS;
+}
+
+static void add_hmx_entries(qm_dsp_table *table, qm_kernel *entries, bool uses_hmx) {
+    static const qm_type types[QM_HMX_FORMATS] = {QM_TYPE_Q4_0, QM_TYPE_Q5_0, QM_TYPE_Q8_0, QM_TYPE_Q4_K, QM_TYPE_Q5_K, QM_TYPE_Q6_K, QM_TYPE_IQ4_NL};
+    for (size_t i = 0; i < QM_HMX_FORMATS; i++) {
+        qm_matmul_code *code = &table->hmx_matmuls[i];
+        *code = describe_format(qm_format_of(types[i]));
+        code->activations = (qm_activation_format){0};
+        code->activation_bytes = sizeof(qm_hmx_chunk);
+        entries[i] = (qm_kernel){
+            .op = QM_OP_MATMUL,
+            .type = types[i],
+            .for_other_cpus = !uses_hmx,
+            .least_tokens = 32,
+            .lanes = QM_HVX_LANES,
+            .in_halves = true,
+            .schedule = &qm_dma_schedule,
+            .code = code,
+        };
+        entries[i].unusable = uses_hmx ? NULL : "QMILL_HMX is not 1";
+        name_entry(&entries[i], "hmx");
+    }
+}
+
+void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors, bool uses_hmx) {
     for (size_t i = 0, count = 0; count < QM_HVX_FORMATS; i++) {
         if (qm_format_at(i)->block_size > 1) {
             table->matmuls[count++] = describe_format(qm_format_at(i));
@@ -39,6 +65,10 @@ void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
     }
     qm_kernel *entry = table->entries;
     for (uint32_t op = 0; op < QM_OP_KINDS; op++, entry++) {
+        if (op == QM_OP_MATMUL) {
+            add_hmx_entries(table, entry, uses_hmx);
+            entry += QM_HMX_FORMATS;
+        }
         for (size_t i = 0; qm_op_is_matmul(op) && i < QM_HVX_FORMATS; i++, entry++) {
             const qm_matmul_code *code = &table->matmuls[i];
             *entry = (qm_kernel){.op = op, .type = code->type, .lanes = QM_HVX_LANES};
@@ -58,7 +88,7 @@ void qm_dsp_table_fill(qm_dsp_table *table, const qm_vector_code *vectors) {
             entry->schedule = qm_vector_schedule_of(op);
             entry->unusable = entry->schedule ? NULL : "the DSP has no kernel for this op";
             entry->code = vectors;
-            name_entry(entry, "scalar");
+            name_entry(entry, runs_on_hvx(op) ? "hvx" : "scalar");
         }
     }
 }

@@ -158,6 +158,7 @@ const ir_attribute_info ir_attributes[IR_ATTRIBUTES] = {
     [IR_NONTEMPORAL] = {"nontemporal", truths},
     [IR_COLUMNS] = {"columns"},
     [IR_DEPTH] = {"depth"},
+    [IR_HALVES] = {"halves"},
     [IR_OWN] = {"own", truths},
     [IR_PLACED] = {"placed", truths},
     [IR_OFFSET] = {"offset"},

@@ -176,6 +176,7 @@ typedef enum ir_attribute {
     IR_NONTEMPORAL, /* a write may bypass the caches */
     IR_COLUMNS,
     IR_DEPTH,
+    IR_HALVES, /* the operands of a matmul on a DSP were f16, so HMX can take it */
     IR_OWN,    /* each member of a team has its own copy of a tile */
     IR_PLACED, /* a tile has an offset, and may lie in scratch */
     IR_OFFSET,

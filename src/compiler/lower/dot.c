@@ -11,6 +11,7 @@ typedef struct product {
     ir_value *b;
     ir_value *c;
     ir_value *out;
+    bool of_halves;
 } product;
 
 static ir_value *stored_as(ir_lowering *l, ir_builder *b, ir_value *value, ir_element element) {
@@ -49,6 +50,7 @@ static void multiply_packed(ir_lowering *l, ir_builder b, const product *p) {
     matmul->attribute[IR_EXTENT] = (int32_t)p->rows;
     matmul->attribute[IR_COLUMNS] = (int32_t)p->columns;
     matmul->attribute[IR_DEPTH] = (int32_t)p->depth;
+    matmul->attribute[IR_HALVES] = p->of_halves && l->module->options->target->dsp;
 }
 
 static ir_element element_of_sums(ir_type type) {
@@ -66,6 +68,7 @@ void ir_lower_dot(ir_lowering *l, ir_op *op) {
     ir_builder b = ir_before(l->module, op);
     product p = {type.shape[type.rank - 2], type.shape[type.rank - 1],
                  operands[IR_DOT_A]->type.shape[type.rank - 1]};
+    p.of_halves = operands[IR_DOT_A]->type.element == IR_F16 && element == IR_F32;
     p.a = stored_as(l, &b, operands[IR_DOT_A], element);
     p.b = stored_as(l, &b, operands[IR_DOT_B], element);
     p.out = element == type.element ? ir_tile_for(l, &b, result)

@@ -14,6 +14,7 @@ F32, F16, I32 = (0, 1, 4), (1, 1, 2), (26, 1, 4)
 Q4_0, Q4_1, Q6_K, TQ3_1S = (2, 32, 18), (3, 32, 20), (14, 256, 210), (45, 32, 16)
 HVX_TYPES = [2, 3, 6, 7, 8, 10, 11, 12, 13, 14, 20, 23, 39, 45, 46, 35, 34, 40, 19, 29, 16, 17]
 HVX_TYPES += [22, 18, 21]
+HMX_ROWS = 7
 
 
 def span(arena, size=BUFFER_BYTES):
@@ -21,7 +22,7 @@ def span(arena, size=BUFFER_BYTES):
 
 
 def request(kind, arena=0, size=BUFFER_BYTES, slot=0, timed=False, team=(0, 0)):
-    return struct.pack("<I12s5I", kind, span(arena, size), slot, timed, 0, *team)
+    return struct.pack("<I12s6I", kind, span(arena, size), slot, timed, 0, *team, 0)
 
 
 def mapped(arena, contents):
@@ -39,13 +40,13 @@ def operand(kind, *shape, offset=0, lanes=0, strides=None):
 
 
 def kernel_row(op, first):
-    """Each matmul has a row for each type on HVX and then a generic one; other ops have one."""
+    """After HMX's rows, a matmul has one for each type and a generic one. Other ops have one."""
     index = OPS.index(op)
     rows = len(HVX_TYPES) + 1
     if index >= 2:
-        return 2 * rows + index - 2
+        return HMX_ROWS + 2 * rows + index - 2
     number = struct.unpack_from("<I", first[1])[0]
-    return index * rows + [*HVX_TYPES, number].index(number)
+    return HMX_ROWS + index * rows + [*HVX_TYPES, number].index(number)
 
 
 def step(op, out, *inputs, grid=None):

@@ -21,8 +21,24 @@ void *qm_port_allocate(size_t bytes);
 void qm_port_free(void *memory);
 
 /* VTCM, until the next qm_port_receive(): there the port yields it to any program that asks. The
- * size is the same in every call. NULL on failure. */
-uint8_t *qm_port_hold_vtcm(size_t bytes);
+ * arguments are the same in every call. NULL on failure. */
+uint8_t *qm_port_hold_vtcm(size_t bytes, bool with_hmx);
+
+enum { QM_HMX_TILE_BYTES = 2048 };
+
+/* Powers the matrix unit. */
+qm_status qm_port_start_hmx(void);
+
+/* Waits until this thread has the unit, and loads its 256 bytes of scales and biases. */
+bool qm_port_lock_hmx(const void *scales);
+void qm_port_unlock_hmx(void);
+
+/* Sums the products of up to 32 pairs of tiles into one. All are aligned, and in VTCM. */
+void qm_port_multiply_tiles(const void *activations, const void *weights, size_t count,
+                            void *result);
+
+/* Each worker's thread has its own, which is below their number. */
+size_t qm_port_thread_index(void);
 
 /* Flushes and invalidates the whole data cache, which takes the same time whatever a program uses.
  */

@@ -165,15 +165,13 @@ qm_status qm_dsp_run(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *sl
         }
         routine.timings = (qm_timing *)parcel.address;
     }
-    run r = {.dsp = dsp, .vtcm = qm_port_hold_vtcm(qm_limits_scratch(&dsp->limits))};
-    if (r.vtcm == NULL) {
-        return QM_FAIL(QM_ERR_MEMORY,
-                       "another program keeps the DSP's VTCM: end it, or ask for less scratch");
-    }
+    run r = {.dsp = dsp};
+    QM_TRY(qm_dsp_hold_scratch(dsp, &r.vtcm));
     qm_execution_init(&r.execution, &routine, &dsp->stop);
     r.execution.work.next = next_counted;
     r.execution.work.run = run_counted;
     const qm_status status = qm_pool_run(&dsp->pool, &r.execution.work);
     dsp->counters[QM_DSP_ROUND_TRIPS]++;
+    QM_TRY(qm_hmx_status());
     return status;
 }

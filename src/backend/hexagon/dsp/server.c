@@ -64,20 +64,59 @@ uint32_t qm_dsp_poll(bool cancels) {
     return progress;
 }
 
-/* The team's own scratchpad is in cached memory. programs.c moves some ops to VTCM. */
-static qm_status start(qm_dsp *dsp, qm_dsp_team wanted, qm_dsp_team *team) {
-    QM_TRY(qm_port_start(team));
-    team->workers = wanted.workers ? wanted.workers : (uint32_t)qm_min(team->workers, QM_DSP_MOST_WORKERS);
-    team->vtcm_bytes = (uint32_t)qm_min(team->vtcm_bytes, wanted.vtcm_bytes ? wanted.vtcm_bytes : UINT32_MAX);
-    qm_limits *limits = &dsp->limits;
-    QM_TRY(qm_dsp_limits(team->workers, team->vtcm_bytes, limits));
-    const qm_scratchpad scratch = {qm_port_allocate(qm_limits_scratch(limits)),
-                                   limits->shared_bytes, limits->private_bytes};
-    QM_TRY(scratch.memory ? QM_OK : qm_out_of_memory());
-    qm_dsp_table_fill(&dsp->table, &qm_vectors_portable);
+qm_status qm_dsp_hold_scratch(const qm_dsp *dsp, uint8_t **scratch) {
+    const bool uses_hmx = dsp->hmx_bytes > 0;
+    uint8_t *vtcm = qm_port_hold_vtcm(dsp->hmx_bytes + qm_limits_scratch(&dsp->limits), uses_hmx);
+    if (vtcm == NULL) {
+        return QM_FAIL(QM_ERR_MEMORY,
+                       "another program keeps the DSP's VTCM: end it, or ask for less scratch");
+    }
+    qm_hmx_use_rooms(uses_hmx ? vtcm : NULL);
+    *scratch = vtcm + dsp->hmx_bytes;
+    return QM_OK;
+}
+
+static qm_status choose_team(qm_dsp *dsp, qm_dsp_team wanted, qm_dsp_team *team) {
+    qm_dsp_team whole;
+    QM_TRY(qm_port_start(&whole));
+    *team = wanted;
+    if (wanted.workers == 0) {
+        team->workers = (uint32_t)qm_min(whole.workers, QM_DSP_MOST_WORKERS);
+    }
+    dsp->hmx_bytes = wanted.uses_hmx ? (size_t)team->workers * QM_HMX_ROOM_BYTES : 0;
+    const uint32_t left = whole.vtcm_bytes - (uint32_t)qm_min(whole.vtcm_bytes, dsp->hmx_bytes);
+    if (wanted.vtcm_bytes == 0 || wanted.vtcm_bytes > left) {
+        team->vtcm_bytes = left;
+    }
+    return qm_dsp_limits(team->workers, team->vtcm_bytes, &dsp->limits);
+}
+
+static qm_status start_hmx(const qm_dsp *dsp) {
+    QM_TRY(qm_port_start_hmx());
+    QM_TRY(qm_dsp_hold_scratch(dsp, &(uint8_t *){NULL}));
+    return qm_hmx_test_itself();
+}
+
+static void fill_table(qm_dsp *dsp) {
+    qm_hvx_find_vectors(&dsp->vectors);
+    qm_dsp_table_fill(&dsp->table, &dsp->vectors, dsp->hmx_bytes > 0);
     for (size_t i = 0; i < QM_HVX_FORMATS; i++) {
         qm_hvx_add_functions(&dsp->table.matmuls[i]);
     }
+    for (size_t i = 0; i < QM_HMX_FORMATS; i++) {
+        qm_hmx_add_functions(&dsp->table.hmx_matmuls[i]);
+    }
+}
+
+/* The team's own scratchpad is in cached memory. programs.c moves some ops to VTCM. */
+static qm_status start(qm_dsp *dsp, qm_dsp_team wanted, qm_dsp_team *team) {
+    QM_TRY(choose_team(dsp, wanted, team));
+    QM_TRY(wanted.uses_hmx ? start_hmx(dsp) : QM_OK);
+    fill_table(dsp);
+    const qm_limits *limits = &dsp->limits;
+    const qm_scratchpad scratch = {qm_port_allocate(qm_limits_scratch(limits)),
+                                   limits->shared_bytes, limits->private_bytes};
+    QM_TRY(scratch.memory ? QM_OK : qm_out_of_memory());
     /* A waiting worker sleeps at once: spinning would take issue slots from the others. */
     const qm_status status =
         qm_pool_start(&dsp->pool, dsp->workers, limits->threads, scratch, (qm_patience){0});

@@ -27,7 +27,7 @@ static qm_status describe(qm_device *device, qm_dsp_team team, bool is_emulated)
     const unsigned architecture = hexagon->link.architecture;
     QM_TRY(qm_dsp_limits(team.workers, team.vtcm_bytes, &device->limits));
     snprintf(hexagon->description, sizeof hexagon->description,
-             "Hexagon v%x with HVX%s; it does not use HMX", architecture,
+             "Hexagon v%x with HVX, %s HMX%s", architecture, team.uses_hmx ? "and with" : "without",
              is_emulated ? ". Run under emulation only (QEMU)" : "");
     snprintf(hexagon->features, sizeof hexagon->features, "hvx v%x", architecture);
     device->info = (qm_device_info){
@@ -40,7 +40,17 @@ static qm_status describe(qm_device *device, qm_dsp_team team, bool is_emulated)
         .scratch_bytes = qm_limits_scratch(&device->limits),
         .least_scratch_bytes = qm_least_scratch(team.workers),
         .memory_bytes = QM_DSP_MEMORY_BYTES,
+        .same_bits = !team.uses_hmx,
     };
+    return QM_OK;
+}
+
+static qm_status read_hmx_switch(qm_dsp_team *team) {
+    const char *value = getenv("QMILL_HMX");
+    team->uses_hmx = value != NULL && strcmp(value, "1") == 0;
+    if (value != NULL && !team->uses_hmx && value[0] != '\0' && strcmp(value, "0") != 0) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "QMILL_HMX must be 0 or 1");
+    }
     return QM_OK;
 }
 
@@ -63,10 +73,11 @@ static qm_status open_hexagon(qm_device *device) {
 
     qm_dsp_team team = {options->threads,
                         (uint32_t)qm_min(options->scratch_bytes, MOST_VTCM_BYTES)};
+    QM_TRY(read_hmx_switch(&team));
     QM_TRY(qm_link_open(&hexagon->link, options->arch, team.vtcm_bytes));
     QM_TRY(start(hexagon, &team));
     QM_TRY(describe(device, team, is_emulated));
-    qm_dsp_table_fill(&hexagon->table, NULL);
+    qm_dsp_table_fill(&hexagon->table, NULL, team.uses_hmx);
     for (size_t i = 0; i < QM_DSP_ENTRIES; i++) {
         QM_TRY(qm_table_add(&device->table, &hexagon->table.entries[i]));
     }
@@ -128,7 +139,7 @@ static void destroy_list(void *list) {
     free(list);
 }
 
-#define COMMON_FIELDS .same_bits = true, .open = open_hexagon, .close = close_hexagon, .allocate = qm_hexagon_allocate, .load_weights = qm_hexagon_load_weights, .release = qm_hexagon_release, .write = qm_hexagon_write, .read = qm_hexagon_read, .load_module = qm_hexagon_load_module, .counter = read_counter, .list_create = create_list, .list_destroy = destroy_list, .list_append = qm_serial_list_append, .list_finished = qm_serial_list_finished, .list_wait = qm_serial_list_wait
+#define COMMON_FIELDS .open = open_hexagon, .close = close_hexagon, .allocate = qm_hexagon_allocate, .load_weights = qm_hexagon_load_weights, .release = qm_hexagon_release, .write = qm_hexagon_write, .read = qm_hexagon_read, .load_module = qm_hexagon_load_module, .counter = read_counter, .list_create = create_list, .list_destroy = destroy_list, .list_append = qm_serial_list_append, .list_finished = qm_serial_list_finished, .list_wait = qm_serial_list_wait
 
 const qm_backend qm_hexagon_backend = {.name = "hexagon", COMMON_FIELDS};
 const qm_backend qm_emulated_hexagon_backend = {.name = "hexagon-sim", COMMON_FIELDS};

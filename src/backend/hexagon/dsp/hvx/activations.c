@@ -1,46 +1,42 @@
-/* HVX finds each block's greatest magnitude. The rounding is scalar code, so that it follows
- * IEEE. */
+/* Rounding activations to bytes, with the very results that IEEE arithmetic gives. */
 #include "backend/hexagon/dsp/hvx/activations.h"
 
 #include "backend/hexagon/dsp/divide.h"
-#include "backend/hexagon/dsp/hvx/vector.h"
+#include "backend/hexagon/dsp/hvx/floats.h"
 #include "format/rotation.h"
 
 #include <hexagon_protos.h>
 
 enum { VECTORS = QM_HVX_CHUNK / QM_HVX_LANES, ZERO_EXPONENT = -400 };
 
-/* The greater of lanes 2i and 2i + 1, for each i of `low` and then of `high`. */
-INLINE vi32 greater_of_pairs(vi32 low, vi32 high) {
-    const HVX_VectorPair sorted = Q6_W_vdeal_VVR(high, low, -4);
-    return greater(Q6_V_lo_W(sorted), Q6_V_hi_W(sorted));
-}
-
 /* Lane i gets the greatest magnitude of vector i, as its bits. A NaN is the greatest of all. */
-static vi32 greatest_magnitudes(const float *x, size_t count) {
-    vi32 v[VECTORS];
+INLINE vi32 greatest_magnitudes(const vi32 x[VECTORS]) {
+    vi32 magnitudes[VECTORS];
     UNROLLED
     for (size_t i = 0; i < VECTORS; i++) {
-        v[i] = (vi32)((const HVX_UVector *)x)[qm_min(i, count - 1)] & INT32_MAX;
+        magnitudes[i] = x[i] & INT32_MAX;
     }
-    const vi32 low = greater_of_pairs(greater_of_pairs(v[0], v[1]), greater_of_pairs(v[2], v[3]));
-    const vi32 high = greater_of_pairs(greater_of_pairs(v[4], v[5]), greater_of_pairs(v[6], v[7]));
-    const vi32 quarters = greater_of_pairs(low, high);
-    const vi32 halves = greater_of_pairs(quarters, quarters);
-    return greater_of_pairs(halves, halves);
+    const vi32 quarters = combine_eight(greater, magnitudes);
+    const vi32 halves = combine_pairs(greater, quarters, quarters);
+    return combine_pairs(greater, halves, halves);
 }
 
-/* The compiler will not move a load ahead of a store, so all loads come before any store. */
-INLINE void round_16(const float *x, float inverse, int8_t *codes) {
-    int32_t rounded[16];
-    UNROLLED
-    for (size_t i = 0; i < 16; i++) {
-        rounded[i] = Q6_R_convert_sf2w_R(x[i] * inverse);
-    }
-    UNROLLED
-    for (size_t i = 0; i < 16; i++) {
-        codes[i] = (int8_t)rounded[i];
-    }
+/* Rounds x * inverse to a float, and that to an integer. The product's top 31 bits have the lowest
+ * set if any below them is, so that a tie is told from what is near one. */
+INLINE vi32 round_products(vi32 x, wide inverse) {
+    const wide magnitude = wide_of(x & INT32_MAX);
+    const wide product = times(magnitude, inverse);
+    const vi32 rest =
+        (magnitude.mantissa >> 7) * (inverse.mantissa >> 7) - (product.mantissa << 17);
+    const vi32 top = (product.mantissa + (rest >> 31)) | lesser(Q6_Vw_vabs_Vw(rest), splat(1));
+    const vi32 dropped = greater(8 - leading_zeros(top), splat(1));
+    const vi32 fraction_bits = lesser(31 - product.exponent - dropped, splat(31));
+    return with_signs(shift_rounding(shift_rounding(top, dropped), fraction_bits), x >> 31);
+}
+
+INLINE vi32 low_bytes(const vi32 words[4]) {
+    return Q6_Vb_vpacke_VhVh(Q6_Vh_vpacke_VwVw(words[3], words[2]),
+                             Q6_Vh_vpacke_VwVw(words[1], words[0]));
 }
 
 static inline int32_t sum_of_16(const volatile uint64_t *octets) {
@@ -85,12 +81,29 @@ INLINE void describe_vector(const qm_activation_format *format, uint32_t scale, 
     }
 }
 
-INLINE void quantize_chunk(qm_activation_format format, size_t block_vectors, const float *x,
+INLINE wide inverse_of(uint32_t greatest) {
+    const float quotient = qm_dsp_divide(127, qm_float_from_bits(greatest));
+    return wide_constant(greatest < qm_float_bits(QM_LEAST_ACTIVATION) ? 0 : quotient);
+}
+
+INLINE uint32_t relative_scale(uint32_t greatest, uint32_t top) {
+    const uint32_t bits = scale_bits(greatest);
+    const uint32_t shift = qm_min((scale_bits(top) >> 23) - (bits >> 23), 31);
+    return (bits << 7 & 0x3FFF0000) | 0x40000000 | shift;
+}
+
+/* A short chunk repeats its last vector. */
+INLINE void quantize_chunk(qm_activation_format format, bool is_one_block, const float *x,
                            size_t vectors, qm_hvx_chunk *chunk) {
+    vi32 values[VECTORS];
+    UNROLLED
+    for (size_t v = 0; v < VECTORS; v++) {
+        values[v] = ((const HVX_UVector *)x)[qm_min(v, vectors - 1)];
+    }
     const union {
         vi32 vector;
         uint32_t lanes[QM_HVX_LANES];
-    } magnitudes = {greatest_magnitudes(x, vectors)};
+    } magnitudes = {greatest_magnitudes(values)};
     const volatile uint32_t *lanes = magnitudes.lanes; /* cheaper from memory than by vextract */
     uint32_t top = 0;
     UNROLLED
@@ -98,20 +111,16 @@ INLINE void quantize_chunk(qm_activation_format format, size_t block_vectors, co
         top = qm_max(top, lanes[v]);
     }
     chunk->exponent = chunk_exponent(top);
-    const uint32_t top_field = scale_bits(top) >> 23;
-
-    for (size_t first = 0; first < vectors; first += block_vectors) {
-        const uint32_t greatest = block_vectors == 1 ? lanes[first] : top;
-        const uint32_t bits = scale_bits(greatest);
-        const uint32_t shift = qm_min(top_field - (bits >> 23), 31);
-        const uint32_t scale = (bits << 7 & 0x3FFF0000) | 0x40000000 | shift;
-        const float quotient = qm_dsp_divide(127, qm_float_from_bits(greatest));
-        const float inverse = greatest < qm_float_bits(QM_LEAST_ACTIVATION) ? 0 : quotient;
-        for (size_t v = first; v < first + block_vectors; v++) {
-            round_16(x + 32 * v, inverse, chunk->codes + 32 * v);
-            round_16(x + 32 * v + 16, inverse, chunk->codes + 32 * v + 16);
-            describe_vector(&format, scale, v, chunk);
-        }
+    const wide common = inverse_of(top);
+    UNROLLED
+    for (size_t v = 0; v < VECTORS; v++) {
+        values[v] = round_products(values[v], is_one_block ? common : inverse_of(lanes[v]));
+    }
+    ((HVX_UVector *)chunk->codes)[0] = low_bytes(values);
+    ((HVX_UVector *)chunk->codes)[1] = low_bytes(values + 4);
+    UNROLLED
+    for (size_t v = 0; v < VECTORS; v++) {
+        describe_vector(&format, relative_scale(is_one_block ? top : lanes[v], top), v, chunk);
     }
 }
 
@@ -142,9 +151,9 @@ void qm_hvx_quantize(const qm_activation_format *format, const float *x, size_t 
             }
         }
         if (format->block_size == QM_HVX_CHUNK) {
-            quantize_chunk(*format, VECTORS, values, VECTORS, chunks);
+            quantize_chunk(*format, true, values, VECTORS, chunks);
         } else {
-            quantize_chunk(*format, 1, values, elements / QM_HVX_LANES, chunks);
+            quantize_chunk(*format, false, values, elements / QM_HVX_LANES, chunks);
         }
     }
 }

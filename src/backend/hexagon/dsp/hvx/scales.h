@@ -2,6 +2,7 @@
 #ifndef QM_BACKEND_HEXAGON_DSP_HVX_SCALES_H
 #define QM_BACKEND_HEXAGON_DSP_HVX_SCALES_H
 
+#include "backend/hexagon/dsp/hvx/floats.h"
 #include "backend/hexagon/dsp/hvx/lattice.h"
 
 /* Two scales for each row, one in each half of a word: signed Q15 mantissas and powers of two. */

@@ -56,37 +56,78 @@ INLINE vi32 dot(vi32 sums, vi32 codes, uint32_t x) {
     return Q6_Vw_vrmpyacc_VwVubRb(sums, codes, x);
 }
 
-enum { QM_HVX_GUARD_BITS = 6, QM_HVX_BIAS = 126 + 23 + QM_HVX_GUARD_BITS };
+/* As qm_shift_rounding(), by 1 to 31 bits. */
+INLINE vi32 shift_rounding(vi32 words, vi32 bits) {
+    const vi32 half = Q6_Vw_vasl_VwVw(splat(1), bits - 1);
+    return shift_down(words + half - 1 + (shift_down(words, bits) & 1), bits);
+}
 
-/* A scale that is not finite gets this exponent. */
-enum { QM_HVX_NAN_EXPONENT = 4000 };
+INLINE vi32 choose(HVX_VectorPred condition, vi32 if_set, vi32 if_clear) {
+    return Q6_V_vmux_QVV(condition, if_set, if_clear);
+}
 
-/* Adds fixed * 2^(exponent - QM_HVX_BIAS) to floats, for |fixed| <= 2^30. What overflows becomes
- * NaN, and so does everything with an exponent near QM_HVX_NAN_EXPONENT. */
-INLINE vi32 add_to_floats(vi32 floats, vi32 fixed, vi32 exponent) {
-    const vi32 one = splat(1);
-    const vi32 most_shift = splat(31);
+INLINE HVX_VectorPred is_above(vi32 a, vi32 b) {
+    return Q6_Q_vcmp_gt_VwVw(a, b);
+}
 
-    /* A `field` here is a normal float's exponent field minus 1: adding the mantissa with its
-     * implicit bit restores the 1. */
-    const vi32 old_bits = floats & INT32_MAX;
-    const vi32 old_field = Q6_Vuh_vsub_VuhVuh_sat(old_bits >> 23, one);
-    const vi32 old_magnitude = (old_bits - (old_field << 23)) << QM_HVX_GUARD_BITS;
-    const vi32 old_sign = floats >> 31;
+/* `signs` has all the bits of a lane set, or none. */
+INLINE vi32 with_signs(vi32 magnitudes, vi32 signs) {
+    return (magnitudes ^ signs) - signs;
+}
 
-    const vi32 common = greater(old_field, exponent);
-    const vi32 sum =
-        shift_down((old_magnitude ^ old_sign) - old_sign, lesser(common - old_field, most_shift)) +
-        shift_down(fixed, lesser(common - exponent, most_shift));
+typedef vi32 (*combiner)(vi32 a, vi32 b);
 
-    const vi32 magnitude = Q6_Vw_vabs_Vw(sum);
-    const vi32 room = common + 2;
-    const vi32 shift = lesser(leading_zeros(magnitude), room);
-    const vi32 field = Q6_V_vand_QnV(Q6_Q_vcmp_eq_VwVw(sum, splat(0)), room - shift);
-    const vi32 twice = unsigned_shift(Q6_Vw_vasl_VwVw(magnitude, shift), 7);
-    const vi32 bits = Q6_Vw_vaslacc_VwVwR(Q6_Vw_vavg_VwVw(twice, one), field, 23);
-    const HVX_VectorPred too_high = Q6_Q_vcmp_gt_VwVw(greater(field, common >> 2), splat(253));
-    return Q6_V_vmux_QVV(too_high, splat(INT32_MAX), bits | (sum & ~INT32_MAX));
+INLINE vi32 sum_of(vi32 a, vi32 b) {
+    return a + b;
+}
+
+/* Combines lanes 2i and 2i + 1, for each i of `low` and then of `high`. */
+INLINE vi32 combine_pairs(combiner combine, vi32 low, vi32 high) {
+    const HVX_VectorPair sorted = Q6_W_vdeal_VVR(high, low, -4);
+    return combine(Q6_V_lo_W(sorted), Q6_V_hi_W(sorted));
+}
+
+/* Each of eight vectors shrinks to four lanes of the result. */
+INLINE vi32 combine_eight(combiner combine, const vi32 v[8]) {
+    const vi32 low = combine_pairs(combine, combine_pairs(combine, v[0], v[1]),
+                                   combine_pairs(combine, v[2], v[3]));
+    const vi32 high = combine_pairs(combine, combine_pairs(combine, v[4], v[5]),
+                                    combine_pairs(combine, v[6], v[7]));
+    return combine_pairs(combine, low, high);
+}
+
+/* Every lane gets the result. */
+INLINE vi32 combine_lanes(combiner combine, vi32 words) {
+    UNROLLED
+    for (int bytes = QM_HVX_BYTES / 2; bytes >= 4; bytes /= 2) {
+        words = combine(words, Q6_V_vror_VR(words, bytes));
+    }
+    return words;
+}
+
+INLINE vi32 lane_indices(void) {
+    return (vi32){0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                  16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
+}
+
+/* Loads 1 to QM_HVX_BYTES bytes, with zeros after them. It reads only the aligned vectors that hold
+ * them, and so no other page. */
+INLINE vi32 load_bytes(const void *from, size_t bytes) {
+    const uint8_t *first = from;
+    const uint8_t *last = first + bytes - 1;
+    const vi32 both = Q6_V_valign_VVR(*(const vi32 *)(last - (uintptr_t)last % QM_HVX_BYTES),
+                                      *(const vi32 *)(first - (uintptr_t)first % QM_HVX_BYTES),
+                                      (uintptr_t)first);
+    return Q6_V_vand_QV(Q6_Q_vsetq2_R(bytes), both);
+}
+
+INLINE void store_bytes(void *to, vi32 words, size_t bytes) {
+    if (bytes == QM_HVX_BYTES) {
+        *(HVX_UVector *)to = words;
+    } else {
+        const vi32 copy = words;
+        __builtin_memcpy(to, &copy, bytes);
+    }
 }
 
 #endif

@@ -21,7 +21,33 @@ static uint64_t not_counted(void) {
     return 0;
 }
 
-volatile qm_hardware qmill_hardware = {dma_link, dma_poll, nanoseconds, not_counted, not_counted};
+/* LLVM cannot assemble HMX's instructions, so they are given as words, with their registers. */
+static void hmx_clear(void) {
+    __asm__ volatile(".word 0xA6E0C013");
+}
+
+static void hmx_load_scales(const void *scales) {
+    register const void *r0 __asm__("r0") = scales;
+    __asm__ volatile(".word 0x9200C3FE" : : "r"(r0) : "memory");
+}
+
+static void hmx_multiply(const void *activations, const void *weights, uint32_t range) {
+    register const void *r0 __asm__("r0") = activations;
+    register uint32_t r1 __asm__("r1") = range;
+    register const void *r2 __asm__("r2") = weights;
+    register uint32_t r3 __asm__("r3") = range;
+    __asm__ volatile(".word 0x920041E2, 0x9202E3EF" : : "r"(r0), "r"(r1), "r"(r2), "r"(r3) : "memory");
+}
+
+static void hmx_store(void *tile) {
+    register void *r0 __asm__("r0") = tile;
+    register uint32_t r1 __asm__("r1") = 0;
+    __asm__ volatile(".word 0xA6E0E104" : : "r"(r0), "r"(r1) : "memory");
+}
+
+volatile qm_hardware qmill_hardware = {
+    dma_link, dma_poll, nanoseconds, not_counted, not_counted, hmx_clear, hmx_load_scales, hmx_multiply, hmx_store,
+};
 
 uint64_t qm_platform_nanoseconds(void) {
     return qmill_hardware.nanoseconds();

@@ -30,6 +30,12 @@ typedef struct qm_hardware {
     uint64_t (*nanoseconds)(void);
     uint64_t (*packets)(void);
     uint64_t (*vtcm_touched)(void);
+
+    /* HMX has one accumulator. A `range` is the bytes of each operand's tiles, less one. */
+    void (*hmx_clear)(void);
+    void (*hmx_load_scales)(const void *scales);
+    void (*hmx_multiply)(const void *activations, const void *weights, uint32_t range);
+    void (*hmx_store)(void *tile);
 } qm_hardware;
 
 #endif

@@ -28,7 +28,7 @@ typedef struct qurt_thread_attr {
     uint32_t rest[8];
 } qurt_thread_attr;
 
-enum { HAP_POWER_CLOCK = 1, HAP_POWER_DCVS = 7 };
+enum { HAP_POWER_CLOCK = 1, HAP_POWER_DCVS = 7, HAP_POWER_HMX = 13 };
 
 typedef struct hap_power_request {
     _Alignas(8) uint32_t type;
@@ -47,6 +47,7 @@ typedef struct hap_power_request {
             uint8_t set_corners;
             uint32_t target_corner;
         } dcvs;
+        uint8_t hmx_on;
         uint8_t room[248];
     };
 } hap_power_request;
@@ -84,17 +85,20 @@ enum { QURT_FLUSH_AND_INVALIDATE_ALL = 4, QURT_DATA_CACHE = 1, HAP_READ_WRITE = 
     X(unsigned, compute_resource_acquire, (compute_resource_attr *, unsigned microseconds))        \
     X(int, compute_resource_release, (unsigned context))
 
-/* Firmware for v73 may have only the first two. */
-#define QM_QURT_MAPPING_IMPORTS(X)                                                                 \
+/* Firmware for v73 may have only the first way to map, and only HMX needs the last three. */
+#define QM_QURT_OPTIONAL_IMPORTS(X)                                                                \
     X(void *, HAP_mmap, (void *, size_t bytes, int access, int flags, int file, long offset))      \
     X(int, HAP_munmap, (void *, size_t bytes))                                                     \
     X(void *, HAP_mmap2, (void *, size_t bytes, int access, int flags, int file, long offset))     \
-    X(int, HAP_munmap2, (void *, size_t bytes))
+    X(int, HAP_munmap2, (void *, size_t bytes)) \
+    X(int, compute_resource_attr_set_hmx_param, (compute_resource_attr *, unsigned wanted)) \
+    X(int, compute_resource_hmx_lock, (unsigned context)) \
+    X(int, compute_resource_hmx_unlock, (unsigned context))
 
 #define QM_QURT_DECLARE(result, name, parameters)                                                  \
     __attribute__((weak, visibility("default"))) result name parameters;
 
 QM_QURT_IMPORTS(QM_QURT_DECLARE)
-QM_QURT_MAPPING_IMPORTS(QM_QURT_DECLARE)
+QM_QURT_OPTIONAL_IMPORTS(QM_QURT_DECLARE)
 
 #endif

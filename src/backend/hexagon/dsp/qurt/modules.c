@@ -1,5 +1,6 @@
 /* Users' modules. Only the firmware's loader can make memory executable, and nothing says that it
  * would look for a module's imports in the skel. So they are hidden from it, and bound here. */
+#include "backend/hexagon/dsp/dsp.h"
 #include "backend/hexagon/dsp/elf.h"
 #include "backend/hexagon/dsp/libc/runtime.h"
 #include "backend/hexagon/dsp/qurt/qurt.h"
@@ -20,6 +21,7 @@ static const qm_elf_export exports[] = {
     QM_ELF_EXPORT(qm_worker_private_scratch),
     QM_ELF_EXPORT(qm_worker_copy_start),
     QM_ELF_EXPORT(qm_worker_copy_wait),
+    QM_ELF_EXPORT(qm_hmx_dot),
     QM_ELF_EXPORT(memcpy),
     QM_ELF_EXPORT(memmove),
     QM_ELF_EXPORT(memset),

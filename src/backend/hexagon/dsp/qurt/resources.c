@@ -75,7 +75,7 @@ static int on_rival(unsigned context, void *unused) {
     return 0;
 }
 
-uint8_t *qm_port_hold_vtcm(size_t bytes) {
+uint8_t *qm_port_hold_vtcm(size_t bytes, bool with_hmx) {
     enum { PATIENCE_MICROSECONDS = 5000000 };
     if (vtcm_context != 0) {
         return vtcm;
@@ -84,6 +84,9 @@ uint8_t *qm_port_hold_vtcm(size_t bytes) {
     compute_resource_attr_init(&wanted);
     compute_resource_attr_set_vtcm_param_v2(&wanted, bytes, 0, bytes);
     compute_resource_attr_set_release_callback(&wanted, on_rival, NULL);
+    if (with_hmx) {
+        compute_resource_attr_set_hmx_param(&wanted, true);
+    }
     vtcm_context = compute_resource_acquire(&wanted, PATIENCE_MICROSECONDS);
     unsigned given = 0;
     if (vtcm_context == 0 || compute_resource_attr_get_vtcm_ptr_v2(&wanted, &vtcm, &given) != 0 ||
@@ -91,6 +94,10 @@ uint8_t *qm_port_hold_vtcm(size_t bytes) {
         qm_vtcm_release();
     }
     return vtcm;
+}
+
+unsigned qm_vtcm_context(void) {
+    return vtcm_context;
 }
 
 void qm_vtcm_release(void) {

@@ -35,8 +35,12 @@ void qm_threads_close(void) {
 }
 
 /* There are no thread-local variables, so a thread is known by its stack. */
+size_t qm_port_thread_index(void) {
+    return ((uintptr_t)__builtin_frame_address(0) - (uintptr_t)stacks) / STACK_BYTES;
+}
+
 static qm_thread *this_thread(void) {
-    return &threads[((uintptr_t)__builtin_frame_address(0) - (uintptr_t)stacks) / STACK_BYTES];
+    return &threads[qm_port_thread_index()];
 }
 
 char *qm_thread_error_text(void);

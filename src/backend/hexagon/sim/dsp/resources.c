@@ -5,19 +5,22 @@ enum { HVX_UNITS = 4, CONTEXT = 7 };
 
 typedef struct claim {
     unsigned bytes;
+    bool with_hmx;
     int (*on_rival)(unsigned context, void *user);
     void *user;
 } claim;
 
 static bool has_power;
+static bool hmx_has_power;
+static bool holds_hmx;
 static uint8_t *vtcm; /* NULL unless it is held */
 static size_t vtcm_bytes;
 
 int HAP_power_set(void *client, hap_power_request *request) {
     has_power |= request->type == HAP_POWER_CLOCK && request->clock.set && request->clock.mips > 0;
-    return client != NULL && (request->type == HAP_POWER_CLOCK || request->type == HAP_POWER_DCVS)
-               ? 0
-               : -1;
+    hmx_has_power |= request->type == HAP_POWER_HMX && request->hmx_on;
+    const bool is_known = request->type == HAP_POWER_CLOCK || request->type == HAP_POWER_DCVS || request->type == HAP_POWER_HMX;
+    return client != NULL && is_known ? 0 : -1;
 }
 
 int qurt_hvx_get_units(void) {
@@ -49,6 +52,15 @@ int compute_resource_attr_set_release_callback(compute_resource_attr *attributes
     return 0;
 }
 
+int compute_resource_attr_set_hmx_param(compute_resource_attr *attributes, unsigned wanted) {
+    ((claim *)attributes)->with_hmx = wanted != 0;
+    return 0;
+}
+
+bool qm_shell_has_hmx(unsigned context) {
+    return context == CONTEXT && vtcm != NULL && holds_hmx && hmx_has_power;
+}
+
 /* VTCM that was released comes back without its contents. */
 unsigned compute_resource_acquire(compute_resource_attr *attributes, unsigned microseconds) {
     (void)microseconds;
@@ -59,6 +71,7 @@ unsigned compute_resource_acquire(compute_resource_attr *attributes, unsigned mi
     if (vtcm != NULL || wanted->bytes > qm_shell_machine.vtcm_bytes) {
         return 0;
     }
+    holds_hmx = wanted->with_hmx;
     vtcm_bytes = wanted->bytes;
     vtcm = qm_shell_pages(vtcm_bytes, LINUX_READ_WRITE);
     if (qm_shell_machine.has_rival && wanted->on_rival != NULL) {

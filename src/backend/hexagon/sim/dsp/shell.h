@@ -30,6 +30,13 @@ void qm_shell_free_pages(uint8_t *pages, size_t bytes);
 /* resources.c */
 bool qm_shell_in_vtcm(const void *memory, uint64_t bytes);
 uint64_t qm_shell_vtcm_touched(void);
+bool qm_shell_has_hmx(unsigned context);
+
+/* hmx.c */
+void qm_shell_hmx_clear(void);
+void qm_shell_hmx_load_scales(const void *from);
+void qm_shell_hmx_multiply(const void *activations, const void *weights, uint32_t range);
+void qm_shell_hmx_store(void *tile);
 
 /* loader.c: as dlopenbuf(), but as strict as a device. */
 void *qm_shell_load_skel(const void *object, size_t bytes);
