@@ -29,6 +29,7 @@ oracle_venv := $(or $(QMILL_VENV),$(QMILL_CACHE)/venv)
 llama_cpp := $(or $(QMILL_LLAMA_CPP),$(QMILL_CACHE)/llama.cpp/bin)
 old_llama_cpp := $(or $(QMILL_LLAMA_CPP_OLD),$(QMILL_CACHE)/llama.cpp-8646/bin)
 demo := models/SmolLM2-135M-Instruct
+demo_files := config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json
 c_files = $(shell find $(wildcard include src tests examples bench integrations) -name '*.[ch]')
 python_source = $(shell find $(wildcard src integrations) -name '*.py')
 
@@ -65,8 +66,9 @@ demo: all $(demo)-q8_0.gguf
 
 $(demo)-q8_0.gguf: | all
 	@scripts/python-env "$(venv)" demo
-	"$(venv)/bin/hf" download HuggingFaceTB/$(notdir $(demo)) --local-dir $(demo) \
-	    config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json
+	for file in $(demo_files); do \
+	    "$(venv)/bin/hf" download HuggingFaceTB/$(notdir $(demo)) $$file --local-dir $(demo) || exit; \
+	done
 	build/qmill quantize $(demo) $@ q8_0 >$(demo)-q8_0.txt
 
 test-build:

@@ -19,12 +19,14 @@ def demo_download():
     if folder := os.environ.get("QMILL_DEMO_FOLDER"):
         return Path(folder)
     hub = require_module("huggingface_hub")
-    files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json"]
+    files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer.json"]
+    files += ["tokenizer_config.json"]
     try:
-        return Path(hub.snapshot_download(DEMO_MODEL, allow_patterns=files))
-    except hub.errors.LocalEntryNotFoundError as error:
+        paths = [hub.hf_hub_download(DEMO_MODEL, file) for file in files]
+    except (hub.errors.EntryNotFoundError, hub.errors.HfHubHTTPError) as error:
         warnings.warn(f"{DEMO_MODEL} could not be downloaded: {error}", stacklevel=1)
         return None
+    return Path(paths[0]).parent
 
 
 @pytest.fixture(scope="session")

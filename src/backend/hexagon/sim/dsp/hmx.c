@@ -1,12 +1,12 @@
 /* A model of the four HMX instructions that the skel uses, from what others have published of them.
- * It sums in float, which the unit itself may not. */
+ * It sums exactly, in fixed point: QEMU is slow at floats, and the unit's own rounding is unknown. */
 #include "backend/hexagon/sim/dsp/shell.h"
 #include "format/half.h"
 
 enum { SIDE = 32, TILE_BYTES = 2 * SIDE * SIDE, MOST_TILES = 32, SCALES_BYTES = 256, NOBODY = -1 };
 
 static atomic_int owner = NOBODY;
-static float sums[SIDE][SIDE];
+static int64_t sums[SIDE][SIDE]; /* in Q48 */
 static float scales[SIDE];
 static float biases[SIDE];
 
@@ -17,7 +17,7 @@ int compute_resource_hmx_lock(unsigned context) {
     if (atomic_exchange(&owner, (int)qurt_thread_get_id()) != NOBODY) {
         qm_shell_fault("two threads lock HMX at once");
     }
-    __builtin_memset(sums, 0xFF, sizeof sums);
+    __builtin_memset(sums, 0x55, sizeof sums);
     __builtin_memset(scales, 0xFF, sizeof scales);
     return 0;
 }
@@ -60,20 +60,31 @@ void qm_shell_hmx_load_scales(const void *from) {
     }
 }
 
+static int32_t q24_of(uint16_t half) {
+    const int32_t field = (int32_t)qm_max(half >> 10 & 31, 1) - 1;
+    if (field > 20) {
+        qm_shell_fault("the model of HMX takes only halves below 128");
+    }
+    const int32_t magnitude = ((half & 0x7FFF) - (field << 10)) << field;
+    return half >> 15 ? -magnitude : magnitude;
+}
+
 /* These two are not inlined, so that their packets can be told apart. */
 __attribute__((noinline)) static void add_tile(const uint16_t *activations,
                                                const uint16_t *weights) {
-    for (size_t k = 0; k < SIDE; k++) {
-        float right[SIDE];
-        for (size_t column = 0; column < SIDE; column++) {
-            right[column] = qm_half_to_float(weights[index_in_tile(k, column)]);
+    int32_t left[SIDE][SIDE];
+    int32_t right[SIDE][SIDE];
+    for (size_t i = 0; i < SIDE * SIDE; i++) {
+        left[i / SIDE][i % SIDE] = q24_of(activations[index_in_tile(i / SIDE, i % SIDE)]);
+        right[i % SIDE][i / SIDE] = q24_of(weights[index_in_tile(i / SIDE, i % SIDE)]);
+    }
+    for (size_t i = 0; i < SIDE * SIDE; i++) {
+        int64_t sum = 0;
+#pragma clang loop unroll(full)
+        for (size_t k = 0; k < SIDE; k++) {
+            sum += (int64_t)left[i / SIDE][k] * right[i % SIDE][k];
         }
-        for (size_t row = 0; row < SIDE; row++) {
-            const float left = qm_half_to_float(activations[index_in_tile(row, k)]);
-            for (size_t column = 0; column < SIDE; column++) {
-                sums[row][column] += left * right[column];
-            }
-        }
+        sums[i / SIDE][i % SIDE] += sum;
     }
 }
 
@@ -81,7 +92,7 @@ __attribute__((noinline)) static void write_tile(uint16_t *tile) {
     for (size_t row = 0; row < SIDE; row++) {
         for (size_t column = 0; column < SIDE; column++) {
             tile[index_in_tile(row, column)] =
-                qm_float_to_half(sums[row][column] * scales[column] + biases[column]);
+                qm_float_to_half((float)sums[row][column] * 0x1p-48F * scales[column] + biases[column]);
         }
     }
 }
