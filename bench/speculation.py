@@ -15,8 +15,8 @@ import timing  # first, since it finds the checkout's package
 # isort: split
 import qmill
 
-MAX_TOKENS = 96
-PLAIN_TOKENS = 32  # without guesses, each token takes as long as the last
+MAX_TOKENS = 64
+PLAIN_TOKENS = 16  # without guesses, each token takes as long as the last
 SAMPLINGS = {"greedy": qmill.Sampling(temperature=0), "default": qmill.Sampling(seed=1)}
 
 
@@ -64,6 +64,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("draft")
     parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--default-rounds", type=int, default=10, help="with default sampling")
     options = parser.parse_args()
     ways = {
         "plain": qmill.Model(options.model, draft_max=0),
@@ -74,8 +75,8 @@ def main() -> None:
     replies = [
         {"prompt": path.stem, "sampling": sampling}
         | compare(ways, path.read_text().strip(), sampling)
-        for _ in range(options.rounds)
         for sampling in SAMPLINGS
+        for _ in range(options.rounds if sampling == "greedy" else options.default_rounds)
         for path in sorted(timing.ROOT.glob("bench/prompts/*.txt"))
     ]
     crowds = [[throughput(ways["lookup"], n) for n in (1, 8)] for _ in range(options.rounds)]

@@ -37,13 +37,40 @@ def test_the_device_says_what_it_is_and_what_is_missing(qmill, device):
     assert "install qemu-user" in describe(qmill, env={"PATH": "/nowhere"})["error"]
 
 
-def test_every_row_is_entered_and_passes(qmill, device):
-    lines = qmill("check", *DSP, "--timeout", 120).splitlines()
+# Every type's products for one token and for several, all of Q4_K's, and the other ops.
+SAMPLES = [
+    ["-p", "matmul/.*(extreme|NaN|n=1 small)|matmul_id/.*n=1 small", "--variant", "packed"],
+    ["-p", "^hvx/matmul(_id)?/q4_k .*(m=[0-9]{1,2} )|^generic/.* f16 m=[0-9] "],
+    ["-p", "^(scalar/|hvx/[^m]|hvx/mix)"],
+]
+
+
+@pytest.mark.parametrize(
+    "sweeps", [SAMPLES, pytest.param([[]], marks=pytest.mark.slow)], ids=["sample", "all"]
+)
+def test_every_row_is_entered_and_passes(qmill, device, sweeps):
+    lines = [line for words in sweeps for line in qmill("check", *DSP, *words).splitlines()]
     entered = {line.split()[1] for line in lines if line.startswith("ok")}
     assert entered == {row["name"] for row in device["kernels"] if not row["unusable"]} - {
         "user/task"
     }
     assert sum(name.startswith("hvx/matmul") for name in entered) == 2 * 25
+
+
+def test_hmx_is_used_only_when_asked_for(qmill, device):
+    assert all(row["unusable"] for row in device["kernels"] if row["name"].startswith("hmx/"))
+    assert "0 or 1" in describe(qmill, env={"QMILL_HMX": "yes"})["error"]
+    cases = "^hmx/.*(extreme|NaN|m=5 k=[0-9]+ n=41)|^hmx/matmul/q5_0.*(m=2 .* n=129|m=33|k=2080)"
+    command = ["check", *DSP, "-p", cases, "--variant", "packed"]
+    lines = qmill(*command, env={"QMILL_HMX": "1"}).splitlines()
+    assert len({line.split()[1] for line in lines if line.startswith("ok    hmx/")}) == 7
+
+
+def test_a_prompt_on_hmx_gives_nearly_the_same_logits(qmill, tmp_path):
+    model, ids = SMALL.write(tmp_path / "model.gguf"), range(1, 36)
+    logits = qmill_logits(qmill, model, ids, *DSP, env={"QMILL_HMX": "1"})
+    exact = qmill_logits(qmill, model, ids, env={"QMILL_SKIP_KERNELS": "/gemv,/gemm"})
+    assert nmse(logits, exact) < nmse(qmill_logits(qmill, model, ids, *DSP), exact) / 4
 
 
 def test_sequences_keep_their_bits_through_forks_and_truncations(qmill):

@@ -56,7 +56,7 @@ static qm_operand operand(uint64_t offset, qm_type type, size_t columns, size_t 
 /* A sound program of one product, with packed Q4_0 weights. Returns its list of spans. */
 static qm_dsp_span *write_product(const rig *r) {
     *r->program = (qm_dsp_program){.step_count = 1, .buffer_count = 1};
-    *r->step = (qm_dsp_step){.op.kind = QM_OP_MATMUL};
+    *r->step = (qm_dsp_step){.op.kind = QM_OP_MATMUL, .kernel = QM_HMX_FORMATS};
     r->step->op.in[0] = operand(0, QM_TYPE_Q4_0, 64, 5);
     r->step->op.in[0].lanes = QM_HVX_LANES;
     r->step->op.in[1] = operand(8192, QM_TYPE_F32, 64, 2);

@@ -18,7 +18,7 @@ def check_with(qmill, tmp_path):
     if not objects:
         missing("the skel is not built; 'make hexagon' does it")
 
-    def run(file, old, new, layout=LAYOUT, command=("check", "-q", "-p", "^hvx/matmul/q4_0.*pack")):
+    def run(file, old, new, layout=LAYOUT, hmx=False):
         source = (DSP / file).read_text()
         assert old in source
         (tmp_path / "changed.c").write_text(source.replace(old, new, 1))
@@ -30,7 +30,8 @@ def check_with(qmill, tmp_path):
         words += [f"--ld-path={cmake_setting(qmill.build, 'QMILL_HEXAGON_LD')}"]
         words += [f"-Wl,--gc-sections,--version-script={DSP}/qurt/exports.map"]
         subprocess.run([*words, "-o", tmp_path / "libqmill_v73_skel.so"], check=True)
-        variables = {"DSP_LIBRARY_PATH": f"/nowhere;{tmp_path}"}
+        variables = {"DSP_LIBRARY_PATH": f"/nowhere;{tmp_path}", "QMILL_HMX": str(int(hmx))}
+        command = ["check", "-q", "-p", "^hvx/matmul/q4_0.*ragged", "--variant", "packed"]
         result = qmill.attempt(*command, "--device", "hexagon-sim", env=variables)
         return (result.stdout + result.stderr).decode()
 
@@ -66,6 +67,20 @@ def test_a_skel_with_no_mistake_passes(check_with):
 def test_a_mistake_is_caught(check_with, name):
     *change, words = MISTAKES[name]
     assert words in check_with(*change)
+
+
+HMX_MISTAKES = {
+    "no power": ("request.hmx_on = true;", "", "without having powered"),
+    "no scales": ("qmill_hardware.hmx_load_scales(scales);", "", "fails its self-test"),
+    "stale sums": ("qmill_hardware.hmx_clear();", "", "fails its self-test"),
+    "wrong range": ("QM_HMX_TILE_BYTES - 1", "QM_HMX_TILE_BYTES", "range of an HMX product"),
+}
+
+
+@pytest.mark.parametrize("name", HMX_MISTAKES)
+def test_a_mistake_with_hmx_keeps_the_device_from_opening(check_with, name):
+    *change, words = HMX_MISTAKES[name]
+    assert words in check_with("qurt/hmx.c", *change, hmx=True)
 
 
 def test_a_third_segment_is_refused(check_with):

@@ -111,3 +111,27 @@ def test_a_matmul_for_a_device_links_and_multiplies_in_hvx(qmill, tmp_path):
     qmill(*arguments, "-o", tmp_path / "matmul.so", input=ttir)
     assert (tmp_path / "matmul.so").read_bytes()[18] == 164  # ELF's number for Hexagon
     assert run_tool("readelf", "-lW", tmp_path / "matmul.so").count(" LOAD ") <= 2
+
+
+@triton.jit
+def product(a, b, out):
+    rows, depth, columns = tl.arange(0, 16)[:, None], tl.arange(0, 512), tl.arange(0, 64)[None, :]
+    left = tl.load(a + rows * 512 + depth[None, :])
+    right = tl.load(b + depth[:, None] * 64 + columns)
+    start = tl.load(out + rows * 64 + columns)
+    tl.store(out + rows * 64 + columns, tl.dot(left, right, start))
+
+
+def test_a_dot_of_halves_takes_hmx_when_asked(monkeypatch):
+    random = np.random.default_rng(0)
+    a, b = (300 * random.standard_normal(shape).astype("f2") for shape in [(16, 512), (512, 64)])
+    packets = []
+    for hmx, error in [(0, 1e-5), (1, 1e-3)]:
+        monkeypatch.setenv("QMILL_HMX", str(hmx))
+        scratch = (2 << 20) + hmx * 4096
+        out = np.full((16, 64), 1e6, np.float32)
+        product[(1,)](a, b, out, qmill_device="hexagon-sim", qmill_scratch=scratch)
+        wanted = a.astype("f8") @ b.astype("f8") + 1e6
+        np.testing.assert_allclose(out, wanted, atol=error * np.abs(wanted).max())
+        packets.append(open_device("hexagon-sim", 0, scratch).counters()["packets"])
+    assert packets[1] < packets[0]

@@ -19,6 +19,27 @@ static void rms_norm(const float *x, const float *gain, float epsilon, size_t co
     }
 }
 
+/* Scalar, so that sums follow IEEE. `out` may be an input, and the compiler will not move a load
+ * ahead of a store. */
+static void add(const float *a, const float *b, size_t count, float *out) {
+    enum { STEP = 8 };
+    size_t i = 0;
+    for (; i + STEP <= count; i += STEP) {
+        float sums[STEP];
+        UNROLLED
+        for (size_t j = 0; j < STEP; j++) {
+            sums[j] = a[i + j] + b[i + j];
+        }
+        UNROLLED
+        for (size_t j = 0; j < STEP; j++) {
+            out[i + j] = sums[j];
+        }
+    }
+    for (; i < count; i++) {
+        out[i] = a[i] + b[i];
+    }
+}
+
 static void add_scaled(const float *x, float scale, size_t count, float *sums) {
     const wide factor = wide_constant(scale);
     for (size_t i = 0; i < count; i += QM_HVX_LANES) {
@@ -158,6 +179,7 @@ void qm_hvx_find_vectors(qm_vector_code *code) {
     *code = qm_vectors_portable;
     code->rms_norm = rms_norm;
     code->gate = gate;
+    code->add = add;
     code->add_scaled = add_scaled;
     code->to_cache = to_cache;
     code->rotate = rotate;
