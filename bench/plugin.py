@@ -6,9 +6,10 @@ It needs an idle machine.
 
 import argparse
 import json
+import math
 import os
-import statistics
 import subprocess
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ PROMPTS = ["chat-seasons", "code-merge", "edit-email", "question-bees"]
 # For each row of llama-bench: its options, and the share of the rounds that it gets.
 SETTINGS = {
     "-fa 1": ("-p 512 -n 32", 1),
-    "-fa 0": ("-p 128 -n 16", 1),
+    "-fa 0": ("-p 128 -n 16", 0.3),
     "-fa 1 -ctk q8_0 -ctv q8_0": ("-p 128 -n 16", 0.3),
     "-fa 1 -d 1024": ("-p 64 -n 16", 0.3),
 }
@@ -93,15 +94,14 @@ def time_speculation(options: argparse.Namespace) -> Iterator[Sample]:
         serving(SIDES["ours"] + command, Path(folder) / "ours") as ours,
         serving(command, Path(folder) / "theirs") as theirs,
     ):
-        for _ in range(options.rounds):
-            pairs = [(time_reply(ours, name), time_reply(theirs, name)) for name in PROMPTS]
-            for side, own in zip(SIDES, zip(*pairs, strict=True), strict=True):
-                yield "llama-server -md", "tg48", side, statistics.geometric_mean(own)
+        for prompt in PROMPTS * math.ceil(options.rounds / len(PROMPTS)):
+            for side, port in zip(SIDES, (ours, theirs), strict=True):
+                yield "llama-server -md", "tg48", side, time_reply(port, prompt)
 
 
 def time_python(options: argparse.Namespace) -> Iterator[Sample]:
     command = [options.python, timing.ROOT / "bench/llama_cpp_python.py", "-m", options.model]
-    for _ in range(options.rounds if options.python else 0):
+    for _ in range(math.ceil(0.3 * options.rounds) if options.python else 0):
         for test, size in {"pp128": ["-p", 128], "tg16": ["-n", 16]}.items():
             for side, launcher in SIDES.items():
                 printed = run(*launcher, *command, "-t", THREADS, *size)[0]
@@ -121,6 +121,7 @@ def main() -> None:
     for measure in (time_llama_bench, time_batches, time_speculation, time_python):
         for row, test, side, figure in measure(options):
             samples[row, test][side].append(round(figure, 2))
+            print(row, test, side, f"{figure:.1f}", sep=", ", file=sys.stderr)
     rows = []
     for (row, test), sides in samples.items():
         names = ("llama-bench -fa 1", row) if row == "qmill bench" else (row, "no plugin")
