@@ -81,7 +81,11 @@ def main() -> None:
     ]
     crowds = [[throughput(ways["lookup"], n) for n in (1, 8)] for _ in range(options.rounds)]
     one, eight = map(statistics.median, zip(*crowds, strict=True))
-    print(json.dumps({"replies": replies, "one_thread": one, "eight_threads": eight}))
+    print(
+        json.dumps(
+            {"replies": replies, "one_thread": round(one, 2), "eight_threads": round(eight, 2)}
+        )
+    )
 
 
 if __name__ == "__main__":

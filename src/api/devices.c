@@ -6,8 +6,8 @@
 #include <string.h>
 
 static const qm_backend *const backends[] = {
-    &qm_cpu_backend, &qm_emulated_hexagon_backend, &qm_cuda_backend,
-    &qm_hip_backend, &qm_level_zero_backend, &qm_opencl_backend, &qm_hexagon_backend,
+    &qm_cpu_backend,        &qm_emulated_hexagon_backend, &qm_cuda_backend,    &qm_hip_backend,
+    &qm_level_zero_backend, &qm_opencl_backend,           &qm_hexagon_backend,
 };
 
 const char *qm_device_name(size_t index) {

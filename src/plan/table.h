@@ -49,7 +49,8 @@ qm_status qm_table_add(qm_table *table, const qm_kernel *entry);
 void qm_table_free(qm_table *table);
 
 /* GEMV and GEMM kernels were released as ".../stream" and ".../panel", and "hvx/OP" as
- * "scalar/OP". Options that choose kernels by name accept those names too. Any other name is copied unchanged. */
+ * "scalar/OP". Options that choose kernels by name accept those names too. Any other name is copied
+ * unchanged. */
 void qm_kernel_former_name(const char *name, char former[QM_KERNEL_NAME_BYTES]);
 
 /* Makes unusable each entry whose name contains one of the comma-separated `parts`. */

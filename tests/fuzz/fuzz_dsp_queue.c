@@ -1,7 +1,7 @@
 /* The DSP's server, over a port whose queue is the input: requests, one after another. A request to
  * map is followed by a 32-bit count, and that many bytes with which the buffer begins. */
-#include "backend/hexagon/dsp/port.h"
 #include "backend/hexagon/dsp/elf.h"
+#include "backend/hexagon/dsp/port.h"
 #include "dsp_kernels.h"
 #include "fuzz.h"
 

@@ -164,7 +164,8 @@ static void a_crash_is_an_error_and_leaves_no_process(void **state) {
     const qm_tensor out = upload(device, QM_TYPE_I32, NULL, 32, 1);
     const qm_op later = task(device, "report_team", NULL, &out, NULL);
     assert_ok(run_task(device, "write_past_output", NULL, &out, 127));
-    assert_fails(run_task(device, "write_past_output", NULL, &out, 16 << 20), QM_ERR_DEVICE, "died");
+    assert_fails(run_task(device, "write_past_output", NULL, &out, 16 << 20), QM_ERR_DEVICE,
+                 "died");
     assert_no_child_is_left();
     assert_fails(qm_op_run(device, &later), QM_ERR_DEVICE, "died");
     assert_fails(qm_buffer_create(device, 1, &(qm_buffer *){NULL}), QM_ERR_DEVICE, "died");

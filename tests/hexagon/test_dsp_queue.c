@@ -117,8 +117,8 @@ static void a_program_goes_when_its_arena_does(void **state) {
 /* Copies from the start of the data to their middle, and gives the byte there. */
 static uint8_t copy_on_dsp(const rig *r, bool invalidates) {
     write_product(r);
-    *r->step = (qm_dsp_step){.op.kind = QM_OP_COPY,
-                             .kernel = QM_DSP_ENTRIES - (QM_OP_KINDS - QM_OP_COPY)};
+    *r->step =
+        (qm_dsp_step){.op.kind = QM_OP_COPY, .kernel = QM_DSP_ENTRIES - (QM_OP_KINDS - QM_OP_COPY)};
     r->step->op.in[0] = operand(0, QM_TYPE_F32, 8, 1);
     r->step->op.out = operand(DATA_BYTES / 2, QM_TYPE_F32, 8, 1);
     assert_ok(define(r));
@@ -149,7 +149,8 @@ static void mangled_programs_are_refused_or_run_safely(void **state) {
     static const uint32_t words[] = {0,  1,  2,   3,       8,       12,        31,
                                      32, 64, 256, 1 << 16, 1 << 30, INT32_MAX, UINT32_MAX};
     const rig *r = *state;
-    const uint32_t word_count = (sizeof *r->program + sizeof *r->step + sizeof(qm_dsp_span)) / sizeof(uint32_t);
+    const uint32_t word_count =
+        (sizeof *r->program + sizeof *r->step + sizeof(qm_dsp_span)) / sizeof(uint32_t);
     uint64_t random = 7;
     size_t refused = 0;
     for (int round = 0; round < 4000; round++) {
@@ -192,8 +193,10 @@ int main(void) {
         cmocka_unit_test_setup_teardown(requests_that_make_no_sense_are_refused, set_up, tear_down),
         cmocka_unit_test_setup_teardown(programs_that_would_do_harm_are_refused, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_program_goes_when_its_arena_does, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(the_hosts_cache_gives_stale_data_without_upkeep, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(memory_that_fastrpc_was_not_told_of_cannot_be_mapped, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_hosts_cache_gives_stale_data_without_upkeep, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(memory_that_fastrpc_was_not_told_of_cannot_be_mapped,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(mangled_programs_are_refused_or_run_safely, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(mangled_modules_are_refused_or_loaded_safely, set_up,

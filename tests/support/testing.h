@@ -20,7 +20,8 @@ void check_status(qm_status got, qm_status wanted, const char *words, const char
 /* The types that qmill can encode, one by one, then NULL. */
 const struct qm_format *encodable_format_at(size_t index);
 
-/* Sanitizers are ten to fifty times slower, so a property test takes a sample of its seeds there. */
+/* Sanitizers are ten to fifty times slower, so a property test takes a sample of its seeds there.
+ */
 static inline uint64_t seeds_of(uint64_t usual) {
 #if defined(QM_SANITIZED)
     return usual / 6;

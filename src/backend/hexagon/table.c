@@ -36,7 +36,9 @@ static bool runs_on_hvx(qm_op_kind op) {
 }
 
 static void add_hmx_entries(qm_dsp_table *table, qm_kernel *entries, bool uses_hmx) {
-    static const qm_type types[QM_HMX_FORMATS] = {QM_TYPE_Q4_0, QM_TYPE_Q5_0, QM_TYPE_Q8_0, QM_TYPE_Q4_K, QM_TYPE_Q5_K, QM_TYPE_Q6_K, QM_TYPE_IQ4_NL};
+    static const qm_type types[QM_HMX_FORMATS] = {QM_TYPE_Q4_0,  QM_TYPE_Q5_0, QM_TYPE_Q8_0,
+                                                  QM_TYPE_Q4_K,  QM_TYPE_Q5_K, QM_TYPE_Q6_K,
+                                                  QM_TYPE_IQ4_NL};
     for (size_t i = 0; i < QM_HMX_FORMATS; i++) {
         qm_matmul_code *code = &table->hmx_matmuls[i];
         *code = describe_format(qm_format_of(types[i]));

@@ -77,8 +77,10 @@ int check_sweep_and_sum_up(const check_request *request) {
     return totals.failed == 0 ? 0 : CLI_EXIT_FAILURE;
 }
 
-static int sweep_and_sum_up(const cli_command *command, const check_request *request, const char *report) {
-    const int code = report ? check_sweep_with_report(request, report) : check_sweep_and_sum_up(request);
+static int sweep_and_sum_up(const cli_command *command, const check_request *request,
+                            const char *report) {
+    const int code =
+        report ? check_sweep_with_report(request, report) : check_sweep_and_sum_up(request);
     return code == CHECK_NO_CASES ? cli_misuse(command, "no case matches") : code;
 }
 

@@ -24,10 +24,12 @@ static void print_machine(void) {
     static const char *const nodes[] = {"/dev/fastrpc-cdsp", "/dev/fastrpc-cdsp-secure",
                                         "/dev/adsprpc-smd", "/dev/dma_heap/system"};
     static const char *const variables[] = {"DSP_LIBRARY_PATH", "ADSP_LIBRARY_PATH",
-                                            "LD_LIBRARY_PATH", "QMILL_HMX", "QMILL_ISA", "QMILL_SKIP_KERNELS"};
+                                            "LD_LIBRARY_PATH",  "QMILL_HMX",
+                                            "QMILL_ISA",        "QMILL_SKIP_KERNELS"};
     struct utsname system = {0};
     uname(&system);
-    printf("qmill %s, on %s %s, %s\n", qm_version(), system.sysname, system.release, system.machine);
+    printf("qmill %s, on %s %s, %s\n", qm_version(), system.sysname, system.release,
+           system.machine);
     for (size_t i = 0; i < QM_COUNT(files); i++) {
         FILE *file = fopen(files[i], "re");
         char line[128] = "";

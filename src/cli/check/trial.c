@@ -130,7 +130,8 @@ static qm_status judge(trial *t, const qm_kernel *kernel, size_t operand) {
     if (seen_before && memcmp(result, t->judged[operand], bytes_of(t, operand)) == 0) {
         return QM_OK;
     }
-    QM_TRY(qm_judge_elements(op, &kernel->activations, operand, result, kernel->in_halves ? tolerance_in_halves : tolerance));
+    QM_TRY(qm_judge_elements(op, &kernel->activations, operand, result,
+                             kernel->in_halves ? tolerance_in_halves : tolerance));
     if (seen_before) {
         return kernel->bits_vary ? QM_OK
                                  : QM_FAIL(QM_ERR_DEVICE,

@@ -25,7 +25,8 @@ static const char *matmul(ir_emitter *e, const ir_op *op) {
     const char *arguments = ir_expand(e, "$0, $1, $2, $3, $4, $5, $6", type, op->operands);
     e->wide = op->attribute[IR_LANES] > 0;
     e->multiplies[type.element][e->wide] = true;
-    return ir_format(e->module, "matmul_%s%s(%s, %d, %d)", op->attribute[IR_HALVES] ? "of_halves_" : "", ir_c_type(e, type), arguments,
+    return ir_format(e->module, "matmul_%s%s(%s, %d, %d)",
+                     op->attribute[IR_HALVES] ? "of_halves_" : "", ir_c_type(e, type), arguments,
                      op->attribute[IR_COLUMNS], op->attribute[IR_DEPTH]);
 }
 

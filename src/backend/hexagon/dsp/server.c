@@ -37,7 +37,8 @@ static qm_status change_mapping(qm_dsp *dsp, const qm_dsp_request *request) {
     if (request->kind == QM_DSP_UNMAP) {
         return QM_OK;
     }
-    *arena = (qm_region){.address = qm_port_map(request->descriptor, span.bytes), .bytes = span.bytes};
+    *arena =
+        (qm_region){.address = qm_port_map(request->descriptor, span.bytes), .bytes = span.bytes};
     return arena->address ? QM_OK
                           : QM_FAIL(QM_ERR_MEMORY, "the DSP has no addresses left for %u MiB more",
                                     span.bytes >> 20);

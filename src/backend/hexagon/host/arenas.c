@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-/* A device commits an arena's memory at once. So each is as large as all before it, within these. */
+/* A device commits an arena's memory at once. So each is as large as all before it, within these.
+ */
 enum { MIB = 1 << 20, LEAST_GROWTH = 16 * MIB, MOST_GROWTH = 512 * MIB };
 
 static size_t padded(size_t bytes) {

@@ -86,17 +86,24 @@ static qm_status offer_skel(const char *file) {
         find_installed(qm_system_own_program(), file, folder)) {
         return add_to_search_path(folder);
     }
-    return QM_FAIL(QM_ERR_DEVICE,
-                   "cannot find %s: 'make hexagon' builds it, and DSP_LIBRARY_PATH names its folder",
-                   file);
+    return QM_FAIL(
+        QM_ERR_DEVICE,
+        "cannot find %s: 'make hexagon' builds it, and DSP_LIBRARY_PATH names its folder", file);
 }
 
 qm_status qm_driver_of_device(qm_driver *driver) {
     static const char *const files[] = {"libcdsprpc.so", "libcdsprpc.so.1", NULL};
-    static const char *const symbols[] = {
-        "remote_session_control", "remote_handle_control", "remote_handle64_open",
-        "remote_handle64_invoke", "remote_handle64_close", "rpcmem_alloc2", "rpcmem_free",
-        "rpcmem_to_fd", "fastrpc_mmap", "fastrpc_munmap", NULL};
+    static const char *const symbols[] = {"remote_session_control",
+                                          "remote_handle_control",
+                                          "remote_handle64_open",
+                                          "remote_handle64_invoke",
+                                          "remote_handle64_close",
+                                          "rpcmem_alloc2",
+                                          "rpcmem_free",
+                                          "rpcmem_to_fd",
+                                          "fastrpc_mmap",
+                                          "fastrpc_munmap",
+                                          NULL};
     static atomic_flag taken = ATOMIC_FLAG_INIT;
     *driver = (qm_driver){.flush = clean_lines,
                           .invalidate = clean_lines,

@@ -13,10 +13,11 @@ static qm_status start(qm_hexagon *hexagon, qm_dsp_team *team) {
     QM_TRY(qm_hexagon_call(hexagon, (qm_dsp_request){QM_DSP_START, .team = *team}, NULL, &reply));
     if (strncmp(reply.version, QM_VERSION, sizeof reply.version) != 0 ||
         reply.entries != QM_DSP_ENTRIES) {
-        return QM_FAIL(QM_ERR_DEVICE,
-                       "the DSP's skel is from another build (%.*s): install the one that came with "
-                       "this library, and check DSP_LIBRARY_PATH",
-                       (int)sizeof reply.version, reply.version);
+        return QM_FAIL(
+            QM_ERR_DEVICE,
+            "the DSP's skel is from another build (%.*s): install the one that came with "
+            "this library, and check DSP_LIBRARY_PATH",
+            (int)sizeof reply.version, reply.version);
     }
     *team = reply.team;
     return QM_OK;
@@ -26,8 +27,8 @@ static qm_status describe(qm_device *device, qm_dsp_team team, bool is_emulated)
     qm_hexagon *hexagon = device->state;
     const unsigned architecture = hexagon->link.architecture;
     QM_TRY(qm_dsp_limits(team.workers, team.vtcm_bytes, &device->limits));
-    snprintf(hexagon->description, sizeof hexagon->description,
-             "Hexagon v%x with HVX, %s HMX%s", architecture, team.uses_hmx ? "and with" : "without",
+    snprintf(hexagon->description, sizeof hexagon->description, "Hexagon v%x with HVX, %s HMX%s",
+             architecture, team.uses_hmx ? "and with" : "without",
              is_emulated ? ". Run under emulation only (QEMU)" : "");
     snprintf(hexagon->features, sizeof hexagon->features, "hvx v%x", architecture);
     device->info = (qm_device_info){
@@ -139,7 +140,13 @@ static void destroy_list(void *list) {
     free(list);
 }
 
-#define COMMON_FIELDS .open = open_hexagon, .close = close_hexagon, .allocate = qm_hexagon_allocate, .load_weights = qm_hexagon_load_weights, .release = qm_hexagon_release, .write = qm_hexagon_write, .read = qm_hexagon_read, .load_module = qm_hexagon_load_module, .counter = read_counter, .list_create = create_list, .list_destroy = destroy_list, .list_append = qm_serial_list_append, .list_finished = qm_serial_list_finished, .list_wait = qm_serial_list_wait
+#define COMMON_FIELDS                                                                              \
+    .open = open_hexagon, .close = close_hexagon, .allocate = qm_hexagon_allocate,                 \
+    .load_weights = qm_hexagon_load_weights, .release = qm_hexagon_release,                        \
+    .write = qm_hexagon_write, .read = qm_hexagon_read, .load_module = qm_hexagon_load_module,     \
+    .counter = read_counter, .list_create = create_list, .list_destroy = destroy_list,             \
+    .list_append = qm_serial_list_append, .list_finished = qm_serial_list_finished,                \
+    .list_wait = qm_serial_list_wait
 
 const qm_backend qm_hexagon_backend = {.name = "hexagon", COMMON_FIELDS};
 const qm_backend qm_emulated_hexagon_backend = {.name = "hexagon-sim", COMMON_FIELDS};

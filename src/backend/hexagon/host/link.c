@@ -57,8 +57,8 @@ static qm_status open_skel(qm_link *link, const char *file, uint32_t session) {
                        error);
     }
     char uri[128];
-    const int length = snprintf(
-        uri, sizeof uri, "file:///%s?qmill_skel_handle_invoke&_modver=1.0&_dom=cdsp", file);
+    const int length = snprintf(uri, sizeof uri,
+                                "file:///%s?qmill_skel_handle_invoke&_modver=1.0&_dom=cdsp", file);
     if (session != 0) {
         snprintf(uri + length, sizeof uri - (size_t)length, "&_session=%u", session);
     }

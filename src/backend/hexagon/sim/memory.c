@@ -58,9 +58,9 @@ static bool make_copies(buffer *b) {
         return false;
     }
     for (size_t i = 0; i < COPIES; i++) {
-        void *pages = mmap(NULL, b->bytes, PROT_READ | PROT_WRITE,
-                           i == DSP ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS,
-                           i == DSP ? b->file : -1, 0);
+        void *pages =
+            mmap(NULL, b->bytes, PROT_READ | PROT_WRITE,
+                 i == DSP ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, i == DSP ? b->file : -1, 0);
         if (pages == MAP_FAILED) {
             return false;
         }
@@ -117,8 +117,9 @@ static int set_domain(int descriptor, const void *memory, size_t bytes, int doma
 }
 
 static int map(int domain, int descriptor, void *memory, int offset, size_t bytes, int flags) {
-    return offset == 0 && flags == QM_RPC_MAP_DELAYED ? set_domain(descriptor, memory, bytes, domain)
-                                                      : QM_RPC_BAD_ARGUMENT;
+    return offset == 0 && flags == QM_RPC_MAP_DELAYED
+               ? set_domain(descriptor, memory, bytes, domain)
+               : QM_RPC_BAD_ARGUMENT;
 }
 
 static int unmap(int domain, int descriptor, void *memory, size_t bytes) {

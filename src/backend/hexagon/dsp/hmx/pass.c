@@ -25,7 +25,8 @@ static void round_chunk(const float *x, size_t vectors, qm_hmx_chunk *chunk) {
     for (size_t v = 0; v < vectors; v++) {
         greatest = greater(greatest, (vi32)floats[v] & INT32_MAX);
     }
-    const vi32 exponent = wide_of(combine_lanes(greater, greatest)).exponent - QM_HMX_ACTIVATION_BITS;
+    const vi32 exponent =
+        wide_of(combine_lanes(greater, greatest)).exponent - QM_HMX_ACTIVATION_BITS;
     chunk->exponent = exponent[0];
     for (size_t v = 0; v < vectors; v += 2) {
         const vi32 low = scaled_halves_of(floats[v], exponent);
@@ -48,11 +49,13 @@ void qm_hmx_place_tokens(qm_hmx_pass *pass, size_t token, const qm_hmx_chunk *ev
     for (size_t c = 0; c < qm_div_up(pass->depth, QM_HVX_CHUNK); c++) {
         pass->token_exponents[c][token] = even[c].exponent;
         pass->token_exponents[c][token + 1] = odd[c].exponent;
-        vi32 *restrict row = &pass->room->activations[c][token / QM_HMX_SIDE][token / 2 % TILE_VECTORS];
+        vi32 *restrict row =
+            &pass->room->activations[c][token / QM_HMX_SIDE][token / 2 % TILE_VECTORS];
         UNROLLED
         for (size_t i = 0; i < sizeof even->halves / QM_HVX_BYTES; i++) {
-            const HVX_VectorPair pairs = Q6_W_vshuff_VVR(((const HVX_UVector *)odd[c].halves)[i],
-                                                         ((const HVX_UVector *)even[c].halves)[i], -2);
+            const HVX_VectorPair pairs =
+                Q6_W_vshuff_VVR(((const HVX_UVector *)odd[c].halves)[i],
+                                ((const HVX_UVector *)even[c].halves)[i], -2);
             row[2 * i * TILE_VECTORS] = Q6_V_lo_W(pairs);
             row[(2 * i + 1) * TILE_VECTORS] = Q6_V_hi_W(pairs);
         }
@@ -92,7 +95,8 @@ void qm_hmx_add_products(const qm_hmx_pass *pass, float *sums, size_t sums_per_t
             widen_halves(pass->room->results[c][token / 2], terms);
             UNROLLED
             for (size_t i = 0; i < 2; i++) {
-                terms[i].exponent += pass->weight_exponents[c] + pass->token_exponents[c][token + i];
+                terms[i].exponent +=
+                    pass->weight_exponents[c] + pass->token_exponents[c][token + i];
                 totals[i] = accumulate(totals[i], terms[i]);
             }
         }

@@ -96,7 +96,8 @@ INLINE vi16 halves_of_fixed(vi16 fixed, vi16 field) {
     const vi16 twice = Q6_Vuh_vlsr_VuhR(Q6_Vh_vasl_VhVh(magnitudes, zeros), 4);
     const vi16 fields = field - zeros;
     const vi16 halves = (vi16)Q6_Vh_vavg_VhVh_rnd(twice, splat(0)) + (fields << 10);
-    const vi16 normal = Q6_V_vand_QV(Q6_Q_vcmp_gt_VhVh(Q6_Vh_vmin_VhVh(fields, magnitudes), splat(0)), halves);
+    const vi16 normal =
+        Q6_V_vand_QV(Q6_Q_vcmp_gt_VhVh(Q6_Vh_vmin_VhVh(fields, magnitudes), splat(0)), halves);
     return normal | (fixed & INT16_MIN);
 }
 
@@ -114,7 +115,8 @@ INLINE vi32 group_exponent(const plain_chunk *plain, size_t group) {
 INLINE vi16 in_q15(wide x, vi32 exponent) {
     const wide magnitude = normalised_magnitude(x);
     return high_halves_twice(
-        with_signs(aligned_to(exponent, magnitude.mantissa, magnitude.exponent), x.mantissa >> 31) + 0x8000);
+        with_signs(aligned_to(exponent, magnitude.mantissa, magnitude.exponent), x.mantissa >> 31) +
+        0x8000);
 }
 
 INLINE void expand_group(const plain_chunk *plain, size_t group, vi32 exponent, vi32 top,

@@ -1,7 +1,7 @@
 /* Attention over one chunk of positions, in 32-bit fixed point.
  *
- * A head is taken in slices of 64 elements. Each slice of a query, a key or a value gets an exponent
- * of its own, so a query's bits depend on nothing but the positions that it sees. */
+ * A head is taken in slices of 64 elements. Each slice of a query, a key or a value gets an
+ * exponent of its own, so a query's bits depend on nothing but the positions that it sees. */
 #include "backend/hexagon/dsp/hvx/attention.h"
 
 #include "backend/hexagon/dsp/hvx/floats.h"
@@ -70,7 +70,8 @@ INLINE void read_strip_of(qm_type type, qm_cache_rows rows, qm_chunk_range seen,
     vi32 exponents = {0};
 #pragma clang loop unroll_count(4)
     for (size_t i = 0; i < LANES; i++) {
-        const uint8_t *row = rows.first + qm_clamp(first + i, seen.first, seen.end - 1U) * rows.stride;
+        const uint8_t *row =
+            rows.first + qm_clamp(first + i, seen.first, seen.end - 1U) * rows.stride;
         const vi32 exponent = read_slice(type, row, at, rows.size - at, &out->rows[i]);
         exponents = Q6_V_valign_VVI(exponent, exponents, 4);
     }
@@ -264,11 +265,12 @@ void qm_hvx_merge(qm_partial *running, const qm_partial *next, size_t value_size
     const qm_partial *other = next_leads ? running : next;
     const vi32 lead = splat(qm_float_bits(leader->greatest - other->greatest));
     const wide share = decay_of(wide_of(lead));
-    running->total = leader->total + other->total * first_float(keeping_nans(lead, floats_of(share)));
+    running->total =
+        leader->total + other->total * first_float(keeping_nans(lead, floats_of(share)));
     running->greatest = leader->greatest;
     for (size_t i = 0; i < value_size; i += LANES) {
         const wide terms = times(wide_of(load_floats(other->values + i, LANES)), share);
-        store_floats(running->values + i,
-                     accumulate(load_floats(leader->values + i, LANES), terms), LANES);
+        store_floats(running->values + i, accumulate(load_floats(leader->values + i, LANES), terms),
+                     LANES);
     }
 }

@@ -16,7 +16,8 @@ INLINE vi32 lattice_multipliers(const qm_format *format, const uint8_t *block, s
     vi32 bytes = splat(EACH_BYTE);
     UNROLLED
     for (int i = 0; i < 4; i++) {
-        bytes |= series_number(format, format->lattice->multipliers, block, first + i) << (8 * i + 1);
+        bytes |= series_number(format, format->lattice->multipliers, block, first + i)
+                 << (8 * i + 1);
     }
     return bytes;
 }
@@ -79,10 +80,11 @@ INLINE void unpack_lattice(const qm_format *format, const uint8_t *block, vi32 *
         UNROLLED
         for (size_t i = 0; i < size; i++) {
             const vi32 nibbles = spread(points[4 * i / size], 4);
-            const vi32 numbers =
-                size == 4 ? nibbles : nibbles >> (int)(i % 2 * 2) & 3 * EACH_BYTE;
-            const vi32 flips = flips_of(format, block, first / QM_OCTET + i / 2) >> (int)(i % 2 * 4);
-            quads[first / 4 + i] = look_up_levels(format->codebook, 4, numbers | spread(flips, 1) << 3);
+            const vi32 numbers = size == 4 ? nibbles : nibbles >> (int)(i % 2 * 2) & 3 * EACH_BYTE;
+            const vi32 flips =
+                flips_of(format, block, first / QM_OCTET + i / 2) >> (int)(i % 2 * 4);
+            quads[first / 4 + i] =
+                look_up_levels(format->codebook, 4, numbers | spread(flips, 1) << 3);
         }
     }
 }

@@ -101,9 +101,9 @@ INLINE void prepare_chunk(variant v, const uint8_t *blocks, size_t block_count, 
     UNROLLED
     for (size_t i = 0; i < pair_count; i++) {
         const size_t b = 2 * i / scales_of(v);
-        pairs[i] =
-            read_scales(v.format, block_at(v, blocks, qm_min(b, block_count - 1)),
-                        block_at(v, blocks, qm_min(b + 1, block_count - 1)), i % 2, mantissa_bits(v));
+        pairs[i] = read_scales(v.format, block_at(v, blocks, qm_min(b, block_count - 1)),
+                               block_at(v, blocks, qm_min(b + 1, block_count - 1)), i % 2,
+                               mantissa_bits(v));
         top = i == 0 ? pairs[0].exponents : (vi16)Q6_Vh_vmax_VhVh(top, pairs[i].exponents);
     }
     top = Q6_Vh_vmax_VhVh(Q6_Vh_vshuffe_VhVh(top, top), Q6_Vh_vshuffo_VhVh(top, top));
@@ -185,7 +185,8 @@ INLINE void add_small_block(variant v, const chunk *c, size_t b, const qm_hvx_ch
                 terms[t] += scaled_term(splat(own.start), scales[1]);
             }
             if (group % sharing == sharing - 1) {
-                totals[t] = Q6_Vw_vasracc_VwVwR(totals[t], times_q15(terms[t], splat(own.scale)), own.scale);
+                totals[t] = Q6_Vw_vasracc_VwVwR(totals[t], times_q15(terms[t], splat(own.scale)),
+                                                own.scale);
             }
         }
     }
@@ -238,7 +239,8 @@ INLINE void total_super_block(variant v, const chunk *c, const qm_hvx_chunk *con
             vi32 mins = {0};
             UNROLLED
             for (size_t i = 0; i < groups_of(v) / 2; i++) {
-                mins = Q6_Vw_vdmpyacc_VwVhRh_sat(mins, c->multipliers[groups_of(v) / 2 + i], x[t]->sum_pairs[i]);
+                mins = Q6_Vw_vdmpyacc_VwVhRh_sat(mins, c->multipliers[groups_of(v) / 2 + i],
+                                                 x[t]->sum_pairs[i]);
             }
             totals[t] -= apply_scale(v, mins, c->scales[1]);
         }

@@ -89,7 +89,8 @@ INLINE vi32 multiplier_quad(const qm_format *format, const uint8_t *block, size_
     }
     if (field.low.width != 6) {
         const vi32 stored = field_quad(format, field, block, 4 * i);
-        return field.bias == 0 ? stored : (vi32)Q6_Vb_vsub_VbVb(stored, splat(field.bias * EACH_BYTE));
+        return field.bias == 0 ? stored
+                               : (vi32)Q6_Vb_vsub_VbVb(stored, splat(field.bias * EACH_BYTE));
     }
     if (i % 2 == 0) { /* see qm_six_bit_read() */
         return word_at(block, field.low.at + 2 * i) & 63 * EACH_BYTE;

@@ -1,4 +1,5 @@
-/* Reading the codes of a panel's block, 32 rows at a time, from the descriptions in format/layouts.h. */
+/* Reading the codes of a panel's block, 32 rows at a time, from the descriptions in
+ * format/layouts.h. */
 #ifndef QM_BACKEND_HEXAGON_DSP_HVX_UNPACK_H
 #define QM_BACKEND_HEXAGON_DSP_HVX_UNPACK_H
 
@@ -55,8 +56,10 @@ INLINE vi32 plane_quad(const qm_format *format, qm_plane plane, const uint8_t *b
 
 /* Adds a fifth bit, of which one word has all the block's. Each byte tests its own in a copy. */
 INLINE vi32 add_fifth_bits(vi32 codes, vi32 bits, size_t first) {
-    const vi32 pairs = first / 8 % 2 ? Q6_Vb_vshuffo_VbVb(bits, bits) : Q6_Vb_vshuffe_VbVb(bits, bits);
-    const vi32 copies = first / 16 ? Q6_Vh_vshuffo_VhVh(pairs, pairs) : Q6_Vh_vshuffe_VhVh(pairs, pairs);
+    const vi32 pairs =
+        first / 8 % 2 ? Q6_Vb_vshuffo_VbVb(bits, bits) : Q6_Vb_vshuffe_VbVb(bits, bits);
+    const vi32 copies =
+        first / 16 ? Q6_Vh_vshuffo_VhVh(pairs, pairs) : Q6_Vh_vshuffe_VhVh(pairs, pairs);
     const vi32 own = splat(0x08040201U << first % 8);
     return Q6_Vb_condacc_QVbVb(Q6_Q_vcmp_eq_VbVb(copies & own, own), codes, splat(16 * EACH_BYTE));
 }
@@ -73,8 +76,8 @@ INLINE vi32 field_quad(const qm_format *format, qm_field field, const uint8_t *b
                : low | plane_quad(format, field.high, block, first, field.low.width);
 }
 
-/* Looks the low `width` bits of each byte up in a codebook, and adds 128. The instruction takes five
- * bits, and its table from the even bytes of a vector. */
+/* Looks the low `width` bits of each byte up in a codebook, and adds 128. The instruction takes
+ * five bits, and its table from the even bytes of a vector. */
 INLINE vi32 look_up_levels(const qm_codebook *codebook, int width, vi32 codes) {
     vi16 table = {0};
     UNROLLED

@@ -115,9 +115,9 @@ INLINE vi32 lane_indices(void) {
 INLINE vi32 load_bytes(const void *from, size_t bytes) {
     const uint8_t *first = from;
     const uint8_t *last = first + bytes - 1;
-    const vi32 both = Q6_V_valign_VVR(*(const vi32 *)(last - (uintptr_t)last % QM_HVX_BYTES),
-                                      *(const vi32 *)(first - (uintptr_t)first % QM_HVX_BYTES),
-                                      (uintptr_t)first);
+    const vi32 both =
+        Q6_V_valign_VVR(*(const vi32 *)(last - (uintptr_t)last % QM_HVX_BYTES),
+                        *(const vi32 *)(first - (uintptr_t)first % QM_HVX_BYTES), (uintptr_t)first);
     return Q6_V_vand_QV(Q6_Q_vsetq2_R(bytes), both);
 }
 

@@ -36,7 +36,10 @@ static void hmx_multiply(const void *activations, const void *weights, uint32_t 
     register uint32_t r1 __asm__("r1") = range;
     register const void *r2 __asm__("r2") = weights;
     register uint32_t r3 __asm__("r3") = range;
-    __asm__ volatile(".word 0x920041E2, 0x9202E3EF" : : "r"(r0), "r"(r1), "r"(r2), "r"(r3) : "memory");
+    __asm__ volatile(".word 0x920041E2, 0x9202E3EF"
+                     :
+                     : "r"(r0), "r"(r1), "r"(r2), "r"(r3)
+                     : "memory");
 }
 
 static void hmx_store(void *tile) {
@@ -46,7 +49,8 @@ static void hmx_store(void *tile) {
 }
 
 volatile qm_hardware qmill_hardware = {
-    dma_link, dma_poll, nanoseconds, not_counted, not_counted, hmx_clear, hmx_load_scales, hmx_multiply, hmx_store,
+    dma_link,  dma_poll,        nanoseconds,  not_counted, not_counted,
+    hmx_clear, hmx_load_scales, hmx_multiply, hmx_store,
 };
 
 uint64_t qm_platform_nanoseconds(void) {

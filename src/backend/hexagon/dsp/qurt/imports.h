@@ -90,9 +90,9 @@ enum { QURT_FLUSH_AND_INVALIDATE_ALL = 4, QURT_DATA_CACHE = 1, HAP_READ_WRITE = 
     X(void *, HAP_mmap, (void *, size_t bytes, int access, int flags, int file, long offset))      \
     X(int, HAP_munmap, (void *, size_t bytes))                                                     \
     X(void *, HAP_mmap2, (void *, size_t bytes, int access, int flags, int file, long offset))     \
-    X(int, HAP_munmap2, (void *, size_t bytes)) \
-    X(int, compute_resource_attr_set_hmx_param, (compute_resource_attr *, unsigned wanted)) \
-    X(int, compute_resource_hmx_lock, (unsigned context)) \
+    X(int, HAP_munmap2, (void *, size_t bytes))                                                    \
+    X(int, compute_resource_attr_set_hmx_param, (compute_resource_attr *, unsigned wanted))        \
+    X(int, compute_resource_hmx_lock, (unsigned context))                                          \
     X(int, compute_resource_hmx_unlock, (unsigned context))
 
 #define QM_QURT_DECLARE(result, name, parameters)                                                  \

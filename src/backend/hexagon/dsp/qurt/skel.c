@@ -18,7 +18,8 @@ static struct {
 
 bool qm_port_receive(qm_dsp_request *request) {
     for (;;) {
-        const unsigned news = qurt_signal_wait(&skel.to_server, REQUEST | YIELD_VTCM | CLOSE, false);
+        const unsigned news =
+            qurt_signal_wait(&skel.to_server, REQUEST | YIELD_VTCM | CLOSE, false);
         qurt_signal_clear(&skel.to_server, news);
         if (news & (YIELD_VTCM | CLOSE)) {
             qm_vtcm_release();

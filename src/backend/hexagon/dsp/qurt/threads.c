@@ -55,7 +55,8 @@ static void run_thread(void *argument) {
     qurt_thread_exit(0);
 }
 
-/* All are a step below the caller of the skel, so that FastRPC's threads can always cancel a program. */
+/* All are a step below the caller of the skel, so that FastRPC's threads can always cancel a
+ * program. */
 bool qm_thread_start(void (*run)(void *), void *argument, qm_thread **thread) {
     size_t i = 0;
     while (i < QM_COUNT(threads) && threads[i].in_use) {

@@ -63,9 +63,10 @@ __attribute__((noinline)) static void link(qm_dma_descriptor *tail, qm_dma_descr
     require(newest ? tail == newest : (tail->control & QM_DMA_DONE) != 0,
             "a DMA descriptor was not linked to the end of its thread's chain");
     const qm_copy_2d copy = decode(next);
-    require(copy.rows > 0 && copy.row_bytes > 0 &&
-                qm_shell_in_vtcm(copy.to, (uint64_t)(copy.rows - 1) * copy.to_stride + copy.row_bytes),
-            "a DMA copy is empty, or does not land in VTCM that is held");
+    require(
+        copy.rows > 0 && copy.row_bytes > 0 &&
+            qm_shell_in_vtcm(copy.to, (uint64_t)(copy.rows - 1) * copy.to_stride + copy.row_bytes),
+        "a DMA copy is empty, or does not land in VTCM that is held");
     tail->next = next;
     newest = next;
     oldest = oldest ? oldest : next;

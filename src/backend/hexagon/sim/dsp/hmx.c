@@ -1,5 +1,6 @@
 /* A model of the four HMX instructions that the skel uses, from what others have published of them.
- * It sums exactly, in fixed point: QEMU is slow at floats, and the unit's own rounding is unknown. */
+ * It sums exactly, in fixed point: QEMU is slow at floats, and the unit's own rounding is unknown.
+ */
 #include "backend/hexagon/sim/dsp/shell.h"
 #include "format/half.h"
 
@@ -91,8 +92,8 @@ __attribute__((noinline)) static void add_tile(const uint16_t *activations,
 __attribute__((noinline)) static void write_tile(uint16_t *tile) {
     for (size_t row = 0; row < SIDE; row++) {
         for (size_t column = 0; column < SIDE; column++) {
-            tile[index_in_tile(row, column)] =
-                qm_float_to_half((float)sums[row][column] * 0x1p-48F * scales[column] + biases[column]);
+            tile[index_in_tile(row, column)] = qm_float_to_half(
+                (float)sums[row][column] * 0x1p-48F * scales[column] + biases[column]);
         }
     }
 }

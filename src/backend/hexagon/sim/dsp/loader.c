@@ -5,7 +5,8 @@
 #define EXPORT(result, name, parameters) QM_ELF_EXPORT(name),
 
 static uint32_t find_export(const char *name) {
-    static const qm_elf_export exports[] = {QM_QURT_IMPORTS(EXPORT) QM_QURT_OPTIONAL_IMPORTS(EXPORT)};
+    static const qm_elf_export exports[] = {QM_QURT_IMPORTS(EXPORT)
+                                                QM_QURT_OPTIONAL_IMPORTS(EXPORT)};
     const bool is_too_new =
         qm_shell_machine.architecture < 0x75 && qm_elf_same_name(name, "HAP_mmap2");
     return is_too_new ? 0 : qm_elf_look_up(exports, QM_COUNT(exports), name);

@@ -79,8 +79,9 @@ static bool load_skel(void) {
         report(object ? dlerror() : "the file is empty");
         return false;
     }
-    *hardware = (qm_hardware){qm_shell_dma_link, qm_shell_dma_poll, qm_shell_nanoseconds,
-                              qm_shell_packets, qm_shell_vtcm_touched, qm_shell_hmx_clear, qm_shell_hmx_load_scales, qm_shell_hmx_multiply, qm_shell_hmx_store};
+    *hardware = (qm_hardware){qm_shell_dma_link,        qm_shell_dma_poll,     qm_shell_nanoseconds,
+                              qm_shell_packets,         qm_shell_vtcm_touched, qm_shell_hmx_clear,
+                              qm_shell_hmx_load_scales, qm_shell_hmx_multiply, qm_shell_hmx_store};
     memcpy(&skel_invoke, &entry, sizeof entry);
     return true;
 }

@@ -23,7 +23,8 @@ void qm_shell_free_pages(uint8_t *pages, size_t bytes) {
 
 static uint8_t *map_guarded(size_t bytes, int access, int flags, int file) {
     uint8_t *all = map_pages(NULL, with_guards(bytes), LINUX_NO_ACCESS, PRIVATE | ANONYMOUS, -1);
-    uint8_t *pages = all ? map_pages(all + QM_SHELL_PAGE, bytes, access, flags | FIXED, file) : NULL;
+    uint8_t *pages =
+        all ? map_pages(all + QM_SHELL_PAGE, bytes, access, flags | FIXED, file) : NULL;
     if (all != NULL && pages == NULL) {
         qm_shell_free_pages(all + QM_SHELL_PAGE, bytes);
     }

@@ -19,7 +19,8 @@ static size_t vtcm_bytes;
 int HAP_power_set(void *client, hap_power_request *request) {
     has_power |= request->type == HAP_POWER_CLOCK && request->clock.set && request->clock.mips > 0;
     hmx_has_power |= request->type == HAP_POWER_HMX && request->hmx_on;
-    const bool is_known = request->type == HAP_POWER_CLOCK || request->type == HAP_POWER_DCVS || request->type == HAP_POWER_HMX;
+    const bool is_known = request->type == HAP_POWER_CLOCK || request->type == HAP_POWER_DCVS ||
+                          request->type == HAP_POWER_HMX;
     return client != NULL && is_known ? 0 : -1;
 }
 
