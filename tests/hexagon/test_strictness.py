@@ -42,14 +42,19 @@ ENTRY = "(void)handle;"
 MISTAKES = {
     "no invalidation": ("server.c", "clean_cache(dsp); /* to see", "/*", "FAIL"),
     "no flush": ("server.c", "clean_cache(dsp); /* to show", "/*", "FAIL"),
-    "deep stack": ("qurt/skel.c", ENTRY, "volatile char deep[20000]; deep[0] = 1;", "error 0x68"),
+    "deep stack": (
+        "qurt/skel.c",
+        ENTRY,
+        "volatile char deep[20000]; deep[scalars & 1] = 1;",
+        "error 0x68",
+    ),
     "thread-local": ("qurt/skel.c", ENTRY, "static _Thread_local volatile int n; n++;", "thread-l"),
     "unknown import": ("qurt/skel.c", ENTRY, 'int puts(char *); puts("");', "needs 'puts'"),
     "missing import": (
         "qurt/skel.c",
         '#include "backend/hexagon/dsp/qurt/qurt.h"',
-        '#define dlclose dlshut\n#include "backend/hexagon/dsp/qurt/qurt.h"',
-        "firmware lacks 'dlclose'",
+        '#define qurt_thread_exit qurt_thread_quit\n#include "backend/hexagon/dsp/qurt/qurt.h"',
+        "firmware lacks 'qurt_thread_exit'",
     ),
     "no vote": ("qurt/resources.c", "clock.clock.set = true;", "", "without a vote"),
     "cached VTCM": ("qurt/dma.c", " | QM_DMA_TO_BYPASSES_CACHE", "", "does not bypass"),

@@ -1,11 +1,10 @@
 #include "cli/check/report.h"
 
-#include "base/input_file.h"
-#include "base/output_file.h"
-#include "base/system.h"
+#include "base/common.h"
 #include "cli/console.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +38,8 @@ static void print_machine(void) {
         }
     }
     for (size_t i = 0; i < QM_COUNT(nodes); i++) {
-        print_fact(nodes[i], access(nodes[i], R_OK) == 0 ? "readable" : strerror(errno));
+        print_fact(nodes[i],
+                   access(nodes[i], R_OK | W_OK) == 0 ? "open to this user" : strerror(errno));
     }
     for (size_t i = 0; i < QM_COUNT(variables); i++) {
         const char *value = getenv(variables[i]);
@@ -63,26 +63,19 @@ static int sweep_into(int file, check_request request) {
     return code;
 }
 
-/* A failed sweep is what a report is for, so it takes its name at once. */
-static qm_status save(int file, const char *path) {
-    char name[32];
-    snprintf(name, sizeof name, "/proc/self/fd/%d", file);
-    void *text = NULL;
-    size_t bytes = 0;
-    QM_TRY(qm_read_file(name, &text, &bytes));
-    fwrite(text, 1, bytes, stdout);
-    const qm_status status = qm_output_file_save(path, text, bytes);
-    free(text);
-    return status == QM_OK ? qm_output_commit_held() : status;
-}
-
+/* Unlike other outputs, a report is written as it comes, so that it outlasts a hang or a reboot. */
 int check_sweep_with_report(const check_request *request, const char *path) {
-    const int file = qm_system_memory_file();
+    const int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     if (file < 0) {
-        return cli_exit_code(qm_fail(QM_ERR_IO, "cannot hold the report: %s", strerror(errno)));
+        return cli_exit_code(qm_fail(QM_ERR_IO, "cannot write %s: %s", path, strerror(errno)));
     }
-    const int code = sweep_into(file, *request);
-    const qm_status status = save(file, path);
+    char command[32];
+    snprintf(command, sizeof command, "tee /proc/self/fd/%d", file);
+    FILE *tee = popen(command, "w"); /* NOLINT(cert-env33-c): the command has no user's text */
     close(file);
-    return status == QM_OK ? code : cli_exit_code(status);
+    const int code = tee ? sweep_into(fileno(tee), *request) : 0;
+    if (tee == NULL || pclose(tee) != 0) {
+        return cli_exit_code(qm_fail(QM_ERR_IO, "tee could not write %s", path));
+    }
+    return code;
 }

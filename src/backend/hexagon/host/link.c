@@ -20,19 +20,18 @@ static qm_status take_session(qm_link *link, uint32_t *session) {
     return QM_OK;
 }
 
-static qm_status cannot_reach(const char *step, int error) {
-    return QM_FAIL(QM_ERR_DEVICE,
-                   "FastRPC cannot %s (error 0x%x): this user needs to read and write "
-                   "/dev/fastrpc-cdsp, or on Android /dev/adsprpc-smd",
-                   step, error);
-}
-
 /* A newer DSP runs the code of an older one. */
 static qm_status choose_skel(qm_link *link, char *file, size_t room) {
     static const unsigned built[] = {0x79, 0x75, 0x73};
     qm_rpc_capability asked = {(uint32_t)link->domain, QM_RPC_ARCHITECTURE};
     const int error = link->driver.control(QM_RPC_CAPABILITY, &asked, sizeof asked);
-    QM_TRY(error == 0 ? QM_OK : cannot_reach("ask what the DSP is", error));
+    if (error != 0) {
+        return QM_FAIL(
+            QM_ERR_DEVICE,
+            "FastRPC cannot ask what the DSP is (error 0x%x): this user needs to read and write "
+            "/dev/fastrpc-cdsp, or on Android /dev/adsprpc-smd",
+            error);
+    }
     link->architecture = asked.value & 0xFF;
     for (size_t i = 0; i < QM_COUNT(built); i++) {
         if (built[i] <= link->architecture) {
@@ -72,7 +71,13 @@ static qm_status open_skel(qm_link *link, const char *file, uint32_t session) {
     if (error != 0 && *explanation(link) != '\0') {
         return QM_FAIL(QM_ERR_DEVICE, "%s", explanation(link));
     }
-    return error == 0 ? QM_OK : cannot_reach("start a process on the DSP", error);
+    if (error != 0) {
+        return QM_FAIL(QM_ERR_DEVICE,
+                       "FastRPC cannot start a process on the DSP (error 0x%x): its log says why. "
+                       "fastrpc_shell_unsigned_3 must be installed, and match the firmware",
+                       error);
+    }
+    return QM_OK;
 }
 
 static int invoke(const qm_link *link, uint32_t method, void *in, size_t in_bytes, void *out,

@@ -7,6 +7,8 @@
 #include "backend/hexagon/dsp/hvx/floats.h"
 #include "format/layouts.h"
 
+#include <hexagon_protos.h>
+
 enum {
     LANES = QM_HVX_LANES,
     SLICE = 2 * LANES,
@@ -78,8 +80,22 @@ INLINE void read_strip_of(qm_type type, qm_cache_rows rows, qm_chunk_range seen,
     out->exponents = exponents;
 }
 
+/* HVX loads wait for memory, so the rows of the next strip are fetched into L2 meanwhile. */
+static void fetch_rows(const qm_cache_rows *rows, size_t first, size_t end) {
+    const qm_format *format = qm_format_of(rows->type);
+    const size_t bytes = rows->size / format->block_size * format->block_bytes;
+    if (first < end && rows->stride <= UINT16_MAX) {
+        const uint64_t box =
+            (uint64_t)rows->stride << 32 | bytes << 16 | qm_min(LANES, end - first);
+        Q6_l2fetch_AP((void *)(rows->first + first * rows->stride), box);
+    }
+}
+
 static void read_strip(const qm_cache_rows *rows, qm_chunk_range seen, size_t first, size_t at,
                        strip *out) {
+    if (at == 0) {
+        fetch_rows(rows, first + LANES, seen.end);
+    }
     if (rows->type == QM_TYPE_F16) {
         read_strip_of(QM_TYPE_F16, *rows, seen, first, at, out);
     } else {

@@ -1,5 +1,5 @@
-/* Floating point on integer HVX. A vi32 that is called `floats` holds IEEE bits. Whatever
- * overflows, or comes from an infinity, becomes NaN. */
+/* Floating point on integer HVX. A vi32 that is called `floats` holds IEEE bits. A result that
+ * would be infinite is NaN. */
 #ifndef QM_BACKEND_HEXAGON_DSP_HVX_FLOATS_H
 #define QM_BACKEND_HEXAGON_DSP_HVX_FLOATS_H
 

@@ -1,5 +1,5 @@
 /* Copies into VTCM. Each thread has an engine, which follows a chain of descriptors in a ring. A
- * copy's source is read through the cache, so it needs no flush. */
+ * source outside VTCM is read through the cache, so it needs no flush. */
 #include "backend/hexagon/dsp/qurt/qurt.h"
 
 enum { RING = 32, IS_WIDE = __HEXAGON_ARCH__ >= 75 };
@@ -45,7 +45,8 @@ static void link_descriptor(engine *e, uint32_t control) {
     if (tail->control == 0) { /* a chain starts from an empty descriptor */
         tail->control = QM_DMA_DONE;
     }
-    d->control = control | QM_DMA_TO_BYPASSES_CACHE;
+    d->control = control | QM_DMA_TO_BYPASSES_CACHE |
+                 (qm_vtcm_contains(d->from) ? QM_DMA_FROM_BYPASSES_CACHE : 0);
     qmill_hardware.dma_link(tail, d);
 }
 

@@ -6,7 +6,12 @@
 #include <stdint.h>
 
 /* Bits of a descriptor's `control`, above a length or a stride of 24 bits. */
-enum { QM_DMA_LENGTH = 0xFFFFFF, QM_DMA_2D = 1 << 24, QM_DMA_TO_BYPASSES_CACHE = 1 << 28 };
+enum {
+    QM_DMA_LENGTH = 0xFFFFFF,
+    QM_DMA_2D = 1 << 24,
+    QM_DMA_TO_BYPASSES_CACHE = 1 << 28,
+    QM_DMA_FROM_BYPASSES_CACHE = 1 << 29
+};
 #define QM_DMA_DONE 0x80000000U
 
 /* The kinds of two-dimensional descriptor, before v75 and from then on. */

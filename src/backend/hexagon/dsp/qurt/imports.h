@@ -58,10 +58,6 @@ enum { QURT_FLUSH_AND_INVALIDATE_ALL = 4, QURT_DATA_CACHE = 1, HAP_READ_WRITE = 
 #define QM_QURT_IMPORTS(X)                                                                         \
     X(void *, malloc, (size_t))                                                                    \
     X(void, free, (void *))                                                                        \
-    X(void *, dlopenbuf, (const char *name, const void *object, int bytes, int flags))             \
-    X(void *, dlsym, (void *library, const char *name))                                            \
-    X(int, dlclose, (void *library))                                                               \
-    X(const char *, dlerror, (void))                                                               \
     X(int, qurt_thread_create, (unsigned *id, qurt_thread_attr *, void (*run)(void *), void *))    \
     X(int, qurt_thread_join, (unsigned id, int *status))                                           \
     X(void, qurt_thread_exit, (int status))                                                        \
@@ -85,8 +81,14 @@ enum { QURT_FLUSH_AND_INVALIDATE_ALL = 4, QURT_DATA_CACHE = 1, HAP_READ_WRITE = 
     X(unsigned, compute_resource_acquire, (compute_resource_attr *, unsigned microseconds))        \
     X(int, compute_resource_release, (unsigned context))
 
-/* Firmware for v73 may have only the first way to map, and only HMX needs the last three. */
+/* Only modules need the loader, and only HMX its lock. Firmware for v73 may have only the first way
+ * to map. */
 #define QM_QURT_OPTIONAL_IMPORTS(X)                                                                \
+    X(void *, dlopenbuf, (const char *name, const void *object, int bytes, int flags))             \
+    X(void *, dlsym, (void *library, const char *name))                                            \
+    X(int, dlclose, (void *library))                                                               \
+    X(const char *, dlerror, (void))                                                               \
+    X(int, compute_resource_update_priority, (unsigned context, uint16_t priority))                \
     X(void *, HAP_mmap, (void *, size_t bytes, int access, int flags, int file, long offset))      \
     X(int, HAP_munmap, (void *, size_t bytes))                                                     \
     X(void *, HAP_mmap2, (void *, size_t bytes, int access, int flags, int file, long offset))     \

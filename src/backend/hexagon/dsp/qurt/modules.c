@@ -82,6 +82,10 @@ static void unload_latest(void) {
 }
 
 qm_status qm_port_load(const uint8_t *object, size_t bytes, const char *entry, qm_task_fn *task) {
+    if (!dlopenbuf || !dlsym || !dlclose || !dlerror) {
+        return QM_FAIL(QM_ERR_DEVICE, "the DSP's firmware lacks 'dlopenbuf' or its kin, so it "
+                                      "loads no modules: update the firmware");
+    }
     module *m = qm_port_allocate(sizeof *m + bytes);
     QM_TRY(m ? QM_OK : qm_out_of_memory());
     *m = (module){modules};

@@ -18,6 +18,7 @@ bool qm_thread_start(void (*run)(void *), void *argument, qm_thread **thread);
 void qm_skel_ask_for_vtcm(void);
 
 /* resources.c */
+bool qm_vtcm_contains(const void *memory);
 unsigned qm_vtcm_context(void);
 void qm_vtcm_release(void);
 

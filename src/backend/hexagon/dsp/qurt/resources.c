@@ -26,7 +26,8 @@ static qm_status vote_for_power(void) {
 qm_status qm_port_start(qm_dsp_team *whole) {
     QM_TRY(vote_for_power());
     unsigned vtcm_bytes = 0;
-    const int error = compute_resource_query_VTCM(0, &vtcm_bytes, NULL, NULL, NULL);
+    unsigned unused[3][32] = {0}; /* the layouts of its pages, and how much is free */
+    const int error = compute_resource_query_VTCM(0, &vtcm_bytes, unused[0], unused[1], unused[2]);
     *whole = (qm_dsp_team){(uint32_t)qurt_hvx_get_units() >> 8 & 0xFF, vtcm_bytes};
     if (error != 0 || whole->workers == 0) {
         return QM_FAIL(QM_ERR_DEVICE, "the DSP reports no HVX or no VTCM (error 0x%x)", error);
@@ -67,12 +68,25 @@ void qm_port_free(void *memory) {
 
 static unsigned vtcm_context;
 static void *vtcm;
+static size_t held_bytes;
 
 static int on_rival(unsigned context, void *unused) {
     (void)context;
     (void)unused;
     qm_skel_ask_for_vtcm();
     return 0;
+}
+
+/* Only a rival of a higher priority is heard. Where ours cannot be lowered, VTCM is given back
+ * after each request. */
+static void make_way_for_rivals(void) {
+    enum { STEP = 10, LEAST_PRIORITY = 254 };
+    const size_t lower =
+        qm_min((size_t)qurt_thread_get_priority(qurt_thread_get_id()) + STEP, LEAST_PRIORITY);
+    if (compute_resource_update_priority == NULL ||
+        compute_resource_update_priority(vtcm_context, (uint16_t)lower) != 0) {
+        qm_skel_ask_for_vtcm();
+    }
 }
 
 uint8_t *qm_port_hold_vtcm(size_t bytes, bool with_hmx) {
@@ -88,12 +102,19 @@ uint8_t *qm_port_hold_vtcm(size_t bytes, bool with_hmx) {
         compute_resource_attr_set_hmx_param(&wanted, true);
     }
     vtcm_context = compute_resource_acquire(&wanted, PATIENCE_MICROSECONDS);
+    held_bytes = bytes;
     unsigned given = 0;
     if (vtcm_context == 0 || compute_resource_attr_get_vtcm_ptr_v2(&wanted, &vtcm, &given) != 0 ||
         given < bytes) {
         qm_vtcm_release();
+    } else {
+        make_way_for_rivals();
     }
     return vtcm;
+}
+
+bool qm_vtcm_contains(const void *memory) {
+    return (uintptr_t)memory - (uintptr_t)vtcm < held_bytes;
 }
 
 unsigned qm_vtcm_context(void) {

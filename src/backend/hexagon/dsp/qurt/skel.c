@@ -53,6 +53,13 @@ static const char *missing_import(void) {
     return QM_QURT_IMPORTS(NAME_IF_MISSING) can_map ? NULL : "HAP_mmap";
 }
 
+/* FastRPC's threads leave HVX's units to the workers, and memcpy() would take one. */
+static void copy_without_hvx(volatile void *to, const void *from, size_t bytes) {
+    for (size_t i = 0; i < bytes / sizeof(uint32_t); i++) {
+        ((volatile uint32_t *)to)[i] = ((const uint32_t *)from)[i];
+    }
+}
+
 static void forget_server(void) {
     qurt_signal_destroy(&skel.to_server);
     qurt_signal_destroy(&skel.to_caller);
@@ -62,7 +69,9 @@ static void forget_server(void) {
 
 /* Leaves a failure's cause in the reply. */
 static bool start_server(void) {
-    skel.reply = (qm_dsp_reply){QM_ERR_DEVICE, .error = "the DSP has no room for a thread"};
+    static const qm_dsp_reply failure = {QM_ERR_DEVICE,
+                                         .error = "the DSP has no room for a thread"};
+    copy_without_hvx(&skel.reply, &failure, sizeof failure);
     if (missing_import() != NULL) {
         snprintf(skel.reply.error, sizeof skel.reply.error,
                  "the DSP's firmware lacks '%s': update the firmware, or use another device",
@@ -90,7 +99,7 @@ static int call(const qm_rpc_argument *in, const qm_rpc_argument *out) {
         qurt_signal_wait(&skel.to_caller, REPLY, false);
         qurt_signal_clear(&skel.to_caller, REPLY);
     }
-    memcpy(out->buffer.data, &skel.reply, sizeof skel.reply);
+    copy_without_hvx(out->buffer.data, &skel.reply, sizeof skel.reply);
     atomic_flag_clear(&skel.in_call);
     return 0;
 }

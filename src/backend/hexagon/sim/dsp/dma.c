@@ -18,7 +18,8 @@ static qm_copy_2d decode(const qm_dma_descriptor *d) {
     const uint32_t control = d->control;
     const uint32_t length = control & QM_DMA_LENGTH;
     const bool is_wide = qm_shell_machine.architecture >= 0x75;
-    require((control & ~(QM_DMA_LENGTH | QM_DMA_2D)) == QM_DMA_TO_BYPASSES_CACHE,
+    const uint32_t of_source = qm_shell_in_vtcm(d->from, 1) ? QM_DMA_FROM_BYPASSES_CACHE : 0;
+    require((control & ~(QM_DMA_LENGTH | QM_DMA_2D)) == (QM_DMA_TO_BYPASSES_CACHE | of_source),
             "a DMA descriptor is done already, has unknown bits, or does not bypass the cache");
     if (!(control & QM_DMA_2D)) {
         return (qm_copy_2d){.to = d->to, .from = d->from, .row_bytes = length, .rows = 1};

@@ -12,7 +12,7 @@ typedef struct claim {
 
 static bool has_power;
 static bool hmx_has_power;
-static bool holds_hmx;
+static claim held;
 static uint8_t *vtcm; /* NULL unless it is held */
 static size_t vtcm_bytes;
 
@@ -31,7 +31,7 @@ int qurt_hvx_get_units(void) {
 int compute_resource_query_VTCM(unsigned kind, unsigned *bytes, void *pages, void *free_bytes,
                                 void *free_pages) {
     *bytes = qm_shell_machine.vtcm_bytes;
-    return kind == 0 && pages == NULL && free_bytes == NULL && free_pages == NULL ? 0 : -1;
+    return kind == 0 && pages != NULL && free_bytes != NULL && free_pages != NULL ? 0 : -1;
 }
 
 int compute_resource_attr_init(compute_resource_attr *attributes) {
@@ -59,7 +59,7 @@ int compute_resource_attr_set_hmx_param(compute_resource_attr *attributes, unsig
 }
 
 bool qm_shell_has_hmx(unsigned context) {
-    return context == CONTEXT && vtcm != NULL && holds_hmx && hmx_has_power;
+    return context == CONTEXT && vtcm != NULL && held.with_hmx && hmx_has_power;
 }
 
 /* VTCM that was released comes back without its contents. */
@@ -72,13 +72,20 @@ unsigned compute_resource_acquire(compute_resource_attr *attributes, unsigned mi
     if (vtcm != NULL || wanted->bytes > qm_shell_machine.vtcm_bytes) {
         return 0;
     }
-    holds_hmx = wanted->with_hmx;
+    held = *wanted;
     vtcm_bytes = wanted->bytes;
     vtcm = qm_shell_pages(vtcm_bytes, LINUX_READ_WRITE);
-    if (qm_shell_machine.has_rival && wanted->on_rival != NULL) {
-        wanted->on_rival(CONTEXT, wanted->user);
-    }
     return vtcm ? CONTEXT : 0;
+}
+
+/* The rival has the priority of the skel's thread, so it is heard only once the claim's is lower.
+ */
+int compute_resource_update_priority(unsigned context, uint16_t priority) {
+    if (qm_shell_machine.has_rival && held.on_rival != NULL &&
+        priority > qurt_thread_get_priority(qurt_thread_get_id())) {
+        held.on_rival(context, held.user);
+    }
+    return context == CONTEXT ? 0 : -1;
 }
 
 int compute_resource_attr_get_vtcm_ptr_v2(compute_resource_attr *attributes, void **memory,
