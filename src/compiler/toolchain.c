@@ -48,9 +48,11 @@ static word_list dsp_flags = {
 };
 
 /* A device's loader takes two segments, each on pages of its own. */
-#define DEVICE_LAYOUT                                                                              \
-    "-Wl,-Bsymbolic,--hash-style=sysv,--no-rosegment,-z,max-page-size=4096,-z,norelro,"            \
-    "-z,separate-loadable-segments"
+static word_list device_layout = {
+    "-Wl,-Bsymbolic,--hash-style=sysv,--no-rosegment",
+    "-Wl,-z,max-page-size=4096,-z,norelro,-z,separate-loadable-segments",
+    NULL,
+};
 
 static word_list cpu_compilers = {"cc", "gcc", "clang", NULL};
 static word_list dsp_compilers = {"clang-22", "clang-21", "clang-20", "clang-19", "clang", NULL};
@@ -114,7 +116,8 @@ static void compose(command *c, const ir_target *target, ir_artefact artefact) {
     if (target->dsp && artefact == IR_SHARED_OBJECT) {
         snprintf(c->linker, sizeof c->linker, "--ld-path=%s",
                  choose("QMILL_HEXAGON_LD", dsp_linkers));
-        add(c, (word_list){"-nostdlib", "-fuse-ld=lld", c->linker, DEVICE_LAYOUT, NULL});
+        add(c, (word_list){"-nostdlib", "-fuse-ld=lld", c->linker, NULL});
+        add(c, device_layout);
     }
 }
 

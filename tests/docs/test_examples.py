@@ -30,7 +30,7 @@ FRAGMENTS
 
 def commands_in(text):
     """The lines of code that start with the command, without their comments."""
-    lines = re.findall(r"^ *(?:\$ )?((?:\w+=\S+ )?(?:build/)?qmill .*)$", text, re.M)
+    lines = re.findall(r"^ *(?:\$ )?((?:\w+=\S+ |echo .* \| )?(?:build/)?qmill .*)$", text, re.M)
     return [line.split("  #")[0].strip() for line in lines if not re.search(r" [A-Z]{3,}\b", line)]
 
 

@@ -28,9 +28,9 @@ static jinja_value loop_attribute(jinja *j, jinja_value loop, jinja_text name) {
         {"previtem", neighbour(loop, loop.loop.index - 1, name)},
         {"nextitem", neighbour(loop, loop.loop.index + 1, name)},
     };
-    jinja_spend(j, QM_COUNT(attributes));
+    qm_jinja_spend(j, QM_COUNT(attributes));
     for (size_t i = 0; i < QM_COUNT(attributes); i++) {
-        if (jinja_text_is(name, attributes[i].name)) {
+        if (qm_jinja_text_is(name, attributes[i].name)) {
             return attributes[i].value;
         }
     }
@@ -38,25 +38,25 @@ static jinja_value loop_attribute(jinja *j, jinja_value loop, jinja_text name) {
 }
 
 static jinja_value entry_of(jinja *j, jinja_value object, jinja_value key) {
-    const jinja_value *entry = jinja_entry(j, object.list, key);
+    const jinja_value *entry = qm_jinja_entry(j, object.list, key);
     return entry ? *entry : absent;
 }
 
 static jinja_value method_of(jinja *j, const jinja_builtin *methods, jinja_value object,
                              jinja_text name) {
-    const jinja_builtin *method = jinja_find_builtin(j, methods, name);
-    return method ? jinja_bind(j, method, object) : absent;
+    const jinja_builtin *method = qm_jinja_find_builtin(j, methods, name);
+    return method ? qm_jinja_bind(j, method, object) : absent;
 }
 
 static jinja_value python_attribute(jinja *j, jinja_value object, jinja_value name) {
     switch (jinja_is_string(name) ? object.kind : JINJA_NONE) {
     case JINJA_STRING:
     case JINJA_SAFE_STRING:
-        return method_of(j, jinja_string_methods, object, name.text);
+        return method_of(j, qm_jinja_string_methods, object, name.text);
     case JINJA_LIST:
-        return method_of(j, jinja_list_methods, object, name.text);
+        return method_of(j, qm_jinja_list_methods, object, name.text);
     case JINJA_DICT:
-        return method_of(j, jinja_dict_methods, object, name.text);
+        return method_of(j, qm_jinja_dict_methods, object, name.text);
     case JINJA_NAMESPACE:
         return entry_of(j, object, name);
     case JINJA_LOOP:
@@ -77,7 +77,7 @@ static jinja_value python_item(jinja *j, jinja_value object, jinja_value key) {
     if (!is_sequence(object) || !jinja_is_whole(key)) {
         return absent;
     }
-    const size_t length = jinja_length(j, object);
+    const size_t length = qm_jinja_length(j, object);
     const size_t at = (size_t)key.integer + (key.integer < 0 ? length : 0);
     if (at >= length) {
         return absent;
@@ -91,21 +91,21 @@ typedef jinja_value (*lookup)(jinja *j, jinja_value object, jinja_value key);
 static jinja_value look_up(jinja *j, jinja_value object, jinja_value key, lookup first,
                            lookup second) {
     if (object.kind == JINJA_UNDEFINED) {
-        jinja_refuse(j, object, "a value");
+        qm_jinja_refuse(j, object, "a value");
     }
     jinja_value found = first(j, object, key);
     found = found.kind != JINJA_ABSENT ? found : second(j, object, key);
     if (found.kind != JINJA_ABSENT) {
         return found;
     }
-    return jinja_undefined(jinja_is_string(key) ? key.text : jinja_ascii(j, "that item"));
+    return jinja_undefined(jinja_is_string(key) ? key.text : qm_jinja_ascii(j, "that item"));
 }
 
-jinja_value jinja_attribute(jinja *j, jinja_value object, jinja_value name) {
+jinja_value qm_jinja_attribute(jinja *j, jinja_value object, jinja_value name) {
     return look_up(j, object, name, python_attribute, python_item);
 }
 
-jinja_value jinja_subscript(jinja *j, jinja_value object, jinja_value key) {
+jinja_value qm_jinja_subscript(jinja *j, jinja_value object, jinja_value key) {
     return look_up(j, object, key, python_item, python_attribute);
 }
 
@@ -116,7 +116,7 @@ static int64_t bound_of(jinja *j, jinja_value bound, int64_t length, bool backwa
     if (!jinja_is_given(bound)) {
         return backwards == is_end ? least : most;
     }
-    const int64_t given = jinja_integer_of(j, bound);
+    const int64_t given = qm_jinja_integer_of(j, bound);
     const int64_t index = given < 0 ? given + length : given;
     if (index < least) {
         return least;
@@ -124,12 +124,12 @@ static int64_t bound_of(jinja *j, jinja_value bound, int64_t length, bool backwa
     return index > most ? most : index;
 }
 
-jinja_value jinja_take_slice(jinja *j, jinja_value object, const jinja_value bounds[3]) {
+jinja_value qm_jinja_take_slice(jinja *j, jinja_value object, const jinja_value bounds[3]) {
     if (!is_sequence(object)) {
-        jinja_refuse(j, object, "a string or a list");
+        qm_jinja_refuse(j, object, "a string or a list");
     }
-    const int64_t length = (int64_t)jinja_length(j, object);
-    const int64_t step = jinja_is_given(bounds[2]) ? jinja_integer_of(j, bounds[2]) : 1;
+    const int64_t length = (int64_t)qm_jinja_length(j, object);
+    const int64_t step = jinja_is_given(bounds[2]) ? qm_jinja_integer_of(j, bounds[2]) : 1;
     if (step == 0 || step > INT32_MAX || step < -INT32_MAX) {
         JINJA_ERROR(j, "a slice cannot have this step");
     }
@@ -140,12 +140,12 @@ jinja_value jinja_take_slice(jinja *j, jinja_value object, const jinja_value bou
         return object;
     }
     jinja_builder text = {j};
-    const jinja_value items = jinja_container(j, object.kind);
+    const jinja_value items = qm_jinja_container(j, object.kind);
     for (int64_t at = first; step > 0 ? at < end : at > end; at += step) {
         if (jinja_is_string(object)) {
-            jinja_add_char(&text, object.text.chars[at]);
+            qm_jinja_add_char(&text, object.text.chars[at]);
         } else {
-            jinja_append(j, items.list, object.list->items[at]);
+            qm_jinja_append(j, items.list, object.list->items[at]);
         }
     }
     return jinja_is_string(object) ? jinja_string(jinja_built(&text)) : items;

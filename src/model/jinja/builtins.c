@@ -1,18 +1,18 @@
 /* Finding built-ins, and calling them. */
 #include "model/jinja/runtime.h"
 
-const jinja_builtin *jinja_find_builtin(jinja *j, const jinja_builtin *table, jinja_text name) {
+const jinja_builtin *qm_jinja_find_builtin(jinja *j, const jinja_builtin *table, jinja_text name) {
     for (; table->name != NULL; table++) {
-        jinja_spend(j, 1);
-        if (jinja_text_is(name, table->name)) {
+        qm_jinja_spend(j, 1);
+        if (qm_jinja_text_is(name, table->name)) {
             return table;
         }
     }
     return NULL;
 }
 
-jinja_value jinja_bind(jinja *j, const jinja_builtin *builtin, jinja_value self) {
-    jinja_function *function = jinja_allocate(j, 1, sizeof *function);
+jinja_value qm_jinja_bind(jinja *j, const jinja_builtin *builtin, jinja_value self) {
+    jinja_function *function = qm_jinja_allocate(j, 1, sizeof *function);
     *function = (jinja_function){builtin, self};
     return (jinja_value){JINJA_FUNCTION, .function = function};
 }
@@ -26,54 +26,55 @@ static void match_arguments(const jinja_builtin *builtin, jinja_call *call) {
     const jinja_list *keywords = &call->arguments->keywords;
     for (size_t i = 0; i < positional->count; i++) {
         if (!has_parameter(builtin, i)) {
-            jinja_fail(call->j, QM_ERR_UNSUPPORTED, "qmill's '%s' takes at most %zu arguments",
-                       builtin->name, i);
+            qm_jinja_fail(call->j, QM_ERR_UNSUPPORTED, "qmill's '%s' takes at most %zu arguments",
+                          builtin->name, i);
         }
         call->at[i] = positional->items[i];
     }
     for (size_t k = 0; k < keywords->count; k += 2) {
         size_t i = positional->count;
         while (has_parameter(builtin, i) &&
-               !jinja_text_is(keywords->items[k].text, builtin->parameters[i])) {
+               !qm_jinja_text_is(keywords->items[k].text, builtin->parameters[i])) {
             i++;
         }
         if (!has_parameter(builtin, i)) {
-            jinja_fail(call->j, QM_ERR_UNSUPPORTED, "qmill's '%s' takes no argument '%.40s' here",
-                       builtin->name, jinja_shown(call->j, keywords->items[k].text));
+            qm_jinja_fail(call->j, QM_ERR_UNSUPPORTED,
+                          "qmill's '%s' takes no argument '%.40s' here", builtin->name,
+                          qm_jinja_shown(call->j, keywords->items[k].text));
         }
         call->at[i] = keywords->items[k + 1];
     }
 }
 
-jinja_value jinja_call_builtin(jinja *j, const jinja_builtin *builtin, jinja_value self,
-                               const jinja_arguments *arguments) {
+jinja_value qm_jinja_call_builtin(jinja *j, const jinja_builtin *builtin, jinja_value self,
+                                  const jinja_arguments *arguments) {
     jinja_call call = {j, self, .arguments = arguments, .variant = builtin->variant};
     if (!has_parameter(builtin, 0) || builtin->parameters[0][0] != '*') {
         match_arguments(builtin, &call);
     }
-    jinja_enter(j);
+    qm_jinja_enter(j);
     const jinja_value result = builtin->run(&call);
-    jinja_leave(j);
+    qm_jinja_leave(j);
     return result;
 }
 
-jinja_value jinja_apply_filter(jinja *j, jinja_text name, jinja_value input,
-                               const jinja_arguments *arguments) {
-    const jinja_builtin *filter = jinja_find_builtin(j, jinja_text_filters, name);
-    filter = filter ? filter : jinja_find_builtin(j, jinja_list_filters, name);
+jinja_value qm_jinja_apply_filter(jinja *j, jinja_text name, jinja_value input,
+                                  const jinja_arguments *arguments) {
+    const jinja_builtin *filter = qm_jinja_find_builtin(j, qm_jinja_text_filters, name);
+    filter = filter ? filter : qm_jinja_find_builtin(j, qm_jinja_list_filters, name);
     if (filter == NULL) {
-        jinja_fail(j, QM_ERR_UNSUPPORTED, "qmill does not know the filter '%.40s'",
-                   jinja_shown(j, name));
+        qm_jinja_fail(j, QM_ERR_UNSUPPORTED, "qmill does not know the filter '%.40s'",
+                      qm_jinja_shown(j, name));
     }
-    return jinja_call_builtin(j, filter, input, arguments);
+    return qm_jinja_call_builtin(j, filter, input, arguments);
 }
 
-bool jinja_apply_test(jinja *j, jinja_text name, jinja_value input,
-                      const jinja_arguments *arguments) {
-    const jinja_builtin *test = jinja_find_builtin(j, jinja_tests, name);
+bool qm_jinja_apply_test(jinja *j, jinja_text name, jinja_value input,
+                         const jinja_arguments *arguments) {
+    const jinja_builtin *test = qm_jinja_find_builtin(j, qm_jinja_tests, name);
     if (test == NULL) {
-        jinja_fail(j, QM_ERR_UNSUPPORTED, "qmill does not know the test '%.40s'",
-                   jinja_shown(j, name));
+        qm_jinja_fail(j, QM_ERR_UNSUPPORTED, "qmill does not know the test '%.40s'",
+                      qm_jinja_shown(j, name));
     }
-    return jinja_is_true(jinja_call_builtin(j, test, input, arguments));
+    return qm_jinja_is_true(qm_jinja_call_builtin(j, test, input, arguments));
 }

@@ -12,14 +12,14 @@ struct jinja_block {
     max_align_t bytes[];
 };
 
-qm_status jinja_run(jinja *j, void (*work)(jinja *j, void *user), void *user) {
+qm_status qm_jinja_run(jinja *j, void (*work)(jinja *j, void *user), void *user) {
     if (setjmp(j->on_failure) == 0) {
         work(j, user);
     }
     return j->status;
 }
 
-void jinja_release(jinja *j) {
+void qm_jinja_release(jinja *j) {
     while (j->blocks != NULL) {
         jinja_block *block = j->blocks;
         j->blocks = block->next;
@@ -30,7 +30,7 @@ void jinja_release(jinja *j) {
     }
 }
 
-void jinja_fail(jinja *j, qm_status status, const char *format, ...) {
+void qm_jinja_fail(jinja *j, qm_status status, const char *format, ...) {
     char message[QM_ERROR_BYTES];
     va_list arguments;
     va_start(arguments, format);
@@ -52,7 +52,7 @@ static void *add_block(jinja *j, size_t bytes) {
     return block->bytes;
 }
 
-void *jinja_allocate(jinja *j, size_t count, size_t size) {
+void *qm_jinja_allocate(jinja *j, size_t count, size_t size) {
     if (count >= j->bytes_left / size) {
         JINJA_ERROR(j, "it takes more memory than its limit");
     }
@@ -69,12 +69,12 @@ void *jinja_allocate(jinja *j, size_t count, size_t size) {
     return j->free_bytes + j->free_count;
 }
 
-void *jinja_grow(jinja *j, void *items, size_t *room, size_t wanted, size_t size) {
+void *qm_jinja_grow(jinja *j, void *items, size_t *room, size_t wanted, size_t size) {
     if (wanted <= *room) {
         return items;
     }
     const size_t new_room = qm_max(wanted, 2 * *room);
-    void *grown = jinja_allocate(j, new_room, size);
+    void *grown = qm_jinja_allocate(j, new_room, size);
     if (*room > 0) {
         memcpy(grown, items, *room * size);
     }
@@ -82,31 +82,31 @@ void *jinja_grow(jinja *j, void *items, size_t *room, size_t wanted, size_t size
     return grown;
 }
 
-void jinja_spend(jinja *j, size_t steps) {
+void qm_jinja_spend(jinja *j, size_t steps) {
     if (steps > j->steps_left) {
         JINJA_ERROR(j, "it takes more steps than its limit");
     }
     j->steps_left -= steps;
 }
 
-void jinja_enter(jinja *j) {
+void qm_jinja_enter(jinja *j) {
     enum { STEPS_OF_A_CALL = 8 };
     if (j->depth_left-- == 0) {
         JINJA_ERROR(j, "it nests more deeply than its limit");
     }
-    jinja_spend(j, STEPS_OF_A_CALL);
+    qm_jinja_spend(j, STEPS_OF_A_CALL);
 }
 
-void jinja_leave(jinja *j) {
+void qm_jinja_leave(jinja *j) {
     j->depth_left++;
 }
 
-locale_t jinja_unicode(jinja *j) {
+locale_t qm_jinja_unicode(jinja *j) {
     if (j->unicode == (locale_t)0) {
         j->unicode = newlocale(LC_ALL_MASK, "C.UTF-8", (locale_t)0);
     }
     if (j->unicode == (locale_t)0) {
-        jinja_fail(j, QM_ERR_UNSUPPORTED, "it needs the locale C.UTF-8, which cannot be loaded");
+        qm_jinja_fail(j, QM_ERR_UNSUPPORTED, "it needs the locale C.UTF-8, which cannot be loaded");
     }
     return j->unicode;
 }

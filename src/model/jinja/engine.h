@@ -26,28 +26,28 @@ typedef struct jinja {
 } jinja;
 
 /* Runs the work, and returns how it ended. The engine must come with its limits set. */
-qm_status jinja_run(jinja *j, void (*work)(jinja *j, void *user), void *user);
-void jinja_release(jinja *j);
+qm_status qm_jinja_run(jinja *j, void (*work)(jinja *j, void *user), void *user);
+void qm_jinja_release(jinja *j);
 
-_Noreturn void jinja_fail(jinja *j, qm_status status, const char *format, ...)
+_Noreturn void qm_jinja_fail(jinja *j, qm_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* For a template that asks for something impossible, as Python would raise an exception. */
-#define JINJA_ERROR(j, ...) jinja_fail(j, QM_ERR_DATA, __VA_ARGS__)
+#define JINJA_ERROR(j, ...) qm_jinja_fail(j, QM_ERR_DATA, __VA_ARGS__)
 
 /* Zeroed. */
-void *jinja_allocate(jinja *j, size_t count, size_t size);
+void *qm_jinja_allocate(jinja *j, size_t count, size_t size);
 
 /* Returns an array, the same or a copy, with room for at least `wanted` items. */
-void *jinja_grow(jinja *j, void *items, size_t *room, size_t wanted, size_t size);
+void *qm_jinja_grow(jinja *j, void *items, size_t *room, size_t wanted, size_t size);
 
 /* A step is about the work of one character or one item. */
-void jinja_spend(jinja *j, size_t steps);
+void qm_jinja_spend(jinja *j, size_t steps);
 
 /* Around whatever recurses. */
-void jinja_enter(jinja *j);
-void jinja_leave(jinja *j);
+void qm_jinja_enter(jinja *j);
+void qm_jinja_leave(jinja *j);
 
-locale_t jinja_unicode(jinja *j);
+locale_t qm_jinja_unicode(jinja *j);
 
 #endif

@@ -3,25 +3,25 @@
 
 static jinja_value look_up(jinja *j, jinja_value name, const jinja_scope *scope) {
     for (; scope != NULL; scope = scope->outer) {
-        const jinja_value *value = jinja_entry(j, &scope->variables, name);
+        const jinja_value *value = qm_jinja_entry(j, &scope->variables, name);
         if (value != NULL) {
             return *value;
         }
-        jinja_spend(j, 1);
+        qm_jinja_spend(j, 1);
     }
-    const jinja_builtin *function = jinja_find_builtin(j, jinja_functions, name.text);
-    return function ? jinja_bind(j, function, jinja_none) : jinja_undefined(name.text);
+    const jinja_builtin *function = qm_jinja_find_builtin(j, qm_jinja_functions, name.text);
+    return function ? qm_jinja_bind(j, function, jinja_none) : jinja_undefined(name.text);
 }
 
 static jinja_value collect(jinja *j, const jinja_node *node, const jinja_scope *scope) {
-    const jinja_value container = jinja_container(j, node->value.kind);
+    const jinja_value container = qm_jinja_container(j, node->value.kind);
     for (const jinja_node *item = node->parts[0]; item != NULL; item = item->next) {
-        const jinja_value value = jinja_evaluate(j, item, scope);
+        const jinja_value value = qm_jinja_evaluate(j, item, scope);
         if (container.kind == JINJA_DICT) {
             item = item->next;
-            jinja_set_entry(j, container.list, value, jinja_evaluate(j, item, scope));
+            qm_jinja_set_entry(j, container.list, value, qm_jinja_evaluate(j, item, scope));
         } else {
-            jinja_append(j, container.list, value);
+            qm_jinja_append(j, container.list, value);
         }
     }
     return container;
@@ -32,20 +32,20 @@ static jinja_value slice(jinja *j, const jinja_node *node, jinja_value object,
     jinja_value bounds[3] = {{JINJA_ABSENT}};
     for (size_t i = 0; i < QM_COUNT(bounds); i++) {
         if (node->parts[1 + i] != NULL) {
-            bounds[i] = jinja_evaluate(j, node->parts[1 + i], scope);
+            bounds[i] = qm_jinja_evaluate(j, node->parts[1 + i], scope);
         }
     }
-    return jinja_take_slice(j, object, bounds);
+    return qm_jinja_take_slice(j, object, bounds);
 }
 
 static jinja_arguments arguments_of(jinja *j, const jinja_node *node, const jinja_scope *scope) {
     jinja_arguments arguments = {0};
     for (const jinja_node *given = node->parts[1]; given != NULL; given = given->next) {
         if (given->kind == JINJA_KEYWORD) {
-            jinja_set_entry(j, &arguments.keywords, given->value,
-                            jinja_evaluate(j, given->parts[0], scope));
+            qm_jinja_set_entry(j, &arguments.keywords, given->value,
+                               qm_jinja_evaluate(j, given->parts[0], scope));
         } else {
-            jinja_append(j, &arguments.positional, jinja_evaluate(j, given, scope));
+            qm_jinja_append(j, &arguments.positional, qm_jinja_evaluate(j, given, scope));
         }
     }
     return arguments;
@@ -54,12 +54,12 @@ static jinja_arguments arguments_of(jinja *j, const jinja_node *node, const jinj
 /* A default may use the parameters before it. */
 static jinja_value call_macro(jinja *j, const jinja_function *macro,
                               const jinja_arguments *arguments) {
-    jinja_scope *scope = jinja_new_scope(j, macro->scope);
+    jinja_scope *scope = qm_jinja_new_scope(j, macro->scope);
     size_t position = 0;
     size_t keywords_used = 0;
     for (const jinja_node *parameter = macro->macro->parts[0]; parameter != NULL;
          parameter = parameter->next, position++) {
-        const jinja_value *named = jinja_entry(j, &arguments->keywords, parameter->value);
+        const jinja_value *named = qm_jinja_entry(j, &arguments->keywords, parameter->value);
         jinja_value value = jinja_undefined(parameter->value.text);
         if (position < arguments->positional.count) {
             value = arguments->positional.items[position];
@@ -67,15 +67,15 @@ static jinja_value call_macro(jinja *j, const jinja_function *macro,
             value = *named;
             keywords_used++;
         } else if (parameter->parts[0] != NULL) {
-            value = jinja_evaluate(j, parameter->parts[0], scope);
+            value = qm_jinja_evaluate(j, parameter->parts[0], scope);
         }
-        jinja_set_entry(j, &scope->variables, parameter->value, value);
+        qm_jinja_set_entry(j, &scope->variables, parameter->value, value);
     }
     if (position < arguments->positional.count || 2 * keywords_used < arguments->keywords.count) {
         JINJA_ERROR(j, "the macro '%.40s' does not take these arguments",
-                    jinja_shown(j, macro->macro->value.text));
+                    qm_jinja_shown(j, macro->macro->value.text));
     }
-    return jinja_string(jinja_execute(j, macro->macro->parts[1], scope));
+    return jinja_string(qm_jinja_execute(j, macro->macro->parts[1], scope));
 }
 
 /* A call, a filter or a test. */
@@ -83,17 +83,18 @@ static jinja_value apply(jinja *j, const jinja_node *node, jinja_value first,
                          const jinja_scope *scope) {
     const jinja_arguments arguments = arguments_of(j, node, scope);
     if (node->kind == JINJA_FILTER) {
-        return jinja_apply_filter(j, node->value.text, first, &arguments);
+        return qm_jinja_apply_filter(j, node->value.text, first, &arguments);
     }
     if (node->kind == JINJA_TEST) {
-        return jinja_boolean(jinja_apply_test(j, node->value.text, first, &arguments));
+        return jinja_boolean(qm_jinja_apply_test(j, node->value.text, first, &arguments));
     }
     if (first.kind != JINJA_FUNCTION) {
-        jinja_refuse(j, first, "a function");
+        qm_jinja_refuse(j, first, "a function");
     }
     const jinja_function *function = first.function;
-    return function->macro ? call_macro(j, function, &arguments)
-                           : jinja_call_builtin(j, function->builtin, function->self, &arguments);
+    return function->macro
+               ? call_macro(j, function, &arguments)
+               : qm_jinja_call_builtin(j, function->builtin, function->self, &arguments);
 }
 
 /* A block's text is the input of the first of its filters. */
@@ -102,15 +103,15 @@ static jinja_value filter_text(jinja *j, const jinja_node *filter, jinja_value t
     if (filter == NULL) {
         return text;
     }
-    jinja_enter(j);
+    qm_jinja_enter(j);
     const jinja_value result =
         apply(j, filter, filter_text(j, filter->parts[0], text, scope), scope);
-    jinja_leave(j);
+    qm_jinja_leave(j);
     return result;
 }
 
 static jinja_value capture(jinja *j, const jinja_node *node, const jinja_scope *scope) {
-    const jinja_text text = jinja_execute(j, node->parts[0], jinja_new_scope(j, scope));
+    const jinja_text text = qm_jinja_execute(j, node->parts[0], qm_jinja_new_scope(j, scope));
     return filter_text(j, node->parts[1], jinja_string(text), scope);
 }
 
@@ -120,22 +121,24 @@ static jinja_value go_on_from(jinja *j, const jinja_node *node, jinja_value firs
     const jinja_node *second = node->parts[1];
     switch (node->kind) {
     case JINJA_ATTRIBUTE:
-        return jinja_attribute(j, first, node->value);
+        return qm_jinja_attribute(j, first, node->value);
     case JINJA_SUBSCRIPT:
-        return jinja_subscript(j, first, jinja_evaluate(j, second, scope));
+        return qm_jinja_subscript(j, first, qm_jinja_evaluate(j, second, scope));
     case JINJA_SLICE:
         return slice(j, node, first, scope);
     case JINJA_NOT:
-        return jinja_boolean(!jinja_is_true(first));
+        return jinja_boolean(!qm_jinja_is_true(first));
     case JINJA_AND:
     case JINJA_OR:
-        return jinja_is_true(first) == (node->kind == JINJA_OR) ? first
-                                                                : jinja_evaluate(j, second, scope);
+        return qm_jinja_is_true(first) == (node->kind == JINJA_OR)
+                   ? first
+                   : qm_jinja_evaluate(j, second, scope);
     case JINJA_OPERATION:
-        return jinja_operate(j, node->value.text, first, jinja_evaluate(j, second, scope));
+        return qm_jinja_operate(j, node->value.text, first, qm_jinja_evaluate(j, second, scope));
     case JINJA_CHOICE:
-        second = jinja_is_true(first) ? second : node->parts[2];
-        return second ? jinja_evaluate(j, second, scope) : jinja_undefined(jinja_ascii(j, "else"));
+        second = qm_jinja_is_true(first) ? second : node->parts[2];
+        return second ? qm_jinja_evaluate(j, second, scope)
+                      : jinja_undefined(qm_jinja_ascii(j, "else"));
     default:
         return apply(j, node, first, scope);
     }
@@ -152,16 +155,16 @@ static jinja_value value_of(jinja *j, const jinja_node *node, const jinja_scope 
     case JINJA_CAPTURE:
         return capture(j, node, scope);
     default:
-        return go_on_from(j, node, jinja_evaluate(j, node->parts[0], scope), scope);
+        return go_on_from(j, node, qm_jinja_evaluate(j, node->parts[0], scope), scope);
     }
 }
 
-jinja_value jinja_evaluate(jinja *j, const jinja_node *node, const jinja_scope *scope) {
+jinja_value qm_jinja_evaluate(jinja *j, const jinja_node *node, const jinja_scope *scope) {
     const uint32_t outer_line = j->line;
     j->line = node->line;
-    jinja_enter(j);
+    qm_jinja_enter(j);
     const jinja_value value = value_of(j, node, scope);
-    jinja_leave(j);
+    qm_jinja_leave(j);
     j->line = outer_line;
     return value;
 }

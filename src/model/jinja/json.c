@@ -21,24 +21,24 @@ bool qm_is_usual_role(const json_t *value) {
 }
 
 static jinja_value from_container(jinja *j, json_t *json, jinja_char mark) {
-    const jinja_value made = jinja_container(j, json_is_array(json) ? JINJA_LIST : JINJA_DICT);
+    const jinja_value made = qm_jinja_container(j, json_is_array(json) ? JINJA_LIST : JINJA_DICT);
     const char *key = NULL;
     json_t *item = NULL;
-    jinja_enter(j);
+    qm_jinja_enter(j);
     json_object_foreach(json, key, item) {
-        jinja_append(j, made.list,
-                     jinja_string(jinja_decode(j, (qm_string){key, strlen(key)}, mark)));
+        qm_jinja_append(j, made.list,
+                        jinja_string(qm_jinja_decode(j, (qm_string){key, strlen(key)}, mark)));
         const bool is_role = strcmp(key, "role") == 0 && qm_is_usual_role(item);
-        jinja_append(j, made.list, jinja_from_json(j, item, is_role ? 0 : mark));
+        qm_jinja_append(j, made.list, qm_jinja_from_json(j, item, is_role ? 0 : mark));
     }
     for (size_t i = 0; i < json_array_size(json); i++) {
-        jinja_append(j, made.list, jinja_from_json(j, json_array_get(json, i), mark));
+        qm_jinja_append(j, made.list, qm_jinja_from_json(j, json_array_get(json, i), mark));
     }
-    jinja_leave(j);
+    qm_jinja_leave(j);
     return made;
 }
 
-jinja_value jinja_from_json(jinja *j, json_t *json, jinja_char mark) {
+jinja_value qm_jinja_from_json(jinja *j, json_t *json, jinja_char mark) {
     switch (json_typeof(json)) {
     case JSON_NULL:
         return jinja_none;
@@ -50,8 +50,8 @@ jinja_value jinja_from_json(jinja *j, json_t *json, jinja_char mark) {
     case JSON_REAL:
         return jinja_float(json_real_value(json));
     case JSON_STRING:
-        return jinja_string(
-            jinja_decode(j, (qm_string){json_string_value(json), json_string_length(json)}, mark));
+        return jinja_string(qm_jinja_decode(
+            j, (qm_string){json_string_value(json), json_string_length(json)}, mark));
     default:
         return from_container(j, json, mark);
     }
@@ -64,7 +64,7 @@ typedef struct writer {
 } writer;
 
 static void write_ascii(writer *w, const char *ascii) {
-    jinja_add_ascii(&w->out, ascii, JINJA_DATA);
+    qm_jinja_add_ascii(&w->out, ascii, JINJA_DATA);
 }
 
 static void write_char(writer *w, jinja_char character) {
@@ -76,7 +76,7 @@ static void write_char(writer *w, jinja_char character) {
     if (code < QM_COUNT(escapes) && escapes[code] != NULL) {
         write_ascii(w, escapes[code]);
     } else if (code >= ' ' && (code < 0x7F || !w->style->ascii_only)) {
-        jinja_add_char(&w->out, character);
+        qm_jinja_add_char(&w->out, character);
     } else if (code < 0x10000) {
         snprintf(text, sizeof text, "\\u%04x", code);
         write_ascii(w, text);
@@ -97,10 +97,10 @@ static void write_string(writer *w, jinja_text text) {
 
 static void start_line(writer *w) {
     if (w->style->indent != NULL) {
-        jinja_spend(w->out.j, w->level);
+        qm_jinja_spend(w->out.j, w->level);
         write_ascii(w, "\n");
         for (size_t i = 0; i < w->level; i++) {
-            jinja_add_text(&w->out, *w->style->indent);
+            qm_jinja_add_text(&w->out, *w->style->indent);
         }
     }
 }
@@ -109,28 +109,28 @@ static void write_value(writer *w, jinja_value value);
 
 static void write_entry(writer *w, const jinja_value pair[2]) {
     if (!jinja_is_string(pair[0]) && !jinja_is_number(pair[0]) && pair[0].kind != JINJA_NONE) {
-        jinja_refuse(w->out.j, pair[0], "a key for JSON");
+        qm_jinja_refuse(w->out.j, pair[0], "a key for JSON");
     }
     const char *quote = jinja_is_string(pair[0]) ? "" : "\"";
     write_ascii(w, quote);
     write_value(w, pair[0]);
     write_ascii(w, quote);
-    jinja_add_text(&w->out, w->style->after_key);
+    qm_jinja_add_text(&w->out, w->style->after_key);
     write_value(w, pair[1]);
 }
 
 static void write_container(writer *w, jinja_value container) {
     jinja *j = w->out.j;
     const bool is_dict = container.kind == JINJA_DICT;
-    const jinja_list *items = is_dict ? jinja_dict_items(j, container).list : container.list;
+    const jinja_list *items = is_dict ? qm_jinja_dict_items(j, container).list : container.list;
     if (is_dict && w->style->sorts_keys) {
-        items = jinja_sorted(j, items, jinja_items_of(j, container), false).list;
+        items = qm_jinja_sorted(j, items, qm_jinja_items_of(j, container), false).list;
     }
-    jinja_enter(j);
+    qm_jinja_enter(j);
     write_ascii(w, is_dict ? "{" : "[");
     w->level++;
     for (size_t i = 0; i < items->count; i++) {
-        jinja_add_text(&w->out, i > 0 ? w->style->after_item : (jinja_text){0});
+        qm_jinja_add_text(&w->out, i > 0 ? w->style->after_item : (jinja_text){0});
         start_line(w);
         if (is_dict) {
             write_entry(w, items->items[i].list->items);
@@ -143,7 +143,7 @@ static void write_container(writer *w, jinja_value container) {
         start_line(w);
     }
     write_ascii(w, is_dict ? "}" : "]");
-    jinja_leave(j);
+    qm_jinja_leave(j);
 }
 
 static void write_value(writer *w, jinja_value value) {
@@ -156,7 +156,7 @@ static void write_value(writer *w, jinja_value value) {
         break;
     case JINJA_INTEGER:
     case JINJA_FLOAT:
-        jinja_add_text(&w->out, jinja_to_text(w->out.j, value));
+        qm_jinja_add_text(&w->out, qm_jinja_to_text(w->out.j, value));
         break;
     case JINJA_STRING:
     case JINJA_SAFE_STRING:
@@ -168,11 +168,11 @@ static void write_value(writer *w, jinja_value value) {
         write_container(w, value);
         break;
     default:
-        jinja_refuse(w->out.j, value, "something that JSON can hold");
+        qm_jinja_refuse(w->out.j, value, "something that JSON can hold");
     }
 }
 
-jinja_text jinja_to_json(jinja *j, jinja_value value, const jinja_json_style *style) {
+jinja_text qm_jinja_to_json(jinja *j, jinja_value value, const jinja_json_style *style) {
     writer w = {{j}, style};
     write_value(&w, value);
     return jinja_built(&w.out);

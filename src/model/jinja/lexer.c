@@ -34,7 +34,7 @@ static uint32_t advance(lexer *l) {
 }
 
 static bool sees(const lexer *l, const char *ascii) {
-    return jinja_text_is(
+    return qm_jinja_text_is(
         jinja_slice(l->source, l->at, qm_min(l->at + strlen(ascii), l->source.length)), ascii);
 }
 
@@ -47,13 +47,13 @@ static bool take(lexer *l, const char *ascii) {
 }
 
 static void skip_space(lexer *l) {
-    while (jinja_is_space(peek(l, 0))) {
+    while (qm_jinja_is_space(peek(l, 0))) {
         advance(l);
     }
 }
 
 static void emit(lexer *l, jinja_token_kind kind, jinja_value value) {
-    l->tokens = jinja_grow(l->j, l->tokens, &l->room, l->count + 1, sizeof *l->tokens);
+    l->tokens = qm_jinja_grow(l->j, l->tokens, &l->room, l->count + 1, sizeof *l->tokens);
     l->tokens[l->count++] = (jinja_token){kind, l->j->line, value};
 }
 
@@ -96,17 +96,17 @@ static void read_escape(lexer *l, jinja_builder *b) {
     static const uint8_t hex_digits[0x80] = {['x'] = 2, ['u'] = 4, ['U'] = 8};
     const uint32_t code = advance(l);
     if (code >= 0x80 || code == 'N') {
-        jinja_fail(l->j, QM_ERR_UNSUPPORTED, "qmill does not know this escape");
+        qm_jinja_fail(l->j, QM_ERR_UNSUPPORTED, "qmill does not know this escape");
     }
     if (simple[code] != 0) {
-        jinja_add_char(b, (uint8_t)simple[code]);
+        qm_jinja_add_char(b, (uint8_t)simple[code]);
     } else if (hex_digits[code] != 0) {
-        jinja_add_char(b, read_hex(l, hex_digits[code]));
+        qm_jinja_add_char(b, read_hex(l, hex_digits[code]));
     } else if (code >= '0' && code < '8') {
-        jinja_add_char(b, read_octal(l, code - '0'));
+        qm_jinja_add_char(b, read_octal(l, code - '0'));
     } else if (code != '\n') {
-        jinja_add_char(b, '\\');
-        jinja_add_char(b, code);
+        qm_jinja_add_char(b, '\\');
+        qm_jinja_add_char(b, code);
     }
 }
 
@@ -119,7 +119,7 @@ static jinja_value read_strings(lexer *l) {
             if (code == '\\') {
                 read_escape(l, &b);
             } else {
-                jinja_add_char(&b, code);
+                qm_jinja_add_char(&b, code);
             }
         }
         skip_space(l);
@@ -137,7 +137,7 @@ static void read_digits(lexer *l, digits *d) {
     while (is_digit(peek(l, 0)) || (peek(l, 0) == '_' && is_digit(peek(l, 1)))) {
         take(l, "_");
         if (d->count == MOST_DIGITS) {
-            jinja_fail(l->j, QM_ERR_UNSUPPORTED, "a number has over %d digits", MOST_DIGITS);
+            qm_jinja_fail(l->j, QM_ERR_UNSUPPORTED, "a number has over %d digits", MOST_DIGITS);
         }
         d->text[d->count++] = (char)advance(l);
     }
@@ -211,12 +211,12 @@ static bool take_close(lexer *l, const char *close) {
 }
 
 static void read_code(lexer *l, const char *open, const char *close) {
-    emit(l, JINJA_TOKEN_SIGN, jinja_string(jinja_ascii(l->j, open)));
+    emit(l, JINJA_TOKEN_SIGN, jinja_string(qm_jinja_ascii(l->j, open)));
     for (int braces = 0;; braces += read_token(l)) {
         skip_space(l);
         const uint32_t line = l->j->line;
         if (braces == 0 && take_close(l, close)) {
-            emit(l, JINJA_TOKEN_SIGN, jinja_string(jinja_ascii(l->j, close)));
+            emit(l, JINJA_TOKEN_SIGN, jinja_string(qm_jinja_ascii(l->j, close)));
             l->tokens[l->count - 1].line = line;
             return;
         }
@@ -228,12 +228,12 @@ static void emit_text(lexer *l, size_t first) {
     jinja_text text = jinja_slice(l->source, first, l->at);
     size_t indent = l->at;
     while (indent > first && l->source.chars[indent - 1] != '\n' &&
-           jinja_is_space(l->source.chars[indent - 1])) {
+           qm_jinja_is_space(l->source.chars[indent - 1])) {
         indent--;
     }
     const bool starts_line = indent == 0 || l->source.chars[indent - 1] == '\n';
     if (peek(l, 2) == '-') {
-        text = jinja_strip(l->j, text, NULL, JINJA_RIGHT);
+        text = qm_jinja_strip(l->j, text, NULL, JINJA_RIGHT);
     } else if (!at_end(l) && peek(l, 1) != '{' && peek(l, 2) != '+' && starts_line) {
         text.length = indent - first;
     }
@@ -299,19 +299,19 @@ static void read_tag(lexer *l) {
 /* Every kind of line break becomes a newline, and one at the very end goes. */
 static jinja_text with_plain_lines(jinja *j, jinja_text text) {
     jinja_builder b = {j};
-    jinja_reserve(&b, text.length);
+    qm_jinja_reserve(&b, text.length);
     for (size_t i = 0; i < text.length; i++) {
         if (text.chars[i] != '\n' || i == 0 || text.chars[i - 1] != '\r') {
-            jinja_add_char(&b, text.chars[i] == '\r' ? '\n' : text.chars[i]);
+            qm_jinja_add_char(&b, text.chars[i] == '\r' ? '\n' : text.chars[i]);
         }
     }
     b.length -= b.length > 0 && b.chars[b.length - 1] == '\n';
     return jinja_built(&b);
 }
 
-const jinja_token *jinja_lex(jinja *j, qm_string source) {
+const jinja_token *qm_jinja_lex(jinja *j, qm_string source) {
     j->line = 1;
-    lexer l = {j, with_plain_lines(j, jinja_decode(j, source, 0))};
+    lexer l = {j, with_plain_lines(j, qm_jinja_decode(j, source, 0))};
     while (!at_end(&l)) {
         const size_t first = l.at;
         while (!at_end(&l) && !sees(&l, "{{") && !sees(&l, "{%") && !sees(&l, "{#")) {

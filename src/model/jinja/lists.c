@@ -2,24 +2,24 @@
 #include "model/jinja/runtime.h"
 
 static const jinja_list *items_of(const jinja_call *call) {
-    const jinja_list *items = jinja_items_of(call->j, call->self);
-    jinja_spend(call->j, items->count);
+    const jinja_list *items = qm_jinja_items_of(call->j, call->self);
+    qm_jinja_spend(call->j, items->count);
     return items;
 }
 
 /* Follows a path such as "function.name". Without one, it gives the item itself. */
 static jinja_value follow(jinja *j, jinja_value item, jinja_value path) {
     if (!jinja_is_string(path)) {
-        return jinja_is_given(path) ? jinja_subscript(j, item, path) : item;
+        return jinja_is_given(path) ? qm_jinja_subscript(j, item, path) : item;
     }
     for (size_t first = 0, end = 0; first <= path.text.length; first = end + 1) {
-        end = qm_min(jinja_find(j, path.text, (jinja_text){&(jinja_char){'.'}, 1}, first),
+        end = qm_min(qm_jinja_find(j, path.text, (jinja_text){&(jinja_char){'.'}, 1}, first),
                      path.text.length);
         jinja_value key = jinja_string(jinja_slice(path.text, first, end));
         if (end > first && jinja_code(key.text.chars[0]) - '0' < 10) {
-            key = jinja_apply_filter(j, jinja_ascii(j, "int"), key, &(jinja_arguments){0});
+            key = qm_jinja_apply_filter(j, qm_jinja_ascii(j, "int"), key, &(jinja_arguments){0});
         }
-        item = jinja_subscript(j, item, key);
+        item = qm_jinja_subscript(j, item, key);
     }
     return item;
 }
@@ -27,44 +27,46 @@ static jinja_value follow(jinja *j, jinja_value item, jinja_value path) {
 /* What items are ordered or told apart by. */
 static const jinja_list *keys_of(jinja *j, const jinja_list *items, jinja_value path,
                                  jinja_value case_sensitive) {
-    jinja_list *keys = jinja_container(j, JINJA_LIST).list;
+    jinja_list *keys = qm_jinja_container(j, JINJA_LIST).list;
     for (size_t i = 0; i < items->count; i++) {
         const jinja_value key = follow(j, items->items[i], path);
-        const bool is_folded = jinja_is_string(key) && !jinja_is_true(case_sensitive);
-        jinja_append(j, keys, is_folded ? jinja_string(jinja_lowered(j, key.text)) : key);
+        const bool is_folded = jinja_is_string(key) && !qm_jinja_is_true(case_sensitive);
+        qm_jinja_append(j, keys, is_folded ? jinja_string(qm_jinja_lowered(j, key.text)) : key);
     }
     return keys;
 }
 
 static jinja_value length(const jinja_call *call) {
-    return jinja_integer((int64_t)jinja_length(call->j, call->self));
+    return jinja_integer((int64_t)qm_jinja_length(call->j, call->self));
 }
 
 static jinja_value list(const jinja_call *call) {
     const jinja_list *items = items_of(call);
-    const jinja_value copy = jinja_container(call->j, JINJA_LIST);
+    const jinja_value copy = qm_jinja_container(call->j, JINJA_LIST);
     for (size_t i = 0; i < items->count; i++) {
-        jinja_append(call->j, copy.list, items->items[i]);
+        qm_jinja_append(call->j, copy.list, items->items[i]);
     }
     return copy;
 }
 
 static jinja_value at_index(const jinja_call *call) {
-    return jinja_subscript(call->j, list(call), jinja_integer(call->variant));
+    return qm_jinja_subscript(call->j, list(call), jinja_integer(call->variant));
 }
 
 static jinja_value reverse(const jinja_call *call) {
     const bool is_string = jinja_is_string(call->self);
     const jinja_value bounds[3] = {jinja_none, jinja_none, jinja_integer(-1)};
-    jinja_value reversed = jinja_take_slice(call->j, is_string ? call->self : list(call), bounds);
+    jinja_value reversed =
+        qm_jinja_take_slice(call->j, is_string ? call->self : list(call), bounds);
     reversed.kind =
         is_string || call->self.kind == JINJA_GENERATOR ? reversed.kind : JINJA_GENERATOR;
     return reversed;
 }
 
 static jinja_value items(const jinja_call *call) {
-    jinja_value pairs = call->self.kind == JINJA_UNDEFINED ? jinja_container(call->j, JINJA_LIST)
-                                                           : jinja_dict_items(call->j, call->self);
+    jinja_value pairs = call->self.kind == JINJA_UNDEFINED
+                            ? qm_jinja_container(call->j, JINJA_LIST)
+                            : qm_jinja_dict_items(call->j, call->self);
     pairs.kind = JINJA_GENERATOR;
     return pairs;
 }
@@ -75,45 +77,45 @@ static jinja_value join(const jinja_call *call) {
     jinja_builder b = {j};
     for (size_t i = 0; i < parts->count; i++) {
         if (i > 0 && call->at[0].kind != JINJA_ABSENT) {
-            jinja_add_text(&b, jinja_to_text(j, call->at[0]));
+            qm_jinja_add_text(&b, qm_jinja_to_text(j, call->at[0]));
         }
-        jinja_add_text(&b, jinja_to_text(j, follow(j, parts->items[i], call->at[1])));
+        qm_jinja_add_text(&b, qm_jinja_to_text(j, follow(j, parts->items[i], call->at[1])));
     }
     return jinja_string(jinja_built(&b));
 }
 
 static jinja_value sort(const jinja_call *call) {
     const jinja_list *all = items_of(call);
-    return jinja_sorted(call->j, all, keys_of(call->j, all, call->at[2], call->at[1]),
-                        jinja_is_true(call->at[0]));
+    return qm_jinja_sorted(call->j, all, keys_of(call->j, all, call->at[2], call->at[1]),
+                           qm_jinja_is_true(call->at[0]));
 }
 
 static jinja_value sort_dict(const jinja_call *call) {
     jinja *j = call->j;
-    const jinja_list *pairs = jinja_dict_items(j, call->self).list;
+    const jinja_list *pairs = qm_jinja_dict_items(j, call->self).list;
     const bool by_value =
-        jinja_is_given(call->at[1]) && jinja_text_is(jinja_text_of(j, call->at[1]), "value");
-    return jinja_sorted(j, pairs, keys_of(j, pairs, jinja_integer(by_value), call->at[0]),
-                        jinja_is_true(call->at[2]));
+        jinja_is_given(call->at[1]) && qm_jinja_text_is(qm_jinja_text_of(j, call->at[1]), "value");
+    return qm_jinja_sorted(j, pairs, keys_of(j, pairs, jinja_integer(by_value), call->at[0]),
+                           qm_jinja_is_true(call->at[2]));
 }
 
 static jinja_value extreme(const jinja_call *call) {
     const jinja_list *all = items_of(call);
     const jinja_list *keys = keys_of(call->j, all, call->at[1], call->at[0]);
-    return jinja_subscript(call->j, jinja_sorted(call->j, all, keys, call->variant),
-                           jinja_integer(0));
+    return qm_jinja_subscript(call->j, qm_jinja_sorted(call->j, all, keys, call->variant),
+                              jinja_integer(0));
 }
 
 static jinja_value unique(const jinja_call *call) {
     jinja *j = call->j;
     const jinja_list *all = items_of(call);
     const jinja_list *keys = keys_of(j, all, call->at[1], call->at[0]);
-    const jinja_value seen = jinja_container(j, JINJA_LIST);
-    const jinja_value kept = jinja_container(j, JINJA_GENERATOR);
+    const jinja_value seen = qm_jinja_container(j, JINJA_LIST);
+    const jinja_value kept = qm_jinja_container(j, JINJA_GENERATOR);
     for (size_t i = 0; i < all->count; i++) {
-        if (!jinja_contains(j, seen, keys->items[i])) {
-            jinja_append(j, seen.list, keys->items[i]);
-            jinja_append(j, kept.list, all->items[i]);
+        if (!qm_jinja_contains(j, seen, keys->items[i])) {
+            qm_jinja_append(j, seen.list, keys->items[i]);
+            qm_jinja_append(j, kept.list, all->items[i]);
         }
     }
     return kept;
@@ -124,8 +126,8 @@ static jinja_value sum(const jinja_call *call) {
     const jinja_list *terms = items_of(call);
     jinja_value total = call->at[1].kind != JINJA_ABSENT ? call->at[1] : jinja_integer(0);
     for (size_t i = 0; i < terms->count; i++) {
-        total =
-            jinja_operate(j, jinja_ascii(j, "+"), total, follow(j, terms->items[i], call->at[0]));
+        total = qm_jinja_operate(j, qm_jinja_ascii(j, "+"), total,
+                                 follow(j, terms->items[i], call->at[0]));
     }
     return total;
 }
@@ -142,16 +144,17 @@ static jinja_value take_first(jinja_arguments *arguments) {
 
 /* For these filters, anything false has no items. */
 static const jinja_list *items_if_true(const jinja_call *call) {
-    return jinja_is_true(call->self) ? items_of(call) : jinja_container(call->j, JINJA_LIST).list;
+    return qm_jinja_is_true(call->self) ? items_of(call)
+                                        : qm_jinja_container(call->j, JINJA_LIST).list;
 }
 
 static jinja_value map_attribute(const jinja_call *call) {
     const jinja_list *all = items_if_true(call);
-    const jinja_value mapped = jinja_container(call->j, JINJA_GENERATOR);
+    const jinja_value mapped = qm_jinja_container(call->j, JINJA_GENERATOR);
     for (size_t i = 0; i < all->count; i++) {
         const jinja_value found = follow(call->j, all->items[i], call->at[0]);
         const bool is_replaced = found.kind == JINJA_UNDEFINED && jinja_is_given(call->at[1]);
-        jinja_append(call->j, mapped.list, is_replaced ? call->at[1] : found);
+        qm_jinja_append(call->j, mapped.list, is_replaced ? call->at[1] : found);
     }
     return mapped;
 }
@@ -162,13 +165,14 @@ static jinja_value map(const jinja_call *call) {
     jinja_arguments rest = *call->arguments;
     const jinja_value filter = take_first(&rest);
     if (filter.kind == JINJA_ABSENT) {
-        return jinja_call_builtin(j, &by_attribute, call->self, &rest);
+        return qm_jinja_call_builtin(j, &by_attribute, call->self, &rest);
     }
     const jinja_list *all = items_if_true(call);
-    const jinja_value mapped = jinja_container(j, JINJA_GENERATOR);
+    const jinja_value mapped = qm_jinja_container(j, JINJA_GENERATOR);
     for (size_t i = 0; i < all->count; i++) {
-        jinja_append(j, mapped.list,
-                     jinja_apply_filter(j, jinja_text_of(j, filter), all->items[i], &rest));
+        qm_jinja_append(
+            j, mapped.list,
+            qm_jinja_apply_filter(j, qm_jinja_text_of(j, filter), all->items[i], &rest));
     }
     return mapped;
 }
@@ -181,20 +185,20 @@ static jinja_value select_items(const jinja_call *call) {
     const jinja_value path = call->variant & BY_ATTRIBUTE ? take_first(&rest) : jinja_none;
     const jinja_value test = take_first(&rest);
     const jinja_list *all = items_if_true(call);
-    const jinja_value kept = jinja_container(j, JINJA_GENERATOR);
+    const jinja_value kept = qm_jinja_container(j, JINJA_GENERATOR);
     for (size_t i = 0; i < all->count; i++) {
         const jinja_value tested = follow(j, all->items[i], path);
         const bool passes = test.kind == JINJA_ABSENT
-                                ? jinja_is_true(tested)
-                                : jinja_apply_test(j, jinja_text_of(j, test), tested, &rest);
+                                ? qm_jinja_is_true(tested)
+                                : qm_jinja_apply_test(j, qm_jinja_text_of(j, test), tested, &rest);
         if (passes != (call->variant & REJECTS)) {
-            jinja_append(j, kept.list, all->items[i]);
+            qm_jinja_append(j, kept.list, all->items[i]);
         }
     }
     return kept;
 }
 
-const jinja_builtin jinja_list_filters[] = {
+const jinja_builtin qm_jinja_list_filters[] = {
     {"length", length},
     {"count", length},
     {"list", list},

@@ -5,15 +5,15 @@
 
 static jinja_value join_texts(jinja *j, jinja_kind kind, jinja_text left, jinja_text right) {
     jinja_builder b = {j};
-    jinja_reserve(&b, left.length + right.length);
-    jinja_add_text(&b, left);
-    jinja_add_text(&b, right);
+    qm_jinja_reserve(&b, left.length + right.length);
+    qm_jinja_add_text(&b, left);
+    qm_jinja_add_text(&b, right);
     return (jinja_value){kind, .text = jinja_built(&b)};
 }
 
 static void extend(jinja *j, jinja_list *list, const jinja_list *more) {
     for (size_t i = 0; i < more->count; i++) {
-        jinja_append(j, list, more->items[i]);
+        qm_jinja_append(j, list, more->items[i]);
     }
 }
 
@@ -23,16 +23,16 @@ static bool is_list(jinja_value value) {
 
 static jinja_value concatenate(jinja *j, jinja_value left, jinja_value right) {
     if (jinja_is_string(left)) {
-        const jinja_text more = jinja_text_of(j, right);
+        const jinja_text more = qm_jinja_text_of(j, right);
         return left.kind == JINJA_SAFE_STRING || right.kind == JINJA_SAFE_STRING
-                   ? join_texts(j, JINJA_SAFE_STRING, jinja_escaped(j, left),
-                                jinja_escaped(j, right))
+                   ? join_texts(j, JINJA_SAFE_STRING, qm_jinja_escaped(j, left),
+                                qm_jinja_escaped(j, right))
                    : join_texts(j, JINJA_STRING, left.text, more);
     }
     if (right.kind != left.kind) {
-        jinja_refuse(j, right, left.kind == JINJA_LIST ? "a list" : "a tuple");
+        qm_jinja_refuse(j, right, left.kind == JINJA_LIST ? "a list" : "a tuple");
     }
-    const jinja_value both = jinja_container(j, left.kind);
+    const jinja_value both = qm_jinja_container(j, left.kind);
     extend(j, both.list, left.list);
     extend(j, both.list, right.list);
     return both;
@@ -40,13 +40,13 @@ static jinja_value concatenate(jinja *j, jinja_value left, jinja_value right) {
 
 static jinja_value repeat(jinja *j, jinja_value part, jinja_value times) {
     jinja_builder text = {j};
-    const jinja_value items = jinja_container(j, part.kind);
-    for (int64_t i = 0; i < jinja_integer_of(j, times); i++) {
-        jinja_spend(j, 1);
+    const jinja_value items = qm_jinja_container(j, part.kind);
+    for (int64_t i = 0; i < qm_jinja_integer_of(j, times); i++) {
+        qm_jinja_spend(j, 1);
         if (is_list(part)) {
             extend(j, items.list, part.list);
         } else {
-            jinja_add_text(&text, part.text);
+            qm_jinja_add_text(&text, part.text);
         }
     }
     return is_list(part) ? items : (jinja_value){part.kind, .text = jinja_built(&text)};
@@ -55,7 +55,7 @@ static jinja_value repeat(jinja *j, jinja_value part, jinja_value times) {
 static bool raise_to(jinja *j, int64_t base, int64_t exponent, int64_t *result) {
     bool overflows = false;
     for (*result = 1; exponent > 0 && !overflows; exponent--) {
-        jinja_spend(j, 1);
+        qm_jinja_spend(j, 1);
         overflows = __builtin_mul_overflow(*result, base, result);
     }
     return overflows;
@@ -65,13 +65,13 @@ static bool raise_to(jinja *j, int64_t base, int64_t exponent, int64_t *result) 
 static jinja_value integer_arithmetic(jinja *j, jinja_text sign, int64_t a, int64_t b) {
     int64_t result = 0;
     bool overflows = false;
-    if (jinja_text_is(sign, "+")) {
+    if (qm_jinja_text_is(sign, "+")) {
         overflows = __builtin_add_overflow(a, b, &result);
-    } else if (jinja_text_is(sign, "-")) {
+    } else if (qm_jinja_text_is(sign, "-")) {
         overflows = __builtin_sub_overflow(a, b, &result);
-    } else if (jinja_text_is(sign, "*")) {
+    } else if (qm_jinja_text_is(sign, "*")) {
         overflows = __builtin_mul_overflow(a, b, &result);
-    } else if (jinja_text_is(sign, "**")) {
+    } else if (qm_jinja_text_is(sign, "**")) {
         overflows = raise_to(j, a, b, &result);
     } else if (b == 0) {
         JINJA_ERROR(j, "it divides by zero");
@@ -79,10 +79,10 @@ static jinja_value integer_arithmetic(jinja *j, jinja_text sign, int64_t a, int6
         overflows = true;
     } else {
         const bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
-        result = jinja_text_is(sign, "%") ? a % b + (rounded_up ? b : 0) : a / b - rounded_up;
+        result = qm_jinja_text_is(sign, "%") ? a % b + (rounded_up ? b : 0) : a / b - rounded_up;
     }
     if (overflows) {
-        jinja_fail(j, QM_ERR_UNSUPPORTED, "an integer needs more than 64 bits");
+        qm_jinja_fail(j, QM_ERR_UNSUPPORTED, "an integer needs more than 64 bits");
     }
     return jinja_integer(result);
 }
@@ -106,13 +106,14 @@ static double float_arithmetic(jinja_text sign, double a, double b) {
 }
 
 static jinja_value arithmetic(jinja *j, jinja_text sign, jinja_value left, jinja_value right) {
-    const double a = jinja_real_of(j, left);
-    const double b = jinja_real_of(j, right);
-    const bool gives_fraction = jinja_text_is(sign, "/") || (jinja_text_is(sign, "**") && b < 0);
+    const double a = qm_jinja_real_of(j, left);
+    const double b = qm_jinja_real_of(j, right);
+    const bool gives_fraction =
+        qm_jinja_text_is(sign, "/") || (qm_jinja_text_is(sign, "**") && b < 0);
     if (jinja_is_whole(left) && jinja_is_whole(right) && !gives_fraction) {
         return integer_arithmetic(j, sign, left.integer, right.integer);
     }
-    jinja_spend(j, 100);
+    qm_jinja_spend(j, 100);
     const double result = float_arithmetic(sign, a, b);
     if (!isfinite(result)) {
         JINJA_ERROR(j, "a result is not a finite number");
@@ -124,27 +125,27 @@ static bool is_in_order(jinja_text sign, int order) {
     return order == 0 ? sign.length == 2 : (order < 0) == (sign.chars[0] == '<');
 }
 
-jinja_value jinja_operate(jinja *j, jinja_text sign, jinja_value left, jinja_value right) {
+jinja_value qm_jinja_operate(jinja *j, jinja_text sign, jinja_value left, jinja_value right) {
     const bool left_is_sequence = jinja_is_string(left) || is_list(left);
     const bool right_is_sequence = jinja_is_string(right) || is_list(right);
     switch (sign.chars[0]) {
     case '=':
     case '!':
-        return jinja_boolean(jinja_equal(j, left, right) == (sign.chars[0] == '='));
+        return jinja_boolean(qm_jinja_equal(j, left, right) == (sign.chars[0] == '='));
     case '<':
     case '>':
-        return jinja_boolean(is_in_order(sign, jinja_compare(j, left, right)));
+        return jinja_boolean(is_in_order(sign, qm_jinja_compare(j, left, right)));
     case 'i':
-        return jinja_boolean(jinja_contains(j, right, left));
+        return jinja_boolean(qm_jinja_contains(j, right, left));
     case '~':
-        return join_texts(j, JINJA_STRING, jinja_to_text(j, left), jinja_to_text(j, right));
+        return join_texts(j, JINJA_STRING, qm_jinja_to_text(j, left), qm_jinja_to_text(j, right));
     default:
         break;
     }
-    if (jinja_text_is(sign, "+") && left_is_sequence) {
+    if (qm_jinja_text_is(sign, "+") && left_is_sequence) {
         return concatenate(j, left, right);
     }
-    if (jinja_text_is(sign, "*") && (left_is_sequence || right_is_sequence)) {
+    if (qm_jinja_text_is(sign, "*") && (left_is_sequence || right_is_sequence)) {
         return left_is_sequence ? repeat(j, left, right) : repeat(j, right, left);
     }
     return arithmetic(j, sign, left, right);

@@ -13,30 +13,30 @@ typedef struct jinja_parser {
 /* A word is a name or a sign. */
 static inline bool jinja_token_is(const jinja_token *token, const char *word) {
     return (token->kind == JINJA_TOKEN_NAME || token->kind == JINJA_TOKEN_SIGN) &&
-           jinja_text_is(token->value.text, word);
+           qm_jinja_text_is(token->value.text, word);
 }
 
-bool jinja_take(jinja_parser *p, const char *word);
-void jinja_expect(jinja_parser *p, const char *word);
-jinja_value jinja_expect_name(jinja_parser *p);
+bool qm_jinja_take(jinja_parser *p, const char *word);
+void qm_jinja_expect(jinja_parser *p, const char *word);
+jinja_value qm_jinja_expect_name(jinja_parser *p);
 
 /* At the line of the next token. */
-jinja_node *jinja_new_node(jinja_parser *p, jinja_node_kind kind, jinja_node *first,
-                           jinja_node *second);
+jinja_node *qm_jinja_new_node(jinja_parser *p, jinja_node_kind kind, jinja_node *first,
+                              jinja_node *second);
 
 typedef jinja_node *(*jinja_rule)(jinja_parser *p);
 
-jinja_node *jinja_parse_expression(jinja_parser *p);
-jinja_node *jinja_parse_or(jinja_parser *p);
-jinja_node *jinja_parse_primary(jinja_parser *p);
+jinja_node *qm_jinja_parse_expression(jinja_parser *p);
+jinja_node *qm_jinja_parse_or(jinja_parser *p);
+jinja_node *qm_jinja_parse_primary(jinja_parser *p);
 
 /* One item, or with commas a tuple of them. */
-jinja_node *jinja_parse_tuple(jinja_parser *p, jinja_rule item);
+jinja_node *qm_jinja_parse_tuple(jinja_parser *p, jinja_rule item);
 
 /* From a filter's name on, with any that follow it. */
-jinja_node *jinja_parse_filters(jinja_parser *p, jinja_node *input);
+jinja_node *qm_jinja_parse_filters(jinja_parser *p, jinja_node *input);
 
 /* From after the opening bracket. */
-jinja_node *jinja_parse_arguments(jinja_parser *p);
+jinja_node *qm_jinja_parse_arguments(jinja_parser *p);
 
 #endif

@@ -46,8 +46,8 @@ static void print_float(jinja_builder *b, double real) {
     } else {
         snprintf(text, sizeof text, "%s%.*s.0", digits, exponent + 1 - count, zeros);
     }
-    jinja_add_ascii(b, signbit(real) ? "-" : "", JINJA_DATA);
-    jinja_add_ascii(b, text, JINJA_DATA);
+    qm_jinja_add_ascii(b, signbit(real) ? "-" : "", JINJA_DATA);
+    qm_jinja_add_ascii(b, text, JINJA_DATA);
 }
 
 /* Python also escapes spaces other than the plain one, format characters, and private ones. */
@@ -60,7 +60,7 @@ static bool is_printable(jinja *j, uint32_t code) {
     if (code < 0x80) {
         return code >= ' ' && code != 0x7F;
     }
-    bool printable = iswprint_l(code, jinja_unicode(j)) && !jinja_is_space(code);
+    bool printable = iswprint_l(code, qm_jinja_unicode(j)) && !qm_jinja_is_space(code);
     for (size_t i = 0; i < QM_COUNT(hidden); i++) {
         printable &= code < hidden[i][0] || code > hidden[i][1];
     }
@@ -76,41 +76,41 @@ static void print_escape(jinja_builder *b, uint32_t code) {
     } else {
         snprintf(text, sizeof text, code < 0x10000 ? "\\u%04x" : "\\U%08x", code);
     }
-    jinja_add_ascii(b, text, JINJA_DATA);
+    qm_jinja_add_ascii(b, text, JINJA_DATA);
 }
 
 static bool has_char(jinja *j, jinja_text text, jinja_char character) {
-    return jinja_find(j, text, (jinja_text){&character, 1}, 0) != SIZE_MAX;
+    return qm_jinja_find(j, text, (jinja_text){&character, 1}, 0) != SIZE_MAX;
 }
 
 static void print_quoted(jinja_builder *b, jinja_text text) {
     const jinja_char quote = has_char(b->j, text, '\'') && !has_char(b->j, text, '"') ? '"' : '\'';
-    jinja_add_char(b, quote | JINJA_DATA);
+    qm_jinja_add_char(b, quote | JINJA_DATA);
     for (size_t i = 0; i < text.length; i++) {
         const uint32_t code = jinja_code(text.chars[i]);
-        jinja_add_ascii(b, code == quote || code == '\\' ? "\\" : "", JINJA_DATA);
+        qm_jinja_add_ascii(b, code == quote || code == '\\' ? "\\" : "", JINJA_DATA);
         if (is_printable(b->j, code)) {
-            jinja_add_char(b, text.chars[i]);
+            qm_jinja_add_char(b, text.chars[i]);
         } else {
             print_escape(b, code);
         }
     }
-    jinja_add_char(b, quote | JINJA_DATA);
+    qm_jinja_add_char(b, quote | JINJA_DATA);
 }
 
 static void print_value(jinja_builder *b, jinja_value value);
 
 static void print_items(jinja_builder *b, jinja_value container, const char *open,
                         const char *close) {
-    jinja_enter(b->j);
-    jinja_add_ascii(b, open, JINJA_DATA);
+    qm_jinja_enter(b->j);
+    qm_jinja_add_ascii(b, open, JINJA_DATA);
     for (size_t i = 0; i < container.list->count; i++) {
         const char *separator = container.kind == JINJA_DICT && i % 2 == 1 ? ": " : ", ";
-        jinja_add_ascii(b, i > 0 ? separator : "", JINJA_DATA);
+        qm_jinja_add_ascii(b, i > 0 ? separator : "", JINJA_DATA);
         print_value(b, container.list->items[i]);
     }
-    jinja_add_ascii(b, close, JINJA_DATA);
-    jinja_leave(b->j);
+    qm_jinja_add_ascii(b, close, JINJA_DATA);
+    qm_jinja_leave(b->j);
 }
 
 /* Python's repr(). */
@@ -119,17 +119,17 @@ static void print_value(jinja_builder *b, jinja_value value) {
     switch (value.kind) {
     case JINJA_UNDEFINED:
     case JINJA_NONE:
-        jinja_add_ascii(b, value.kind == JINJA_NONE ? "None" : "Undefined", JINJA_DATA);
+        qm_jinja_add_ascii(b, value.kind == JINJA_NONE ? "None" : "Undefined", JINJA_DATA);
         break;
     case JINJA_BOOLEAN:
-        jinja_add_ascii(b, value.integer ? "True" : "False", JINJA_DATA);
+        qm_jinja_add_ascii(b, value.integer ? "True" : "False", JINJA_DATA);
         break;
     case JINJA_INTEGER:
         snprintf(digits, sizeof digits, "%" PRId64, value.integer);
-        jinja_add_ascii(b, digits, JINJA_DATA);
+        qm_jinja_add_ascii(b, digits, JINJA_DATA);
         break;
     case JINJA_FLOAT:
-        jinja_spend(b->j, 1000);
+        qm_jinja_spend(b->j, 1000);
         print_float(b, value.real);
         break;
     case JINJA_STRING:
@@ -145,11 +145,11 @@ static void print_value(jinja_builder *b, jinja_value value) {
         print_items(b, value, "{", "}");
         break;
     default:
-        jinja_refuse(b->j, value, "something that can be printed");
+        qm_jinja_refuse(b->j, value, "something that can be printed");
     }
 }
 
-jinja_text jinja_to_text(jinja *j, jinja_value value) {
+jinja_text qm_jinja_to_text(jinja *j, jinja_value value) {
     if (jinja_is_string(value)) {
         return value.text;
     }
@@ -160,10 +160,10 @@ jinja_text jinja_to_text(jinja *j, jinja_value value) {
     return jinja_built(&b);
 }
 
-jinja_text jinja_escaped(jinja *j, jinja_value value) {
+jinja_text qm_jinja_escaped(jinja *j, jinja_value value) {
     static const char *const entities[0x80] = {
         ['&'] = "&amp;", ['<'] = "&lt;", ['>'] = "&gt;", ['\''] = "&#39;", ['"'] = "&#34;"};
-    const jinja_text text = jinja_to_text(j, value);
+    const jinja_text text = qm_jinja_to_text(j, value);
     if (value.kind == JINJA_SAFE_STRING) {
         return text;
     }
@@ -171,9 +171,9 @@ jinja_text jinja_escaped(jinja *j, jinja_value value) {
     for (size_t i = 0; i < text.length; i++) {
         const uint32_t code = jinja_code(text.chars[i]);
         if (code < QM_COUNT(entities) && entities[code] != NULL) {
-            jinja_add_ascii(&b, entities[code], JINJA_DATA);
+            qm_jinja_add_ascii(&b, entities[code], JINJA_DATA);
         } else {
-            jinja_add_char(&b, text.chars[i]);
+            qm_jinja_add_char(&b, text.chars[i]);
         }
     }
     return jinja_built(&b);

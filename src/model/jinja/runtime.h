@@ -34,8 +34,9 @@ typedef struct jinja_builtin {
     int variant;                                   /* for a function that serves several names */
 } jinja_builtin;
 
-extern const jinja_builtin jinja_text_filters[], jinja_list_filters[], jinja_tests[],
-    jinja_string_methods[], jinja_dict_methods[], jinja_list_methods[], jinja_functions[];
+extern const jinja_builtin qm_jinja_text_filters[], qm_jinja_list_filters[], qm_jinja_tests[],
+    qm_jinja_string_methods[], qm_jinja_dict_methods[], qm_jinja_list_methods[],
+    qm_jinja_functions[];
 
 /* A built-in with the object that it is a method of, or else a macro with its scope. */
 struct jinja_function {
@@ -46,28 +47,28 @@ struct jinja_function {
 };
 
 /* In builtins.c. */
-const jinja_builtin *jinja_find_builtin(jinja *j, const jinja_builtin *table, jinja_text name);
-jinja_value jinja_bind(jinja *j, const jinja_builtin *builtin, jinja_value self);
-jinja_value jinja_call_builtin(jinja *j, const jinja_builtin *builtin, jinja_value self,
-                               const jinja_arguments *arguments);
-jinja_value jinja_apply_filter(jinja *j, jinja_text name, jinja_value input,
-                               const jinja_arguments *arguments);
-bool jinja_apply_test(jinja *j, jinja_text name, jinja_value input,
-                      const jinja_arguments *arguments);
+const jinja_builtin *qm_jinja_find_builtin(jinja *j, const jinja_builtin *table, jinja_text name);
+jinja_value qm_jinja_bind(jinja *j, const jinja_builtin *builtin, jinja_value self);
+jinja_value qm_jinja_call_builtin(jinja *j, const jinja_builtin *builtin, jinja_value self,
+                                  const jinja_arguments *arguments);
+jinja_value qm_jinja_apply_filter(jinja *j, jinja_text name, jinja_value input,
+                                  const jinja_arguments *arguments);
+bool qm_jinja_apply_test(jinja *j, jinja_text name, jinja_value input,
+                         const jinja_arguments *arguments);
 
 /* In access.c: x.name, x[key], and x[first:end:step]. */
-jinja_value jinja_attribute(jinja *j, jinja_value object, jinja_value name);
-jinja_value jinja_subscript(jinja *j, jinja_value object, jinja_value key);
-jinja_value jinja_take_slice(jinja *j, jinja_value object, const jinja_value bounds[3]);
+jinja_value qm_jinja_attribute(jinja *j, jinja_value object, jinja_value name);
+jinja_value qm_jinja_subscript(jinja *j, jinja_value object, jinja_value key);
+jinja_value qm_jinja_take_slice(jinja *j, jinja_value object, const jinja_value bounds[3]);
 
 /* In operators.c. */
-jinja_value jinja_operate(jinja *j, jinja_text sign, jinja_value left, jinja_value right);
+jinja_value qm_jinja_operate(jinja *j, jinja_text sign, jinja_value left, jinja_value right);
 
 /* In evaluate.c. */
-jinja_value jinja_evaluate(jinja *j, const jinja_node *node, const jinja_scope *scope);
+jinja_value qm_jinja_evaluate(jinja *j, const jinja_node *node, const jinja_scope *scope);
 
 /* In execute.c: runs statements in a scope of their own, and returns what they write. */
-jinja_scope *jinja_new_scope(jinja *j, const jinja_scope *outer);
-jinja_text jinja_execute(jinja *j, const jinja_node *body, jinja_scope *scope);
+jinja_scope *qm_jinja_new_scope(jinja *j, const jinja_scope *outer);
+jinja_text qm_jinja_execute(jinja *j, const jinja_node *body, jinja_scope *scope);
 
 #endif

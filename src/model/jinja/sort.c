@@ -16,22 +16,23 @@ static void merge(const sorter *s, size_t first, size_t middle, size_t end) {
         bool takes_left = right == end;
         if (left < middle && right < end) {
             const int order =
-                jinja_compare(s->j, s->keys[s->order[left]], s->keys[s->order[right]]);
+                qm_jinja_compare(s->j, s->keys[s->order[left]], s->keys[s->order[right]]);
             takes_left = order * s->direction <= 0;
         }
         s->merged[at] = s->order[takes_left ? left++ : right++];
     }
 }
 
-jinja_value jinja_sorted(jinja *j, const jinja_list *items, const jinja_list *keys, bool reversed) {
+jinja_value qm_jinja_sorted(jinja *j, const jinja_list *items, const jinja_list *keys,
+                            bool reversed) {
     const size_t count = items->count;
-    sorter s = {j, keys->items, reversed ? -1 : 1, jinja_allocate(j, count, sizeof(size_t)),
-                jinja_allocate(j, count, sizeof(size_t))};
+    sorter s = {j, keys->items, reversed ? -1 : 1, qm_jinja_allocate(j, count, sizeof(size_t)),
+                qm_jinja_allocate(j, count, sizeof(size_t))};
     for (size_t i = 0; i < count; i++) {
         s.order[i] = i;
     }
     for (size_t run = 1; run < count; run *= 2) {
-        jinja_spend(j, count);
+        qm_jinja_spend(j, count);
         for (size_t first = 0; first < count; first += 2 * run) {
             merge(&s, first, qm_min(first + run, count), qm_min(first + 2 * run, count));
         }
@@ -39,9 +40,9 @@ jinja_value jinja_sorted(jinja *j, const jinja_list *items, const jinja_list *ke
         s.order = s.merged;
         s.merged = spare;
     }
-    const jinja_value sorted = jinja_container(j, JINJA_LIST);
+    const jinja_value sorted = qm_jinja_container(j, JINJA_LIST);
     for (size_t i = 0; i < count; i++) {
-        jinja_append(j, sorted.list, items->items[s.order[i]]);
+        qm_jinja_append(j, sorted.list, items->items[s.order[i]]);
     }
     return sorted;
 }

@@ -19,7 +19,7 @@ typedef struct jinja_token {
 } jinja_token;
 
 /* The last is JINJA_TOKEN_END. */
-const jinja_token *jinja_lex(jinja *j, qm_string source);
+const jinja_token *qm_jinja_lex(jinja *j, qm_string source);
 
 /* Each kind of node says what its parts are. Those in brackets may be NULL. */
 typedef enum jinja_node_kind {
@@ -60,6 +60,6 @@ typedef struct jinja_node {
 } jinja_node;
 
 /* Returns the first statement, or NULL. */
-const jinja_node *jinja_parse(jinja *j, const jinja_token *tokens);
+const jinja_node *qm_jinja_parse(jinja *j, const jinja_token *tokens);
 
 #endif

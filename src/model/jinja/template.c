@@ -34,7 +34,7 @@ qm_status qm_check_template_length(size_t length) {
 
 static void parse(jinja *j, void *user) {
     qm_template *parsed = user;
-    parsed->body = jinja_parse(j, jinja_lex(j, parsed->source));
+    parsed->body = qm_jinja_parse(j, qm_jinja_lex(j, parsed->source));
 }
 
 qm_status qm_template_parse(qm_string source, qm_template **parsed) {
@@ -43,7 +43,7 @@ qm_status qm_template_parse(qm_string source, qm_template **parsed) {
     QM_TRY(made ? QM_OK : qm_out_of_memory());
     *made = (qm_template){
         {.bytes_left = PARSE_BYTES, .steps_left = UINT64_MAX, .depth_left = PARSE_DEPTH}, source};
-    const qm_status status = jinja_run(&made->engine, parse, made);
+    const qm_status status = qm_jinja_run(&made->engine, parse, made);
     if (status != QM_OK) {
         qm_template_release(made);
         return status;
@@ -54,7 +54,7 @@ qm_status qm_template_parse(qm_string source, qm_template **parsed) {
 
 void qm_template_release(qm_template *parsed) {
     if (parsed != NULL) {
-        jinja_release(&parsed->engine);
+        qm_jinja_release(&parsed->engine);
         free(parsed);
     }
 }
@@ -68,8 +68,8 @@ typedef struct job {
 
 static jinja_scope *scope_of(jinja *j, json_t *variables, jinja_char mark,
                              const jinja_scope *outer) {
-    jinja_scope *scope = jinja_new_scope(j, outer);
-    scope->variables = *jinja_from_json(j, variables, mark).list;
+    jinja_scope *scope = qm_jinja_new_scope(j, outer);
+    scope->variables = *qm_jinja_from_json(j, variables, mark).list;
     return scope;
 }
 
@@ -81,7 +81,7 @@ static void render(jinja *j, void *user) {
     j->bytes_left = RENDER_BYTES + BYTES_PER_INPUT_BYTE * input_bytes;
     j->steps_left = RENDER_STEPS + STEPS_PER_INPUT_BYTE * input_bytes;
     j->line = 1;
-    work->text = jinja_execute(j, work->parsed->body, jinja_new_scope(j, given));
+    work->text = qm_jinja_execute(j, work->parsed->body, qm_jinja_new_scope(j, given));
     if (work->text.length > RENDER_CHARS + 2 * input_bytes) {
         JINJA_ERROR(j, "it writes more text than its limit");
     }
@@ -90,13 +90,13 @@ static void render(jinja *j, void *user) {
 static qm_status encode(jinja_text text, qm_rendering *rendering) {
     size_t bytes = 1;
     for (size_t i = 0; i < text.length; i++) {
-        bytes += jinja_encode_char(text.chars[i], (char[4]){0});
+        bytes += qm_jinja_encode_char(text.chars[i], (char[4]){0});
     }
     rendering->text = calloc(bytes, 1);
     rendering->is_data = calloc(bytes, sizeof(bool));
     QM_TRY(rendering->text && rendering->is_data ? QM_OK : qm_out_of_memory());
     for (size_t i = 0; i < text.length; i++) {
-        size_t count = jinja_encode_char(text.chars[i], rendering->text + rendering->length);
+        size_t count = qm_jinja_encode_char(text.chars[i], rendering->text + rendering->length);
         for (; count > 0; count--) {
             rendering->is_data[rendering->length++] = text.chars[i] & JINJA_DATA;
         }
@@ -109,11 +109,11 @@ qm_status qm_template_render(const qm_template *parsed, json_t *markup, json_t *
     jinja j = {.bytes_left = UINT64_MAX, .steps_left = UINT64_MAX, .depth_left = RENDER_DEPTH};
     job work = {parsed, markup, data};
     *rendering = (qm_rendering){0};
-    qm_status status = jinja_run(&j, render, &work);
+    qm_status status = qm_jinja_run(&j, render, &work);
     if (status == QM_OK) {
         status = encode(work.text, rendering);
     }
-    jinja_release(&j);
+    qm_jinja_release(&j);
     return status;
 }
 

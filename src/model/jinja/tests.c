@@ -20,14 +20,15 @@ static jinja_value is_boolean(const jinja_call *call) {
 
 static jinja_value other_of(const jinja_call *call) {
     if (call->at[0].kind == JINJA_ABSENT) {
-        jinja_refuse(call->j, call->at[0], "an argument");
+        qm_jinja_refuse(call->j, call->at[0], "an argument");
     }
     return call->at[0];
 }
 
 static jinja_value has_remainder(const jinja_call *call, jinja_value divisor, int64_t remainder) {
-    const jinja_value rest = jinja_operate(call->j, jinja_ascii(call->j, "%"), call->self, divisor);
-    return jinja_boolean(jinja_equal(call->j, rest, jinja_integer(remainder)));
+    const jinja_value rest =
+        qm_jinja_operate(call->j, qm_jinja_ascii(call->j, "%"), call->self, divisor);
+    return jinja_boolean(qm_jinja_equal(call->j, rest, jinja_integer(remainder)));
 }
 
 static jinja_value has_parity(const jinja_call *call) {
@@ -42,20 +43,21 @@ enum { EQUAL, UNEQUAL, LESS, AT_MOST, GREATER, AT_LEAST, INSIDE };
 
 static jinja_value compares(const jinja_call *call) {
     static const char *const signs[] = {"==", "!=", "<", "<=", ">", ">=", "in"};
-    return jinja_operate(call->j, jinja_ascii(call->j, signs[call->variant]), call->self,
-                         other_of(call));
+    return qm_jinja_operate(call->j, qm_jinja_ascii(call->j, signs[call->variant]), call->self,
+                            other_of(call));
 }
 
 /* Only for these is Python's identity the same as equality. */
 static jinja_value is_same(const jinja_call *call) {
     const jinja_value other = other_of(call);
     if (other.kind != JINJA_NONE && other.kind != JINJA_BOOLEAN) {
-        jinja_refuse(call->j, other, "true, false or none");
+        qm_jinja_refuse(call->j, other, "true, false or none");
     }
-    return jinja_boolean(call->self.kind == other.kind && jinja_equal(call->j, call->self, other));
+    return jinja_boolean(call->self.kind == other.kind &&
+                         qm_jinja_equal(call->j, call->self, other));
 }
 
-const jinja_builtin jinja_tests[] = {
+const jinja_builtin qm_jinja_tests[] = {
     {"defined", is_of_kinds, .variant = ~UNDEFINED},
     {"undefined", is_of_kinds, .variant = UNDEFINED},
     {"none", is_of_kinds, .variant = 1 << JINJA_NONE},

@@ -93,35 +93,35 @@ static inline bool jinja_is_given(jinja_value value) {
 }
 
 /* An empty list, dict or the like. */
-jinja_value jinja_container(jinja *j, jinja_kind kind);
-void jinja_append(jinja *j, jinja_list *list, jinja_value item);
-jinja_value jinja_pair(jinja *j, jinja_value first, jinja_value second);
+jinja_value qm_jinja_container(jinja *j, jinja_kind kind);
+void qm_jinja_append(jinja *j, jinja_list *list, jinja_value item);
+jinja_value qm_jinja_pair(jinja *j, jinja_value first, jinja_value second);
 
 /* For the list of a dict or a namespace. NULL if it lacks the key. */
-jinja_value *jinja_entry(jinja *j, const jinja_list *entries, jinja_value key);
-void jinja_set_entry(jinja *j, jinja_list *entries, jinja_value key, jinja_value value);
-jinja_value jinja_dict_items(jinja *j, jinja_value dict);
+jinja_value *qm_jinja_entry(jinja *j, const jinja_list *entries, jinja_value key);
+void qm_jinja_set_entry(jinja *j, jinja_list *entries, jinja_value key, jinja_value value);
+jinja_value qm_jinja_dict_items(jinja *j, jinja_value dict);
 
 /* Fails with "WANTED is needed, not a list", or with the name that is undefined. */
-_Noreturn void jinja_refuse(jinja *j, jinja_value value, const char *wanted);
+_Noreturn void qm_jinja_refuse(jinja *j, jinja_value value, const char *wanted);
 
 /* These refuse a value of another kind. */
-jinja_text jinja_text_of(jinja *j, jinja_value value);
-int64_t jinja_integer_of(jinja *j, jinja_value value);
-double jinja_real_of(jinja *j, jinja_value value);
-size_t jinja_length(jinja *j, jinja_value value);
+jinja_text qm_jinja_text_of(jinja *j, jinja_value value);
+int64_t qm_jinja_integer_of(jinja *j, jinja_value value);
+double qm_jinja_real_of(jinja *j, jinja_value value);
+size_t qm_jinja_length(jinja *j, jinja_value value);
 
 /* What a loop over the value goes through. */
-const jinja_list *jinja_items_of(jinja *j, jinja_value value);
+const jinja_list *qm_jinja_items_of(jinja *j, jinja_value value);
 
-bool jinja_is_true(jinja_value value);
-bool jinja_equal(jinja *j, jinja_value a, jinja_value b);
-int jinja_compare(jinja *j, jinja_value a, jinja_value b);
-bool jinja_contains(jinja *j, jinja_value container, jinja_value item);
+bool qm_jinja_is_true(jinja_value value);
+bool qm_jinja_equal(jinja *j, jinja_value a, jinja_value b);
+int qm_jinja_compare(jinja *j, jinja_value a, jinja_value b);
+bool qm_jinja_contains(jinja *j, jinja_value container, jinja_value item);
 
 /* In print.c: Python's str(), and the same made safe for HTML. */
-jinja_text jinja_to_text(jinja *j, jinja_value value);
-jinja_text jinja_escaped(jinja *j, jinja_value value);
+jinja_text qm_jinja_to_text(jinja *j, jinja_value value);
+jinja_text qm_jinja_escaped(jinja *j, jinja_value value);
 
 /* In json.c. */
 
@@ -133,10 +133,11 @@ typedef struct jinja_json_style {
     jinja_text after_key;
 } jinja_json_style;
 
-jinja_text jinja_to_json(jinja *j, jinja_value value, const jinja_json_style *style);
-jinja_value jinja_from_json(jinja *j, json_t *json, jinja_char mark);
+jinja_text qm_jinja_to_json(jinja *j, jinja_value value, const jinja_json_style *style);
+jinja_value qm_jinja_from_json(jinja *j, json_t *json, jinja_char mark);
 
 /* In sort.c. It keeps the order of items whose keys are equal. */
-jinja_value jinja_sorted(jinja *j, const jinja_list *items, const jinja_list *keys, bool reversed);
+jinja_value qm_jinja_sorted(jinja *j, const jinja_list *items, const jinja_list *keys,
+                            bool reversed);
 
 #endif

@@ -9,11 +9,11 @@
 typedef struct qm_sim_session {
     int domain;
     qm_sim_machine machine;
-    bool is_unsigned;
     int skel;        /* a descriptor */
     uint64_t handle; /* the skel's own */
     int sockets[QM_SIM_SOCKETS];
-    atomic_int process;  /* 0 once it has been ended */
+    atomic_int process; /* 0 once it has been ended */
+    bool is_unsigned;
     atomic_bool is_busy; /* the first FastRPC thread is */
     char fault[QM_SIM_TEXT_BYTES];
 } qm_sim_session;

@@ -51,13 +51,16 @@ void qm_hmx_place_tokens(qm_hmx_pass *pass, size_t token, const qm_hmx_chunk *ev
         pass->token_exponents[c][token + 1] = odd[c].exponent;
         vi32 *restrict row =
             &pass->room->activations[c][token / QM_HMX_SIDE][token / 2 % TILE_VECTORS];
+        HVX_VectorPair pairs[sizeof even->halves / QM_HVX_BYTES];
         UNROLLED
-        for (size_t i = 0; i < sizeof even->halves / QM_HVX_BYTES; i++) {
-            const HVX_VectorPair pairs =
-                Q6_W_vshuff_VVR(((const HVX_UVector *)odd[c].halves)[i],
-                                ((const HVX_UVector *)even[c].halves)[i], -2);
-            row[2 * i * TILE_VECTORS] = Q6_V_lo_W(pairs);
-            row[(2 * i + 1) * TILE_VECTORS] = Q6_V_hi_W(pairs);
+        for (size_t i = 0; i < QM_COUNT(pairs); i++) {
+            pairs[i] = Q6_W_vshuff_VVR(((const HVX_UVector *)odd[c].halves)[i],
+                                       ((const HVX_UVector *)even[c].halves)[i], -2);
+        }
+        UNROLLED
+        for (size_t i = 0; i < QM_COUNT(pairs); i++) {
+            row[2 * i * TILE_VECTORS] = Q6_V_lo_W(pairs[i]);
+            row[(2 * i + 1) * TILE_VECTORS] = Q6_V_hi_W(pairs[i]);
         }
     }
 }

@@ -121,18 +121,26 @@ INLINE vi16 in_q15(wide x, vi32 exponent) {
 
 INLINE void expand_group(const plain_chunk *plain, size_t group, vi32 exponent, vi32 top,
                          vi32 *restrict tiles) {
+    enum { STEP = 4 }; /* quads that are loaded before any store, so that their work overlaps */
     const vi16 scale = in_q15(plain->scales[group], exponent);
     const vi16 offset = in_q15(plain->offsets[group], exponent);
     const vi16 field = high_halves_twice((29 - 15 + QM_HMX_WEIGHT_BITS + exponent - top) << 16);
     const size_t quads = plain->group_size / 4;
-#pragma clang loop unroll_count(4)
-    for (size_t i = group * quads; i < (group + 1) * quads; i++) {
-        const vi16 even = (vi16)plain->quads[i] << 8;
-        const vi16 odd = (vi16)plain->quads[i] & (int16_t)0xFF00;
-        const vi16 low = Q6_Vh_vmpy_VhVh_s1_rnd_sat(Q6_Vh_vshuffe_VhVh(odd, even), scale);
-        const vi16 high = Q6_Vh_vmpy_VhVh_s1_rnd_sat(Q6_Vh_vshuffo_VhVh(odd, even), scale);
-        tiles[2 * i] = (vi32)halves_of_fixed(Q6_Vh_vadd_VhVh_sat(low, offset), field);
-        tiles[2 * i + 1] = (vi32)halves_of_fixed(Q6_Vh_vadd_VhVh_sat(high, offset), field);
+    for (size_t first = group * quads; first < (group + 1) * quads; first += STEP) {
+        vi16 halves[2 * STEP];
+        UNROLLED
+        for (size_t i = 0; i < STEP; i++) {
+            const vi16 even = (vi16)plain->quads[first + i] << 8;
+            const vi16 odd = (vi16)plain->quads[first + i] & (int16_t)0xFF00;
+            halves[2 * i] = Q6_Vh_vshuffe_VhVh(odd, even);
+            halves[2 * i + 1] = Q6_Vh_vshuffo_VhVh(odd, even);
+        }
+        UNROLLED
+        for (size_t i = 0; i < 2 * STEP; i++) {
+            const vi16 scaled = Q6_Vh_vmpy_VhVh_s1_rnd_sat(halves[i], scale);
+            tiles[2 * first + i] =
+                (vi32)halves_of_fixed(Q6_Vh_vadd_VhVh_sat(scaled, offset), field);
+        }
     }
 }
 

@@ -19,12 +19,12 @@ typedef struct variant {
 
 /* One chunk of a panel, with its scales prepared once for all tokens. */
 typedef struct chunk {
-    const uint8_t *blocks;
-    size_t block_count;
     vi32 scales[MOST_GROUPS]; /* high half: a mantissa; low half: a right shift from `exponent` */
     vi32 exponent;
     vi32 multipliers[MOST_GROUPS]; /* of a super-block, in pairs */
     const vi32 *quads;             /* of a lattice, which is unpacked beforehand */
+    const uint8_t *blocks;
+    size_t block_count;
 } chunk;
 
 INLINE bool is_super(variant v) {
