@@ -60,14 +60,14 @@ def test_every_row_is_entered_and_passes(qmill, device, sweeps):
 def test_hmx_is_used_only_when_asked_for(qmill, device):
     assert all(row["unusable"] for row in device["kernels"] if row["name"].startswith("hmx/"))
     assert "0 or 1" in describe(qmill, env={"QMILL_HMX": "yes"})["error"]
-    cases = "^hmx/.*(extreme|NaN|m=5 k=[0-9]+ n=41)|^hmx/matmul/q5_0.*(m=2 .* n=129|m=33|k=2080)"
+    cases = "^hmx/.*(extreme|NaN|stages)|^hmx/matmul/q5_0.*(m=2 .* n=129|k=2080)"
     command = ["check", *DSP, "-p", cases, "--variant", "packed"]
     lines = qmill(*command, env={"QMILL_HMX": "1"}).splitlines()
     assert len({line.split()[1] for line in lines if line.startswith("ok    hmx/")}) == 7
 
 
 def test_a_prompt_on_hmx_gives_nearly_the_same_logits(qmill, tmp_path):
-    model, ids = SMALL.write(tmp_path / "model.gguf"), range(1, 36)
+    model, ids = SMALL.write(tmp_path / "model.gguf"), range(1, 68)
     logits = qmill_logits(qmill, model, ids, *DSP, env={"QMILL_HMX": "1"})
     exact = qmill_logits(qmill, model, ids, env={"QMILL_SKIP_KERNELS": "/gemv,/gemm"})
     assert nmse(logits, exact) < nmse(qmill_logits(qmill, model, ids, *DSP), exact) / 4

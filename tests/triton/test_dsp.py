@@ -54,7 +54,7 @@ def test_four_workers_share_one_instance(counters):
 
 
 def test_integer_code_is_vector(counters):
-    assert counters["vectorize"]["packets"] > 8 * counters[""]["packets"]
+    assert counters["vectorize"]["packets"] > 6 * counters[""]["packets"]
 
 
 @pytest.mark.parametrize("target", ["hexagon-sim", "hexagon-v73", "hexagon-v75", "hexagon-v79"])

@@ -48,7 +48,7 @@ static void add_hmx_entries(qm_dsp_table *table, qm_kernel *entries, bool uses_h
             .op = QM_OP_MATMUL,
             .type = types[i],
             .for_other_cpus = !uses_hmx,
-            .least_tokens = 32,
+            .least_tokens = 64, /* with fewer, expanding the weights costs more than it saves */
             .lanes = QM_HVX_LANES,
             .in_halves = true,
             .schedule = &qm_dma_schedule,
