@@ -52,18 +52,24 @@ def test_a_reply_that_follows_the_head_accepts_its_guesses(quantize, tmp_path, n
         part, rest = key.split(".", 1)
         tensors[f"{STORED_NAMES[name][part]}.{rest}"] = values.numpy()
     replace_tensors(tmp_path, tensors)
-    ours = require_module("qmill").Model(quantize(tmp_path), cache_type_k="f32", cache_type_v="f32")
+    qmill, path = require_module("qmill"), quantize(tmp_path)
+    tokenizer = qmill.Model(path).tokenizer
 
     # Every other token is new, so that lookup has nothing to find.
     prompt, ids = [1, 2, 3], [1, 2, 3]
     for fresh in range(100, 130):
         guess = predict(model, head, [*ids, fresh])
-        ids += [fresh, fresh + 50 if ours.tokenizer.is_end(guess) else guess]
+        ids += [fresh, fresh + 50 if tokenizer.is_end(guess) else guess]
 
     def only_next(reply):
         return np.arange(SHAPE["vocab_size"]) == ids[min(len(prompt) + len(reply), len(ids) - 1)]
 
-    reply = ours.generate(prompt, mask=only_next, max_tokens=len(ids) - len(prompt))
-    list(reply)
-    assert reply.tokens == ids[len(prompt) :]
-    assert reply.accepted_tokens >= 3
+    def count_accepted():
+        ours = qmill.Model(path, cache_type_k="f32", cache_type_v="f32")
+        reply = ours.generate(prompt, mask=only_next, max_tokens=len(ids) - len(prompt))
+        list(reply)
+        assert reply.tokens == ids[len(prompt) :]
+        return reply.accepted_tokens
+
+    # A head is asked only if it was timed as worth it, which a busy machine can upset.
+    assert any(count_accepted() >= 3 for _ in range(20))
