@@ -66,7 +66,6 @@ static qm_status open_device(qm_device *device, const qm_device_options *given) 
         QM_TRY(qm_table_skip(&device->table, options->skip_kernels));
     }
     device->info.name = device->backend->name;
-    device->info.same_bits |= device->backend->same_bits;
 
     device->queues = aligned_alloc(_Alignof(qm_queue), device->info.queues * sizeof(qm_queue));
     if (device->queues == NULL) {

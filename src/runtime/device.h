@@ -23,7 +23,6 @@ struct qm_buffer {
  * qm_queue_command() finds them. */
 typedef struct qm_backend {
     const char *name;
-    bool same_bits;           /* as in qm_device_info */
     bool uses_host_memory;    /* it computes on the host's own memory, and so has `wrap` */
     bool runs_host_functions; /* a task may be a function of this process */
 

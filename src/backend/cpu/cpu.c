@@ -39,6 +39,7 @@ static qm_status set_limits(qm_device *device, const qm_topology *topology,
 
     device->info.threads = limits->threads * queues;
     device->info.queues = queues;
+    device->info.same_bits = true;
     /* The rest is for KV caches, activations and other programs. */
     device->info.packing_bytes = options->no_repack ? 0 : topology->available_bytes / 5 * 4;
     const qm_tuning untuned = qm_tuning_default(topology);
@@ -107,7 +108,6 @@ const char *qm_cpu_tuning_in_use(const qm_device *device) {
 
 const qm_backend qm_cpu_backend = {
     .name = "cpu",
-    .same_bits = true,
     .uses_host_memory = true,
     .runs_host_functions = true,
     .open = open_cpu,

@@ -28,10 +28,8 @@ INLINE wide float_scale(variant v, const chunk *c, size_t index) {
     return (wide){c->scales[index] & ~0xFFFF, c->exponent + of_format - (c->scales[index] & 31)};
 }
 
-/* The groups' multipliers come first, and then any mins. */
 INLINE wide times_multiplier(const chunk *c, wide scale, size_t index) {
-    const vi32 pair = c->multipliers[index / 4 * 2 + index % 2];
-    return times(scale, (wide){(index % 4 < 2 ? pair : pair >> 16) << 24, splat(7)});
+    return times(scale, (wide){multiplier_at(c, index) << 24, splat(7)});
 }
 
 INLINE void read_group(variant v, const chunk *c, size_t b, size_t group, plain_chunk *plain) {
@@ -61,31 +59,6 @@ INLINE void read_chunk(const qm_format *format, const uint8_t *blocks, size_t bl
         for (size_t group = 0; group < groups_of(v); group++) {
             read_group(v, &c, b, group, plain);
         }
-    }
-}
-
-static void read_any_chunk(qm_type type, const uint8_t *blocks, size_t count, plain_chunk *plain) {
-    switch (type) {
-    case QM_TYPE_Q4_0:
-        read_chunk(&qm_format_q4_0, blocks, count, plain);
-        break;
-    case QM_TYPE_Q5_0:
-        read_chunk(&qm_format_q5_0, blocks, count, plain);
-        break;
-    case QM_TYPE_Q8_0:
-        read_chunk(&qm_format_q8_0, blocks, count, plain);
-        break;
-    case QM_TYPE_Q4_K:
-        read_chunk(&qm_format_q4_k, blocks, count, plain);
-        break;
-    case QM_TYPE_Q5_K:
-        read_chunk(&qm_format_q5_k, blocks, count, plain);
-        break;
-    case QM_TYPE_Q6_K:
-        read_chunk(&qm_format_q6_k, blocks, count, plain);
-        break;
-    default:
-        read_chunk(&qm_format_iq4_nl, blocks, count, plain);
     }
 }
 
@@ -145,7 +118,7 @@ INLINE void expand_group(const plain_chunk *plain, size_t group, vi32 exponent, 
 }
 
 /* Returns the power of two that each row's halves leave out. */
-static vi32 expand(const plain_chunk *plain, size_t depth, vi32 *tiles) {
+__attribute__((noinline)) static vi32 expand(const plain_chunk *plain, size_t depth, vi32 *tiles) {
     vi32 exponents[MOST_GROUPS];
     vi32 top = splat(QM_HVX_NIL_EXPONENT);
     for (size_t group = 0; group * plain->group_size < depth; group++) {
@@ -158,13 +131,13 @@ static vi32 expand(const plain_chunk *plain, size_t depth, vi32 *tiles) {
     return top - QM_HMX_WEIGHT_BITS;
 }
 
-static void expand_pass(const qm_format *format, const uint8_t *blocks, qm_hmx_pass *pass) {
+INLINE void expand_pass(const qm_format *format, const uint8_t *blocks, qm_hmx_pass *pass) {
     const size_t stride = qm_arrival_stride(format->block_bytes, QM_HVX_LANES);
     for (size_t at = 0; at < pass->depth; at += QM_HVX_CHUNK) {
         const size_t depth = qm_min(QM_HVX_CHUNK, pass->depth - at);
         plain_chunk plain;
-        read_any_chunk(format->type, blocks + at / format->block_size * stride,
-                       depth / format->block_size, &plain);
+        read_chunk(format, blocks + at / format->block_size * stride, depth / format->block_size,
+                   &plain);
         pass->weight_exponents[at / QM_HVX_CHUNK] =
             expand(&plain, depth, pass->room->weights[at / QM_HVX_CHUNK]);
     }
@@ -174,7 +147,7 @@ static const qm_hmx_chunk *chunks_of(const qm_kernel_call *call, size_t token, s
     return (const qm_hmx_chunk *)(call->x[token] + call->x_offset) + at / QM_HVX_CHUNK;
 }
 
-static void multiply_on_hmx(const qm_format *format, const qm_kernel_call *call) {
+INLINE void multiply_on_hmx(const qm_format *format, const qm_kernel_call *call) {
     const size_t depth = call->blocks * format->block_size;
     const size_t stride = qm_arrival_stride(format->block_bytes, QM_HVX_LANES);
     qm_hmx_pass pass;

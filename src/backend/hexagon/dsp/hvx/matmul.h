@@ -213,12 +213,17 @@ INLINE vi32 apply_scale(variant v, vi32 sum, vi32 weight_scale) {
     return shift_down(times_q15(sum << boost(v), weight_scale), weight_scale);
 }
 
+/* It is in the low half of each word. The groups' multipliers come first, and then any mins. */
+INLINE vi32 multiplier_at(const chunk *c, size_t index) {
+    const vi32 pair = c->multipliers[index / 4 * 2 + index % 2];
+    return index % 4 < 2 ? pair : pair >> 16;
+}
+
 INLINE vi32 add_multiple(variant v, const chunk *c, size_t group, vi32 sum, vi32 total) {
     if (!has_multipliers(v)) {
         return total + sum;
     }
-    const vi32 pair = c->multipliers[group / 4 * 2 + group % 2];
-    return Q6_Vw_vmpyieacc_VwVwVh(total, sum, group % 4 < 2 ? pair : pair >> 16);
+    return Q6_Vw_vmpyieacc_VwVwVh(total, sum, multiplier_at(c, group));
 }
 
 INLINE void total_super_block(variant v, const chunk *c, const qm_hvx_chunk *const x[],

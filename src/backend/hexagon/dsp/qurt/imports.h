@@ -15,6 +15,8 @@ typedef struct compute_resource_attr {
     _Alignas(8) uint8_t bytes[512];
 } compute_resource_attr;
 
+enum { QURT_LEAST_PRIORITY = 254 };
+
 typedef struct qurt_thread_attr {
     char name[16];
     uint8_t partition;

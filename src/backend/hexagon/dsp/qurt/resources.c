@@ -80,9 +80,9 @@ static int on_rival(unsigned context, void *unused) {
 /* Only a rival of a higher priority is heard. Where ours cannot be lowered, VTCM is given back
  * after each request. */
 static void make_way_for_rivals(void) {
-    enum { STEP = 10, LEAST_PRIORITY = 254 };
+    enum { STEP = 10 };
     const size_t lower =
-        qm_min((size_t)qurt_thread_get_priority(qurt_thread_get_id()) + STEP, LEAST_PRIORITY);
+        qm_min((size_t)qurt_thread_get_priority(qurt_thread_get_id()) + STEP, QURT_LEAST_PRIORITY);
     if (compute_resource_update_priority == NULL ||
         compute_resource_update_priority(vtcm_context, (uint16_t)lower) != 0) {
         qm_skel_ask_for_vtcm();

@@ -2,7 +2,7 @@
  * sleeps on a signal of its own. */
 #include "backend/hexagon/dsp/qurt/qurt.h"
 
-enum { STACK_BYTES = 256 << 10, LEAST_PRIORITY = 254, WAKE = 1 };
+enum { STACK_BYTES = 256 << 10, WAKE = 1 };
 
 struct qm_thread {
     qurt_signal alarm;
@@ -68,7 +68,7 @@ bool qm_thread_start(void (*run)(void *), void *argument, qm_thread **thread) {
     const int own_priority = qurt_thread_get_priority(qurt_thread_get_id());
     qurt_thread_attr attributes = {
         .name = "qmill",
-        .priority = (uint16_t)qm_clamp((size_t)own_priority + (i == 0), 1, LEAST_PRIORITY),
+        .priority = (uint16_t)qm_clamp((size_t)own_priority + (i == 0), 1, QURT_LEAST_PRIORITY),
         .bus_priority = 255,
         .timetest_id = -2,
         .stack_bytes = STACK_BYTES,
