@@ -19,7 +19,8 @@ INLINE int spare_bits(const qm_format *format) {
 
 INLINE vi32 signed_quad(variant v, const chunk *c, size_t b, size_t first) {
     const uint32_t bias = qm_hvx_code_bias(v.format) * EACH_BYTE;
-    const vi32 codes = quad_of(v, c, b, first) << spare_bits(v.format);
+    const vi32 codes = code_quad(v.format, block_at(v, c->blocks, b), first)
+                       << spare_bits(v.format);
     return Q6_Vb_vsub_VbVb(codes, splat(bias << spare_bits(v.format)));
 }
 
