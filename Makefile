@@ -40,7 +40,7 @@ fixed_addresses = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon test-torch
 full_tests += test-triton test-clang test-install test-docs
 
-.PHONY: all install wheel demo hexagon test test-full $(full_tests) fuzz lint format clean
+.PHONY: all install standalone wheel demo hexagon test test-full $(full_tests) fuzz lint format clean
 .PHONY: test-build test-environment oracle-environment gpu-environment install-tools llama-cpp
 
 all:
@@ -50,6 +50,9 @@ all:
 
 install: all
 	cmake --install build --prefix "$(PREFIX)"
+
+standalone: all
+	cmake --build --preset default --target qmill-standalone
 
 wheel:
 	@scripts/system-packages build hexagon

@@ -22,6 +22,11 @@ set_target_properties(qmill-cli PROPERTIES OUTPUT_NAME qmill)
 target_link_libraries(qmill-cli PRIVATE qmill-model-static PkgConfig::JANSSON ${CMAKE_DL_LIBS})
 set_source_files_properties(src/cli/exec.c PROPERTIES COMPILE_DEFINITIONS QM_BIN_TO_LIB="${bin_to_lib}")
 
+# The command as one file to copy to another machine: it needs only the C library.
+add_executable(qmill-standalone EXCLUDE_FROM_ALL ${cli_sources} $<TARGET_OBJECTS:qmill-model-objects>)
+target_include_directories(qmill-standalone PRIVATE ${JANSSON_INCLUDE_DIRS})
+target_link_libraries(qmill-standalone PRIVATE qmill-static :libpcre2-8.a :libjansson.a ${CMAKE_DL_LIBS})
+
 # The examples link to the shared libraries, so they can use nothing but the public API.
 if(QMILL_TESTS)
   file(GLOB example_sources CONFIGURE_DEPENDS examples/*.c)

@@ -46,6 +46,7 @@ typedef struct qm_device_info {
     size_t least_scratch_bytes; /* enough for any problem */
     size_t memory_bytes;        /* that its buffers can take in all; 0 if it uses the host's */
     bool same_bits;             /* a token's results do not depend on the other tokens in an op */
+    uint32_t batch;             /* the tokens in a pass that suit it; 0 if it has no preference */
 } qm_device_info;
 
 /* The names that qm_device_open() knows, then NULL. */

@@ -35,11 +35,16 @@ typedef enum qm_cache_type { QM_CACHE_F16 = 0, QM_CACHE_F32 = 1, QM_CACHE_Q8_0 =
 typedef struct qm_context_options {
     size_t size;
     uint32_t capacity;  /* tokens in each sequence; default 4096. Memory is taken as they come */
-    uint32_t batch;     /* tokens in one pass; changes speed and memory, never results */
+    uint32_t batch;     /* tokens in one pass; by default, as suits the device */
     uint32_t sequences; /* default 1 */
     qm_cache_type key_type;
     qm_cache_type value_type;
 } qm_context_options;
+
+/* As qm_model_load(), which plans for a default context. Weights are packed only if that leaves
+ * room for this one when it is full; otherwise they are read in place. */
+QM_API qm_status qm_model_load_for(qm_device *device, const qm_gguf *file,
+                                   const qm_context_options *context, qm_model **model);
 
 /* The model must outlive the context. */
 QM_API qm_status qm_context_create(qm_model *model, const qm_context_options *options,

@@ -2,6 +2,7 @@
 
 #include "backend/gpu/gpu.h"
 #include "cli/console.h"
+#include "model/decoder/decoder.h"
 
 #include <qmill/stream.h>
 
@@ -105,17 +106,24 @@ qm_status cli_compute_open(cli_compute *compute) {
     return QM_OK;
 }
 
-qm_status cli_compute_load(cli_compute *compute, const char *model_path) {
+qm_status cli_compute_outline(cli_compute *compute, const char *model_path) {
     QM_TRY(cli_compute_open(compute));
     QM_TRY(qm_gguf_open(model_path, &compute->file));
-    cli_compute_record(compute, false);
-    QM_TRY(qm_model_load(compute->device, compute->file, &compute->model));
+    QM_TRY(qm_model_outline(compute->device, compute->file, &compute->model));
     const char *unknown_key = qm_model_get_info(compute->model)->unknown_key;
     if (unknown_key != NULL) {
         cli_error("warning: the model has the key '%s', which qmill does not know; results may be "
                   "wrong",
                   unknown_key);
     }
+    return QM_OK;
+}
+
+qm_status cli_compute_load(cli_compute *compute, const qm_context_options *context) {
+    qm_model_release(compute->model);
+    compute->model = NULL;
+    cli_compute_record(compute, false);
+    QM_TRY(qm_model_load_for(compute->device, compute->file, context, &compute->model));
     cli_compute_record(compute, true);
     return QM_OK;
 }

@@ -44,8 +44,12 @@ qm_context_options cli_context_options(const cli_compute *compute, size_t capaci
 /* Opens the device, and starts recording for --profile and --trace. */
 qm_status cli_compute_open(cli_compute *compute);
 
-/* Opens the device and the file, and loads the model. Recording starts after that. */
-qm_status cli_compute_load(cli_compute *compute, const char *model_path);
+/* Opens the device and the file, and checks the model, which then has only its info. So a command
+ * can refuse the rest of its input before it waits for the weights. */
+qm_status cli_compute_outline(cli_compute *compute, const char *model_path);
+
+/* Replaces the outline with the whole model, for such a context. This is not recorded. */
+qm_status cli_compute_load(cli_compute *compute, const qm_context_options *context);
 
 /* Pauses or resumes recording, for the work submitted from now on. */
 void cli_compute_record(cli_compute *compute, bool on);

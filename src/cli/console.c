@@ -16,6 +16,7 @@
 enum { ERROR_BYTES = 1024 };
 
 static atomic_bool interrupted;
+static atomic_bool has_wait_limit;
 static bool progress_shown;
 static int muted_stderr = -1;
 static char muted_error[ERROR_BYTES];
@@ -119,11 +120,27 @@ void cli_progress_clear(void) {
 static void note_interrupt(int signal_number) {
     (void)signal_number;
     atomic_store(&interrupted, true);
+    if (atomic_load(&has_wait_limit)) {
+        alarm(1);
+    }
+}
+
+static void end_if_unnoticed(int signal_number) {
+    (void)signal_number;
+    if (atomic_load(&interrupted)) {
+        _exit(CLI_EXIT_INTERRUPTED);
+    }
 }
 
 void cli_catch_interrupts(void) {
-    const struct sigaction action = {.sa_handler = note_interrupt};
+    const struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = (int)SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);
+}
+
+void cli_limit_interrupt_wait(void) {
+    const struct sigaction action = {.sa_handler = end_if_unnoticed, .sa_flags = SA_RESTART};
+    sigaction(SIGALRM, &action, NULL);
+    atomic_store(&has_wait_limit, true);
 }
 
 void cli_catch_termination(void) {

@@ -29,8 +29,12 @@ void cli_progress(const char *label, double fraction);
 void cli_progress_timed(const char *label, double fraction, double start); /* with the time left */
 void cli_progress_clear(void);
 
-/* From now on, Ctrl-C sets a flag instead of ending the process, and makes a blocked read fail. */
+/* From now on, Ctrl-C sets a flag instead of ending the process, and makes a blocked read fail.
+ * A second one ends it, unless this has been called again. */
 void cli_catch_interrupts(void);
+
+/* From now on, the process ends if the flag is not taken within a second, as on a slow device. */
+void cli_limit_interrupt_wait(void);
 
 /* The same for SIGTERM and SIGHUP too, and a closed pipe becomes a failure to write. For a command
  * whose death would leave a large temporary file behind. */

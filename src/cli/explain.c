@@ -1,7 +1,7 @@
-#include "backend/cpu/cpu.h"
 #include "cli/compute.h"
 #include "cli/console.h"
 #include "cli/json_output.h"
+#include "runtime/device.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -116,7 +116,7 @@ static qm_status print_json(const qm_device *device, size_t batch, const planned
     json_t *json = json_object();
     cli_json_set(&json, "device", cli_json_text(device->info.name));
     cli_json_set(&json, "isa", cli_json_text(device->info.isa));
-    cli_json_set(&json, "tuning", cli_json_text(qm_cpu_tuning_in_use(device)));
+    cli_json_set(&json, "tuning", cli_json_text(qm_tuning_in_use(&device->tuning_file)));
     cli_json_set(&json, "batch", cli_json_count(batch));
     cli_json_set(&json, "barriers", cli_json_count(team.barriers));
     cli_json_set(&json, "speedup_bound",
@@ -196,7 +196,7 @@ static void print_text(const qm_device *device, size_t batch, const planned_ops 
     size_t fused = 0;
     printf("%s (%s), %zu token%s a pass. A tile is rows x tokens x depth.\n", device->info.name,
            device->info.isa, batch, batch == 1 ? "" : "s");
-    const char *tuning = qm_cpu_tuning_in_use(device);
+    const char *tuning = qm_tuning_in_use(&device->tuning_file);
     if (tuning != NULL) {
         printf("It uses what 'qmill tune' stored in ");
         cli_print_escaped(stdout, tuning, strlen(tuning));
@@ -262,7 +262,10 @@ static int run(const cli_command *command, int argc, char **argv) {
     const qm_context_options sizes =
         cli_context_options(&compute, qm_max((size_t)capacity, (size_t)batch), (size_t)batch);
     qm_context *context = NULL;
-    qm_status status = cli_compute_load(&compute, model_path);
+    qm_status status = cli_compute_outline(&compute, model_path);
+    if (status == QM_OK) {
+        status = cli_compute_load(&compute, &sizes);
+    }
     if (status == QM_OK) {
         status = qm_context_create(compute.model, &sizes, &context);
     }

@@ -22,14 +22,21 @@ static qm_status write_batches(const request *r, qm_context *context, size_t voc
     return qm_output_file_finish(file);
 }
 
-static qm_status write_logits(const request *r, const cli_compute *compute) {
-    qm_model *model = compute->model;
-    const size_t vocab_size = qm_model_get_info(model)->vocab_size;
+static qm_status write_logits(const request *r, cli_compute *compute) {
+    const size_t vocab_size = qm_model_get_info(compute->model)->vocab_size;
+    for (size_t i = 0; i < r->count; i++) {
+        if ((size_t)r->ids[i] >= vocab_size) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "token %d is not in the vocabulary of %zu", r->ids[i],
+                           vocab_size);
+        }
+    }
     const qm_context_options options = cli_context_options(compute, r->count, (size_t)r->batch);
+    QM_TRY(cli_compute_load(compute, &options));
     qm_context *context = NULL;
     qm_output_file *file = NULL;
     float *logits = malloc(qm_min((size_t)r->batch, r->count) * vocab_size * sizeof *logits);
-    qm_status status = logits ? qm_context_create(model, &options, &context) : qm_out_of_memory();
+    qm_status status =
+        logits ? qm_context_create(compute->model, &options, &context) : qm_out_of_memory();
     if (status == QM_OK) {
         status = qm_output_file_open(r->out_path, &file);
     }
@@ -62,7 +69,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     if (!cli_parse_numbers(ids, &r.ids, &r.count)) {
         return cli_misuse(command, "--ids takes token ids such as 1,2,3");
     }
-    qm_status status = cli_compute_load(&compute, r.model_path);
+    qm_status status = cli_compute_outline(&compute, r.model_path);
     if (status == QM_OK) {
         status = write_logits(&r, &compute);
     }

@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "cli/json_output.h"
 #include "cli/text_input.h"
+#include "model/decoder/decoder.h"
 
 #include <qmill/text.h>
 
@@ -142,8 +143,7 @@ static qm_status score_chunk(job *j, int32_t *chunk) {
     return QM_OK;
 }
 
-static qm_status open_subject(const job *j, const qm_gguf *file, qm_model *model, subject *s) {
-    const uint32_t vocab_size = qm_model_get_info(model)->vocab_size;
+static qm_status tokenize(const job *j, const qm_gguf *file, subject *s) {
     QM_TRY(qm_tokenizer_load(file, &s->tokenizer));
     QM_TRY(qm_tokenizer_encode(s->tokenizer, j->text, j->text_length, QM_ENCODE_ADD_SPECIAL,
                                &s->tokens));
@@ -153,16 +153,13 @@ static qm_status open_subject(const job *j, const qm_gguf *file, qm_model *model
                        "; use a longer text or a smaller -c",
                        s->tokens.count, j->context);
     }
-    s->logits = calloc(vocab_size, SLICE * sizeof *s->logits);
-    if (s->logits == NULL) {
-        return qm_out_of_memory();
-    }
-    qm_context_options options =
-        cli_context_options(&j->compute, (size_t)j->context, (size_t)j->batch);
-    if (s == &j->base) { /* an f16 cache, to show what the tested cache's types cost */
-        options.key_type = options.value_type = QM_CACHE_F16;
-    }
-    return qm_context_create(model, &options, &s->context);
+    return QM_OK;
+}
+
+static qm_status open_subject(const job *j, qm_model *model, const qm_context_options *options,
+                              subject *s) {
+    s->logits = calloc(j->vocab_size, SLICE * sizeof *s->logits);
+    return s->logits ? qm_context_create(model, options, &s->context) : qm_out_of_memory();
 }
 
 static void close_subject(subject *s) {
@@ -172,10 +169,10 @@ static void close_subject(subject *s) {
     qm_tokenizer_release(s->tokenizer);
 }
 
-static qm_status open_base(job *j) {
+static qm_status check_base(job *j) {
     QM_TRY(qm_gguf_open(j->base_path, &j->base_file));
-    QM_TRY(qm_model_load(j->compute.device, j->base_file, &j->base_model));
-    QM_TRY(open_subject(j, j->base_file, j->base_model, &j->base));
+    QM_TRY(qm_model_outline(j->compute.device, j->base_file, &j->base_model));
+    QM_TRY(tokenize(j, j->base_file, &j->base));
     const qm_tokens *tokens = &j->tested.tokens;
     if (qm_model_get_info(j->base_model)->vocab_size != j->vocab_size ||
         j->base.tokens.count != tokens->count ||
@@ -185,14 +182,29 @@ static qm_status open_base(job *j) {
     return QM_OK;
 }
 
+/* The base has an f16 cache, to show what the tested cache's types cost. */
+static qm_status load_subjects(job *j) {
+    qm_context_options options =
+        cli_context_options(&j->compute, (size_t)j->context, (size_t)j->batch);
+    QM_TRY(cli_compute_load(&j->compute, &options));
+    QM_TRY(open_subject(j, j->compute.model, &options, &j->tested));
+    if (j->base_path == NULL) {
+        return QM_OK;
+    }
+    options.key_type = options.value_type = QM_CACHE_F16;
+    qm_model_release(j->base_model);
+    j->base_model = NULL;
+    QM_TRY(qm_model_load_for(j->compute.device, j->base_file, &options, &j->base_model));
+    return open_subject(j, j->base_model, &options, &j->base);
+}
+
 static qm_status measure(job *j) {
     QM_TRY(cli_read_prose(j->text_path, &j->text, &j->text_length));
-    QM_TRY(cli_compute_load(&j->compute, j->model_path));
+    QM_TRY(cli_compute_outline(&j->compute, j->model_path));
     j->vocab_size = qm_model_get_info(j->compute.model)->vocab_size;
-    QM_TRY(open_subject(j, j->compute.file, j->compute.model, &j->tested));
-    if (j->base_path != NULL) {
-        QM_TRY(open_base(j));
-    }
+    QM_TRY(tokenize(j, j->compute.file, &j->tested));
+    QM_TRY(j->base_path ? check_base(j) : QM_OK);
+    QM_TRY(load_subjects(j));
 
     j->chunks = j->tested.tokens.count / (size_t)j->context;
     if (j->max_chunks > 0) {

@@ -44,6 +44,7 @@ typedef struct session {
 
     qm_tokens prompt;
     size_t replies;
+    bool is_conversation;
     bool warned_of_length;
     bool interrupted;
 } session;
@@ -68,30 +69,39 @@ static qm_status choose_chat_format(session *s) {
     return status;
 }
 
-static qm_status load_draft_model(session *s) {
+static qm_status open_draft_file(session *s) {
     QM_TRY(qm_gguf_open(s->settings.draft_path, &s->draft_file));
-    cli_compute_record(&s->compute, false);
-    qm_status status = qm_model_load(s->compute.device, s->draft_file, &s->draft_model);
-    cli_compute_record(&s->compute, true);
-    if (status == QM_OK) {
-        status = qm_tokenizer_load(s->draft_file, &s->draft_tokenizer);
-    }
+    const qm_status status = qm_tokenizer_load(s->draft_file, &s->draft_tokenizer);
     return status == QM_OK ? QM_OK : qm_fail(status, "the draft model: %s", qm_last_error());
 }
 
+static qm_status load_draft_model(session *s, const qm_context_options *context) {
+    cli_compute_record(&s->compute, false);
+    const qm_status status =
+        qm_model_load_for(s->compute.device, s->draft_file, context, &s->draft_model);
+    cli_compute_record(&s->compute, true);
+    return status == QM_OK ? QM_OK : qm_fail(status, "the draft model: %s", qm_last_error());
+}
+
+/* All but the weights, which wait until there is a prompt that fits. */
 static qm_status open_session(session *s) {
     const settings *given = &s->settings;
-    QM_TRY(cli_compute_load(&s->compute, given->model_path));
+    QM_TRY(cli_compute_outline(&s->compute, given->model_path));
     QM_TRY(qm_tokenizer_load(s->compute.file, &s->tokenizer));
     QM_TRY(choose_chat_format(s));
-    QM_TRY(given->draft_path ? load_draft_model(s) : QM_OK);
-    QM_TRY(cli_reply_sampler(&s->settings.reply, s->compute.file));
-
+    QM_TRY(given->draft_path ? open_draft_file(s) : QM_OK);
     const uint32_t trained = qm_model_get_info(s->compute.model)->trained_context;
     const uint32_t whole = trained > 0 ? trained : DEFAULT_CONTEXT;
     s->capacity = given->context > 0 ? (uint32_t)given->context : whole;
+    return cli_reply_sampler(&s->settings.reply, s->compute.file);
+}
+
+static qm_status load_generator(session *s) {
+    const settings *given = &s->settings;
     qm_context_options context = cli_context_options(&s->compute, s->capacity, 0);
     context.sequences = 1;
+    QM_TRY(cli_compute_load(&s->compute, &context));
+    QM_TRY(given->draft_path ? load_draft_model(s, &context) : QM_OK);
     qm_generator_options options = {
         .size = sizeof options,
         .context = &context,
@@ -149,12 +159,16 @@ static qm_status answer_prompt(session *s, size_t messages_before) {
                        "; shorten it, or run with a larger -c",
                        s->prompt.count, s->capacity);
     }
+    QM_TRY(s->generator ? QM_OK : load_generator(s));
     const bool is_new_text = s->chat.template != NULL && !cli_chat_continues_reply(&s->chat);
     s->request.decode_flags = (is_new_text ? QM_DECODE_NEW_TEXT : 0) |
                               (s->settings.shows_special ? QM_DECODE_SHOW_SPECIAL : 0);
     s->request.prompt = s->prompt.ids;
     s->request.prompt_count = s->prompt.count;
     cli_catch_interrupts();
+    if (!s->is_conversation) {
+        cli_limit_interrupt_wait();
+    }
     cli_reply reply;
     qm_status status =
         cli_print_reply(s->generator, &s->request, strcmp(s->settings.output, "json") == 0, &reply);
@@ -217,12 +231,14 @@ static qm_status answer_file(session *s, const char *path) {
 }
 
 static qm_status converse(session *s) {
+    QM_TRY(load_generator(s));
     fputs("Ctrl-C stops a reply, /clear starts afresh, and /exit or Ctrl-D leaves.\n", stderr);
-    cli_catch_interrupts();
+    s->is_conversation = true;
     char *line = NULL;
     size_t line_capacity = 0;
     qm_status status = QM_OK;
     while (status == QM_OK) {
+        cli_catch_interrupts();
         cli_take_interrupt(); /* a Ctrl-C after the last reply must not stop the next */
         fputs("\n> ", stderr);
         const ssize_t got = getline(&line, &line_capacity, stdin);

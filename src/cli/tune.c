@@ -1,5 +1,6 @@
-/* qmill tune: times single products to fit the CPU's settings to this machine. */
+/* qmill tune: times single products to fit a device's settings to this machine. */
 #include "backend/cpu/cpu.h"
+#include "backend/gpu/gpu.h"
 #include "base/folder.h"
 #include "cli/bench/operands.h"
 #include "cli/compute.h"
@@ -21,6 +22,7 @@ typedef struct tuner {
     cli_compute compute;
     cli_operands operands;
     int64_t size; /* the rows and the depth of the weights */
+    bool is_cpu;
     qm_tuning tuning;
 } tuner;
 
@@ -160,10 +162,22 @@ static void apply_switch(tuner *t, uint32_t least_tokens) {
     qm_tuning_apply(&t->tuning, &t->compute.device->table);
 }
 
+/* The best usable entry of the type that has a switch point, or NULL. */
+static const qm_kernel *tuned_entry(const qm_table *table, qm_type type) {
+    for (size_t i = table->starts[QM_OP_MATMUL]; i < table->starts[QM_OP_MATMUL + 1]; i++) {
+        const qm_kernel *entry = &table->entries[i];
+        if (entry->is_tuned && entry->type == type && entry->unusable == NULL) {
+            return entry;
+        }
+    }
+    return NULL;
+}
+
 /* Bisects for the least batch in which GEMM is faster than GEMV. */
 static qm_status tune_switch(tuner *t, qm_type type) {
     static const uint32_t batches[] = {2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 21, 25, 33, 49, 65, 129};
-    const qm_kernel *entry = qm_table_packer(&t->compute.device->table, type);
+    const qm_kernel *entry = t->is_cpu ? qm_table_packer(&t->compute.device->table, type)
+                                       : tuned_entry(&t->compute.device->table, type);
     if (entry == NULL) {
         return QM_OK;
     }
@@ -208,12 +222,20 @@ static qm_status check_replaceable(const char *path) {
 /* Finds the file and the machine's defaults. From then on, devices open untuned. */
 static qm_status look_at_machine(tuner *t, qm_tuning_file *file, qm_topology *topology) {
     qm_device *device = NULL;
-    const qm_device_options options = {sizeof options, .cpu_mask = t->compute.cpu_mask};
-    QM_TRY(qm_device_open("cpu", &options, &device));
-    *file = ((const qm_cpu *)device->state)->tuning_file;
-    *topology = ((const qm_cpu *)device->state)->topology;
+    const qm_device_options options = {sizeof options, .arch = t->compute.arch,
+                                       .cpu_mask = t->compute.cpu_mask};
+    QM_TRY(qm_device_open(t->compute.device_name, &options, &device));
+    *file = device->tuning_file;
+    t->is_cpu = device->backend == &qm_cpu_backend;
+    if (t->is_cpu) {
+        *topology = ((const qm_cpu *)device->state)->topology;
+        t->tuning = qm_tuning_default(topology);
+    }
+    const bool has_settings = t->is_cpu || qm_gpu_of(device) != NULL;
     qm_device_close(device);
-    t->tuning = qm_tuning_default(topology);
+    if (!has_settings) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "only the CPU and GPUs have settings to tune");
+    }
     if (file->path[0] == '\0') {
         return QM_FAIL(QM_ERR_IO, "there is no place for the result: set QMILL_TUNING to a path");
     }
@@ -224,15 +246,20 @@ static qm_status look_at_machine(tuner *t, qm_tuning_file *file, qm_topology *to
     return setenv("QMILL_TUNING", "none", 1) == 0 ? QM_OK : qm_out_of_memory();
 }
 
-static qm_status tune(tuner *t, const qm_type *types, size_t type_count) {
-    static qm_tuning_file file; /* its path is needed until the command ends */
-    qm_topology topology;
-    QM_TRY(look_at_machine(t, &file, &topology));
-    printf("%s\n\n%-28s %8s %8s\n", file.heading, "setting", "tuned", "default");
-    QM_TRY(tune_threads(t, &topology));
+static qm_status tune_cpu(tuner *t, const qm_topology *topology) {
+    QM_TRY(tune_threads(t, topology));
     QM_TRY(tune_size(t, "l1_bytes", apply_l1, t->tuning.l1_bytes, LONG_PROMPT));
     QM_TRY(tune_size(t, "l2_bytes", apply_l2, t->tuning.l2_bytes, LONG_PROMPT));
-    QM_TRY(tune_size(t, "gemv_tile_bytes", apply_gemv_tile, t->tuning.gemv_tile_bytes, 1));
+    return tune_size(t, "gemv_tile_bytes", apply_gemv_tile, t->tuning.gemv_tile_bytes, 1);
+}
+
+static qm_status tune(tuner *t, const qm_type *types, size_t type_count) {
+    static qm_tuning_file file; /* its path is needed until the command ends */
+    qm_topology topology = {0};
+    QM_TRY(look_at_machine(t, &file, &topology));
+    cli_print_escaped(stdout, file.heading, strlen(file.heading));
+    printf("\n\n%-28s %8s %8s\n", "setting", "tuned", "default");
+    QM_TRY(t->is_cpu ? tune_cpu(t, &topology) : open_device(t, 0));
     for (size_t i = 0; i < type_count; i++) {
         QM_TRY(tune_switch(t, types[i]));
     }
@@ -252,6 +279,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"--size", "N", "of the square matrices that are timed (default: 4096)", .integer = &t.size,
          .least = QM_MAX_BLOCK_SIZE, .most = 8192},
         {"-C, --cpu-mask", "HEX", "tune for these CPUs, such as 0xF0", .text = &t.compute.cpu_mask},
+        {"-dev, --device", "NAME", "the CPU (default), or a GPU", .text = &t.compute.device_name},
+        {"--arch", "NAME", "a GPU's table (default: its own)", .text = &t.compute.arch},
         {0},
     };
     cli_parse(command, options, argc, argv);
@@ -267,10 +296,11 @@ static int run(const cli_command *command, int argc, char **argv) {
 
 const cli_command cli_tune = {
     .name = "tune",
-    .summary = "Fit the thread count, tiles and switch points to this CPU",
+    .summary = "Fit the thread count, tiles and switch points to this machine",
     .usage = "[OPTIONS]",
     .examples = "  qmill tune\n"
                 "  QMILL_TUNING=tuning.txt qmill tune --type q4_k,q6_k\n"
+                "  qmill tune --device cuda\n"
                 "\nIt takes about a minute, and needs an idle machine.\n",
     .run = run,
 };

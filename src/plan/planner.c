@@ -50,6 +50,11 @@ qm_status qm_plan_step(const qm_table *table, const qm_limits *limits, qm_step *
             note_rejection(plan, entry, "it is for larger batches");
             continue;
         }
+        const char *unsuited = entry->declines ? entry->declines(op, entry->code) : NULL;
+        if (unsuited != NULL) {
+            note_rejection(plan, entry, unsuited);
+            continue;
+        }
         const char *reason = qm_guard(entry, op, limits, &step->tiling);
         if (reason == NULL) {
             step->kernel = entry;

@@ -19,14 +19,16 @@ typedef struct qm_kernel {
     const char *_Atomic unusable; /* why it can never launch on this device, or NULL */
     bool for_other_cpus;   /* ...which is no loss: the device lacks, or caps, its instruction set */
     uint32_t least_tokens; /* below this a later entry is faster */
-    uint32_t lanes;        /* the packed layout that it reads, besides plain rows */
-    uint32_t depth_step;   /* divides the row length; 0 for any */
-    uint32_t alignment;    /* of the first input's offset and strides; 0 for any */
+    bool is_tuned;         /* ...which `qmill tune` measures */
+    const char *(*declines)(const qm_op_desc *op, const void *code); /* why, if it is not for it */
+    uint32_t lanes;         /* the packed layout that it reads, besides plain rows */
+    uint32_t depth_step;    /* divides the row length; 0 for any */
+    uint32_t alignment;     /* of the first input's offset and strides; 0 for any */
     bool needs_whole_pages; /* in attention's cache */
 
     bool slow;      /* far slower than the device can be: taking it is worth a warning */
     bool bits_vary; /* it repeats its result from run to run, but not across layouts or tiles */
-    bool in_halves; /* it rounds its operands and its sums to F16 */
+    float roundoff; /* the relative error that it adds by rounding to F16 or BF16 */
     qm_activation_format activations;
     const qm_schedule *schedule;
     const void *code;

@@ -3,6 +3,7 @@
 #define QM_RUNTIME_DEVICE_H
 
 #include "plan/execute.h"
+#include "runtime/tuning.h"
 
 #include <qmill/stream.h>
 
@@ -65,6 +66,7 @@ struct qm_device {
     qm_device_info info;
     qm_limits limits;
     qm_table table;
+    qm_tuning_file tuning_file;
     void *state;
 
     /* One for the device and each object that the user holds. What only work in flight holds does

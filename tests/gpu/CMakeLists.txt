@@ -11,12 +11,18 @@ file(MAKE_DIRECTORY ${stand_ins})
 foreach(name libcuda.so.1 libnvrtc.so.13 libamdhip64.so.7 libhiprtc.so.7 libze_loader.so.1 libocloc.so)
   file(CREATE_LINK libstand_in.so ${stand_ins}/${name} SYMBOLIC)
 endforeach()
+add_library(old_nvrtc SHARED old_nvrtc.c)
+target_include_directories(old_nvrtc PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(old_nvrtc PRIVATE -Wl,--no-as-needed stand_in)
+set_target_properties(old_nvrtc PROPERTIES C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${stand_ins}
+                                           OUTPUT_NAME nvrtc SUFFIX .so.12)
 
 foreach(name test_gpu_drivers test_gpu_tables test_gpu_self_test write_sources)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE qmill-test-support)
 endforeach()
 target_link_libraries(test_gpu_drivers PRIVATE stand_in)
+add_dependencies(test_gpu_drivers old_nvrtc)
 
 add_test(NAME test_gpu_tables COMMAND test_gpu_tables)
 add_test(NAME test_gpu_drivers COMMAND test_gpu_drivers)

@@ -8,15 +8,18 @@ import subprocess
 import sys
 import sysconfig
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from support.logits import run_tool
 
-NVIDIA = ["sm_80", "sm_90"]
+NVIDIA = ["sm_75", "sm_80", "sm_90"]
 AMD = ["gfx90a", "gfx1030", "gfx1100", "gfx1201"]
-MOST_TILE_SPILL_BYTES = 16  # NVRTC may spill this much to fit one more work-group
+TABLES = {"sm_75": "sm_61"}  # NVRTC 13 has nothing older
+MATRIX_UNITS = ["sm_80", "sm_90", "gfx90a", "gfx1100", "gfx1201"]
+MOST_PARKED_BYTES = 16  # that NVRTC may keep on the stack from before a tile's loop to after it
 ARC_A770 = "0x56a0"
 OCLOC_OPTIONS = "-w -cl-std=CL3.0 -cl-fp32-correctly-rounded-divide-sqrt -DFOR_INTEL"
 
@@ -72,21 +75,39 @@ def nvrtc():
 
 
 def is_integer_product(source):
-    return re.search(r"-(tile|vector)\d", source.name) is not None
+    return re.search(r"(?<!f16)-(tile|vector)\d", source.name) is not None
+
+
+def takes_matrix_unit(source, arch):
+    return arch in MATRIX_UNITS and re.search(r"-(tile|head)\d", source.name) is not None
+
+
+def matrix_loops(assembly):
+    """The opcodes of each loop of NVIDIA's code that has a tensor instruction."""
+    loops = []
+    for branch in re.finditer(r"BRA.*`\((\.L_x_\d+)\)", assembly):
+        body = assembly[assembly.index(branch[1] + ":") : branch.end()]
+        opcodes = Counter(re.findall(r"\*/\s+(?:@!?U?P\d+\s+)?([A-Z0-9]+)", body))
+        if opcodes["IMMA"] + opcodes["HMMA"] > 0:
+            loops.append(opcodes)
+    return loops
 
 
 @pytest.fixture
 def compile_each(programs, everything, tmp_path):
     """Calls a function on an architecture's programs, and expects no complaint of any."""
 
-    def run(arch, dialect, function, share):
-        run_tool(programs / "write_sources", arch, dialect, tmp_path)
+    def run(arch, dialect, function, share, only=""):
+        run_tool(programs / "write_sources", TABLES.get(arch, arch), dialect, tmp_path)
         sources = sorted(tmp_path.glob("*.cl"))
         assert len(sources) > 100
-        if not everything:
+        if only and not everything:
+            sources = [source for source in sources if re.search(only, source.name)]
+        elif not everything:
             # Targets take different samples, and each has both kinds of product.
             start = [*NVIDIA, *AMD, "xe"].index(arch)
-            products = [next(tmp_path.glob(f"matmul-q4_k-{kind}*")) for kind in ("tile", "vector")]
+            products = [min(tmp_path.glob(f"matmul-q4_k-{kind}*")) for kind in ("tile", "vector")]
+            products += tmp_path.glob("attention-head128.cl")
             sources = sorted({*sources[start::share], *products})
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             complaints = dict(zip(sources, pool.map(function, sources), strict=True))
@@ -96,34 +117,82 @@ def compile_each(programs, everything, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("arch", NVIDIA)
-def test_nvrtc_makes_dot_products_and_next_to_no_spills(compile_each, nvrtc, arch):
-    def inspect(source):
-        options = [f"--gpu-architecture={arch}", "--fmad=false", "--ptxas-options=-v"]
-        cubin, log = nvrtc.compile(source, *options)
-        usage = re.search(r"(\d+) bytes stack frame.*", log)
-        if int(usage[1]) > (MOST_TILE_SPILL_BYTES if "-tile" in source.name else 0):
-            return usage[0]
-        wanted = "IMMA" if "-tile" in source.name else "IDP.4A"
-        if is_integer_product(source) and wanted not in run_tool(cuda_tool("nvdisasm"), cubin):
-            return f"no {wanted}"
-        return None
+def nvidia_code(nvrtc, source, arch):
+    """The assembly, and the bytes of stack."""
+    options = [f"--gpu-architecture={arch}", "--fmad=false", "--ptxas-options=-v"]
+    cubin, log = nvrtc.compile(source, *options)
+    return run_tool(cuda_tool("nvdisasm"), cubin), int(re.search(r"(\d+) bytes stack", log)[1])
 
-    compile_each(arch, "cuda", inspect, share=24)
+
+@pytest.mark.parametrize("arch", NVIDIA)
+def test_nvrtc_makes_tensor_instructions_and_loops_without_spills(compile_each, nvrtc, arch):
+    def inspect(source):
+        assembly, stack = nvidia_code(nvrtc, source, arch)
+        if stack > (MOST_PARKED_BYTES if "-tile128" in source.name else 0):
+            return f"{stack} bytes of stack"
+        if takes_matrix_unit(source, arch):
+            spills = [loop["LDL"] + loop["STL"] for loop in matrix_loops(assembly)]
+            return None if spills and not any(spills) else f"spills in its loops: {spills}"
+        return "no IDP.4A" if is_integer_product(source) and "IDP.4A" not in assembly else None
+
+    compile_each(arch, "cuda", inspect, share=48)
+
+
+def test_q4_k_takes_at_most_12_instructions_for_each_tensor_instruction(programs, nvrtc, tmp_path):
+    run_tool(programs / "write_sources", "sm_90", "cuda", tmp_path)
+    (loop,) = matrix_loops(nvidia_code(nvrtc, tmp_path / "matmul-q4_k-tile128.cl", "sm_90")[0])
+    assert loop.total() <= 12 * (loop["IMMA"] + loop["HMMA"])
+
+
+def amd_code(source, arch):
+    options = ["-x", "hip", f"--offload-arch={arch}", "--cuda-device-only", "-O3", "-Werror"]
+    return run_tool("clang-19", *options, "-nogpulib", "-nogpuinc", "-S", source, "-o", "-")
 
 
 @pytest.mark.parametrize("arch", AMD)
-def test_clang_makes_dot_products_and_no_spills_for_amd(compile_each, arch):
+def test_clang_makes_matrix_instructions_and_no_spills_for_amd(compile_each, arch):
     def inspect(source):
-        options = ["-x", "hip", f"--offload-arch={arch}", "--cuda-device-only", "-O3", "-Werror"]
-        assembly = run_tool("clang-19", *options, "-nogpulib", "-nogpuinc", "-S", source, "-o", "-")
+        assembly = amd_code(source, arch)
         usage = re.findall(r"\.(private_segment_fixed_size|vgpr_spill_count): +(\d+)", assembly)
         assert len(usage) == 2
         if any(amount != "0" for _, amount in usage):
             return usage
+        if takes_matrix_unit(source, arch):
+            return None if re.search("v_wmma|v_mfma", assembly) else "no matrix instruction"
         return "no v_dot4" if is_integer_product(source) and "v_dot4" not in assembly else None
 
-    compile_each(arch, "hip", inspect, share=24)
+    compile_each(arch, "hip", inspect, share=48)
+
+
+def test_cdna_3_has_its_own_instruction_for_bytes(programs, tmp_path):
+    run_tool(programs / "write_sources", "gfx90a", "hip", tmp_path)
+    assert "v_mfma_i32_16x16x32_i8" in amd_code(tmp_path / "matmul-q4_k-tile32.cl", "gfx942")
+
+
+def reserved_names():
+    """Section 6.3.4 of the OpenCL C specification. Adreno's compiler predefines them."""
+    widths = [2, 3, 4, 8, 16]
+    names = ["quad", "ulonglong", "complex", "imaginary"]
+    names += [f"{base}{n}" for base in ("bool", "quad", "ulonglong") for n in widths]
+    names += [f"{base}{n}x{m}" for base in ("float", "double") for n in widths for m in widths]
+    scalars = ["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float"]
+    return names + [f"{base}{n}" for base in scalars for n in range(33) if n not in widths]
+
+
+@pytest.mark.parametrize("version", ["1.2", "3.0"])
+def test_the_kernels_are_opencl_c_and_use_no_reserved_name(compile_each, tmp_path, version):
+    reserved = tmp_path / "reserved.h"
+    reserved.write_text("".join(f"#define {name} @reserved\n" for name in reserved_names()))
+
+    def inspect(source):
+        options = [f"-cl-std=CL{version}", "-target", "spir64", "-fsyntax-only", "-Werror"]
+        command = ["clang-19", *options, "-include", reserved, source]
+        return subprocess.run(command, capture_output=True, text=True).stderr
+
+    for arch in ("opencl", "sm_80"):
+        compile_each(
+            arch, "opencl", inspect, share=1, only=r"^(?!matmul|get_rows)|-(q6_k|iq1_m|f16)\b"
+        )
 
 
 def test_hiprtc_builds_programs_that_lack_no_symbol(compile_each):

@@ -1,4 +1,5 @@
 /* The CUDA, HIP and Level Zero drivers, against the library in stand_in/. */
+#include "backend/gpu/gpu.h"
 #include "base/system.h"
 #include "gpu/stand_in/stand_in.h"
 #include "support/sandbox.h"
@@ -170,9 +171,8 @@ static void a_wait_orders_two_queues_and_events_tell_the_time(void **state) {
     }
 }
 
-static void a_program_runs_again_and_cuda_replays_it_as_a_graph(void **state) {
-    (void)state;
-    open_device(1);
+/* Runs a program of three additions ten times. `midway` is what graphs do from the second run. */
+static void count_in_a_program(stand_in_defect midway) {
     count_once();
     qm_program *program = NULL;
     counter c;
@@ -181,15 +181,124 @@ static void a_program_runs_again_and_cuda_replays_it_as_a_graph(void **state) {
     for (size_t i = 0; i < 3; i++) {
         assert_ok(qm_program_add(program, &c.add));
     }
-    const size_t launches = stand_in.launches;
-    for (size_t i = 0; i < 10; i++) {
+    assert_ok(qm_program_run(program));
+    stand_in.launches = stand_in.graph_launches = stand_in.early_launch_count = 0;
+    stand_in.graphs = midway;
+    for (size_t i = 1; i < 10; i++) {
         assert_ok(qm_program_run(program));
     }
     qm_program_release(program);
     assert_int_equal(release_counter(&c), 30);
+}
+
+static void a_program_runs_again_and_cuda_replays_it_as_a_graph(void **state) {
+    (void)state;
+    open_device(1);
+    count_in_a_program(STAND_IN_SOUND);
     const bool has_graphs = strcmp(driver_name, "cuda") == 0;
     assert_int_equal(stand_in.graph_launches, has_graphs ? 9 : 0);
-    assert_int_equal(stand_in.launches - launches, has_graphs ? 6 : 30);
+    assert_int_equal(stand_in.launches, has_graphs ? 3 : 27);
+}
+
+static void a_shortcut_that_fails_is_given_up_with_a_warning(void **state) {
+    (void)state;
+    static const struct {
+        stand_in_defect graphs;
+        stand_in_defect graphs_later;
+        stand_in_defect early_launches;
+        const char *warning;
+    } defects[] = {
+        {STAND_IN_REFUSES, .warning = "'graphs' is disabled, as it fails on the stand-in: making"},
+        {STAND_IN_SPOILS, .warning = "'graphs' is disabled, as it fails on the stand-in: the res"},
+        {.graphs_later = STAND_IN_REFUSES, .warning = "'graphs' is disabled"},
+        {.early_launches = STAND_IN_REFUSES, .warning = "'early-launch' is disabled"},
+        {.early_launches = STAND_IN_SPOILS, .warning = "'early-launch' is disabled"},
+    };
+    stand_in.capability = 90;
+    for (size_t i = 0; i < sizeof defects / sizeof *defects; i++) {
+        stand_in.graphs = defects[i].graphs;
+        stand_in.early_launches = defects[i].early_launches;
+        open_device(1);
+        count_in_a_program(defects[i].graphs_later);
+        close_device();
+        assert_int_equal(warnings, i + 1);
+        assert_non_null(strstr(last_warning, defects[i].warning));
+        assert_int_equal(stand_in.graph_launches > 0, defects[i].early_launches != STAND_IN_SOUND);
+        assert_int_equal(stand_in.early_launch_count > 0, stand_in.graph_launches == 0);
+    }
+}
+
+static void shortcuts_have_switches(void **state) {
+    (void)state;
+    stand_in.capability = 90;
+    setenv("QMILL_GPU_OFF", "graphs, early-launch,fusion", 1);
+    open_device(1);
+    count_in_a_program(STAND_IN_SOUND);
+    close_device();
+    assert_int_equal(stand_in.graph_launches + stand_in.early_launch_count + warnings, 0);
+    setenv("QMILL_GPU_OFF", "graph", 1);
+    assert_fails(qm_device_open("cuda", NULL, &device), QM_ERR_ARGUMENT, "not 'graph'");
+    unsetenv("QMILL_GPU_OFF");
+}
+
+static void the_compiler_is_one_that_knows_the_gpu(void **state) {
+    (void)state;
+    static const struct {
+        int capability;
+        const char *target;
+    } gpus[] = {{86, "sm_86"}, {61, "sm_61"}, {120, "compute_90"}};
+    for (size_t i = 0; i < sizeof gpus / sizeof *gpus; i++) {
+        stand_in.capability = gpus[i].capability;
+        open_device(1);
+        count_once();
+        close_device();
+        assert_string_equal(stand_in.target, gpus[i].target);
+    }
+    stand_in.capability = 35;
+    assert_fails(qm_device_open("cuda", NULL, &device), QM_ERR_DEVICE, "compiles for sm_35");
+}
+
+/* The stand-in computes no product, so each entry is launched for its test, and then disabled. */
+static void a_large_tile_asks_for_its_local_memory(void **state) {
+    (void)state;
+    open_device(1);
+    qm_buffer *buffer = NULL;
+    assert_ok(qm_buffer_create(device, 1 << 20, &buffer));
+    const qm_tensor weights = qm_tensor_view(buffer, 0, QM_TYPE_F16, 64, 8, 1);
+    const qm_tensor x = qm_tensor_view(buffer, 1 << 10, QM_TYPE_F32, 64, 128, 1);
+    const qm_tensor out = qm_tensor_view(buffer, 1 << 19, QM_TYPE_F32, 8, 128, 1);
+    const qm_op op = {sizeof op, QM_OP_MATMUL, &out, {&weights, &x}};
+    qm_plan plan = {.size = sizeof plan};
+    assert_ok(qm_op_explain(device, &op, &plan));
+    assert_int_equal(plan.private_bytes, 73728);
+    assert_fails(qm_op_run(device, &op), QM_ERR_UNSUPPORTED, "failed its check");
+    assert_int_equal(warnings, 3);
+    qm_buffer_release(buffer);
+}
+
+static void a_kernel_whose_launch_is_refused_is_disabled(void **state) {
+    (void)state;
+    open_device(1);
+    counter c;
+    make_counter(&c);
+    stand_in.refuses_launches = true;
+    assert_fails(qm_op_run(device, &c.add), QM_ERR_UNSUPPORTED, "failed its check");
+    assert_non_null(strstr(last_warning, "add is disabled"));
+    assert_non_null(strstr(last_warning, "launching a kernel"));
+    release_counter(&c);
+}
+
+static void a_workspace_that_cannot_double_grows_by_less(void **state) {
+    (void)state;
+    open_device(1);
+    qm_gpu *gpu = qm_gpu_of(device);
+    stand_in.largest_buffer = 100000;
+    assert_ok(qm_gpu_lock_side(gpu));
+    assert_ok(qm_gpu_channel_reserve(gpu, &gpu->side, 60000));
+    assert_ok(qm_gpu_channel_reserve(gpu, &gpu->side, 70000));
+    assert_fails(qm_gpu_channel_reserve(gpu, &gpu->side, 100001), QM_ERR_MEMORY, "100001 bytes");
+    assert_int_equal(gpu->side.workspace_bytes, 70000);
+    qm_gpu_unlock_side(gpu);
 }
 
 /* Reads go through the side queue while other threads launch. */
@@ -331,6 +440,7 @@ static void mapped_weights_give_their_pages_back(void **state) {
         .type = QM_TYPE_F32, .shape = {LENGTH, 1, 1, 1}, .data = mapped, .bytes = sizeof zeros};
     qm_tensor weights;
     float uploaded = 0;
+    stand_in.file_page = mapped;
     assert_ok(qm_weights_load(device, &source, QM_WEIGHTS_MAPPED, &weights));
     assert_ok(qm_buffer_read(weights.buffer, 0, &uploaded, sizeof uploaded));
     assert_float_equal(uploaded, 1, 0);
@@ -403,6 +513,14 @@ int main(void) {
         driver_test(running_out_of_memory_is_an_error),
         driver_test(losing_the_device_is_an_error),
         driver_test(a_device_or_a_table_that_does_not_fit_is_named),
+        driver_test(a_kernel_whose_launch_is_refused_is_disabled),
+        driver_test(a_workspace_that_cannot_double_grows_by_less),
+    };
+    const struct CMUnitTest cuda_tests[] = {
+        driver_test(a_shortcut_that_fails_is_given_up_with_a_warning),
+        driver_test(shortcuts_have_switches),
+        driver_test(the_compiler_is_one_that_knows_the_gpu),
+        driver_test(a_large_tile_asks_for_its_local_memory),
     };
     const char *const names[] = {"cuda", "hip", "level-zero"};
     int failures = 0;
@@ -410,6 +528,8 @@ int main(void) {
         driver_name = names[i];
         failures += cmocka_run_group_tests_name(driver_name, tests, NULL, NULL);
     }
+    driver_name = "cuda";
+    failures += cmocka_run_group_tests_name("only cuda", cuda_tests, NULL, NULL);
     stand_in_reset();
     return failures;
 }

@@ -1,8 +1,9 @@
-"""The kernels, executed: on PoCL, and under Oclgrind's checks."""
+"""The kernels, executed: on PoCL, on Intel's CPU runtime, and under Oclgrind's checks."""
 
 import json
 import os
 import re
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ from support.logits import mean_kl_divergence, qmill_logits, run_tool
 from support.models import Model, nmse, read_tensors
 from support.numpy_decoder import Decoder
 
-ARCHITECTURES = ["sm_80", "sm_90", "gfx90a", "gfx1030", "gfx1100", "gfx1201", "xe"]
+ARCHITECTURES = ["sm_61", "sm_80", "sm_90", "gfx90a", "gfx1030", "gfx1100", "gfx1201", "xe"]
 ROW_OPS = "/(add|convolve|copy|delta_rule|gate|mix_experts|rms_norm|rope|route|set_rows|swiglu) "
 
 
@@ -67,14 +68,31 @@ def test_every_row_passes_the_sweep(check, rows, everything):
     assert check([f"/attention/.*{attention}", ROW_OPS, *filters]) == rows
 
 
+@pytest.fixture
+def intel(monkeypatch, tmp_path):
+    """Intel's CPU runtime takes PoCL's place."""
+    monkeypatch.setenv("OCL_ICD_VENDORS", f"{sys.prefix}/lib/libintelocl.so")
+    monkeypatch.setenv("QMILL_CACHE_DIR", str(tmp_path))
+
+
+@pytest.mark.usefixtures("intel")
+def test_a_second_implementation_passes_the_sweep(check, rows, everything):
+    sample = ["/q4_k/.*ragged", "/f16/.*ragged|/attention/queries4.*paged|/(rms_norm|rope) 17x"]
+    filters = [f"/{name}[/ ]" for name in types_in(rows)] + ["/attention/", ROW_OPS]
+    assert "opencl/matmul/q4_k/tile32" in check(filters if everything else sample)
+
+
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_an_architectures_tiles_and_subgroups_pass(check, rows, arch, everything):
-    filters = ["/q8_0/[tv].*(ragged|skewed)", "/f16/.*ragged|/rms_norm "]
+def test_an_architectures_tiles_pass_with_its_matrix_unit_modelled(check, rows, arch, everything):
+    filters = [
+        "matmul/q4_k/tile.*one block",
+        "matmul_id/f16/tile32.*skewed|/head64.*soft cap of 50",
+    ]
     if everything:
         filters = [f"/{name}[/ ]" for name in types_in(rows)] + ["/attention/", ROW_OPS]
-    passed = check(filters, "--arch", arch)
-    assert f"{arch}/rms_norm" in passed
-    assert any(name.startswith(f"{arch}/matmul_id/q8_0/tile") for name in passed)
+    passed = check([*filters, "/rms_norm 17x"], "--arch", arch)
+    assert {f"{arch}/{name}" for name in ("rms_norm", "matmul/q4_k/tile32")} <= passed
+    assert (f"{arch}/attention/head64" in passed) == (arch not in ("sm_61", "gfx1030", "xe"))
 
 
 OCLGRIND_SAMPLES = [
@@ -96,8 +114,8 @@ def test_oclgrind_sees_no_race_and_no_stray_access(qmill, check, monkeypatch, tm
     assert len(check(OCLGRIND_SAMPLES)) >= 10
 
 
-def test_a_wrong_product_is_disabled(programs):
-    assert "[  PASSED  ] 1 test" in run_tool(programs / "test_gpu_self_test")
+def test_wrong_and_refused_kernels_give_way(programs):
+    assert "[  PASSED  ] 4 test" in run_tool(programs / "test_gpu_self_test")
 
 
 MODELS = {"dense": Model(qkv_biases=True), "experts": Model("qwen3moe", experts=4, ffn_width=32)}
@@ -155,7 +173,7 @@ def test_explain_plans_for_a_gpu_that_is_not_present(qmill, tmp_path):
     path = Model(matrix_type="q8_0").write(tmp_path / "model.gguf")
     assert "gfx1100/matmul/q8_0/vector1" in qmill("explain", "-m", path, "--arch", "gfx1100")
     assert "xe/matmul/q8_0/tile" in qmill("explain", "-m", path, "--arch", "xe", "-b", 64)
-    assert "only for opencl, sm_80" in qmill.fails("explain", "-m", path, "--arch", "voodoo")
+    assert "only for opencl, sm_61" in qmill.fails("explain", "-m", path, "--arch", "voodoo")
     assert "needs a GPU" in qmill.fails("bench", "launch", "--arch", "xe")
 
 
@@ -176,6 +194,26 @@ def test_the_gpu_benchmark_keeps_weights_that_a_device_reads_in_place(qmill):
     unmapped_when_freed = {"MALLOC_MMAP_THRESHOLD_": "65536"}
     printed = qmill("bench", "gpu", *options, *sizes, env=unmapped_when_freed)
     assert re.findall(r"/matmul/(\w+)/", printed) == ["f32", "f32", "q8_0", "q8_0"]
+
+
+def test_a_survey_reports_each_part_and_outlasts_those_that_hang(qmill, tmp_path):
+    model, report = Model(layers=1).write(tmp_path / "model.gguf"), tmp_path / "report.txt"
+    options = ["--device", "opencl", "-m", model, "--report", report, "--seconds", 1]
+    result = qmill.attempt("bench", "gpu", *options, env={"TMPDIR": str(tmp_path)})
+    assert result.returncode == 1 and result.stdout == report.read_bytes()
+    assert len(re.findall("== (Done|FAILED)", report.read_text())) == 4
+    assert "Its time ran out" in report.read_text()
+
+
+def test_a_gpu_is_tuned_in_a_file_of_its_own(qmill, tmp_path):
+    env = {"QMILL_TUNING": str(tmp_path / "tuning")}
+    qmill("tune", "--device", "opencl", "--type", "q4_k", "--size", 256, env=env)
+    stored = tmp_path / "tuning.opencl"
+    stored.write_text(re.sub(r"gemm_from_q4_k \d+", "gemm_from_q8_0 3", stored.read_text()))
+    path = Model(matrix_type="q8_0").write(tmp_path / "model.gguf")
+    explain = ["explain", "-m", path, "--device", "opencl", "-b", 3]
+    assert "q8_0/tile32" in qmill(*explain, env=env)
+    assert "q8_0/tile32" not in qmill(*explain)
 
 
 def test_what_a_driver_says_reaches_the_terminal_escaped(qmill):

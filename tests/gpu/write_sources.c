@@ -43,9 +43,10 @@ static qm_status write_all(const qm_device *device, qm_gpu_dialect dialect, cons
         }
     }
     for (qm_gpu_body body = QM_GPU_QUANTIZE; body < QM_GPU_BODIES; body++) {
-        const qm_gpu_recipe recipe = qm_gpu_recipe_for(body, qm_gpu_of(device)->arch->subgroup);
+        const qm_gpu_recipe recipe = qm_gpu_recipe_for(body, qm_gpu_of(device)->arch);
+        const bool is_twin = body == QM_GPU_ROTATE_AND_QUANTIZE || body == QM_GPU_ROUND_TO_BF16;
         QM_TRY(write_source(&recipe, dialect, folder, strchr(qm_gpu_kernel_name(&recipe), '_') + 1,
-                            body == QM_GPU_ROTATE_AND_QUANTIZE ? "-rotated" : ""));
+                            is_twin ? "-twin" : ""));
     }
     return QM_OK;
 }

@@ -96,6 +96,7 @@ class qm_device_info(Structure):
         ("least_scratch_bytes", c_size_t),
         ("memory_bytes", c_size_t),
         ("same_bits", c_bool),
+        ("batch", c_uint32),
     ]
 
 

@@ -16,7 +16,9 @@ from qmill import _abi
 from qmill._device import Device, as_device
 from qmill._gguf import GGUF
 from qmill._library import (
+    Error,
     Handle,
+    Status,
     address_of,
     declare,
     declare_checked,
@@ -31,7 +33,9 @@ from qmill._text import Message, Tokenizer
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_load = declare_checked("qm_model_load", c_void_p, c_void_p, c_void_p)
+_load = declare_checked(
+    "qm_model_load_for", c_void_p, c_void_p, POINTER(_abi.qm_context_options), c_void_p
+)
 _release = declare("qm_model_release", None, c_void_p)
 _info = declare("qm_model_get_info", POINTER(_abi.qm_model_info), c_void_p)
 _create_context = declare_checked(
@@ -94,7 +98,7 @@ class Model:
             most = unsigned("draft_max", draft_max, 31)
             self._generator_options.draft_max = most or _abi.QM_NO_DRAFTS
         self._handle = Handle(_release, self.file, self.device)
-        _load(self.device, self.file._handle, result_in(self._handle))
+        _load(self.device, self.file._handle, self._context_options, result_in(self._handle))
         info = _info(self._handle).contents
         self.architecture = decode(info.architecture)
         self.vocab_size: int = info.vocab_size
@@ -156,6 +160,10 @@ class Model:
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """A row for each token: the scores of the one that follows it."""
         ids = np.array([unsigned("a token", int(token), 31) for token in tokens], np.int32)
+        if len(ids) > (capacity := self._context_options.capacity):
+            raise Error(f"{len(ids)} tokens do not fit in a context of {capacity}", Status.LIMIT)
+        if (ids >= self.vocab_size).any():
+            raise Error(f"token {ids.max()} is not in the vocabulary of {self.vocab_size}")
         logits = np.empty((len(ids), self.vocab_size), np.float32)
         context = Handle(_release_context, self._handle)
         _create_context(self._handle, self._context_options, result_in(context))

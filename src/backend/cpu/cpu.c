@@ -1,8 +1,8 @@
 #include "backend/cpu/cpu.h"
 
-#include "runtime/kept_error.h"
 #include "runtime/serial_list.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* A small scratchpad gets a team that it has room for. */
@@ -50,17 +50,22 @@ static qm_status set_limits(qm_device *device, const qm_topology *topology,
     return QM_OK;
 }
 
+qm_tuning qm_tuning_default(const qm_topology *topology) {
+    return (qm_tuning){
+        .threads = topology->default_team,
+        .l1_bytes = topology->l1_bytes ? (uint32_t)qm_min(topology->l1_bytes, 1 << 30) : 32 << 10,
+        .l2_bytes = topology->l2_bytes ? (uint32_t)qm_min(topology->l2_bytes, 1 << 30) : 512 << 10,
+        .gemv_tile_bytes = 256 << 10,
+    };
+}
+
 static void read_tuning(qm_device *device, qm_tuning *tuning) {
-    qm_cpu *cpu = device->state;
-    qm_tuning_find(cpu->description, device->info.isa, &cpu->topology, &cpu->tuning_file);
-    qm_kept_error callers_error;
-    qm_error_keep(&callers_error);
-    if (qm_tuning_read(&cpu->tuning_file, tuning, &cpu->tuned) != QM_OK &&
-        device->options.log != NULL) {
-        qm_fail(QM_ERR_DATA, "%s; it is ignored, and 'qmill tune' replaces it", qm_last_error());
-        device->options.log(qm_last_error(), device->options.log_user);
-    }
-    qm_error_restore(&callers_error);
+    const qm_cpu *cpu = device->state;
+    char machine[QM_TUNING_MACHINE_BYTES];
+    snprintf(machine, sizeof machine, "%s, %s, %u of %u threads", cpu->description,
+             device->info.isa, cpu->topology.default_team, cpu->topology.cpus);
+    qm_tuning_find(machine, NULL, &device->tuning_file);
+    qm_tuning_load(device, tuning);
 }
 
 static qm_status open_cpu(qm_device *device) {
@@ -81,7 +86,6 @@ static qm_status open_cpu(qm_device *device) {
 
     qm_tuning tuning = qm_tuning_default(&cpu->topology);
     read_tuning(device, &tuning);
-    qm_tuning_apply(&tuning, &device->table);
     return set_limits(device, &cpu->topology, &tuning);
 }
 
@@ -99,11 +103,6 @@ qm_status qm_cpu_check(const qm_device *device) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "this needs a CPU device, not %s", device->info.name);
     }
     return QM_OK;
-}
-
-const char *qm_cpu_tuning_in_use(const qm_device *device) {
-    const qm_cpu *cpu = device->state;
-    return device->backend == &qm_cpu_backend && cpu->tuned ? cpu->tuning_file.path : NULL;
 }
 
 const qm_backend qm_cpu_backend = {

@@ -3,7 +3,6 @@
 #define QM_BACKEND_CPU_CPU_H
 
 #include "backend/cpu/placement.h"
-#include "backend/cpu/tuning.h"
 #include "base/cpu_features.h"
 #include "runtime/device.h"
 
@@ -12,8 +11,6 @@ typedef struct qm_slab qm_slab;
 typedef struct qm_cpu {
     qm_topology topology;
     bool masked; /* by the device's options */
-    qm_tuning_file tuning_file;
-    bool tuned; /* from that file */
     char description[QM_CPU_NAME_BYTES];
     char features[64];
 
@@ -27,8 +24,7 @@ extern const qm_backend qm_cpu_backend;
 /* Fails unless this is a usable CPU device. */
 qm_status qm_cpu_check(const qm_device *device);
 
-/* The path of the file that tuned a device, or NULL if none did. */
-const char *qm_cpu_tuning_in_use(const qm_device *device);
+qm_tuning qm_tuning_default(const qm_topology *topology);
 
 /* table.c: the device's kernels, and its info on instruction sets. */
 qm_status qm_cpu_make_table(qm_device *device);

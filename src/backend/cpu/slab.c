@@ -25,6 +25,15 @@ static qm_slab *new_slab(size_t bytes) {
     return slab;
 }
 
+/* What no tensor will reach would still count against a limit on the address space. */
+static void trim(qm_slab *slab) {
+    const size_t kept = qm_round_up(qm_max(slab->used, 1), QM_HUGE_PAGE);
+    if (kept < slab->bytes) {
+        qm_pages_free(slab->memory + kept, qm_round_up(slab->bytes - kept, QM_HUGE_PAGE));
+        slab->bytes = kept;
+    }
+}
+
 uint8_t *qm_slab_take(qm_device *device, size_t bytes, qm_slab **slab) {
     qm_cpu *cpu = device->state;
     uint8_t *memory = NULL;
@@ -32,6 +41,9 @@ uint8_t *qm_slab_take(qm_device *device, size_t bytes, qm_slab **slab) {
     if (cpu->packed_bytes + bytes <= device->info.packing_bytes) {
         qm_slab *open = cpu->open_slab;
         if (open == NULL || open->bytes - open->used < bytes) {
+            if (open != NULL) {
+                trim(open);
+            }
             open = new_slab(qm_round_up(qm_max(bytes, SLAB_BYTES), QM_CACHE_LINE));
         }
         if (open != NULL) {

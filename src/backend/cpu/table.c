@@ -62,6 +62,7 @@ static qm_status add_matmul_entries(qm_table *table, const char *isa, qm_kernel 
         entry.op = matmul_ops[i / 2];
         entry.schedule = gemm ? &qm_gemm_schedule : &qm_gemv_schedule;
         entry.least_tokens = gemm ? code->gemm.least_tokens : 0;
+        entry.is_tuned = gemm && !entry.slow;
         snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s", isa, qm_op_name(entry.op),
                  qm_type_name(code->type), gemm ? "gemm" : "gemv");
         QM_TRY(qm_table_add(table, &entry));

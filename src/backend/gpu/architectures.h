@@ -4,20 +4,20 @@
 
 #include "backend/gpu/recipe.h"
 
-/* An integer product, for every quantized type and for both matmul and matmul_id. */
-typedef struct qm_gpu_product {
-    const char *name; /* NULL ends a list */
-    qm_gpu_body body;
+/* A kernel that works on fragments, and the batch from which it is the best. */
+typedef struct qm_gpu_tile {
     uint32_t least_tokens;
-    qm_gpu_shape shape;
-} qm_gpu_product;
+    qm_gpu_shape shape; /* with no threads, it ends a list */
+} qm_gpu_tile;
 
 typedef struct qm_gpu_arch {
     const char *name;
+    qm_gpu_unit unit;
     uint32_t subgroup;
-    uint32_t local_bytes;           /* that one work-group can declare */
-    uint32_t lanes;                 /* of packed weights */
-    const qm_gpu_product *products; /* best first */
+    uint32_t local_bytes;         /* that one work-group can have */
+    uint32_t batch;               /* the tokens that fill a large GPU of the family */
+    const qm_gpu_tile *products;  /* largest first */
+    const qm_gpu_tile *attention; /* shortest heads first; NULL without a matrix unit */
 } qm_gpu_arch;
 
 /* One by one, then NULL. */

@@ -30,22 +30,31 @@ void qm_gpu_channel_close(qm_gpu *gpu, qm_gpu_channel *channel) {
     *channel = (qm_gpu_channel){0};
 }
 
-/* Each workspace is at least twice the one before, so together they take less than twice the last.
- */
+static qm_status add_workspace(qm_gpu *gpu, qm_gpu_channel *channel, size_t bytes) {
+    if (channel->workspace_count == QM_COUNT(channel->workspaces)) {
+        return QM_FAIL(QM_ERR_MEMORY, "it has grown too often");
+    }
+    QM_TRY(
+        gpu->driver->allocate(gpu->context, bytes, &channel->workspaces[channel->workspace_count]));
+    channel->workspace_count++;
+    channel->workspace_bytes = bytes;
+    return QM_OK;
+}
+
+/* Where there is room, each workspace is at least twice the one before, so together they take less
+ * than twice the last. */
 qm_status qm_gpu_channel_reserve(qm_gpu *gpu, qm_gpu_channel *channel, size_t workspace_bytes) {
     if (workspace_bytes <= channel->workspace_bytes) {
         return QM_OK;
     }
-    const size_t least = qm_max(LEAST_WORKSPACE_BYTES, 2 * channel->workspace_bytes);
-    const size_t bytes = qm_max(workspace_bytes, least);
-    const qm_status status =
-        gpu->driver->allocate(gpu->context, bytes, &channel->workspaces[channel->workspace_count]);
-    if (status != QM_OK) {
-        return qm_fail(status, "no room for a workspace of %zu bytes: %s", bytes, qm_last_error());
+    const size_t ample = qm_max(LEAST_WORKSPACE_BYTES, 2 * channel->workspace_bytes);
+    if (ample > workspace_bytes && add_workspace(gpu, channel, ample) == QM_OK) {
+        return QM_OK;
     }
-    channel->workspace_count++;
-    channel->workspace_bytes = bytes;
-    return QM_OK;
+    const qm_status status = add_workspace(gpu, channel, workspace_bytes);
+    return status == QM_OK ? QM_OK
+                           : qm_fail(status, "no room for a workspace of %zu bytes: %s",
+                                     workspace_bytes, qm_last_error());
 }
 
 qm_status qm_gpu_lock_side(qm_gpu *gpu) {

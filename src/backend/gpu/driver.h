@@ -20,6 +20,7 @@ typedef struct qm_gpu_properties {
     uint32_t most_queues;
     uint32_t widest_subgroup; /* 0 if any width can be emulated */
     bool has_graphs;
+    bool has_early_launch; /* see kernels/launch.cl */
 } qm_gpu_properties;
 
 /* A kernel's pointers, in the order of its parameters. */
@@ -30,9 +31,18 @@ typedef struct qm_gpu_launch {
     void *function;
     uint32_t groups;
     uint32_t threads;
+    uint32_t local_bytes;
+    bool starts_early;
     void *memory[QM_GPU_POINTERS]; /* NULL where the kernel needs none */
     qm_gpu_arguments arguments;
 } qm_gpu_launch;
+
+/* The one kernel of a program. */
+typedef struct qm_gpu_entry_point {
+    const char *name;
+    uint32_t threads;
+    uint32_t local_bytes;
+} qm_gpu_entry_point;
 
 /* The index of the queue for immediate copies and for checking kernels. */
 #define QM_GPU_SIDE_QUEUE UINT32_MAX
@@ -61,8 +71,8 @@ typedef struct qm_gpu_driver {
 
     /* The caller frees `binary`. */
     qm_status (*compile)(void *context, const char *source, void **binary, size_t *bytes);
-    qm_status (*load)(void *context, const void *binary, size_t bytes, const char *name,
-                      uint32_t threads, void **function);
+    qm_status (*load)(void *context, const void *binary, size_t bytes,
+                      const qm_gpu_entry_point *entry, void **function);
     void (*unload)(void *context, void *function);
 
     /* An event is signalled by one launch or mark. It can be used again once that is over, and

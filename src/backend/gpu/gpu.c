@@ -2,6 +2,8 @@
 
 #include "backend/gpu/list.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,8 +63,17 @@ static qm_status set_limits(qm_gpu *gpu) {
         .scratch_bytes = local_bytes,
         .least_scratch_bytes = LEAST_LOCAL_BYTES,
         .memory_bytes = properties->memory_bytes,
+        .batch = gpu->arch->batch,
     };
     return QM_OK;
+}
+
+static void tune_table(qm_device *device) {
+    char machine[QM_TUNING_MACHINE_BYTES];
+    snprintf(machine, sizeof machine, "%.90s, %s, %s", device->info.description,
+             device->backend->name, device->info.isa);
+    qm_tuning_find(machine, device->backend->name, &device->tuning_file);
+    qm_tuning_load(device, &(qm_tuning){0});
 }
 
 static qm_status open_with(qm_device *device, const qm_gpu_driver *driver) {
@@ -87,7 +98,12 @@ static qm_status open_with(qm_device *device, const qm_gpu_driver *driver) {
     QM_TRY(driver->open(context, ordinal, &gpu->properties));
     QM_TRY(choose_arch(gpu, device->options.arch));
     QM_TRY(set_limits(gpu));
-    return qm_gpu_make_table(gpu);
+    QM_TRY(qm_gpu_read_switches(gpu));
+    QM_TRY(qm_gpu_make_table(gpu));
+    if (driver != &qm_absent_driver) {
+        tune_table(device);
+    }
+    return QM_OK;
 }
 
 static void close_gpu(qm_device *device) {
@@ -112,6 +128,19 @@ static void close_gpu(qm_device *device) {
 
 qm_gpu *qm_gpu_of(const qm_device *device) {
     return device->backend->close == close_gpu ? device->state : NULL;
+}
+
+void qm_gpu_warn(const qm_gpu *gpu, const char *format, ...) {
+    char text[2 * QM_ERROR_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, QM_ERROR_BYTES, format, arguments);
+    va_end(arguments);
+    snprintf(text + strlen(text), sizeof text - strlen(text), ": %s", qm_last_error());
+    const qm_device_options *options = &gpu->device->options;
+    if (options->log != NULL) {
+        options->log(text, options->log_user);
+    }
 }
 
 static qm_status open_gpu(qm_device *device) {

@@ -20,7 +20,18 @@ enum { QM_GPU_ANY_LAYOUT, QM_GPU_BEST_LAYOUT, QM_GPU_LAYOUTS };
 typedef struct qm_gpu_kernel {
     qm_gpu_recipe recipes[QM_GPU_LAYOUTS];
     atomic_bool tested[QM_GPU_LAYOUTS];
+    atomic_bool was_refused;
 } qm_gpu_kernel;
+
+/* Ways to launch a program in less time, with the same results. */
+typedef enum qm_gpu_shortcut {
+    QM_GPU_EARLY_LAUNCH,
+    QM_GPU_FUSION,
+    QM_GPU_GRAPH,
+    QM_GPU_SHORTCUTS,
+} qm_gpu_shortcut;
+
+enum { QM_GPU_LANES = 8 }; /* of packed weights */
 
 /* A driver's queue, with the memory that its launches share. */
 typedef struct qm_gpu_channel {
@@ -42,6 +53,7 @@ typedef struct qm_gpu {
     const qm_gpu_arch *arch;
     qm_gpu_kernel *kernels;
     atomic_uintptr_t next_address;
+    atomic_int shortcuts[QM_GPU_SHORTCUTS];
 
     pthread_mutex_t build_lock;
     _Atomic(qm_gpu_module *) modules;
@@ -57,8 +69,17 @@ typedef struct qm_gpu {
 /* NULL for a device of another back end. */
 qm_gpu *qm_gpu_of(const qm_device *device);
 
-/* schedule.c. An attention's `stages` are the work-groups that share one query's positions. */
+/* Logs the text, and after it qm_last_error(). */
+void qm_gpu_warn(const qm_gpu *gpu, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* schedule.c. The `stages` are the splits: of a tile's depth, or of a query's positions. */
 extern const qm_schedule qm_gpu_schedule;
+
+/* The most batches that a product's tokens can make. */
+size_t qm_gpu_count_batches(const qm_op_desc *op, size_t batch_tokens);
+
+/* The kernel that rounds a product's activations, or QM_GPU_BODIES if they stay float. */
+qm_gpu_body qm_gpu_rounding_of(const qm_gpu_recipe *product);
 
 /* table.c */
 qm_status qm_gpu_make_table(qm_gpu *gpu);
@@ -85,8 +106,17 @@ qm_status qm_gpu_write(qm_buffer *buffer, size_t offset, const void *data, size_
 qm_status qm_gpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes);
 
 /* self_test.c: where the step's kernel is new to this device, tries it on a small case. If it is
- * wrong or does not build, the entry is disabled and the step is planned again. */
+ * wrong, or the driver refuses it, the entry is disabled and the step is planned again. */
 qm_status qm_gpu_self_test(qm_gpu *gpu, qm_step *step);
+bool qm_gpu_is_tested(const qm_step *step);
+qm_status qm_gpu_plan_later_entry(qm_gpu *gpu, qm_step *step);
+
+/* shortcuts.c. One is on once it has passed its test, which qm_gpu_can_take() runs if need be.
+ * Giving one up warns, with qm_last_error() as the reason. */
+qm_status qm_gpu_read_switches(qm_gpu *gpu);
+bool qm_gpu_can_take(qm_gpu *gpu, qm_gpu_shortcut which);
+bool qm_gpu_is_on(const qm_gpu *gpu, qm_gpu_shortcut which);
+void qm_gpu_give_up(qm_gpu *gpu, qm_gpu_shortcut which);
 
 /* peaks.c: runs one of the three loops in kernels/peaks.cl, and gives its bytes or multiply-adds
  * per second. The read goes through `memory`. */

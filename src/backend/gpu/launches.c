@@ -3,7 +3,7 @@
 #include "op/packing.h"
 #include "plan/fusion.h"
 
-enum { MOST_STAGES = 3, PIECE_SCALE_BYTES = 16 };
+enum { MOST_STAGES = 4, PIECE_SCALE_BYTES = 16 };
 
 _Static_assert((int)QM_GPU_INPUTS == QM_OP_INPUTS, "a kernel gets every input of its op");
 _Static_assert((int)QM_GPU_F32 == QM_TYPE_F32 && (int)QM_GPU_F16 == QM_TYPE_F16 &&
@@ -35,20 +35,24 @@ static const qm_op_desc *next_by(const job *j, qm_fusion fusion) {
     return j->next != NULL && j->next->tiling.fusion == fusion ? &j->next->op : NULL;
 }
 
-static bool is_whole_quads(const qm_operand *operand) {
+bool qm_gpu_is_whole_quads(const qm_operand *operand) {
     return qm_operand_is_aligned(operand, 16) && qm_operand_row_bytes(operand) % 16 == 0;
 }
 
 static bool is_aligned_f16(const qm_operand *cache) {
-    return cache->type == QM_TYPE_F16 && is_whole_quads(cache);
+    return cache->type == QM_TYPE_F16 && qm_gpu_is_whole_quads(cache);
+}
+
+bool qm_gpu_has_aligned_f16_cache(const qm_op_desc *attention) {
+    return is_aligned_f16(&attention->in[QM_ATTENTION_KEYS]) &&
+           is_aligned_f16(&attention->in[QM_ATTENTION_VALUES]);
 }
 
 size_t qm_gpu_layout_of(const qm_step *step) {
     const qm_op_desc *op = &step->op;
     bool best = false;
     if (op->kind == QM_OP_ATTENTION) {
-        best = is_aligned_f16(&op->in[QM_ATTENTION_KEYS]) &&
-               is_aligned_f16(&op->in[QM_ATTENTION_VALUES]);
+        best = qm_gpu_has_aligned_f16_cache(op);
     } else if (step->kernel->activations.block_size != 0) {
         best = op->in[QM_MATMUL_WEIGHTS].lanes != 0;
     } else if (qm_op_is_matmul(op->kind) && !step->kernel->slow) {
@@ -66,7 +70,7 @@ static void add_stage(job *j, const qm_gpu_recipe *recipe, size_t groups) {
 
 /* A launch with a thread for each item. */
 static void add_helper(job *j, qm_gpu_body body, size_t items) {
-    const qm_gpu_recipe recipe = qm_gpu_recipe_for(body, j->gpu->arch->subgroup);
+    const qm_gpu_recipe recipe = qm_gpu_recipe_for(body, j->gpu->arch);
     add_stage(j, &recipe, qm_div_up(items, recipe.shape.threads));
 }
 
@@ -81,68 +85,83 @@ static size_t place_activations(job *j, const qm_operand *x) {
     return pieces;
 }
 
-static void plan_quantizing(job *j, const qm_gpu_recipe *recipe, bool already_done) {
-    const size_t pieces = place_activations(j, &j->op->in[QM_MATMUL_X]);
-    if (!already_done) {
-        add_helper(
-            j, qm_format_of(recipe->type)->rotated ? QM_GPU_ROTATE_AND_QUANTIZE : QM_GPU_QUANTIZE,
-            pieces);
-    }
+/* Likewise as halves, with a scale for each row. */
+static void place_halves(job *j, const qm_operand *x) {
+    qm_gpu_arguments *arguments = &j->launch.arguments;
+    const size_t rows = qm_operand_rows(x);
+    arguments->pieces = (uint32_t)qm_round_up(qm_div_up(x->shape[0], QM_GPU_PIECE), QM_GPU_PADDING);
+    arguments->scales_at = rows * arguments->pieces * sizeof(uint16_t[QM_GPU_PIECE]);
+    j->workspace_bytes = arguments->scales_at + rows * sizeof(float);
 }
 
-/* Each expert that is used may leave one batch partly empty. */
-static size_t plan_grouping(job *j, size_t batch_tokens, bool already_done) {
-    const size_t tokens = qm_operand_rows(&j->op->out);
+static void plan_rounding(job *j, const qm_gpu_recipe *product, bool already_done) {
+    const qm_operand *x = &j->op->in[QM_MATMUL_X];
+    const qm_gpu_recipe rounding = qm_gpu_recipe_for(qm_gpu_rounding_of(product), j->gpu->arch);
+    size_t groups = qm_operand_rows(x);
+    if (qm_gpu_is_integer_product(product)) {
+        groups = qm_div_up(place_activations(j, x), rounding.shape.threads);
+    } else {
+        place_halves(j, x);
+    }
+    add_stage(j, &rounding, already_done ? 0 : groups);
+}
+
+static void plan_grouping(job *j, bool already_done) {
+    qm_gpu_arguments *arguments = &j->launch.arguments;
     const size_t experts = j->op->in[QM_MATMUL_WEIGHTS].shape[2];
-    const size_t batches =
-        qm_max(1, (tokens + qm_min(experts, tokens) * (batch_tokens - 1)) / batch_tokens);
-    j->launch.arguments.batches_at = j->workspace_bytes;
-    j->workspace_bytes += sizeof(uint32_t) * (batches * (2 + batch_tokens) + experts + 1);
+    const size_t words = (size_t)arguments->batches * (2 + arguments->batch_tokens) + experts + 1;
+    arguments->batches_at = j->workspace_bytes;
+    j->workspace_bytes += sizeof(uint32_t) * words;
     if (!already_done) {
         add_helper(j, QM_GPU_GROUP_BY_EXPERT, 1);
     }
-    return batches;
+}
+
+/* Each split leaves a record of that many floats for each row of the output, to be joined. */
+static void plan_joining(job *j, qm_gpu_body joiner, size_t record_floats) {
+    const qm_operand *out = &j->op->out;
+    if (j->tiling->stages > 1) {
+        j->launch.arguments.records_at = j->workspace_bytes;
+        j->workspace_bytes +=
+            sizeof(float) * qm_operand_rows(out) * j->tiling->stages * record_floats;
+        add_helper(j, joiner, qm_operand_elements(out));
+    }
 }
 
 static void plan_product(job *j, const qm_gpu_recipe *recipe) {
     const bool shares_input = j->tiling->fusion == QM_FUSION_SHARED_INPUT;
-    const qm_operand *out = &j->op->out;
     const qm_gpu_shape *shape = &recipe->shape;
+    const size_t rows = j->op->out.shape[0];
+    const size_t batches = qm_gpu_count_batches(j->op, shape->tokens);
     qm_gpu_arguments *arguments = &j->launch.arguments;
-    if (qm_gpu_is_integer_product(recipe)) {
-        plan_quantizing(j, recipe,
-                        shares_input || j->tiling->fusion == QM_FUSION_QUANTIZE_EPILOGUE);
-    }
     arguments->has_experts = j->op->kind == QM_OP_MATMUL_ID;
-    const size_t batches =
-        arguments->has_experts && shape->tokens > 1
-            ? plan_grouping(j, shape->tokens, shares_input)
-            : qm_div_up(out->shape[1], shape->tokens) * out->shape[2] * out->shape[3];
     arguments->batches = (uint32_t)batches;
     arguments->batch_tokens = shape->tokens;
     arguments->overlaps = shares_input;
     arguments->holds_next = true; /* the next launch may be a product that shares this input */
-    add_stage(j, recipe, batches * qm_div_up(out->shape[0], shape->rows));
+    if (qm_gpu_rounding_of(recipe) != QM_GPU_BODIES) {
+        plan_rounding(j, recipe, shares_input || j->tiling->fusion == QM_FUSION_QUANTIZE_EPILOGUE);
+    }
+    if (arguments->has_experts && shape->tokens > 1) {
+        plan_grouping(j, shares_input);
+    }
+    add_stage(j, recipe, batches * qm_div_up(rows, shape->rows) * j->tiling->stages);
+    plan_joining(j, QM_GPU_ADD_SPLITS, rows);
 }
 
 static void plan_attention(job *j, const qm_gpu_recipe *recipe) {
     const qm_operand *out = &j->op->out;
     const size_t kv_heads = j->op->in[QM_ATTENTION_KEYS].shape[2];
     const size_t batches = qm_div_up(qm_operand_rows(out) / kv_heads, recipe->shape.tokens);
-    const size_t splits = j->tiling->stages;
     j->launch.arguments.batches = (uint32_t)batches;
-    j->launch.arguments.splits = (uint32_t)splits;
-    add_stage(j, recipe, batches * kv_heads * splits);
-    if (splits > 1) {
-        j->launch.arguments.records_at = j->workspace_bytes;
-        j->workspace_bytes += sizeof(float) * qm_operand_rows(out) * splits * (out->shape[0] + 2);
-        add_helper(j, QM_GPU_MERGE_ATTENTION, qm_operand_elements(out));
-    }
+    add_stage(j, recipe, batches * kv_heads * j->tiling->stages);
+    plan_joining(j, QM_GPU_MERGE_ATTENTION, out->shape[0] + 2);
 }
 
 static size_t plan_copy(job *j) {
     qm_gpu_arguments *arguments = &j->launch.arguments;
-    arguments->aligned = is_whole_quads(&j->op->out) && is_whole_quads(&j->op->in[QM_COPY_X]);
+    arguments->aligned =
+        qm_gpu_is_whole_quads(&j->op->out) && qm_gpu_is_whole_quads(&j->op->in[QM_COPY_X]);
     const size_t length = qm_operand_row_bytes(&j->op->out) / (arguments->aligned ? 16 : 1);
     arguments->out.shape[0] = (uint32_t)length;
     return length <= UINT32_MAX ? length * qm_operand_rows(&j->op->out) : SIZE_MAX;
@@ -207,6 +226,7 @@ static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
         .activation = op->activation,
         .step = number,
         .lanes = (uint32_t)qm_max(1, op->in[QM_FIRST_INPUT].lanes),
+        .splits = j->tiling->stages,
         .rope_halves = op->rope_style == QM_ROPE_HALVES,
         .adds = add != NULL,
         .overlaps = j->tiling->fusion == QM_FUSION_CONCURRENT,
@@ -256,6 +276,8 @@ static qm_status launch_stage(const qm_gpu_target *target, const stage *s, qm_gp
     QM_TRY(qm_gpu_function(gpu, &s->recipe, &launch->function));
     launch->groups = (uint32_t)s->groups;
     launch->threads = s->recipe.shape.threads;
+    launch->local_bytes = (uint32_t)qm_gpu_local_bytes(&s->recipe);
+    launch->starts_early = target->starts_early;
     launch->memory[QM_GPU_FAULTS] = channel->faults;
     return gpu->driver->launch(gpu->context, target->queue, launch, done);
 }
@@ -283,6 +305,6 @@ qm_status qm_gpu_launch_step(const qm_gpu_target *target, const qm_step *step, c
 }
 
 qm_status qm_gpu_file_fault(const qm_gpu_target *target, uint32_t slot, void *done) {
-    const stage filing = {qm_gpu_recipe_for(QM_GPU_FILE_FAULT, 0), 1};
+    const stage filing = {qm_gpu_recipe_for(QM_GPU_FILE_FAULT, target->gpu->arch), 1};
     return launch_stage(target, &filing, &(qm_gpu_launch){.arguments.slot = slot}, done);
 }

@@ -5,7 +5,11 @@
 #include "backend/gpu/gpu.h"
 #include "plan/execute.h"
 
-/* Which of its row's programs a step takes. */
+/* Whether its rows start and end at multiples of 16 bytes. */
+bool qm_gpu_is_whole_quads(const qm_operand *operand);
+bool qm_gpu_has_aligned_f16_cache(const qm_op_desc *attention);
+
+/* Which of its entry's programs a step takes. */
 size_t qm_gpu_layout_of(const qm_step *step);
 
 /* Where launches go. */
@@ -13,6 +17,7 @@ typedef struct qm_gpu_target {
     qm_gpu *gpu;
     qm_gpu_channel *channel;
     void *queue; /* the channel's, or one that is recording a graph */
+    bool starts_early;
 } qm_gpu_target;
 
 /* `next`, if given, is the step after it, with which it is fused. `number` names the step in a
@@ -22,5 +27,21 @@ qm_status qm_gpu_launch_step(const qm_gpu_target *target, const qm_step *step, c
 
 /* Moves the channel's fault, if there was one, to its record `slot`. */
 qm_status qm_gpu_file_fault(const qm_gpu_target *target, uint32_t slot, void *done);
+
+/* steps.c: a routine on its way to the driver. */
+typedef struct qm_gpu_run {
+    qm_gpu_target target;
+    qm_routine routine;
+    qm_buffer *const *buffers;
+    bool fused;    /* as planned, which needs every kernel to be tested; a refusal ends it */
+    bool is_trial; /* of a shortcut: its launches are not counted */
+    size_t launched;
+} qm_gpu_run;
+
+qm_status qm_gpu_launch_next(qm_gpu_run *run, void *done);
+qm_status qm_gpu_launch_rest(qm_gpu_run *run, void *done);
+
+/* Makes a graph of the steps, without running them. */
+qm_status qm_gpu_record(qm_gpu_run *run, void **graph);
 
 #endif

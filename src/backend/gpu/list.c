@@ -59,37 +59,41 @@ static qm_status mark(qm_gpu_list *list, const qm_gpu_event *after, const qm_gpu
                                    after ? after->handle : NULL, done->handle);
 }
 
-static bool is_tested(const qm_step *step) {
-    const qm_gpu_kernel *kernel = step->kernel->code;
-    return atomic_load_explicit(&kernel->tested[qm_gpu_layout_of(step)], memory_order_acquire);
-}
-
 static bool is_all_tested(const qm_routine *routine) {
     for (size_t i = 0; i < routine->count; i++) {
-        if (!is_tested(&routine->steps[i])) {
+        if (!qm_gpu_is_tested(&routine->steps[i])) {
             return false;
         }
     }
     return true;
 }
 
-/* Launches a step with no epilogue, and tests its kernel first if that is new. It still shares the
- * input of the step before, unless either of them may get another kernel. */
-static qm_status launch_apart(const qm_gpu_target *target, const qm_step *step,
-                              qm_buffer *const *buffers, uint32_t number, void *done) {
-    qm_step apart = *step;
-    if (step->tiling.fusion != QM_FUSION_SHARED_INPUT || !is_tested(step) || !is_tested(step - 1)) {
-        apart.tiling.fusion = QM_FUSION_NONE;
+static bool has_fusion(const qm_routine *routine) {
+    for (size_t i = 0; i < routine->count; i++) {
+        if (routine->steps[i].tiling.fusion != QM_FUSION_NONE) {
+            return true;
+        }
     }
-    QM_TRY(is_tested(step) ? QM_OK : qm_gpu_self_test(target->gpu, &apart));
-    qm_step_count_launch(&apart);
-    return qm_gpu_launch_step(target, &apart, NULL, buffers, number, done);
+    return false;
 }
 
-static qm_status launch_fused(const qm_gpu_target *target, const qm_step *step, bool is_last,
-                              qm_buffer *const *buffers, uint32_t number, void *done) {
-    qm_step_count_launch(step);
-    return qm_gpu_launch_step(target, step, is_last ? NULL : step + 1, buffers, number, done);
+static qm_gpu_run plain_run(qm_gpu_list *list, const qm_command *command) {
+    return (qm_gpu_run){
+        .target = {list->gpu, &list->channel, list->channel.queue},
+        .routine = qm_command_routine(command),
+        .buffers = qm_gpu_buffers_of(command),
+    };
+}
+
+/* Steps are fused only if none may have to be planned again. */
+static qm_gpu_run fast_run(qm_gpu_list *list, const qm_command *command) {
+    qm_gpu *gpu = list->gpu;
+    qm_gpu_run run = plain_run(list, command);
+    run.target.starts_early = run.routine.count > 1 ? qm_gpu_can_take(gpu, QM_GPU_EARLY_LAUNCH)
+                                                    : qm_gpu_is_on(gpu, QM_GPU_EARLY_LAUNCH);
+    run.fused = is_all_tested(&run.routine) &&
+                (!has_fusion(&run.routine) || qm_gpu_can_take(gpu, QM_GPU_FUSION));
+    return run;
 }
 
 static qm_status tick(qm_gpu_list *list, qm_gpu_event **event) {
@@ -97,31 +101,16 @@ static qm_status tick(qm_gpu_list *list, qm_gpu_event **event) {
     return mark(list, NULL, *event);
 }
 
-/* `ticks`, if given, gets a timed event before the first step and after each. Steps are fused only
- * if they need not be timed apart, and none may have to be planned again. */
-static qm_status launch_steps(qm_gpu_list *list, void *queue, const qm_command *command,
-                              qm_gpu_event **ticks, void *done) {
-    const qm_gpu_target target = {list->gpu, &list->channel, queue};
-    const qm_routine routine = qm_command_routine(command);
-    const bool fused = ticks == NULL && is_all_tested(&routine);
-    qm_buffer *const *buffers = qm_gpu_buffers_of(command);
-    for (size_t i = 0; i < routine.count; i++) {
-        if (ticks != NULL) {
-            QM_TRY(tick(list, ticks));
-            ticks = &(*ticks)->next;
-        }
-        const qm_step *step = &routine.steps[i];
-        const uint32_t number = (uint32_t)i + 1;
-        const bool is_last = number == routine.count;
-        void *signal = is_last ? done : NULL;
-        const qm_status status = fused
-                                     ? launch_fused(&target, step, is_last, buffers, number, signal)
-                                     : launch_apart(&target, step, buffers, number, signal);
-        if (status != QM_OK) {
-            return qm_step_fail(step, status);
-        }
+/* `ticks` gets a timed event before the first step and after each. */
+static qm_status launch_timed(qm_gpu_list *list, const qm_command *command, qm_gpu_event **ticks) {
+    qm_gpu_run run = plain_run(list, command);
+    QM_TRY(tick(list, ticks));
+    while (run.launched < run.routine.count) {
+        ticks = &(*ticks)->next;
+        QM_TRY(qm_gpu_launch_next(&run, NULL));
+        QM_TRY(tick(list, ticks));
     }
-    return ticks ? tick(list, ticks) : QM_OK;
+    return QM_OK;
 }
 
 /* The program's entry, if it has run here before with the kernels that it was planned with. A
@@ -143,31 +132,41 @@ static qm_gpu_graph *find_graph(qm_gpu_list *list, const qm_program *program, ui
     return NULL;
 }
 
-static qm_status record_graph(qm_gpu_list *list, const qm_command *command, qm_gpu_graph *graph) {
+static qm_status record_graph(qm_gpu_list *list, qm_gpu_run run, qm_gpu_graph *graph) {
     const qm_gpu_driver *driver = list->gpu->driver;
     void *context = list->gpu->context;
     if (list->recording_queue == NULL) {
         QM_TRY(driver->queue_create(context, list->queue->position, &list->recording_queue));
     }
-    QM_TRY(driver->graph_begin(context, list->recording_queue));
-    const qm_status status = launch_steps(list, list->recording_queue, command, NULL, NULL);
-    const qm_status ending = driver->graph_end(context, list->recording_queue, &graph->handle);
-    if (status != QM_OK) {
-        forget_graph(list->gpu, graph);
-        return status;
-    }
-    return ending;
+    run.target.queue = list->recording_queue;
+    return qm_gpu_record(&run, &graph->handle);
 }
 
-static qm_status replay(qm_gpu_list *list, const qm_command *command, qm_gpu_graph *graph) {
+static qm_status replay(qm_gpu_list *list, const qm_gpu_run *run, qm_gpu_graph *graph) {
     if (graph->handle == NULL) {
-        QM_TRY(record_graph(list, command, graph)); /* recording has counted this run's launches */
+        QM_TRY(record_graph(list, *run, graph)); /* recording has counted this run's launches */
     } else {
-        for (size_t i = 0; i < command->program->step_count; i++) {
-            qm_step_count_launch(&command->program->steps[i]);
+        for (size_t i = 0; i < run->routine.count; i++) {
+            qm_step_count_launch(&run->routine.steps[i]);
         }
     }
     return list->gpu->driver->graph_launch(list->gpu->context, list->channel.queue, graph->handle);
+}
+
+/* `done`, if given, is signalled at the end. */
+static qm_status launch_untimed(qm_gpu_list *list, uint64_t number, const qm_gpu_event *done) {
+    const qm_command *command = qm_queue_command(list->queue, number);
+    qm_gpu_run run = fast_run(list, command);
+    const bool as_graph = run.routine.count > 1 && qm_gpu_can_take(list->gpu, QM_GPU_GRAPH);
+    qm_gpu_graph *graph = as_graph ? find_graph(list, command->program, number) : NULL;
+    if (graph != NULL && replay(list, &run, graph) != QM_OK) {
+        qm_gpu_give_up(list->gpu, QM_GPU_GRAPH);
+        graph = NULL;
+    }
+    if (graph == NULL && run.routine.count > 0) {
+        return qm_gpu_launch_rest(&run, done ? done->handle : NULL);
+    }
+    return done ? mark(list, NULL, done) : QM_OK;
 }
 
 static bool takes_indices(const qm_op_desc *op) {
@@ -185,20 +184,18 @@ static qm_status submit_work(qm_gpu_list *list, uint64_t number, qm_gpu_flight *
     for (size_t i = 0; i < routine.count && !flight->can_fault; i++) {
         flight->can_fault = takes_indices(&routine.steps[i].op);
     }
-    const bool profiled = command->profiler.report != NULL;
-    void *queue = list->channel.queue;
-    qm_gpu_graph *graph = list->gpu->properties.has_graphs && routine.count > 1 && !profiled
-                              ? find_graph(list, command->program, number)
-                              : NULL;
-    if (graph == NULL && !profiled && !flight->can_fault && routine.count > 0) {
-        return launch_steps(list, queue, command, NULL, flight->done->handle);
+    const qm_gpu_event *done = flight->can_fault ? NULL : flight->done;
+    if (command->profiler.report != NULL) {
+        QM_TRY(launch_timed(list, command, &flight->ticks));
+        QM_TRY(done ? mark(list, NULL, done) : QM_OK);
+    } else {
+        QM_TRY(launch_untimed(list, number, done));
     }
-    QM_TRY(graph ? replay(list, command, graph)
-                 : launch_steps(list, queue, command, profiled ? &flight->ticks : NULL, NULL));
     if (!flight->can_fault) {
-        return mark(list, NULL, flight->done);
+        return QM_OK;
     }
-    const qm_gpu_target target = {list->gpu, &list->channel, queue};
+    const qm_gpu_target target = {list->gpu, &list->channel, list->channel.queue,
+                                  qm_gpu_is_on(list->gpu, QM_GPU_EARLY_LAUNCH)};
     return qm_gpu_file_fault(&target, qm_gpu_fault_slot(number), flight->done->handle);
 }
 

@@ -168,7 +168,7 @@ qm_status qm_gpu_load_weights(qm_buffer *buffer, const qm_operand *shape, const 
     qm_operand stored = *shape;
     if (qm_type_block_size(shape->type) > 1 && !(flags & QM_WEIGHTS_IN_PLACE) &&
         !buffer->device->options.no_repack) {
-        stored.lanes = gpu_of(buffer)->arch->lanes;
+        stored.lanes = QM_GPU_LANES;
         buffer->packed = stored;
     }
     QM_TRY(reserve(buffer, qm_operand_span(&stored)));

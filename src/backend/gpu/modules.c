@@ -19,8 +19,10 @@ static qm_cache_key seal_of(const void *binary, size_t bytes) {
 }
 
 static qm_status load(qm_gpu *gpu, const void *binary, size_t bytes, qm_gpu_module *module) {
-    return gpu->driver->load(gpu->context, binary, bytes, qm_gpu_kernel_name(&module->recipe),
-                             module->recipe.shape.threads, &module->function);
+    const qm_gpu_recipe *recipe = &module->recipe;
+    const qm_gpu_entry_point entry = {qm_gpu_kernel_name(recipe), recipe->shape.threads,
+                                      (uint32_t)qm_gpu_local_bytes(recipe)};
+    return gpu->driver->load(gpu->context, binary, bytes, &entry, &module->function);
 }
 
 static bool load_cached(qm_gpu *gpu, const qm_cache_entry *entry, qm_gpu_module *module) {

@@ -1,6 +1,6 @@
 #include "backend/gpu/list.h"
 
-enum { GROUPS_PER_UNIT = 64, FRAGMENT_MULTIPLY_ADDS = 16 * 8 * QM_GPU_PIECE / 32 };
+enum { GROUPS_PER_UNIT = 64, FRAGMENT_MULTIPLY_ADDS = 16 * 16 * QM_GPU_PIECE };
 
 /* The first launch wakes the device up, and the second is timed. */
 static qm_status time_launch(qm_gpu *gpu, const qm_gpu_launch *launch, qm_gpu_event *events[2],
@@ -16,10 +16,11 @@ static qm_status time_launch(qm_gpu *gpu, const qm_gpu_launch *launch, qm_gpu_ev
 }
 
 qm_status qm_gpu_measure_peak(qm_gpu *gpu, qm_gpu_body loop, qm_buffer *memory, double *rate) {
-    const qm_gpu_recipe recipe = qm_gpu_recipe_for(loop, 0);
+    const qm_gpu_recipe recipe = qm_gpu_recipe_for(loop, gpu->arch);
     qm_gpu_launch launch = {
         .groups = GROUPS_PER_UNIT * gpu->properties.units,
         .threads = recipe.shape.threads,
+        .local_bytes = (uint32_t)qm_gpu_local_bytes(&recipe),
         .memory[QM_GPU_OUT] = memory->owner,
         .arguments = {.scale = 0.5F, .step = UINT32_MAX},
     };
@@ -28,7 +29,7 @@ qm_status qm_gpu_measure_peak(qm_gpu *gpu, qm_gpu_body loop, qm_buffer *memory, 
         work_per_thread = 16 * QM_GPU_READ_ROUNDS;
         launch.groups = (uint32_t)(memory->region.bytes / work_per_thread / launch.threads);
     } else if (loop == QM_GPU_INTEGER_PEAK) {
-        work_per_thread *= FRAGMENT_MULTIPLY_ADDS;
+        work_per_thread *= FRAGMENT_MULTIPLY_ADDS / qm_gpu_crew(recipe.unit);
         launch.groups /= 8;
     }
     QM_TRY(qm_gpu_function(gpu, &recipe, &launch.function));

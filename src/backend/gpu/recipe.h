@@ -10,13 +10,18 @@
 typedef enum qm_gpu_body {
     QM_GPU_GEMV,
     QM_GPU_GEMM,
+    QM_GPU_HALF_GEMM,
     QM_GPU_FLOAT_PRODUCT,
     QM_GPU_GET_ROWS,
     QM_GPU_ATTENTION,
+    QM_GPU_TILED_ATTENTION,
 
     /* From here on, qm_gpu_recipe_for() gives the whole recipe. */
     QM_GPU_QUANTIZE,
     QM_GPU_ROTATE_AND_QUANTIZE,
+    QM_GPU_ROUND_TO_F16,
+    QM_GPU_ROUND_TO_BF16,
+    QM_GPU_ADD_SPLITS,
     QM_GPU_GROUP_BY_EXPERT,
     QM_GPU_MERGE_ATTENTION,
     QM_GPU_SET_ROWS,
@@ -37,6 +42,15 @@ typedef enum qm_gpu_body {
     QM_GPU_BODIES,
 } qm_gpu_body;
 
+/* What multiplies fragments: see kernels/fragments.cl. */
+typedef enum qm_gpu_unit {
+    QM_GPU_NO_UNIT,
+    QM_GPU_MMA,
+    QM_GPU_RDNA3,
+    QM_GPU_RDNA4,
+    QM_GPU_CDNA,
+} qm_gpu_unit;
+
 enum { QM_GPU_READ_ROUNDS = 8, QM_GPU_ARITHMETIC_ROUNDS = 4096 };
 
 /* What one work-group takes on. */
@@ -48,6 +62,7 @@ typedef struct qm_gpu_shape {
     uint32_t crew_rows;
     uint32_t crew_tokens;
     uint32_t resident_groups; /* on one unit, to leave registers for; 0 lets CUDA guess, or spill */
+    uint32_t buffers;         /* for the tiles of a product */
 } qm_gpu_shape;
 
 /* It has no padding, so that recipes can be compared as bytes. */
@@ -57,6 +72,7 @@ typedef struct qm_gpu_recipe {
     uint32_t lanes;     /* of an integer product's weights: 1 for plain rows */
     uint32_t alignment; /* that an integer product's weights, or attention's cache, can count on */
     uint32_t subgroup;  /* 0 for a kernel that uses none */
+    uint32_t unit;
     qm_gpu_shape shape;
 } qm_gpu_recipe;
 
@@ -64,8 +80,20 @@ static inline bool qm_gpu_is_integer_product(const qm_gpu_recipe *recipe) {
     return recipe->body == QM_GPU_GEMV || recipe->body == QM_GPU_GEMM;
 }
 
-qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_body which, uint32_t subgroup);
+static inline bool qm_gpu_is_tiled_product(const qm_gpu_recipe *recipe) {
+    return recipe->body == QM_GPU_GEMM || recipe->body == QM_GPU_HALF_GEMM;
+}
+
+static inline uint32_t qm_gpu_crew(qm_gpu_unit unit) {
+    return unit == QM_GPU_CDNA ? 64 : 32;
+}
+
+struct qm_gpu_arch;
+qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_body which, const struct qm_gpu_arch *arch);
+
+/* local_memory.c. The pitch is that of a tiled product's lines, in 16 bytes. */
 size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe);
+size_t qm_gpu_tile_pitch(const qm_gpu_recipe *recipe);
 
 /* The name of the program's kernel, which is what a vendor's profiler shows. */
 const char *qm_gpu_kernel_name(const qm_gpu_recipe *recipe);

@@ -7,6 +7,8 @@ enum {
     PADDED_LENGTH = QM_GPU_PADDING * QM_GPU_PIECE,
     ATTENTION_GROUPS_PER_UNIT = 4,
     MOST_SPLITS = 64,
+    MOST_DEPTH_SPLITS = 8,
+    LEAST_SPLIT_STEPS = 2,
 };
 
 static const qm_gpu_recipe *recipe_of(const void *code) {
@@ -18,9 +20,30 @@ static const qm_gpu_recipe *recipe_of(const void *code) {
 static uint32_t attention_splits(const qm_op_desc *op, const qm_gpu_shape *shape, uint32_t units) {
     const size_t kv_heads = qm_max(1, op->in[QM_ATTENTION_KEYS].shape[2]);
     const size_t groups = qm_div_up(qm_operand_rows(&op->out) / kv_heads, shape->tokens) * kv_heads;
-    const size_t chunks = qm_div_up(qm_attention_capacity(op), shape->threads);
+    const size_t chunks = qm_div_up(qm_attention_capacity(op), QM_GPU_CHUNK);
     const size_t wanted = (size_t)ATTENTION_GROUPS_PER_UNIT * units / qm_max(1, groups);
     return (uint32_t)qm_clamp(wanted, 1, qm_min(chunks, MOST_SPLITS));
+}
+
+/* Each expert that is used may leave one batch partly empty. */
+size_t qm_gpu_count_batches(const qm_op_desc *op, size_t batch_tokens) {
+    const qm_operand *out = &op->out;
+    if (op->kind == QM_OP_MATMUL) {
+        return qm_div_up(out->shape[1], batch_tokens) * out->shape[2] * out->shape[3];
+    }
+    const size_t tokens = qm_operand_rows(out);
+    const size_t experts = qm_min(op->in[QM_MATMUL_WEIGHTS].shape[2], tokens);
+    return qm_max(1, (tokens + experts * (batch_tokens - 1)) / batch_tokens);
+}
+
+/* As many as it takes to give each unit the work-groups that it can hold. */
+static uint32_t depth_splits(const qm_op_desc *op, const qm_gpu_shape *shape, size_t step,
+                             uint32_t units) {
+    const size_t tiles =
+        qm_gpu_count_batches(op, shape->tokens) * qm_div_up(op->out.shape[0], shape->rows);
+    const size_t wanted = units * qm_max(1, shape->resident_groups) / qm_max(1, tiles);
+    const size_t most = op->in[QM_MATMUL_WEIGHTS].shape[0] / (LEAST_SPLIT_STEPS * step);
+    return (uint32_t)qm_max(1, qm_min(wanted, qm_min(most, MOST_DEPTH_SPLITS)));
 }
 
 static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *limits) {
@@ -30,9 +53,13 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
     qm_tiling tiling = {.stages = 1, .private_bytes = (uint32_t)qm_gpu_local_bytes(recipe)};
     switch (recipe->body) {
     case QM_GPU_GEMM:
-        tiling.tile = (qm_tile){shape->rows, shape->tokens, step};
-        tiling.register_tile = (qm_tile){shape->crew_rows, shape->crew_tokens, QM_GPU_PIECE};
+    case QM_GPU_HALF_GEMM: {
+        const uint32_t piece = recipe->body == QM_GPU_GEMM ? QM_GPU_PIECE : QM_GPU_PIECE / 2;
+        tiling.tile = (qm_tile){shape->rows, shape->tokens, shape->step_pieces * piece};
+        tiling.register_tile = (qm_tile){shape->crew_rows, shape->crew_tokens, piece};
+        tiling.stages = depth_splits(op, shape, tiling.tile.depth, limits->threads);
         break;
+    }
     case QM_GPU_GEMV:
         tiling.tile = (qm_tile){shape->rows, shape->tokens, shape->threads / shape->rows * step};
         tiling.register_tile = (qm_tile){1, shape->tokens, step};
@@ -44,7 +71,8 @@ static qm_tiling cut(const qm_op_desc *op, const void *code, const qm_limits *li
         break;
     }
     case QM_GPU_ATTENTION:
-        tiling.tile = (qm_tile){shape->threads, shape->tokens, (uint32_t)op->out.shape[0]};
+    case QM_GPU_TILED_ATTENTION:
+        tiling.tile = (qm_tile){QM_GPU_CHUNK, shape->tokens, (uint32_t)op->out.shape[0]};
         tiling.stages = attention_splits(op, shape, limits->threads);
         break;
     default:
@@ -58,16 +86,27 @@ static bool is_gemv(const qm_launch *launch) {
     return recipe_of(launch->code)->body == QM_GPU_GEMV;
 }
 
-/* The workspace holds the quantized activations and, for matmul_id, the batches of each expert. */
+qm_gpu_body qm_gpu_rounding_of(const qm_gpu_recipe *product) {
+    if (qm_gpu_is_integer_product(product)) {
+        return qm_format_of(product->type)->rotated ? QM_GPU_ROTATE_AND_QUANTIZE : QM_GPU_QUANTIZE;
+    }
+    if (product->body == QM_GPU_HALF_GEMM) {
+        return product->type == QM_TYPE_BF16 ? QM_GPU_ROUND_TO_BF16 : QM_GPU_ROUND_TO_F16;
+    }
+    return QM_GPU_BODIES;
+}
+
+/* The workspace holds the rounded activations and, for matmul_id, the batches of each expert. A
+ * product that is split needs the rest of it for itself. */
 static bool can_share_input(const qm_launch *first, const qm_launch *next) {
     const qm_gpu_recipe *a = recipe_of(first->code);
     const qm_gpu_recipe *b = recipe_of(next->code);
     const bool same_batches = first->op.desc->in[QM_MATMUL_WEIGHTS].shape[2] ==
                                   next->op.desc->in[QM_MATMUL_WEIGHTS].shape[2] &&
                               a->shape.tokens == b->shape.tokens;
-    return qm_gpu_is_integer_product(a) && qm_gpu_is_integer_product(b) &&
-           qm_format_of(a->type)->rotated == qm_format_of(b->type)->rotated &&
-           (next->op.desc->kind == QM_OP_MATMUL || same_batches);
+    return qm_gpu_rounding_of(a) != QM_GPU_BODIES &&
+           qm_gpu_rounding_of(a) == qm_gpu_rounding_of(b) && first->tiling->stages == 1 &&
+           next->tiling->stages == 1 && (next->op.desc->kind == QM_OP_MATMUL || same_batches);
 }
 
 /* Whether each work-group of the op's last launch writes a run of whole pieces. */

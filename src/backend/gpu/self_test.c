@@ -4,8 +4,7 @@
 #include "op/check/instance.h"
 #include "op/check/judge.h"
 #include "op/def.h"
-
-#include <stdio.h>
+#include "runtime/kept_error.h"
 
 /* Wider than the sweep's, for a device whose division rounds an activation the other way. */
 static const double tolerance = 1e-3;
@@ -57,15 +56,18 @@ static qm_status judge(trial *t, size_t operand) {
     uint8_t *result = t->instance.results[operand];
     const size_t bytes = qm_operand_span(&t->instance.desc.operands[operand]);
     QM_TRY(qm_gpu_read(&t->buffers[operand], 0, result, bytes));
-    const qm_status status = qm_judge_elements(&t->instance.op, &t->step->kernel->activations,
-                                               operand, result, tolerance);
-    return status == QM_ERR_DEVICE ? QM_ERR_UNSUPPORTED : status;
+    const qm_kernel *kernel = t->step->kernel;
+    return qm_judge_elements(&t->instance.op, &kernel->activations, operand, result,
+                             tolerance + kernel->roundoff);
 }
 
 /* The program for any layout takes every case, and the other only those in its own. */
 static bool suits_program(const trial *t) {
     qm_step step = {.op = t->instance.desc, .kernel = t->step->kernel};
     step.op.in[QM_FIRST_INPUT].lanes = t->step->op.in[QM_FIRST_INPUT].lanes;
+    if (step.kernel->declines != NULL) {
+        return step.kernel->declines(&step.op, step.kernel->code) == NULL;
+    }
     return qm_gpu_layout_of(t->step) == QM_GPU_ANY_LAYOUT ||
            qm_gpu_layout_of(&step) == QM_GPU_BEST_LAYOUT;
 }
@@ -95,7 +97,7 @@ static qm_status try_case(qm_gpu *gpu, const qm_step *step, const qm_case *c) {
     return status;
 }
 
-/* QM_ERR_UNSUPPORTED blames the kernel: a wrong result, or a program that does not build. */
+/* The sizes reach into a second tile, and are deep enough for a product to be split. */
 static qm_status try_kernel(qm_gpu *gpu, const qm_step *step) {
     const qm_op_def *def = qm_op_def_of(&step->op);
     qm_case_size size = def->self_test_size;
@@ -103,6 +105,14 @@ static qm_status try_kernel(qm_gpu *gpu, const qm_step *step) {
     if (qm_op_takes_weights(def)) {
         size.weight_type = step->op.in[QM_FIRST_INPUT].type;
         size.length = qm_round_up(size.length, qm_type_block_size(size.weight_type));
+    }
+    const qm_gpu_recipe *recipe = ((const qm_gpu_kernel *)step->kernel->code)->recipes;
+    if (qm_gpu_is_tiled_product(recipe)) {
+        size.rows = recipe->shape.rows + 3;
+        size.length = (size_t)4 * step->tiling.tile.depth;
+    } else if (recipe->body == QM_GPU_TILED_ATTENTION) {
+        size.length = (size_t)recipe->shape.step_pieces * QM_GPU_PIECE;
+        size.slices = recipe->shape.tokens / 2;
     }
     qm_case cases[QM_MOST_CASES];
     const size_t count = def->cases(size, cases);
@@ -113,36 +123,61 @@ static qm_status try_kernel(qm_gpu *gpu, const qm_step *step) {
     return QM_OK;
 }
 
-static void disable(const qm_device *device, qm_kernel *entry) {
-    char text[2 * QM_ERROR_BYTES];
-    snprintf(text, sizeof text, "%s is disabled, as it fails its check on %s: %s", entry->name,
-             device->info.description, qm_last_error());
-    const char *earlier = atomic_exchange(&entry->unusable, "it failed its check on this device");
-    if (earlier == NULL && device->options.log != NULL) {
-        device->options.log(text, device->options.log_user);
+/* A device that is lost, or full, says nothing about a kernel. */
+static bool is_to_blame(qm_gpu *gpu, qm_status failure) {
+    qm_kept_error reason;
+    qm_error_keep(&reason);
+    qm_buffer probe = {.device = gpu->device};
+    const bool is_sound = failure != QM_ERR_MEMORY && qm_gpu_allocate(&probe, 1) == QM_OK;
+    if (is_sound) {
+        qm_gpu_release(&probe);
+    }
+    qm_error_restore(&reason);
+    return is_sound;
+}
+
+static void disable(const qm_gpu *gpu, qm_kernel *entry) {
+    if (atomic_exchange(&entry->unusable, "it failed its check on this device") == NULL) {
+        qm_gpu_warn(gpu, "%s is disabled, as it fails its check on %s", entry->name,
+                    gpu->properties.description);
     }
 }
 
+static atomic_bool *tested_flag(const qm_step *step) {
+    return &((qm_gpu_kernel *)step->kernel->code)->tested[qm_gpu_layout_of(step)];
+}
+
+bool qm_gpu_is_tested(const qm_step *step) {
+    return atomic_load(tested_flag(step)) && step->kernel->unusable == NULL;
+}
+
+qm_status qm_gpu_plan_later_entry(qm_gpu *gpu, qm_step *step) {
+    const qm_device *device = gpu->device;
+    qm_table later = device->table;
+    later.starts[step->op.kind] =
+        (size_t)(step->kernel - later.entries) + (step->kernel->unusable == NULL);
+    QM_TRY(qm_plan_step(&later, &device->limits, step, NULL));
+    if (step->kernel->slow && device->options.strict) {
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "only the slow kernel %s is left (strict mode)",
+                       step->kernel->name);
+    }
+    return QM_OK;
+}
+
 qm_status qm_gpu_self_test(qm_gpu *gpu, qm_step *step) {
-    qm_device *device = gpu->device;
-    for (;;) {
-        if (step->kernel->unusable == NULL) {
-            qm_gpu_kernel *kernel = (qm_gpu_kernel *)step->kernel->code;
-            const size_t layout = qm_gpu_layout_of(step);
-            const qm_status status =
-                atomic_load(&kernel->tested[layout]) ? QM_OK : try_kernel(gpu, step);
-            if (status == QM_OK) {
-                atomic_store(&kernel->tested[layout], true);
-            }
-            if (status != QM_ERR_UNSUPPORTED) {
-                return status;
-            }
-            disable(device, step->kernel);
+    while (!qm_gpu_is_tested(step)) {
+        if (step->kernel->unusable != NULL) {
+            QM_TRY(qm_gpu_plan_later_entry(gpu, step));
+            continue;
         }
-        QM_TRY(qm_plan_step(&device->table, &device->limits, step, NULL));
-        if (step->kernel->slow && device->options.strict) {
-            return QM_FAIL(QM_ERR_UNSUPPORTED, "only the slow kernel %s is left (strict mode)",
-                           step->kernel->name);
+        const qm_status status = try_kernel(gpu, step);
+        if (status == QM_OK) {
+            atomic_store(tested_flag(step), true);
+        } else if (is_to_blame(gpu, status)) {
+            disable(gpu, step->kernel);
+        } else {
+            return status;
         }
     }
+    return QM_OK;
 }

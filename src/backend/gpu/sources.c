@@ -1,6 +1,6 @@
 /* Puts a program's text together: settings as macros, then files from kernels/. */
+#include "backend/gpu/architectures.h"
 #include "backend/gpu/macros.h"
-#include "backend/gpu/recipe.h"
 #include "op/activations.h"
 
 #include <qmill/op.h>
@@ -15,33 +15,71 @@ extern const unsigned char qm_opencl_source[], qm_cuda_source[], qm_hip_source[]
     qm_blocks_source[], qm_batches_source[], qm_fragments_source[], qm_gemv_source[],
     qm_gemm_source[], qm_float_product_source[], qm_get_rows_source[], qm_attention_source[],
     qm_quantize_source[], qm_grouping_source[], qm_rms_norm_source[], qm_elements_source[],
-    qm_gate_source[], qm_recurrences_source[], qm_peaks_source[];
+    qm_gate_source[], qm_recurrences_source[], qm_peaks_source[], qm_plain_source[],
+    qm_nvidia_source[], qm_amd_source[], qm_nvidia_instructions_source[],
+    qm_amd_instructions_source[], qm_modelled_instructions_source[], qm_tiles_source[],
+    qm_byte_tiles_source[], qm_half_tiles_source[], qm_halves_source[], qm_splits_source[],
+    qm_attention_tasks_source[], qm_tiled_attention_source[], qm_merge_attention_source[];
 
 #define NAME_PREFIX "qmill_"
 
-enum { MOST_FILES = 4, PREFETCHED_BYTES = 32 << 10 };
+enum { MOST_FILES = 6, PREFETCHED_BYTES = 32 << 10 };
 
 typedef struct body_source {
     const char *kernel_name; /* the prefix, then the function's name */
     uint32_t threads;
     const unsigned char *files[MOST_FILES];
+    bool uses_fragments;
 } body_source;
+
+typedef struct unit_source {
+    const char *macro;
+    const unsigned char *fragments;
+    const unsigned char *instructions;
+    qm_gpu_dialect dialect; /* in any other, the instructions are modelled */
+    uint32_t lane_words;
+} unit_source;
+
+static const unit_source units[] = {
+    [QM_GPU_NO_UNIT] = {"UNIT_NONE", qm_plain_source},
+    [QM_GPU_MMA] = {"UNIT_MMA", qm_nvidia_source, qm_nvidia_instructions_source, QM_GPU_CUDA},
+    [QM_GPU_RDNA3] = {"UNIT_RDNA3", qm_amd_source, qm_amd_instructions_source, QM_GPU_HIP, 4},
+    [QM_GPU_RDNA4] = {"UNIT_RDNA4", qm_amd_source, qm_amd_instructions_source, QM_GPU_HIP, 2},
+    [QM_GPU_CDNA] = {"UNIT_CDNA", qm_amd_source, qm_amd_instructions_source, QM_GPU_HIP, 1},
+};
 
 static const body_source bodies[QM_GPU_BODIES] = {
     [QM_GPU_GEMV] = {NAME_PREFIX "gemv", 0, {qm_blocks_source, qm_batches_source, qm_gemv_source}},
     [QM_GPU_GEMM] = {NAME_PREFIX "gemm",
                      0,
-                     {qm_blocks_source, qm_batches_source, qm_fragments_source, qm_gemm_source}},
+                     {qm_blocks_source, qm_batches_source, qm_splits_source, qm_tiles_source,
+                      qm_byte_tiles_source, qm_gemm_source},
+                     true},
+    [QM_GPU_HALF_GEMM] = {NAME_PREFIX "gemm",
+                          0,
+                          {qm_blocks_source, qm_batches_source, qm_splits_source, qm_tiles_source,
+                           qm_half_tiles_source, qm_gemm_source},
+                          true},
     [QM_GPU_FLOAT_PRODUCT] = {NAME_PREFIX "float_product",
                               128,
                               {qm_blocks_source, qm_batches_source, qm_float_product_source}},
     [QM_GPU_GET_ROWS] = {NAME_PREFIX "get_rows", 64, {qm_blocks_source, qm_get_rows_source}},
-    [QM_GPU_ATTENTION] = {NAME_PREFIX "attention", 128, {qm_attention_source}},
+    [QM_GPU_ATTENTION] = {NAME_PREFIX "attention",
+                          QM_GPU_CHUNK,
+                          {qm_attention_tasks_source, qm_attention_source}},
+    [QM_GPU_TILED_ATTENTION] = {NAME_PREFIX "tiled_attention",
+                                0,
+                                {qm_attention_tasks_source, qm_tiled_attention_source},
+                                true},
     [QM_GPU_MERGE_ATTENTION] = {NAME_PREFIX "merge_attention",
                                 128,
-                                {qm_quantize_source, qm_attention_source}},
+                                {qm_quantize_source, qm_attention_tasks_source,
+                                 qm_merge_attention_source}},
     [QM_GPU_QUANTIZE] = {NAME_PREFIX "quantize", 32, {qm_quantize_source}},
     [QM_GPU_ROTATE_AND_QUANTIZE] = {NAME_PREFIX "quantize", 32, {qm_quantize_source}},
+    [QM_GPU_ROUND_TO_F16] = {NAME_PREFIX "round_to_halves", 128, {qm_halves_source}},
+    [QM_GPU_ROUND_TO_BF16] = {NAME_PREFIX "round_to_halves", 128, {qm_halves_source}},
+    [QM_GPU_ADD_SPLITS] = {NAME_PREFIX "add_splits", 256, {qm_splits_source}},
     [QM_GPU_GROUP_BY_EXPERT] = {NAME_PREFIX "group_by_expert", 256, {qm_grouping_source}},
     [QM_GPU_RMS_NORM] = {NAME_PREFIX "rms_norm", 256, {qm_quantize_source, qm_rms_norm_source}},
     [QM_GPU_SET_ROWS] = {NAME_PREFIX "set_rows", 256, {qm_elements_source}},
@@ -55,48 +93,23 @@ static const body_source bodies[QM_GPU_BODIES] = {
     [QM_GPU_MIX_EXPERTS] = {NAME_PREFIX "mix_experts", 128, {qm_elements_source}},
     [QM_GPU_COPY] = {NAME_PREFIX "copy", 256, {qm_elements_source}},
     [QM_GPU_FILE_FAULT] = {NAME_PREFIX "file_fault", 1, {qm_elements_source}},
-    [QM_GPU_READ_PEAK] = {NAME_PREFIX "read_peak", 256, {qm_fragments_source, qm_peaks_source}},
-    [QM_GPU_FLOAT_PEAK] = {NAME_PREFIX "float_peak", 256, {qm_fragments_source, qm_peaks_source}},
-    [QM_GPU_INTEGER_PEAK] = {NAME_PREFIX "integer_peak",
-                             256,
-                             {qm_fragments_source, qm_peaks_source}},
+    [QM_GPU_READ_PEAK] = {NAME_PREFIX "read_peak", 256, {qm_peaks_source}, true},
+    [QM_GPU_FLOAT_PEAK] = {NAME_PREFIX "float_peak", 256, {qm_peaks_source}, true},
+    [QM_GPU_INTEGER_PEAK] = {NAME_PREFIX "integer_peak", 256, {qm_peaks_source}, true},
 };
 
-qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_body which, uint32_t subgroup) {
+qm_gpu_recipe qm_gpu_recipe_for(qm_gpu_body which, const qm_gpu_arch *arch) {
     const bool uses_subgroups = which == QM_GPU_RMS_NORM || which == QM_GPU_FLOAT_PRODUCT;
     return (qm_gpu_recipe){
         .body = which,
-        .subgroup = uses_subgroups ? subgroup : 0,
+        .subgroup = uses_subgroups ? arch->subgroup : 0,
+        .unit = bodies[which].uses_fragments ? arch->unit : QM_GPU_NO_UNIT,
         .shape.threads = bodies[which].threads,
     };
 }
 
 const char *qm_gpu_kernel_name(const qm_gpu_recipe *recipe) {
     return bodies[recipe->body].kernel_name;
-}
-
-/* The size of each kernel's `local_memory`. A program fails to compile if this is wrong. */
-size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe) {
-    const qm_gpu_shape *shape = &recipe->shape;
-    switch (recipe->body) {
-    case QM_GPU_GEMV:
-        return sizeof(float) * shape->threads * shape->tokens;
-    case QM_GPU_GEMM: {
-        const size_t groups = qm_gpu_groups_in_piece(qm_format_of(recipe->type));
-        const size_t piece = QM_GPU_PIECE + 2 * sizeof(float) * groups;
-        return (shape->rows + shape->tokens) * (shape->step_pieces * piece + 16);
-    }
-    case QM_GPU_ATTENTION:
-        return sizeof(float) *
-               (shape->tokens * (QM_MAX_HEAD_SIZE + shape->threads) + 10 * shape->threads);
-    case QM_GPU_FLOAT_PRODUCT:
-    case QM_GPU_RMS_NORM:
-        return sizeof(float) * shape->threads;
-    case QM_GPU_INTEGER_PEAK:
-        return 16 * QM_GPU_PIECE;
-    default:
-        return 0;
-    }
 }
 
 static void define_shape(FILE *text, const qm_gpu_shape *shape) {
@@ -107,6 +120,19 @@ static void define_shape(FILE *text, const qm_gpu_shape *shape) {
     qm_gpu_define(text, "CREW_ROWS", shape->crew_rows);
     qm_gpu_define(text, "CREW_TOKENS", shape->crew_tokens);
     qm_gpu_define(text, "RESIDENT_GROUPS", shape->resident_groups);
+    qm_gpu_define(text, "BUFFERS", shape->buffers);
+}
+
+static bool is_modelled(const qm_gpu_recipe *recipe, qm_gpu_dialect dialect) {
+    return recipe->unit != QM_GPU_NO_UNIT && units[recipe->unit].dialect != dialect;
+}
+
+static void define_unit(FILE *text, const qm_gpu_recipe *recipe, qm_gpu_dialect dialect) {
+    qm_gpu_define(text, units[recipe->unit].macro, 1);
+    qm_gpu_define(text, "HAS_MATRIX_UNIT", recipe->unit != QM_GPU_NO_UNIT);
+    qm_gpu_define(text, "IS_MODELLED", is_modelled(recipe, dialect));
+    qm_gpu_define(text, "CREW", qm_gpu_crew(recipe->unit));
+    qm_gpu_define(text, "LANE_WORDS", units[recipe->unit].lane_words);
 }
 
 static void define_settings(FILE *text, const qm_gpu_recipe *recipe) {
@@ -136,8 +162,12 @@ static void define_settings(FILE *text, const qm_gpu_recipe *recipe) {
     } else if (recipe->body == QM_GPU_ROTATE_AND_QUANTIZE) {
         qm_gpu_define_rotation(text);
     } else if (recipe->body == QM_GPU_ATTENTION) {
-        qm_gpu_define(text, "QUERIES", recipe->shape.tokens);
         qm_gpu_define(text, "MAX_HEAD_SIZE", QM_MAX_HEAD_SIZE);
+    } else if (files[0] == qm_halves_source) {
+        qm_gpu_define(text, "IS_BFLOAT", recipe->body == QM_GPU_ROUND_TO_BF16);
+    }
+    if (qm_gpu_is_tiled_product(recipe)) {
+        qm_gpu_define(text, "PITCH", qm_gpu_tile_pitch(recipe));
     }
 }
 
@@ -157,11 +187,19 @@ qm_status qm_gpu_source(const qm_gpu_recipe *recipe, qm_gpu_dialect dialect, cha
         return qm_out_of_memory();
     }
     define_settings(text, recipe);
+    define_unit(text, recipe, dialect);
     append(text, preludes[dialect]);
     append(text, qm_types_source);
     append(text, qm_operands_source);
     append(text, qm_arguments_source);
     append(text, qm_common_source);
+    if (bodies[recipe->body].uses_fragments) {
+        const unit_source *unit = &units[recipe->unit];
+        append(text, qm_fragments_source);
+        append(text,
+               is_modelled(recipe, dialect) ? qm_modelled_instructions_source : unit->instructions);
+        append(text, unit->fragments);
+    }
     for (size_t i = 0; i < MOST_FILES; i++) {
         append(text, bodies[recipe->body].files[i]);
     }

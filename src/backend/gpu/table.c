@@ -1,10 +1,16 @@
 /* An architecture's entries. An entry's scratch is the local memory of one work-group. */
-#include "backend/gpu/gpu.h"
+#include "backend/gpu/launches.h"
+#include "op/attention.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FLOAT_TOKENS = 4, MANY_QUERIES = 128 };
+enum { FLOAT_TOKENS = 4, MANY_QUERIES = 128, FRAGMENT_QUERIES = 16, MOST_ENTRIES_OF_OP = 8 };
+
+static const qm_gpu_tile vectors[] = {
+    {2, {128, 8, 4, 1, .resident_groups = 4}},
+    {0, {128, 8, 1, 2}},
+};
 
 /* Gives the entry the next of the device's kernels. */
 static qm_status add_entry(qm_gpu *gpu, qm_kernel *entry, qm_gpu_recipe any, qm_gpu_recipe best) {
@@ -14,6 +20,7 @@ static qm_status add_entry(qm_gpu *gpu, qm_kernel *entry, qm_gpu_recipe any, qm_
     for (size_t i = 0; i < QM_GPU_LAYOUTS; i++) {
         atomic_init(&kernel->tested[i], false);
     }
+    atomic_init(&kernel->was_refused, false);
     entry->code = kernel;
     entry->schedule = &qm_gpu_schedule;
     entry->lanes = QM_EVERY_LAYOUT;
@@ -21,35 +28,73 @@ static qm_status add_entry(qm_gpu *gpu, qm_kernel *entry, qm_gpu_recipe any, qm_
     return qm_table_add(&gpu->device->table, entry);
 }
 
-static qm_status add_integer_product(qm_gpu *gpu, qm_op_kind op, const qm_format *format,
-                                     const qm_gpu_product *product) {
-    const uint32_t bytes = format->block_bytes;
+static const char *lacks_whole_quads(const qm_op_desc *op, const void *code) {
+    (void)code;
+    return qm_gpu_is_whole_quads(&op->in[QM_MATMUL_WEIGHTS]) ? NULL
+                                                             : "it is for rows of whole 16 bytes";
+}
+
+/* A tile has two buffers if they fit. */
+static qm_gpu_recipe product_recipe(const qm_gpu *gpu, qm_gpu_body body, qm_type type,
+                                    const qm_gpu_tile *tile) {
+    qm_gpu_recipe recipe = qm_gpu_recipe_for(body, gpu->arch);
+    recipe.type = type;
+    recipe.lanes = 1;
+    recipe.shape = tile->shape;
+    recipe.shape.buffers = 2;
+    if (qm_gpu_local_bytes(&recipe) > gpu->device->limits.private_bytes) {
+        recipe.shape.buffers = 1;
+    }
+    return recipe;
+}
+
+static qm_status add_product(qm_gpu *gpu, qm_op_kind op, const qm_format *format, qm_gpu_body body,
+                             const qm_gpu_tile *tile) {
     qm_kernel entry = {
         .op = op,
         .type = format->type,
-        .least_tokens = product->least_tokens,
-        .alignment =
-            (uint32_t)qm_min(4, bytes & -bytes), /* contiguous blocks are this well aligned */
-        .activations = {.block_size = QM_GPU_PIECE, .rotated = format->rotated},
+        .least_tokens = tile->least_tokens,
+        .is_tuned = body != QM_GPU_GEMV && tile[1].shape.threads == 0,
     };
-    snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s", gpu->arch->name, qm_op_name(op),
-             format->name, product->name);
-    const qm_gpu_recipe plain = {product->body, format->type, 1, entry.alignment, 0,
-                                 product->shape};
+    snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s%u", gpu->arch->name, qm_op_name(op),
+             format->name, body == QM_GPU_GEMV ? "vector" : "tile", tile->shape.tokens);
+    qm_gpu_recipe plain = product_recipe(gpu, body, format->type, tile);
+    if (body == QM_GPU_HALF_GEMM) {
+        entry.declines = lacks_whole_quads;
+        entry.depth_step = 8;
+        entry.roundoff = format->type == QM_TYPE_BF16 ? 0x1p-8F : 0x1p-11F;
+        return add_entry(gpu, &entry, plain, plain);
+    }
+    const uint32_t bytes = format->block_bytes;
+    entry.alignment = (uint32_t)qm_min(4, bytes & -bytes); /* which contiguous blocks have */
+    entry.activations = (qm_activation_format){QM_GPU_PIECE, .rotated = format->rotated};
+    plain.alignment = entry.alignment;
     qm_gpu_recipe packed = plain;
-    packed.lanes = gpu->arch->lanes;
+    packed.lanes = QM_GPU_LANES;
     packed.alignment = 4;
     return add_entry(gpu, &entry, plain, packed);
 }
 
-/* For a quantized type this is the last resort, and for a float type the only entry. */
+static qm_status add_rounding_products(qm_gpu *gpu, qm_op_kind op, const qm_format *format) {
+    const bool is_quantized = format->block_size > 1;
+    const qm_gpu_tile *tile = gpu->arch->products;
+    for (; format->type != QM_TYPE_F32 && tile->shape.threads != 0; tile++) {
+        QM_TRY(add_product(gpu, op, format, is_quantized ? QM_GPU_GEMM : QM_GPU_HALF_GEMM, tile));
+    }
+    for (size_t i = 0; is_quantized && i < QM_COUNT(vectors); i++) {
+        QM_TRY(add_product(gpu, op, format, QM_GPU_GEMV, &vectors[i]));
+    }
+    return QM_OK;
+}
+
+/* For a quantized type this is the last resort, and a float type's for few tokens. */
 static qm_status add_dequantizing_entry(qm_gpu *gpu, qm_op_kind op, const qm_format *format) {
     const bool lookup = op == QM_OP_GET_ROWS;
     qm_kernel entry = {.op = op, .type = format->type, .slow = !lookup && format->block_size > 1};
     snprintf(entry.name, sizeof entry.name, "%s/%s/%s%s", entry.slow ? "generic" : gpu->arch->name,
              qm_op_name(op), format->name, lookup ? "" : "/float");
     qm_gpu_recipe any =
-        qm_gpu_recipe_for(lookup ? QM_GPU_GET_ROWS : QM_GPU_FLOAT_PRODUCT, gpu->arch->subgroup);
+        qm_gpu_recipe_for(lookup ? QM_GPU_GET_ROWS : QM_GPU_FLOAT_PRODUCT, gpu->arch);
     any.type = format->type;
     if (!lookup) {
         any.shape.rows = any.shape.threads / any.subgroup;
@@ -65,13 +110,42 @@ static qm_status add_dequantizing_entry(qm_gpu *gpu, qm_op_kind op, const qm_for
 
 static qm_status add_entries_for_type(qm_gpu *gpu, const qm_format *format) {
     for (qm_op_kind op = QM_OP_MATMUL; op <= QM_OP_MATMUL_ID; op++) {
-        const qm_gpu_product *product = gpu->arch->products;
-        for (; format->block_size > 1 && product->name != NULL; product++) {
-            QM_TRY(add_integer_product(gpu, op, format, product));
-        }
+        QM_TRY(add_rounding_products(gpu, op, format));
         QM_TRY(add_dequantizing_entry(gpu, op, format));
     }
     return add_dequantizing_entry(gpu, QM_OP_GET_ROWS, format);
+}
+
+/* Each sequence costs a whole tile, so a batch of many that generate is better left to others. */
+static const char *does_not_suit_tiles(const qm_op_desc *op, const void *code) {
+    const qm_gpu_shape *shape = &((const qm_gpu_kernel *)code)->recipes[0].shape;
+    const qm_operand *keys = &op->in[QM_ATTENTION_KEYS];
+    const size_t sequences = qm_attention_sequences(op);
+    if (!qm_gpu_has_aligned_f16_cache(op)) {
+        return "it is for an aligned F16 cache";
+    }
+    if (qm_max(keys->shape[0], op->out.shape[0]) > (size_t)shape->step_pieces * QM_GPU_PIECE) {
+        return "it is for shorter heads";
+    }
+    if (sequences > 1 &&
+        qm_operand_rows(&op->out) < FRAGMENT_QUERIES * keys->shape[2] * sequences) {
+        return "it is for more tokens in each sequence";
+    }
+    return NULL;
+}
+
+static qm_status add_tiled_attention(qm_gpu *gpu, const qm_gpu_tile *tile) {
+    qm_kernel entry = {.op = QM_OP_ATTENTION,
+                       .type = QM_EVERY_TYPE,
+                       .least_tokens = tile->least_tokens,
+                       .declines = does_not_suit_tiles,
+                       .needs_whole_pages = true,
+                       .roundoff = 0x1p-11F};
+    snprintf(entry.name, sizeof entry.name, "%s/attention/head%u", gpu->arch->name,
+             tile->shape.step_pieces * QM_GPU_PIECE);
+    qm_gpu_recipe recipe = qm_gpu_recipe_for(QM_GPU_TILED_ATTENTION, gpu->arch);
+    recipe.shape = tile->shape;
+    return add_entry(gpu, &entry, recipe, recipe);
 }
 
 static qm_status add_attention(qm_gpu *gpu, uint32_t queries, uint32_t least_queries) {
@@ -80,7 +154,7 @@ static qm_status add_attention(qm_gpu *gpu, uint32_t queries, uint32_t least_que
                        .least_tokens = least_queries,
                        .needs_whole_pages = true};
     snprintf(entry.name, sizeof entry.name, "%s/attention/queries%u", gpu->arch->name, queries);
-    qm_gpu_recipe any = qm_gpu_recipe_for(QM_GPU_ATTENTION, gpu->arch->subgroup);
+    qm_gpu_recipe any = qm_gpu_recipe_for(QM_GPU_ATTENTION, gpu->arch);
     any.shape.tokens = queries;
     qm_gpu_recipe aligned = any;
     aligned.alignment = 16;
@@ -107,7 +181,7 @@ static qm_status add_other_ops(qm_gpu *gpu) {
     for (size_t i = 0; i < QM_COUNT(others); i++) {
         qm_kernel entry = {.op = others[i].op, .type = QM_EVERY_TYPE};
         snprintf(entry.name, sizeof entry.name, "%s/%s", gpu->arch->name, qm_op_name(entry.op));
-        const qm_gpu_recipe recipe = qm_gpu_recipe_for(others[i].body, gpu->arch->subgroup);
+        const qm_gpu_recipe recipe = qm_gpu_recipe_for(others[i].body, gpu->arch);
         QM_TRY(add_entry(gpu, &entry, recipe, recipe));
     }
     const qm_kernel task = {"generic/task", QM_OP_TASK, QM_EVERY_TYPE,
@@ -115,25 +189,24 @@ static qm_status add_other_ops(qm_gpu *gpu) {
     return qm_table_add(&gpu->device->table, &task);
 }
 
-static size_t most_entries(const qm_gpu_arch *arch) {
-    size_t products = 1;
-    for (const qm_gpu_product *product = arch->products; product->name != NULL; product++) {
-        products++;
-    }
-    size_t entries = QM_OP_KINDS;
+static size_t most_entries(void) {
+    size_t entries = QM_OP_KINDS + MOST_ENTRIES_OF_OP;
     for (size_t i = 0; qm_format_at(i) != NULL; i++) {
-        entries += 2 * products + 1;
+        entries += 2 * MOST_ENTRIES_OF_OP + 1;
     }
     return entries;
 }
 
 qm_status qm_gpu_make_table(qm_gpu *gpu) {
-    gpu->kernels = calloc(most_entries(gpu->arch), sizeof *gpu->kernels);
+    gpu->kernels = calloc(most_entries(), sizeof *gpu->kernels);
     if (gpu->kernels == NULL) {
         return qm_out_of_memory();
     }
     for (size_t i = 0; qm_format_at(i) != NULL; i++) {
         QM_TRY(add_entries_for_type(gpu, qm_format_at(i)));
+    }
+    for (const qm_gpu_tile *tile = gpu->arch->attention; tile && tile->shape.threads != 0; tile++) {
+        QM_TRY(add_tiled_attention(gpu, tile));
     }
     QM_TRY(add_attention(gpu, 8, MANY_QUERIES));
     QM_TRY(add_attention(gpu, 4, 0));

@@ -50,7 +50,7 @@ static void add_hmx_entries(qm_dsp_table *table, qm_kernel *entries, bool uses_h
             .for_other_cpus = !uses_hmx,
             .least_tokens = 64, /* with fewer, expanding the weights costs more than it saves */
             .lanes = QM_HVX_LANES,
-            .in_halves = true,
+            .roundoff = 4 * 0x1p-11F, /* of both operands, a scale and the sum */
             .schedule = &qm_dma_schedule,
             .code = code,
         };

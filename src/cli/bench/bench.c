@@ -6,7 +6,6 @@
 #include "cli/console.h"
 #include "model/limits.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,8 +49,20 @@ static qm_status run_lengths(benchmark *b, cli_compute *compute, cli_trial *tria
     return QM_OK;
 }
 
+static size_t greatest(const number_list *list) {
+    size_t most = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        most = qm_max(most, (size_t)list->values[i]);
+    }
+    return most;
+}
+
 static qm_status run_trials(benchmark *b, cli_compute *compute) {
-    QM_TRY(cli_compute_load(compute, b->model_path));
+    const size_t longest = greatest(&b->lists[DEPTH]) +
+                           qm_max(greatest(&b->lists[PROMPT]), greatest(&b->lists[GENERATED]));
+    const qm_context_options context = cli_context_options(compute, longest, 0);
+    QM_TRY(cli_compute_outline(compute, b->model_path));
+    QM_TRY(cli_compute_load(compute, &context));
     cli_trial trial = {.model_path = b->model_path,
                        .threads = qm_device_get_info(compute->device)->threads,
                        .key_type = compute->key_type,
@@ -82,32 +93,24 @@ static int run_on_model(benchmark *b) {
     return code == 0 ? cli_exit_code(printed) : code;
 }
 
-/* Writes the model to `path`, and reads it back as `readable_path`. */
-static int run_on_shape(benchmark *b, const char *path, const char *readable_path) {
-    b->model_path = readable_path;
-    b->report.model_name = path;
-    const qm_status status = cli_write_shape(b->shape, b->mix, path);
+/* The file takes its name only after the trials have succeeded. */
+static int run_on_saved_shape(benchmark *b) {
+    b->report.model_name = b->save_path;
+    qm_status status = qm_output_held_name(b->save_path, &b->model_path);
+    if (status == QM_OK) {
+        status = cli_write_shape(b->shape, b->mix, b->save_path);
+    }
     return status == QM_OK ? run_on_model(b) : cli_exit_code(status);
 }
 
-/* The file takes its name only after the trials have succeeded. */
-static int run_on_saved_shape(benchmark *b) {
-    const char *held = NULL;
-    const qm_status status = qm_output_held_name(b->save_path, &held);
-    return status == QM_OK ? run_on_shape(b, b->save_path, held) : cli_exit_code(status);
-}
-
 static int run_on_temporary_shape(benchmark *b) {
-    const char *folder = getenv("TMPDIR");
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/qmill-%s-XXXXXX", folder && *folder ? folder : "/tmp",
-             b->shape);
-    const int descriptor = mkstemp(path);
-    if (descriptor < 0) {
-        return cli_exit_code(qm_fail(QM_ERR_IO, "cannot create %s: %s", path, strerror(errno)));
+    const qm_status status = cli_write_temporary_shape(b->shape, b->mix, path);
+    if (status != QM_OK) {
+        return cli_exit_code(status);
     }
-    close(descriptor);
-    const int code = run_on_shape(b, path, path);
+    b->model_path = b->report.model_name = path;
+    const int code = run_on_model(b);
     unlink(path);
     return code;
 }

@@ -2,10 +2,12 @@
 #include "base/common.h"
 #include "cli/bench/cublas.h"
 #include "cli/bench/operands.h"
+#include "cli/bench/survey.h"
 #include "cli/ceilings.h"
 #include "cli/check/sweep.h"
 #include "cli/compute.h"
 #include "cli/console.h"
+#include "cli/machine_report.h"
 #include "cli/statistics.h"
 
 #include <string.h>
@@ -160,7 +162,16 @@ static int run(const cli_command *command, int argc, char **argv) {
     const char *types = NULL;
     const char *batches = "1,4,16,512";
     bool unchecked = false;
+    const char *report = NULL;
+    const char *model_path = NULL;
+    int64_t seconds = 450;
     const cli_option options[] = {
+        {"--report", "FILE", "instead, survey a new GPU, and write the findings to send in",
+         .text = &report, .file = CLI_OUTPUT},
+        {"-m, --model", "FILE", "whose logits the survey checks (default: random weights)",
+         .text = &model_path, .file = CLI_MODEL},
+        {"--seconds", "N", "that the survey may take (default: 450)", .integer = &seconds,
+         .least = 1, .most = 86400},
         {"--no-check", NULL, "skip the sweep", .flag = &unchecked},
         {"--type", "LIST", "weight types to time (default: all)", .text = &types},
         {"-b, --batch-size", "LIST", "tokens (default: 1,4,16,512)", .text = &batches},
@@ -181,6 +192,11 @@ static int run(const cli_command *command, int argc, char **argv) {
     int code = 0;
     if (b.compute.device_name == NULL) {
         code = cli_misuse(command, "name a GPU, as in --device cuda");
+    } else if (report != NULL) {
+        const cli_survey survey = {&b.compute, model_path, (unsigned)seconds};
+        code = cli_with_report(report, cli_run_survey, &survey);
+    } else if (model_path != NULL) {
+        code = cli_misuse(command, "--model goes with --report");
     } else if (cli_parse_types(types, b.types, &b.type_count) != QM_OK) {
         code = cli_misuse(command, "%s", qm_last_error());
     } else if (!cli_parse_numbers(batches, &b.operands.batches, &b.operands.batch_count) ||
@@ -199,6 +215,7 @@ const cli_command cli_bench_gpu = {
     .summary = "Check a GPU's kernels, then time its products beside cuBLAS and its ceilings",
     .usage = "--device NAME [OPTIONS]",
     .examples = "  qmill bench gpu --device cuda\n"
+                "  qmill bench gpu --device cuda --report report.txt\n"
                 "  qmill bench gpu --device hip --no-check --type q4_k,q6_k -b 1,8,64\n",
     .run = run,
 };

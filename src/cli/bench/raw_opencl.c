@@ -26,7 +26,7 @@ qm_status cli_time_raw_enqueues(qm_device *device, size_t floats, size_t launche
                                 double *microseconds) {
     qm_gpu *gpu = qm_gpu_of(device);
     const qm_opencl *cl = gpu->context;
-    const qm_gpu_recipe recipe = qm_gpu_recipe_for(QM_GPU_ADD, gpu->arch->subgroup);
+    const qm_gpu_recipe recipe = qm_gpu_recipe_for(QM_GPU_ADD, gpu->arch);
     void *kernel = NULL;
     QM_TRY(qm_gpu_function(gpu, &recipe, &kernel));
     cl_int result = CL_SUCCESS;

@@ -8,8 +8,12 @@
 #include "model/quantize/entries.h"
 #include "model/quantize/mix.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_RUN_BYTES = 4 * CLI_RUN_SIZE, RUNS_PER_WRITE = 1024, TYPE_IDS = 64 };
 
@@ -212,5 +216,20 @@ qm_status cli_write_shape(const char *shape_name, const char *mix, const char *p
     }
     free(m.chunk);
     qm_config_release(&m.config);
+    return status;
+}
+
+qm_status cli_write_temporary_shape(const char *name, const char *mix, char *path) {
+    const char *folder = getenv("TMPDIR");
+    snprintf(path, PATH_MAX, "%s/qmill-%s-XXXXXX", folder && *folder ? folder : "/tmp", name);
+    const int descriptor = mkstemp(path);
+    if (descriptor < 0) {
+        return QM_FAIL(QM_ERR_IO, "cannot create %s: %s", path, strerror(errno));
+    }
+    close(descriptor);
+    const qm_status status = cli_write_shape(name, mix, path);
+    if (status != QM_OK) {
+        unlink(path);
+    }
     return status;
 }

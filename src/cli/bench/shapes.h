@@ -10,4 +10,7 @@
  */
 qm_status cli_write_shape(const char *shape_name, const char *mix, const char *path);
 
+/* `path` has PATH_MAX bytes, and gets the name of a file that the caller must remove. */
+qm_status cli_write_temporary_shape(const char *name, const char *mix, char *path);
+
 #endif

@@ -1,8 +1,9 @@
 /* The sweep runs in a child process. When a kernel crashes or hangs, the parent names the case, and
  * another child goes on from the next entry. */
 #include "cli/args.h"
-#include "cli/check/report.h"
+#include "cli/check/sweep.h"
 #include "cli/console.h"
+#include "cli/machine_report.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -77,10 +78,16 @@ int check_sweep_and_sum_up(const check_request *request) {
     return totals.failed == 0 ? 0 : CLI_EXIT_FAILURE;
 }
 
+static int sweep_for_report(const void *request) {
+    check_request described = *(const check_request *)request;
+    described.describes_device = true;
+    return check_sweep_and_sum_up(&described);
+}
+
 static int sweep_and_sum_up(const cli_command *command, const check_request *request,
                             const char *report) {
-    const int code =
-        report ? check_sweep_with_report(request, report) : check_sweep_and_sum_up(request);
+    const int code = report ? cli_with_report(report, sweep_for_report, request)
+                            : check_sweep_and_sum_up(request);
     return code == CHECK_NO_CASES ? cli_misuse(command, "no case matches") : code;
 }
 

@@ -1,7 +1,7 @@
 #include "cli/check/sweep.h"
 
+#include "backend/gpu/gpu.h"
 #include "cli/console.h"
-#include "runtime/device.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -27,6 +27,10 @@ static bool passes_filter(const check_request *request, const char *kernel, cons
     qm_kernel_former_name(kernel, former);
     return request->filter == NULL || matches(request->filter, kernel, name) ||
            matches(request->filter, former, name);
+}
+
+static bool is_out_of_time(const check_request *request) {
+    return request->deadline != 0 && cli_seconds() > request->deadline;
 }
 
 static void begin_activity(const check_request *request, check_progress *progress,
@@ -74,7 +78,8 @@ void check_try(check_subject *subject, const qm_case *c, const char *name, ...) 
     va_start(arguments, name);
     vsnprintf(text, sizeof text, name, arguments);
     va_end(arguments);
-    if (!passes_filter(subject->request, subject->rig.entry_name, text)) {
+    if (is_out_of_time(subject->request) ||
+        !passes_filter(subject->request, subject->rig.entry_name, text)) {
         subject->filtered = true;
         return;
     }
@@ -196,6 +201,10 @@ static qm_status open_rig(const check_request *request, const qm_device *device,
         status = qm_device_open(request->device, &options, &rig->tight);
     }
     free(better_entries);
+    if (status == QM_OK && entry->op == QM_OP_ATTENTION && qm_gpu_of(device) != NULL) {
+        const size_t index = (size_t)(entry - device->table.entries);
+        rig->roomy->table.entries[index].least_tokens = 0; /* so that small cases reach it */
+    }
     return status;
 }
 
@@ -223,6 +232,9 @@ static const char *reason_to_skip(const check_request *request, const qm_device 
                                   const qm_kernel *entry) {
     if (entry->unusable != NULL) {
         return entry->unusable;
+    }
+    if (is_out_of_time(request)) {
+        return "the time ran out";
     }
     if (entry->op == QM_OP_TASK && !device->backend->runs_host_functions) {
         return "the device cannot run the host's functions";
@@ -257,8 +269,12 @@ qm_status check_sweep(const check_request *request, check_progress *progress) {
         describe(&device->info);
     }
     while (progress->next_entry < device->table.count) {
-        const qm_kernel *entry = &device->table.entries[progress->next_entry++];
-        if (request->op != NULL && strcmp(request->op, qm_op_name(entry->op)) != 0) {
+        /* Products are the first entries, and by far the most. A deadline should cut only them. */
+        const size_t turn = progress->next_entry++;
+        const qm_kernel *entry =
+            &device->table.entries[request->deadline != 0 ? device->table.count - 1 - turn : turn];
+        if (turn % qm_max(1, request->shards) != request->shard ||
+            (request->op != NULL && strcmp(request->op, qm_op_name(entry->op)) != 0)) {
             continue;
         }
         progress->in_entry = true;

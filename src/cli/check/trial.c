@@ -9,7 +9,6 @@
 #include <string.h>
 
 static const double tolerance = 1e-4;
-static const double tolerance_in_halves = 2e-3; /* for three roundings to 11 bits, and the rest */
 
 typedef struct variant {
     const char *name;
@@ -130,8 +129,8 @@ static qm_status judge(trial *t, const qm_kernel *kernel, size_t operand) {
     if (seen_before && memcmp(result, t->judged[operand], bytes_of(t, operand)) == 0) {
         return QM_OK;
     }
-    QM_TRY(qm_judge_elements(op, &kernel->activations, operand, result,
-                             kernel->in_halves ? tolerance_in_halves : tolerance));
+    QM_TRY(
+        qm_judge_elements(op, &kernel->activations, operand, result, tolerance + kernel->roundoff));
     if (seen_before) {
         return kernel->bits_vary ? QM_OK
                                  : QM_FAIL(QM_ERR_DEVICE,

@@ -11,14 +11,13 @@ enum {
     DEFAULT_CAPACITY = 4096,
     DENSE_BATCH = 256,   /* its activations stay in a usual L3 */
     EXPERT_BATCH = 1024, /* each expert gets only a share of the tokens */
+    LEAST_BATCH = 32,    /* to which a default shrinks, if the device refuses its activations */
 
     /* A chat template may write a prompt's last tokens differently once they are history. */
     UNSURE_PROMPT_END = 8,
 };
 
-static qm_status read_options(const qm_model *model, const qm_context_options *given,
-                              qm_context_options *options) {
-    QM_TRY(qm_read_sized(options, sizeof *options, given, "qm_context_options"));
+static qm_status complete_options(const qm_model *model, qm_context_options *options) {
     options->capacity = options->capacity ? options->capacity : DEFAULT_CAPACITY;
     options->sequences = options->sequences ? options->sequences : 1;
     if (options->capacity > QM_MAX_CONTEXT) {
@@ -29,7 +28,8 @@ static qm_status read_options(const qm_model *model, const qm_context_options *g
         return QM_FAIL(QM_ERR_ARGUMENT, "a context holds at most %d sequences, not %u",
                        QM_MAX_SEQUENCES, options->sequences);
     }
-    const uint32_t default_batch = model->config.experts > 0 ? EXPERT_BATCH : DENSE_BATCH;
+    const size_t default_batch = qm_max(qm_device_get_info(model->device)->batch,
+                                        model->config.experts > 0 ? EXPERT_BATCH : DENSE_BATCH);
     options->batch = (uint32_t)qm_min((size_t)options->capacity * options->sequences,
                                       options->batch ? options->batch : default_batch);
     return QM_OK;
@@ -38,7 +38,9 @@ static qm_status read_options(const qm_model *model, const qm_context_options *g
 static qm_status create(qm_context *context, const qm_model *model,
                         const qm_context_options *given) {
     const qm_context_options *options = &context->options;
-    QM_TRY(read_options(model, given, &context->options));
+    QM_TRY(qm_read_sized(&context->options, sizeof *options, given, "qm_context_options"));
+    const bool has_own_batch = options->batch != 0;
+    QM_TRY(complete_options(model, &context->options));
     context->sequences = calloc(options->sequences, sizeof *context->sequences);
     context->parts = calloc(options->sequences, sizeof *context->parts);
     context->spans = calloc(options->sequences, sizeof *context->spans);
@@ -46,7 +48,12 @@ static qm_status create(qm_context *context, const qm_model *model,
         return qm_out_of_memory();
     }
     QM_TRY(qm_cache_create(&context->cache, model->device, &model->config, options));
-    return qm_pass_runner_create(&context->runner, model, &context->cache, options);
+    qm_status status = qm_pass_runner_create(&context->runner, model, &context->cache, options);
+    while (status == QM_ERR_MEMORY && !has_own_batch && options->batch > LEAST_BATCH) {
+        context->options.batch /= 2;
+        status = qm_pass_runner_create(&context->runner, model, &context->cache, options);
+    }
+    return status;
 }
 
 qm_status qm_context_create(qm_model *model, const qm_context_options *options,

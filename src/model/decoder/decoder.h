@@ -46,6 +46,12 @@ struct qm_model {
 /* As qm_model_load(), but no weights are copied. */
 qm_status qm_model_load_in_place(qm_device *device, const qm_gguf *file, qm_model **model);
 
+/* Checks a file as loading does, and loads no weights. The model is good only for its info. */
+qm_status qm_model_outline(qm_device *device, const qm_gguf *file, qm_model **model);
+
+/* budget.c: whether a model that has been checked can be packed, beside a full context. */
+qm_status qm_model_can_pack(qm_model *model, const qm_context_options *options, bool *can);
+
 static inline bool qm_is_prediction_head(const qm_model *model) {
     return model->config.layers[0].parts & QM_PART_PREDICTION;
 }

@@ -14,6 +14,8 @@
 typedef struct loader {
     qm_model *model;
     const qm_gguf *file;
+    const qm_context_options *context; /* to leave room for; NULL for the default */
+    bool is_outline;
     bool only_checking;
     uint32_t weight_flags;
     uint32_t layer; /* the one being loaded */
@@ -331,24 +333,25 @@ static qm_status load(loader *l) {
                        (unsigned long long)model->info.weight_bytes >> 20, device->name,
                        device->memory_bytes >> 20);
     }
-    /* Packed weights are a copy in memory. If they cannot all fit, none are packed, because a
-     * partial copy would leave no memory for the mapped pages of the rest. */
-    const bool fits = model->info.weight_bytes <= device->packing_bytes;
+    if (l->is_outline) {
+        return QM_OK;
+    }
+    bool fits = false;
+    QM_TRY(l->weight_flags & QM_WEIGHTS_IN_PLACE ? QM_OK
+                                                 : qm_model_can_pack(model, l->context, &fits));
     l->weight_flags |= QM_WEIGHTS_MAPPED | (fits ? 0 : QM_WEIGHTS_IN_PLACE);
     l->only_checking = false;
     QM_TRY(load_tensors(l));
     return model->config.prediction_layers > 0 ? make_head(model) : QM_OK;
 }
 
-static qm_status create(qm_device *device, const qm_gguf *file, uint32_t weight_flags,
-                        qm_model **model) {
+static qm_status create(qm_device *device, const qm_gguf *file, loader l, qm_model **model) {
     QM_TRY(qm_check_pointer(device, "device"));
     QM_TRY(qm_check_pointer(file, "file"));
     QM_TRY(qm_check_pointer(model, "model"));
-    loader l = {.model = calloc(1, sizeof *l.model),
-                .file = file,
-                .only_checking = true,
-                .weight_flags = weight_flags};
+    l.model = calloc(1, sizeof *l.model);
+    l.file = file;
+    l.only_checking = true;
     if (l.model == NULL) {
         return qm_out_of_memory();
     }
@@ -364,11 +367,20 @@ static qm_status create(qm_device *device, const qm_gguf *file, uint32_t weight_
 }
 
 qm_status qm_model_load(qm_device *device, const qm_gguf *file, qm_model **model) {
-    return create(device, file, 0, model);
+    return qm_model_load_for(device, file, NULL, model);
+}
+
+qm_status qm_model_load_for(qm_device *device, const qm_gguf *file,
+                            const qm_context_options *context, qm_model **model) {
+    return create(device, file, (loader){.context = context}, model);
+}
+
+qm_status qm_model_outline(qm_device *device, const qm_gguf *file, qm_model **model) {
+    return create(device, file, (loader){.is_outline = true}, model);
 }
 
 qm_status qm_model_load_in_place(qm_device *device, const qm_gguf *file, qm_model **model) {
-    return create(device, file, QM_WEIGHTS_IN_PLACE, model);
+    return create(device, file, (loader){.weight_flags = QM_WEIGHTS_IN_PLACE}, model);
 }
 
 void qm_model_release(qm_model *model) {

@@ -73,7 +73,9 @@ qm_status qm_pool_make_room(qm_page_pool *pool, size_t free_pages) {
         return QM_OK;
     }
     const size_t least = pool->pages - pool->free_pages + free_pages;
-    return resize(pool, qm_max(least, qm_min(pool->pages + pool->pages / 4, pool->most_pages)));
+    const size_t ample = qm_min(pool->pages + pool->pages / 4, pool->most_pages);
+    const qm_status status = resize(pool, qm_max(least, ample));
+    return status == QM_ERR_MEMORY && ample > least ? resize(pool, least) : status;
 }
 
 void qm_pool_hold(qm_page_pool *pool, int32_t page) {

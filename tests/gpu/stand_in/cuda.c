@@ -3,6 +3,8 @@
 #include "backend/gpu/drivers/abi/hip.h"
 #include "gpu/stand_in/module_api.h"
 
+#include <string.h>
+
 static void *primary_context;
 
 CUresult cuInit(unsigned flags) {
@@ -32,11 +34,11 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int *value, unsigned attribute, CUdevice device) {
-    static const int attributes[] = {
-        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK] = LOCAL_BYTES,
+    const int attributes[] = {
+        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = 2 * LOCAL_BYTES,
         [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = UNITS,
-        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = 8,
-        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = 6,
+        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = stand_in.capability / 10,
+        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = stand_in.capability % 10,
     };
     (void)device;
     *value = attributes[attribute];
@@ -73,16 +75,34 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context) {
     return 0;
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, unsigned attribute, int value) {
+    require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+                value <= 2 * LOCAL_BYTES,
+            "a kernel may ask for as much local memory as the device offers");
+    live(function, KERNEL)->allowed_local_bytes = (size_t)value;
+    return outcome();
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
                           void **extra) {
+    const bool is_early = config->numAttrs > 0;
+    const bool has_room = config->sharedMemBytes <= LOCAL_BYTES ||
+                          config->sharedMemBytes <= live(function, KERNEL)->allowed_local_bytes;
     check_grid(config->gridDimX, config->blockDimX,
                config->gridDimY * config->gridDimZ * config->blockDimY * config->blockDimZ,
-               config->sharedMemBytes);
-    require(config->numAttrs == 0, "an early launch needs compute capability 9.0");
+               has_room ? 0 : config->sharedMemBytes);
+    require(!is_early || stand_in.capability >= 90, "an early launch needs compute capability 9.0");
     require(extra == NULL, "arguments come one way or the other");
     kernel_call call = {.arguments = *(const qm_gpu_arguments *)parameters[QM_GPU_POINTERS]};
     for (size_t i = 0; i < QM_GPU_POINTERS; i++) {
         call.memory[i] = *(void **)parameters[i];
+    }
+    if (stand_in.refuses_launches || (is_early && stand_in.early_launches == STAND_IN_REFUSES)) {
+        return OUT_OF_RESOURCES;
+    }
+    if (is_early) {
+        count(&stand_in.early_launch_count);
+        call.arguments.out.shape[0] -= stand_in.early_launches == STAND_IN_SPOILS;
     }
     enqueue_launch(config->hStream, function, &call);
     return outcome();
@@ -106,6 +126,9 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph graph, unsigned long long flags) {
     (void)flags;
+    if (stand_in.graphs == STAND_IN_REFUSES) {
+        return NOT_SUPPORTED;
+    }
     object *executable = create(GRAPH, NULL);
     executable->first = live(graph, GRAPH)->first;
     live(graph, GRAPH)->first = NULL;
@@ -129,7 +152,20 @@ nvrtcResult nvrtcVersion(int *major, int *minor) {
     return 0;
 }
 
+static const int targets[] = {75, 86, 90};
+
+nvrtcResult nvrtcGetNumSupportedArchs(int *target_count) {
+    *target_count = sizeof targets / sizeof *targets;
+    return 0;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int *supported) {
+    memcpy(supported, targets, sizeof targets);
+    return 0;
+}
+
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int option_count,
                                 const char *const *options) {
-    return build(program, "__global__", "sm_86", option_count, options);
+    put_text(stand_in.target, sizeof stand_in.target, strchr(options[0], '=') + 1);
+    return build(program, "__global__", stand_in.target, option_count, options);
 }

@@ -117,6 +117,9 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups, unsign
                 extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE &&
                 *(size_t *)extra[3] == sizeof(kernel_call) && extra[4] == HIP_LAUNCH_PARAM_END,
             "HIP takes a kernel's arguments as one buffer");
+    if (stand_in.refuses_launches) {
+        return OUT_OF_RESOURCES;
+    }
     enqueue_launch(stream, function, extra[1]);
     return outcome();
 }

@@ -176,6 +176,7 @@ static ze_result_t end_append(void *list, void *signal) {
 ze_result_t zeCommandListAppendMemoryCopy(ze_command_list_handle_t list, void *to, const void *from,
                                           size_t bytes, ze_event_handle_t signal,
                                           uint32_t wait_count, ze_event_handle_t *waits) {
+    require(from != stand_in.file_page, "a mapped file must be copied through the host's memory");
     begin_append(list, false, wait_count, waits);
     enqueue(list, (command){.kind = COPY, .to = to, .from = from, .bytes = bytes});
     return end_append(list, signal);
@@ -203,6 +204,9 @@ ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t list,
                                             const ze_group_count_t *groups,
                                             ze_event_handle_t signal, uint32_t wait_count,
                                             ze_event_handle_t *waits) {
+    if (stand_in.refuses_launches) {
+        return 0x78000009; /* an unsupported size */
+    }
     begin_append(list, false, wait_count, waits);
     const object *k = live(kernel, KERNEL);
     require(pthread_equal(k->setter, pthread_self()), "one thread at a time uses a kernel");

@@ -36,7 +36,7 @@ void stand_in_reset(void) {
     }
     memory_in_use = 0;
     now = 0;
-    stand_in = (stand_in_state){.hardware_queues = 1};
+    stand_in = (stand_in_state){.hardware_queues = 1, .capability = 86, .largest_buffer = SIZE_MAX};
 }
 
 bool stand_in_thread_is_untouched(void) {
@@ -96,7 +96,7 @@ void *allocate_memory(size_t bytes) {
     require(bytes > 0, "an allocation must not be empty");
     char *data = NULL;
     pthread_mutex_lock(&lock);
-    if (bytes <= STAND_IN_MEMORY - memory_in_use) {
+    if (bytes <= STAND_IN_MEMORY - memory_in_use && bytes <= stand_in.largest_buffer) {
         object *o = create(MEMORY, NULL);
         data = o->data = memset(zeroed(bytes + 1), 0xA5, bytes);
         o->bytes = bytes;
@@ -184,7 +184,9 @@ void enqueue_launch(void *queue, void *kernel, const kernel_call *call) {
 void replay(void *queue, void *graph) {
     count(&stand_in.graph_launches);
     for (const command *c = live(graph, GRAPH)->first; c != NULL; c = c->next) {
-        enqueue(queue, *c);
+        if (c->next != NULL || stand_in.graphs != STAND_IN_SPOILS) {
+            enqueue(queue, *c);
+        }
     }
 }
 

@@ -72,6 +72,7 @@ struct object {
     kernel_call call; /* Level Zero: a kernel's arguments, and who last set one */
     pthread_t setter;
     bool has_group_size;
+    size_t allowed_local_bytes; /* CUDA: what a kernel has asked for */
 };
 
 /* The caller's CUDA contexts and HIP device. */

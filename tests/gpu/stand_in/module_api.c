@@ -18,11 +18,11 @@ unsigned put_text(char *to, size_t size, const char *text) {
     return 0;
 }
 
-void check_grid(size_t groups, size_t threads, size_t other_dimensions, size_t local_bytes) {
+void check_grid(size_t groups, size_t threads, size_t other_dimensions, size_t extra_local_bytes) {
     require(groups > 0 && threads > 0 && threads <= 1024 && groups * threads <= UINT32_MAX,
             "a launch has up to 1,024 threads in a group, and under 2^32 in all");
-    require(other_dimensions == 1 && local_bytes == 0,
-            "the stand-in has one dimension and static memory");
+    require(other_dimensions == 1 && extra_local_bytes == 0,
+            "the stand-in has one dimension, and local memory as its kernel asks");
 }
 
 unsigned build(void *program, const char *prelude_word, const char *target, int option_count,

@@ -12,9 +12,17 @@
 
 enum { STAND_IN_DEVICES = 2, STAND_IN_MEMORY = 64 << 20, STAND_IN_LAUNCH_NANOSECONDS = 1000000 };
 
+typedef enum stand_in_defect { STAND_IN_SOUND, STAND_IN_REFUSES, STAND_IN_SPOILS } stand_in_defect;
+
 typedef struct stand_in_state {
     /* For a test to set. */
     uint32_t hardware_queues;
+    int capability; /* CUDA's, such as 86 */
+    size_t largest_buffer;
+    const void *file_page; /* that Level Zero must not copy from */
+    bool refuses_launches;
+    stand_in_defect graphs;
+    stand_in_defect early_launches;
     bool lost;
     bool compiler_fails;
     bool yields; /* within calls, to give other threads the chance to break a rule */
@@ -25,6 +33,8 @@ typedef struct stand_in_state {
     size_t compilations;
     size_t launches; /* calls, which a graph's replay needs none of */
     size_t graph_launches;
+    size_t early_launch_count;
+    char target[32]; /* of the latest compilation */
     size_t live_objects;
     const char *breach;
 } stand_in_state;

@@ -24,4 +24,6 @@ nvrtcGetProgramLogSize = hiprtcGetProgramLogSize;
 nvrtcGetProgramLog = hiprtcGetProgramLog;
 nvrtcGetCUBINSize = hiprtcGetCodeSize;
 nvrtcGetCUBIN = hiprtcGetCode;
+nvrtcGetPTXSize = hiprtcGetCodeSize;
+nvrtcGetPTX = hiprtcGetCode;
 nvrtcDestroyProgram = hiprtcDestroyProgram;

@@ -8,7 +8,7 @@ static qm_status open_absent(void *context, uint32_t ordinal, qm_gpu_properties 
         .description = "a GPU that is not present",
         .memory_bytes = SIZE_MAX,
         .local_bytes = SIZE_MAX,
-        .units = 1,
+        .units = 64, /* as a usual large one has */
         .queues = 1,
         .most_queues = 1,
     };

@@ -30,6 +30,7 @@
     F(module_load, cuModuleLoadData)                                                               \
     F(module_function, cuModuleGetFunction)                                                        \
     F(module_unload, cuModuleUnload)                                                               \
+    F(function_attribute, cuFuncSetAttribute)                                                      \
     F(event_create, cuEventCreate)                                                                 \
     F(event_destroy, cuEventDestroy_v2)                                                            \
     F(event_record, cuEventRecord)                                                                 \
@@ -52,6 +53,10 @@
     F(log, nvrtcGetProgramLog)                                                                     \
     F(code_size, nvrtcGetCUBINSize)                                                                \
     F(code, nvrtcGetCUBIN)                                                                         \
+    F(ptx_size, nvrtcGetPTXSize)                                                                   \
+    F(ptx, nvrtcGetPTX)                                                                            \
+    F(target_count, nvrtcGetNumSupportedArchs)                                                     \
+    F(targets, nvrtcGetSupportedArchs)                                                             \
     F(destroy, nvrtcDestroyProgram)
 
 #define COMPILER "NVRTC"
@@ -64,6 +69,8 @@ enum {
     UNTIMED = CU_EVENT_DISABLE_TIMING,
     MOST_QUEUES = 8, /* the connections to a device, unless the environment asks for more */
     WARP = 32,
+    MOST_TARGETS = 64,
+    USUAL_LOCAL_BYTES = 48 << 10, /* a kernel must ask for more */
 };
 
 typedef CUresult result_code;
@@ -83,7 +90,7 @@ typedef struct vendor {
     } rtc;
     CUdevice device;
     CUcontext context;
-    bool launches_early; /* see kernels/launch.cl */
+    int compiled_for; /* a compute capability, such as 86 */
     char target[64];
     const char *options[2];
 } vendor;
@@ -106,6 +113,14 @@ static const char *text_of(const vendor *v, CUresult result) {
     return text ? text : "an unknown CUDA error";
 }
 
+static CUresult allow_local_memory(const vendor *v, CUfunction kernel, uint32_t bytes) {
+    if (bytes <= USUAL_LOCAL_BYTES) {
+        return CUDA_SUCCESS;
+    }
+    return v->api.function_attribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                     (int)bytes);
+}
+
 static CUresult start_kernel(const vendor *v, CUfunction kernel, const qm_gpu_launch *launch,
                              CUstream queue) {
     void *parameters[QM_GPU_POINTERS + 1] = {[QM_GPU_POINTERS] = (void *)&launch->arguments};
@@ -115,8 +130,8 @@ static CUresult start_kernel(const vendor *v, CUfunction kernel, const qm_gpu_la
 
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     early.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config = {launch->groups,   1, 1, launch->threads, 1, 1, 0, queue, &early,
-                                   v->launches_early};
+    const CUlaunchConfig config = {launch->groups,      1,     1,      launch->threads,     1, 1,
+                                   launch->local_bytes, queue, &early, launch->starts_early};
     return v->api.launch(&config, kernel, parameters, NULL);
 }
 
@@ -133,12 +148,43 @@ static void open_builtins(const vendor *v) {
     dlopen(file, RTLD_NOW | RTLD_LOCAL);
 }
 
-/* A driver cannot load what a newer major version of the compiler builds. */
-static qm_status bind_compiler(vendor *v, int driver_version) {
-    static const char *const files[] = {"libnvrtc.so.13", (TOOLKIT "libnvrtc.so.13"),
-                                        "libnvrtc.so.12", (TOOLKIT "libnvrtc.so.12"), NULL};
+/* The newest compute capability that the compiler knows, up to the device's; or 0. */
+static int newest_target(const vendor *v, int capability) {
+    int targets[MOST_TARGETS];
+    int count = 0;
+    int newest = 0;
+    if (v->rtc.target_count(&count) != 0 || count > MOST_TARGETS || v->rtc.targets(targets) != 0) {
+        return 0;
+    }
+    for (int i = 0; i < count; i++) {
+        newest = targets[i] <= capability && targets[i] > newest ? targets[i] : newest;
+    }
+    return newest;
+}
+
+/* A driver cannot load what a newer major version of the compiler builds, and NVRTC 13 has dropped
+ * the GPUs before sm_75. For a GPU that is newer than the compiler, the driver translates PTX. */
+static qm_status bind_compiler(vendor *v, int driver_version, int capability) {
+    static const char *const files[][3] = {{"libnvrtc.so.13", TOOLKIT "libnvrtc.so.13"},
+                                           {"libnvrtc.so.12", TOOLKIT "libnvrtc.so.12"}};
     static const char *const symbols[] = {COMPILER_FUNCTIONS(QM_LIBRARY_SYMBOL) NULL};
-    QM_TRY(qm_library_bind(driver_version >= 13000 ? files : files + 2, symbols, &v->rtc));
+    int target = 0;
+    for (size_t i = driver_version >= 13000 ? 0 : 1; target == 0 && i < QM_COUNT(files); i++) {
+        if (qm_library_bind(files[i], symbols, &v->rtc) == QM_OK) {
+            target = newest_target(v, capability);
+        }
+    }
+    if (target == 0) {
+        return QM_FAIL(QM_ERR_DEVICE, "no libnvrtc.so.12%s that compiles for sm_%d is installed",
+                       driver_version >= 13000 ? " or 13" : "", capability);
+    }
+    if (target != capability) {
+        v->rtc.code_size = v->rtc.ptx_size;
+        v->rtc.code = v->rtc.ptx;
+    }
+    snprintf(v->target, sizeof v->target, "--gpu-architecture=%s_%d",
+             target == capability ? "sm" : "compute", target);
+    v->compiled_for = target;
     open_builtins(v);
     return QM_OK;
 }
@@ -155,14 +201,16 @@ static qm_status describe(vendor *v, int driver_version, qm_gpu_properties *prop
     QM_TRY(ask(v, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
     QM_TRY(ask(v, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
     QM_TRY(ask(v, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &units));
-    QM_TRY(ask(v, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, &local_bytes));
+    QM_TRY(ask(v, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &local_bytes));
+    QM_TRY(bind_compiler(v, driver_version, 10 * major + minor));
     *properties = (qm_gpu_properties){
-        .local_bytes = (size_t)local_bytes,
+        .local_bytes = qm_max((size_t)local_bytes, USUAL_LOCAL_BYTES),
         .units = (uint32_t)units,
         .queues = 1,
         .most_queues = MOST_QUEUES,
         .widest_subgroup = WARP,
         .has_graphs = true,
+        .has_early_launch = v->compiled_for >= 90 && driver_version >= 12030, /* as graphs need */
     };
     QM_TRY(
         check(v, v->api.device_memory(&properties->memory_bytes, v->device), "cuDeviceTotalMem"));
@@ -170,10 +218,8 @@ static qm_status describe(vendor *v, int driver_version, qm_gpu_properties *prop
         v, v->api.device_name(properties->description, sizeof properties->description, v->device),
         "cuDeviceGetName"));
     snprintf(properties->arch, sizeof properties->arch, "sm_%d%d", major, minor);
-    snprintf(v->target, sizeof v->target, "--gpu-architecture=%s", properties->arch);
     v->options[0] = v->target;
     v->options[1] = "--fmad=false";
-    v->launches_early = major >= 9 && driver_version >= 12030; /* graphs can hold them since 12.3 */
 
     v->rtc.version(&major, &minor);
     snprintf(properties->compiler, sizeof properties->compiler, "NVRTC %d.%d %s %s", major, minor,
@@ -195,7 +241,6 @@ static qm_status open_cuda(void *context, uint32_t ordinal, qm_gpu_properties *p
         return qm_no_such_device("CUDA", ordinal, (size_t)count);
     }
     QM_TRY(check(v, v->api.device(&v->device, (int)ordinal), "cuDeviceGet"));
-    QM_TRY(bind_compiler(v, version));
     QM_TRY(describe(v, version, properties));
     return check(v, v->api.context_retain(&v->context, v->device), "cuDevicePrimaryCtxRetain");
 }

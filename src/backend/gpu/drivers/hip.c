@@ -90,6 +90,12 @@ static const char *text_of(const vendor *v, hipError_t result) {
     return v->api.error_text(result);
 }
 
+/* HIP's programs declare theirs. */
+static hipError_t allow_local_memory(const vendor *v, hipFunction_t kernel, uint32_t bytes) {
+    (void)v, (void)kernel, (void)bytes;
+    return 0;
+}
+
 /* HIP documents only this way to pass arguments: as one buffer, laid out as the kernel has them. */
 static hipError_t start_kernel(const vendor *v, hipFunction_t kernel, const qm_gpu_launch *launch,
                                hipStream_t queue) {

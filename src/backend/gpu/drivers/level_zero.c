@@ -3,8 +3,9 @@
 #include "backend/gpu/drivers/level_zero.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { POOL_EVENTS = 256, BUFFER_ALIGNMENT = 256 };
+enum { POOL_EVENTS = 256, BUFFER_ALIGNMENT = 256, STAGING_BYTES = 16 << 20 };
 
 typedef struct ze_queue {
     qm_ze_list *list;
@@ -180,9 +181,18 @@ static qm_status copy(void *context, void *queue, void *to, const void *from, si
     return end_and_wait(context, queue, result, "copying");
 }
 
+/* The data may be the pages of a mapped file, on which the driver for Ponte Vecchio faults. */
 static qm_status write_memory(void *context, void *queue, void *memory, size_t offset,
                               const void *data, size_t bytes) {
-    return copy(context, queue, (char *)memory + offset, data, bytes);
+    void *staging = malloc(qm_min(bytes, STAGING_BYTES) + 1);
+    qm_status status = staging ? QM_OK : qm_out_of_memory();
+    for (size_t done = 0; status == QM_OK && done < bytes; done += STAGING_BYTES) {
+        const size_t count = qm_min(bytes - done, STAGING_BYTES);
+        memcpy(staging, (const char *)data + done, count);
+        status = copy(context, queue, (char *)memory + offset + done, staging, count);
+    }
+    free(staging);
+    return status;
 }
 
 static qm_status read_memory(void *context, void *queue, void *memory, size_t offset, void *data,

@@ -88,8 +88,8 @@ void qm_ze_close(void *context);
 
 /* level_zero_modules.c */
 qm_status qm_ze_compile(void *context, const char *source, void **binary, size_t *bytes);
-qm_status qm_ze_load(void *context, const void *binary, size_t bytes, const char *name,
-                     uint32_t threads, void **function);
+qm_status qm_ze_load(void *context, const void *binary, size_t bytes,
+                     const qm_gpu_entry_point *entry, void **function);
 void qm_ze_unload(void *context, void *function);
 
 #endif

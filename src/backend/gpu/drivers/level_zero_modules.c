@@ -75,8 +75,8 @@ static qm_status create_kernel(const qm_ze *ze, const char *name, uint32_t threa
                        "zeKernelSetGroupSize");
 }
 
-qm_status qm_ze_load(void *context, const void *binary, size_t bytes, const char *name,
-                     uint32_t threads, void **function) {
+qm_status qm_ze_load(void *context, const void *binary, size_t bytes,
+                     const qm_gpu_entry_point *entry, void **function) {
     const qm_ze *ze = context;
     ze_module_handle_t module = NULL;
     QM_TRY(create_module(ze, ZE_MODULE_FORMAT_NATIVE, binary, bytes, &module));
@@ -87,7 +87,7 @@ qm_status qm_ze_load(void *context, const void *binary, size_t bytes, const char
     }
     pthread_mutex_init(&kernel->lock, NULL);
     kernel->module = module;
-    const qm_status status = create_kernel(ze, name, threads, kernel);
+    const qm_status status = create_kernel(ze, entry->name, entry->threads, kernel);
     if (status != QM_OK) {
         qm_ze_unload(context, kernel);
         return status;

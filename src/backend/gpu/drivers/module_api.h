@@ -5,7 +5,7 @@
  *                    address, stream, event, module, function, rtc_program
  *     the constants  OUT_OF_MEMORY, NOT_READY, NON_BLOCKING, UNTIMED, and the text COMPILER
  *     the functions  enter() and leave(), which make the device current and put back the caller's;
- *                    text_of() a result; start_kernel()
+ *                    text_of() a result; allow_local_memory(); start_kernel()
  */
 #include <stdlib.h>
 
@@ -142,10 +142,9 @@ static void unload(void *context, void *handle) {
     free(kernel);
 }
 
-static qm_status load(void *context, const void *binary, size_t bytes, const char *name,
-                      uint32_t threads, void **handle) {
+static qm_status load(void *context, const void *binary, size_t bytes,
+                      const qm_gpu_entry_point *entry, void **handle) {
     (void)bytes;
-    (void)threads;
     const vendor *v = context;
     loaded_kernel *kernel = calloc(1, sizeof *kernel);
     if (kernel == NULL) {
@@ -154,7 +153,10 @@ static qm_status load(void *context, const void *binary, size_t bytes, const cha
     const int callers = enter(v);
     result_code result = v->api.module_load(&kernel->module, binary);
     if (result == 0) {
-        result = v->api.module_function(&kernel->function, kernel->module, name);
+        result = v->api.module_function(&kernel->function, kernel->module, entry->name);
+    }
+    if (result == 0) {
+        result = allow_local_memory(v, kernel->function, entry->local_bytes);
     }
     const qm_status status = finish(v, callers, result, "loading a program");
     if (status != QM_OK) {

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64, MOST_QUEUES = 16 };
 
@@ -74,14 +75,17 @@ static qm_status describe(qm_opencl *cl, qm_gpu_properties *properties) {
     QM_TRY(ask(cl, CL_DEVICE_MAX_COMPUTE_UNITS, &properties->units, sizeof properties->units));
     QM_TRY(qm_check_work_groups(name, most_threads));
     cl->largest_buffer = (size_t)largest_buffer;
-    /* Activations round as the reference's do only if division is exact. */
-    cl->build_options = float_features & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
-                            ? "-w -cl-fp32-correctly-rounded-divide-sqrt"
-                            : "-w";
+    /* Only OpenCL C 3.0 offers the packed dot product. Activations round as the reference's do only
+     * if division is exact. */
+    snprintf(cl->build_options, sizeof cl->build_options, "-w -cl-std=CL%s%s",
+             strncmp(version, "OpenCL 3", strlen("OpenCL 3")) == 0 ? "3.0" : "1.2",
+             float_features & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+                 ? " -cl-fp32-correctly-rounded-divide-sqrt"
+                 : "");
     snprintf(properties->description, sizeof properties->description, "%.127s", name);
     snprintf(properties->arch, sizeof properties->arch, "opencl");
-    snprintf(properties->compiler, sizeof properties->compiler, "%.90s %.90s %.70s", name, version,
-             driver);
+    snprintf(properties->compiler, sizeof properties->compiler, "%.70s %.70s %.48s %s", name,
+             version, driver, cl->build_options);
     properties->memory_bytes = (size_t)memory_bytes;
     properties->local_bytes = (size_t)local_bytes;
     properties->queues = 1;
@@ -209,9 +213,27 @@ static qm_status compile(void *context, const char *source, void **binary, size_
     return status;
 }
 
-static qm_status load(void *context, const void *binary, size_t bytes, const char *name,
-                      uint32_t threads, void **function) {
-    (void)threads;
+/* A kernel that takes many registers may allow fewer threads than the device does. */
+static qm_status create_kernel(const qm_opencl *cl, cl_program program,
+                               const qm_gpu_entry_point *entry, void **function) {
+    cl_int result = CL_SUCCESS;
+    cl_kernel kernel = cl->api.kernel_create(program, entry->name, &result);
+    QM_TRY(qm_opencl_check(result, "clCreateKernel"));
+    size_t most_threads = 0;
+    result = cl->api.kernel_info(kernel, cl->device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most_threads,
+                                 &most_threads, NULL);
+    if (result != CL_SUCCESS || most_threads < entry->threads) {
+        cl->api.kernel_release(kernel);
+        QM_TRY(qm_opencl_check(result, "clGetKernelWorkGroupInfo"));
+        return QM_FAIL(QM_ERR_UNSUPPORTED, "it may have only %zu threads in a work-group, not %u",
+                       most_threads, entry->threads);
+    }
+    *function = kernel;
+    return QM_OK;
+}
+
+static qm_status load(void *context, const void *binary, size_t bytes,
+                      const qm_gpu_entry_point *entry, void **function) {
     const qm_opencl *cl = context;
     const unsigned char *image = binary;
     cl_int result = CL_SUCCESS;
@@ -220,8 +242,7 @@ static qm_status load(void *context, const void *binary, size_t bytes, const cha
     QM_TRY(qm_opencl_check(result, "clCreateProgramWithBinary"));
     qm_status status = build(cl, program);
     if (status == QM_OK) {
-        *function = cl->api.kernel_create(program, name, &result);
-        status = qm_opencl_check(result, "clCreateKernel");
+        status = create_kernel(cl, program, entry, function);
     }
     cl->api.program_release(program);
     return status;

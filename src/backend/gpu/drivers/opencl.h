@@ -29,6 +29,7 @@
     F(build_info, clGetProgramBuildInfo)                                                           \
     F(program_release, clReleaseProgram)                                                           \
     F(kernel_create, clCreateKernel)                                                               \
+    F(kernel_info, clGetKernelWorkGroupInfo)                                                       \
     F(set_argument, clSetKernelArg)                                                                \
     F(kernel_release, clReleaseKernel)                                                             \
     F(enqueue, clEnqueueNDRangeKernel)                                                             \
@@ -45,7 +46,7 @@ typedef struct qm_opencl {
     cl_device_id device;
     cl_context context;
     size_t largest_buffer;
-    const char *build_options;
+    char build_options[64];
     pthread_mutex_t launch_lock; /* a kernel holds its arguments, so threads must take turns */
 } qm_opencl;
 

@@ -4,8 +4,10 @@
 
 enum {
     QM_GPU_INPUTS = 6,
-    QM_GPU_PIECE = 32, /* elements that are quantized, unpacked and multiplied together */
-    QM_GPU_PADDING = 8 /* quantized rows are filled up with zeros to a multiple of these pieces */
+    QM_GPU_PIECE = 32,  /* elements that are quantized, unpacked and multiplied together */
+    QM_GPU_PADDING = 8, /* rounded rows are filled up with zeros to a multiple of these pieces */
+    QM_GPU_CHUNK =
+        128, /* positions that the splits of attention take turns at; it divides a page */
 };
 
 /* The ids of the types that a cache may have, and the slots of its pages. */
@@ -39,17 +41,17 @@ typedef struct qm_gpu_arguments {
     qm_gpu_operand in[QM_GPU_INPUTS];
     uint64_t scales_at;  /* in the workspace, which starts with the activations' codes */
     uint64_t batches_at; /* likewise: the batches of a grouped matmul_id */
-    uint64_t records_at; /* likewise: what the splits of attention leave */
+    uint64_t records_at; /* likewise: what the splits leave */
     float scale;
     float epsilon;
     float soft_cap;
     uint32_t activation;
     uint32_t step;         /* names the op in a fault; from 1 */
     uint32_t lanes;        /* rows in a panel of the weights; 1 for plain rows */
-    uint32_t pieces;       /* in a padded row of quantized activations */
+    uint32_t pieces;       /* in a padded row of rounded activations */
     uint32_t batches;      /* of tokens that share a matrix, or of queries that share keys */
     uint32_t batch_tokens; /* the most in one */
-    uint32_t splits;       /* work-groups that share the positions of one query */
+    uint32_t splits;       /* work-groups that share a tile's depth, or a query's positions */
     uint32_t slot;         /* where a fault is filed */
     uint32_t has_experts;
     uint32_t rope_halves;

@@ -1,54 +1,7 @@
-/* Attention with a running softmax. A work-group takes QUERIES queries that share a key head, and
- * the chunks of positions whose number is its own modulo `splits`. For the scores, a thread takes
- * one position of the chunk. For the values, it takes eight elements of every few positions. With
- * several splits, each leaves a record in the workspace for merge_attention(): its sums, their
- * total weight, and their peak. */
-#define CHUNK THREADS /* it divides a page */
-#define TOTAL 8       /* after a thread's eight sums comes the sum of their weights */
+/* Attention in float, with a running softmax, for any cache. For the scores, a thread takes one
+ * position of a chunk. For the values, it takes eight elements of every few positions. */
+#define TOTAL 8 /* after a thread's eight sums comes the sum of their weights */
 
-FUNCTION GLOBAL float *split_record(const operation *op, uint row, uint split) {
-    const ulong index = (ulong)row * op->args->splits + split;
-    return (GLOBAL float *)(op->workspace + op->args->records_at) +
-           index * (op->args->out.shape[0] + 2);
-}
-
-/* A query sees the positions from `first` up to `end` of its sequence. */
-typedef struct visible {
-    uint first;
-    uint end;
-    uint sequence;
-} visible;
-
-/* A token with a number out of range fails the op, and sees nothing. */
-FUNCTION visible find_visible(const operation *op, uint token) {
-    const qm_gpu_operand *pages = &op->args->in[QM_ATTENTION_PAGES];
-    const uint capacity = pages->present ? pages->shape[0] * QM_GPU_PAGE_SIZE
-                                         : op->args->in[QM_ATTENTION_KEYS].shape[1];
-    const bool has_ranges = op->args->in[QM_ATTENTION_POSITIONS].shape[1] == QM_QUERY_ROWS;
-    const int last = index_row(op, QM_ATTENTION_POSITIONS, QM_QUERY_LAST)[token];
-    const int first = has_ranges ? index_row(op, QM_ATTENTION_POSITIONS, QM_QUERY_FIRST)[token] : 0;
-    const int sequence =
-        has_ranges ? index_row(op, QM_ATTENTION_POSITIONS, QM_QUERY_SEQUENCE)[token] : 0;
-    visible found = {0, 0, 0};
-    if (check_index(op, QM_INDEX_POSITION, last, capacity) &&
-        check_index(op, QM_INDEX_FIRST_POSITION, first, (uint)last + 1) &&
-        check_index(op, QM_INDEX_SEQUENCE, sequence, pages->present ? pages->shape[1] : 1)) {
-        found.first = (uint)first;
-        found.end = (uint)last + 1;
-        found.sequence = (uint)sequence;
-    }
-    return found;
-}
-
-/* The score of the sink of a row of the output. Without sinks it has no weight. */
-FUNCTION float sink_of(const operation *op, uint row) {
-    if (!op->args->in[QM_ATTENTION_SINKS].present) {
-        return LOWEST;
-    }
-    return input_row(op, QM_ATTENTION_SINKS, 0)[row % op->args->out.shape[1]];
-}
-
-#if defined(QUERIES)
 #if ALIGNMENT == 16
 #define OCTET_LOOP UNROLLED_BY_4
 #else
@@ -66,14 +19,6 @@ typedef struct local_memory {
     float sums[TOTAL + 1][THREADS];
 } local_memory;
 
-/* What a work-group attends with. */
-typedef struct task {
-    uint split;
-    uint key_head;
-    uint first_query; /* among those of the key head, token by token */
-    uint count;
-} task;
-
 /* Those of a task's queries that follow each other and are of one sequence. The task's other
  * queries see nothing meanwhile. */
 typedef struct query_run {
@@ -82,33 +27,6 @@ typedef struct query_run {
     visible all;     /* covers what each of them sees */
     uint next_query; /* the first that is not in the run */
 } query_run;
-
-/* A chunk of one sequence's positions. */
-typedef struct chunk {
-    uint start;
-    uint count; /* of the positions from `start` that may be read */
-    GLOBAL const uchar *keys;
-    GLOBAL const uchar *values;
-} chunk;
-
-/* The row of q, and of the output. */
-FUNCTION uint query_row(const operation *op, const task *t, uint q) {
-    const uint heads = op->args->out.shape[1];
-    const uint sharing = heads / op->args->in[QM_ATTENTION_KEYS].shape[2];
-    const uint query = t->first_query + lesser(q, t->count - 1);
-    return query / sharing * heads + t->key_head * sharing + query % sharing;
-}
-
-/* The last tokens of a prompt have the most to do, so they go first. */
-FUNCTION task find_task(const operation *op) {
-    const qm_gpu_arguments *args = op->args;
-    const uint key_heads = args->in[QM_ATTENTION_KEYS].shape[2];
-    const uint unsplit = group_index() / args->splits;
-    task t = {group_index() % args->splits, unsplit % key_heads};
-    t.first_query = (args->batches - 1 - unsplit / key_heads) * QUERIES;
-    t.count = lesser(QUERIES, row_count(&args->out) / key_heads - t.first_query);
-    return t;
-}
 
 FUNCTION query_run find_run(const operation *op, const task *t, uint first_query) {
     query_run run = {{0}, {0}, {0xFFFFFFFFU, 0, 0}, first_query};
@@ -131,38 +49,21 @@ FUNCTION bool sees(const query_run *run, uint q, uint position) {
     return position - run->firsts[q] < run->lengths[q];
 }
 
-/* A page is looked up only if a query sees some of the chunk, since others may have been freed. */
 FUNCTION chunk find_chunk(const operation *op, const task *t, const query_run *run, uint start) {
-    const qm_gpu_operand *keys = &op->args->in[QM_ATTENTION_KEYS];
-    const qm_gpu_operand *values = &op->args->in[QM_ATTENTION_VALUES];
     bool is_read = false;
     UNROLLED
     for (uint q = 0; q < QUERIES; q++) {
         is_read |= run->firsts[q] < start + CHUNK && start < run->firsts[q] + run->lengths[q];
     }
-    uint page = 0;
-    uint slot = start;
-    if (is_read && op->args->in[QM_ATTENTION_PAGES].present) {
-        page = index_row(op, QM_ATTENTION_PAGES, run->all.sequence)[start / QM_GPU_PAGE_SIZE];
-        slot = start % QM_GPU_PAGE_SIZE;
-        is_read = check_index(op, QM_INDEX_PAGE, (int)page, keys->shape[3]);
-    }
-    const chunk found = {
-        start,
-        is_read ? lesser(CHUNK, run->all.end - start) : 0,
-        op->in[QM_ATTENTION_KEYS] + slot * keys->stride[1] + t->key_head * keys->stride[2] +
-            page * keys->stride[3],
-        op->in[QM_ATTENTION_VALUES] + slot * values->stride[1] + t->key_head * values->stride[2] +
-            page * values->stride[3],
-    };
-    return found;
+    const uint count = is_read ? lesser(CHUNK, run->all.end - start) : 0;
+    return chunk_at(op, t, run->all.sequence, start, count);
 }
 
 #if ALIGNMENT == 16
 /* Elements 8 * octet onwards of a key or a value, which is F16. */
 FUNCTION void load_octet(const qm_gpu_operand *cache, GLOBAL const uchar *row, uint octet,
                          float *values) {
-    const quad halves = ((GLOBAL const quad *)row)[octet];
+    const uint_quad halves = ((GLOBAL const uint_quad *)row)[octet];
     UNROLLED
     for (uint i = 0; i < 8; i++) {
         values[i] = half_to_float(halves.words[i / 2] >> i % 2 * 16);
@@ -345,8 +246,7 @@ FUNCTION void attention(const operation *op, LOCAL local_memory *shared) {
     uint finished = 0; /* no query, until this split has had a chunk */
     for (uint next_query = 0; next_query < t.count;) {
         const query_run run = find_run(op, &t, next_query);
-        const uint first = run.all.first / CHUNK;
-        for (uint start = (first + (t.split + splits - first % splits) % splits) * CHUNK;
+        for (uint start = next_in_split(op, &t, run.all.first / CHUNK * CHUNK);
              start < run.all.end; start += splits * CHUNK) {
             peaks = attend_chunk(op, &run, find_chunk(op, &t, &run, start), peaks, shared, sums);
             finished = t.count;
@@ -368,32 +268,4 @@ FUNCTION void attention(const operation *op, LOCAL local_memory *shared) {
         store_query(op, query_row(op, &t, turn), t.split, peak, shared);
         group_barrier();
     }
-}
-#endif
-
-/* Only the splits that had one of the query's chunks have left a record. */
-FUNCTION void merge_attention(const operation *op) {
-    const qm_gpu_operand *out = &op->args->out;
-    const uint size = out->shape[0];
-    const place at = find_place(size, row_count(out));
-    if (!at.exists) {
-        return;
-    }
-    const visible own = find_visible(op, at.row / out->shape[1]);
-    const uint first = own.first / CHUNK;
-    const uint records = lesser(op->args->splits, div_up(own.end, CHUNK) - first);
-    float peak = sink_of(op, at.row);
-    float sum = 0;
-    float total = 1;
-    UNROLLED_BY_4
-    for (uint i = 0; i < records; i++) {
-        GLOBAL const float *record = split_record(op, at.row, (first + i) % op->args->splits);
-        const float raised = fmax(peak, record[size + 1]);
-        const float decay = exp(peak - raised);
-        const float weight = exp(record[size + 1] - raised);
-        sum = fma(weight, record[at.item], sum * decay);
-        total = fma(weight, record[size], total * decay);
-        peak = raised;
-    }
-    output_row(op, at.row)[at.item] = sum / total;
 }

@@ -6,6 +6,7 @@ typedef struct batch {
     uint first_row;
     uint first_token; /* with grouped experts, a place in the list that group_by_expert() made */
     uint count;       /* may be 0 */
+    uint split;       /* of the depth */
 } batch;
 
 FUNCTION batch find_plain_batch(const operation *op, uint number) {
@@ -47,7 +48,8 @@ FUNCTION batch find_batch(const operation *op) {
     const uint number = group_index() % op->args->batches;
     batch found =
         op->args->has_experts ? find_expert_batch(op, number) : find_plain_batch(op, number);
-    found.first_row = group_index() / op->args->batches * ROWS;
+    found.first_row = group_index() / (op->args->batches * op->args->splits) * ROWS;
+    found.split = group_index() / op->args->batches % op->args->splits;
     return found;
 }
 
@@ -90,14 +92,18 @@ FUNCTION void store_product(const operation *op, batch b, uint row, uint token, 
 #if defined(IS_INTEGER_PRODUCT)
 /* A row of what quantize() left in the workspace. */
 typedef struct quantized_row {
-    GLOBAL const quad *codes;
+    GLOBAL const uint_quad *codes;
     GLOBAL const piece_scale *scales;
 } quantized_row;
 
-FUNCTION quantized_row activations_of(const operation *op, batch b, uint i) {
-    const ulong first = (ulong)input_of(op, token_of(op, b, i)) * op->args->pieces;
+/* It fits, as quantize() has a thread for each piece. */
+FUNCTION uint first_piece_of(const operation *op, batch b, uint i) {
+    return input_of(op, token_of(op, b, i)) * op->args->pieces;
+}
+
+FUNCTION quantized_row activations_from(const operation *op, ulong first) {
     const quantized_row found = {
-        (GLOBAL const quad *)op->workspace + 2 * first,
+        (GLOBAL const uint_quad *)op->workspace + 2 * first,
         (GLOBAL const piece_scale *)(op->workspace + op->args->scales_at) + first,
     };
     return found;
@@ -109,18 +115,20 @@ FUNCTION float group_sum(const piece_scale *x, uint group) {
 }
 
 /* Where the activations are padding, any weights will do. A row of large blocks has no padding. */
-FUNCTION stored_piece fetch_padded(const operation *op, weights row, uint number) {
+FUNCTION stored_piece fetch_padded(const operation *op, weights row, uint first, uint later) {
     const uint last = op->args->in[QM_MATMUL_WEIGHTS].shape[0] / PIECE - 1;
-    return fetch_piece(row, BLOCK_PIECES == QM_GPU_PADDING ? number : lesser(number, last));
+    return BLOCK_PIECES == QM_GPU_PADDING ? fetch_piece(row, first, later)
+                                          : fetch_piece(row, lesser(first + later, last), 0);
 }
 
 #if defined(HAS_EARLY_LAUNCH)
 /* Asks for the start of each of the work-group's panels. Experts are not known yet. */
 FUNCTION void prefetch_weights(const operation *op) {
     const qm_gpu_arguments *args = op->args;
-    const uint row = group_index() / args->batches * ROWS + thread_index() * LANES;
+    const uint sharers = args->batches * args->splits;
+    const uint row = group_index() / sharers * ROWS + thread_index() * LANES;
     if (LANES > 1 && thread_index() < ROWS / LANES && row < args->out.shape[0] &&
-        !args->has_experts && group_index() % args->batches == 0) {
+        !args->has_experts && group_index() % sharers == 0) {
         const uint bytes = lesser((uint)args->in[QM_MATMUL_WEIGHTS].stride[1], PREFETCHED_BYTES);
         GLOBAL const uchar *panel = find_row(op, 0, row).bytes;
         if (bytes >= 16 && (ulong)panel % 16 == 0) {

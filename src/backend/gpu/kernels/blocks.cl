@@ -43,7 +43,7 @@ FUNCTION void dequantize(weights row, uint index, float *values) {
 
 /* Element i of a piece is scales[g] * its signed byte + offsets[g], where g = i * GROUPS / 32. */
 typedef struct piece {
-    quad codes[2];
+    uint_quad codes[2];
     float scales[GROUPS];
     float offsets[GROUPS];
 } piece;
@@ -153,13 +153,14 @@ FUNCTION void decode_scales(weights block, uint index, stored_piece *stored) {
 #endif
 
 #if defined(LATTICE_POINTS) || BASE_THREE
-FUNCTION stored_piece fetch_piece(weights row, uint number) {
-    const weights block = advance(row, (ulong)(number / BLOCK_PIECES) * BLOCK_BYTES);
+FUNCTION stored_piece fetch_piece(weights row, uint first, uint later) {
+    const weights block = advance(row, (ulong)(first / BLOCK_PIECES) * BLOCK_BYTES);
+    const uint index = first % BLOCK_PIECES + later;
     stored_piece stored;
-    decode_scales(block, number % BLOCK_PIECES, &stored);
+    decode_scales(block, index, &stored);
     UNROLLED
     for (uint j = 0; j < 8; j++) {
-        stored.low[j] = decode_four(block, number % BLOCK_PIECES * 8 + j);
+        stored.low[j] = decode_four(block, index * 8 + j);
     }
     return stored;
 }
@@ -168,10 +169,11 @@ FUNCTION uint stored_codes(const stored_piece *stored, uint index, uint j) {
     return stored->low[j];
 }
 #else
-/* Fetches piece `index` of a plane. words[j] gets the word that holds elements 4j to 4j + 3, except
+/* Fetches a piece of a plane. words[j] gets the word that holds elements 4j to 4j + 3, except
  * with a run of 1, where it gets the piece's j-th word. */
-FUNCTION void fetch_codes(weights block, plane p, uint index, uint *words) {
-    const weights first = advance(block, p.at + plane_byte(p, PIECE * index));
+FUNCTION void fetch_codes(weights block, plane p, uint index, uint later, uint *words) {
+    const weights first = advance(advance(block, p.at + plane_byte(p, PIECE * index)),
+                                  plane_byte(p, PIECE * later));
     UNROLLED
     for (uint j = 0; j < 8; j++) {
         words[j] = word_at(first, p.run == 1 ? 4 * lesser(j, p.width - 1) : plane_byte(p, 4 * j));
@@ -221,10 +223,11 @@ FUNCTION int multiplier(const stored_piece *stored, uint group, uint kind) {
     return low.width == 8 ? (signed char)bits : (int)bits - MULTIPLIERS_BIAS;
 }
 
-/* `number` counts the pieces of the row. */
-FUNCTION stored_piece fetch_piece(weights row, uint number) {
-    const weights block = advance(row, (ulong)(number / BLOCK_PIECES) * BLOCK_BYTES);
-    const uint index = number % BLOCK_PIECES;
+/* Piece first + later of the row. The two have no bit in common, and are of one block. With a
+ * constant `later`, the compiler sees which loads neighbouring pieces share. */
+FUNCTION stored_piece fetch_piece(weights row, uint first, uint later) {
+    const weights block = advance(row, (ulong)(first / BLOCK_PIECES) * BLOCK_BYTES);
+    const uint index = first % BLOCK_PIECES + later;
     const plane low = make_plane(MULTIPLIERS_LOW);
     const plane high = make_plane(MULTIPLIERS_HIGH);
     stored_piece stored; /* a format uses only some of it */
@@ -238,9 +241,9 @@ FUNCTION stored_piece fetch_piece(weights row, uint number) {
         stored.multipliers[0] = fetch_multiplier(block, low, index * GROUPS);
         stored.multipliers[1] = high.width != 0 ? fetch_multiplier(block, high, index * GROUPS) : 0;
     }
-    fetch_codes(block, make_plane(CODES_LOW), index, stored.low);
+    fetch_codes(block, make_plane(CODES_LOW), first % BLOCK_PIECES, later, stored.low);
     if (make_plane(CODES_HIGH).width != 0) {
-        fetch_codes(block, make_plane(CODES_HIGH), index, stored.high);
+        fetch_codes(block, make_plane(CODES_HIGH), first % BLOCK_PIECES, later, stored.high);
     }
     return stored;
 }
@@ -257,7 +260,7 @@ FUNCTION uint stored_codes(const stored_piece *stored, uint index, uint j) {
 /* From four codes to their levels, as signed bytes. */
 FUNCTION uint levels_of(uint codes) {
 #if defined(CODEBOOK)
-    const quad codebook = {{CODEBOOK}};
+    const uint_quad codebook = {{CODEBOOK}};
     const uint lower = pick_bytes(codebook.words[0], codebook.words[1], codes & 7 * EACH_BYTE);
     const uint upper = pick_bytes(codebook.words[2], codebook.words[3], codes & 7 * EACH_BYTE);
     const uint is_upper = ((codes >> 3) & EACH_BYTE) * 255;
@@ -312,7 +315,7 @@ CONSTANT float float_levels[] = {FLOAT_LEVELS};
 
 /* A piece as floats, with the same bits as the host's dequantizer gives. */
 FUNCTION void dequantize(weights row, uint number, float *values) {
-    const stored_piece stored = fetch_piece(row, number);
+    const stored_piece stored = fetch_piece(row, number, 0);
     const piece unpacked = unpack_piece(&stored, number);
     UNROLLED
     for (uint i = 0; i < PIECE; i++) {

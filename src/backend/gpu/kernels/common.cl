@@ -5,6 +5,9 @@ typedef struct operation {
     GLOBAL uchar *workspace;
     GLOBAL qm_gpu_fault *faults;
     const qm_gpu_arguments *args;
+#if IS_MODELLED
+    LOCAL uint *registers; /* MODELLED_REGISTERS for each thread */
+#endif
 } operation;
 
 FUNCTION uint lesser(uint a, uint b) {
@@ -17,6 +20,17 @@ FUNCTION uint greater(uint a, uint b) {
 
 FUNCTION uint div_up(uint value, uint step) {
     return (value + step - 1) / step;
+}
+
+/* By words, since whole quads would go through scratch memory on AMD. It is still one load. */
+FUNCTION uint_quad load_quad(GLOBAL const uint_quad *at) {
+    const uint_quad loaded = {{at->words[0], at->words[1], at->words[2], at->words[3]}};
+    return loaded;
+}
+
+/* The bits of the nearest float that BF16 can hold. A NaN may become any number. */
+FUNCTION uint round_to_bfloat(float value) {
+    return (as_uint(value) + 0x8000U) & 0xFFFF0000U;
 }
 
 FUNCTION uint row_count(const qm_gpu_operand *operand) {
@@ -65,7 +79,7 @@ FUNCTION place output_place(const operation *op) {
 
 /* cap * tanh(x / cap) */
 FUNCTION float cap_softly(float x, float cap) {
-    return cap - 2 * cap / (1 + exp(2 * x / cap));
+    return cap - 2 * cap / (1 + exp(x * (2 / cap)));
 }
 
 /* Whether an index is below `count`. If not, the op fails. */

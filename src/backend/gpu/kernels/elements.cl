@@ -27,7 +27,7 @@ FUNCTION void copy(const operation *op) {
     GLOBAL const uchar *from = op->in[QM_COPY_X] + row_offset(&op->args->in[QM_COPY_X], at.row);
     GLOBAL uchar *to = op->out + row_offset(&op->args->out, at.row);
     if (op->args->aligned) {
-        ((GLOBAL quad *)to)[at.item] = ((GLOBAL const quad *)from)[at.item];
+        ((GLOBAL uint_quad *)to)[at.item] = ((GLOBAL const uint_quad *)from)[at.item];
     } else {
         to[at.item] = from[at.item];
     }

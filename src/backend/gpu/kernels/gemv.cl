@@ -8,7 +8,7 @@ typedef struct local_memory {
 } local_memory;
 
 FUNCTION float add_piece(const piece *w, quantized_row x, uint number, float sum) {
-    const quad codes[2] = {x.codes[2 * (ulong)number], x.codes[2 * (ulong)number + 1]};
+    const uint_quad codes[2] = {x.codes[2 * (ulong)number], x.codes[2 * (ulong)number + 1]};
     const piece_scale scale = x.scales[number];
     UNROLLED
     for (uint g = 0; g < GROUPS; g++) {
@@ -34,7 +34,7 @@ FUNCTION void gemv(const operation *op, LOCAL local_memory *shared) {
     float sums[TOKENS];
     UNROLLED
     for (uint t = 0; t < TOKENS; t++) {
-        x[t] = activations_of(op, b, t);
+        x[t] = activations_from(op, first_piece_of(op, b, t));
         sums[t] = 0;
     }
 
@@ -43,7 +43,7 @@ FUNCTION void gemv(const operation *op, LOCAL local_memory *shared) {
         stored_piece stored[STEP_PIECES];
         UNROLLED
         for (uint i = 0; i < STEP_PIECES; i++) {
-            stored[i] = fetch_padded(op, w, step * STEP_PIECES + i);
+            stored[i] = fetch_padded(op, w, step * STEP_PIECES, i);
         }
         UNROLLED
         for (uint i = 0; i < STEP_PIECES; i++) {

@@ -48,9 +48,18 @@ KERNEL void KERNEL_NAME(GLOBAL uchar *out, GLOBAL const uchar *in0, GLOBAL const
         op.in[i] += args.in[i].offset;
     }
     begin_launch(&op);
+#if IS_MODELLED
+    LOCAL_VARIABLE uint registers[THREADS * MODELLED_REGISTERS];
+    op.registers = registers;
+#endif
 #if LOCAL_BYTES > 0
     /* The planner's figure must be the true one, or this array has a negative size. */
-    LOCAL_VARIABLE local_memory shared[sizeof(local_memory) == LOCAL_BYTES ? 1 : -1];
+    typedef char is_as_planned[sizeof(local_memory) == LOCAL_BYTES ? 1 : -1];
+#if defined(HAS_DYNAMIC_LOCAL_MEMORY)
+    extern LOCAL_VARIABLE ALIGNED(16) local_memory shared[];
+#else
+    LOCAL_VARIABLE local_memory shared[1];
+#endif
     KERNEL_BODY(&op, shared);
 #else
     KERNEL_BODY(&op);

@@ -8,12 +8,12 @@ FUNCTION void keep(const operation *op, uint result) {
 }
 
 FUNCTION void read_peak(const operation *op) {
-    GLOBAL const quad *part =
-        (GLOBAL const quad *)op->out + (ulong)group_index() * ROUNDS * THREADS;
+    GLOBAL const uint_quad *part =
+        (GLOBAL const uint_quad *)op->out + (ulong)group_index() * ROUNDS * THREADS;
     uint seen = 0;
     UNROLLED
     for (uint i = 0; i < ROUNDS; i++) {
-        const quad four = part[i * THREADS + thread_index()];
+        const uint_quad four = part[i * THREADS + thread_index()];
         seen ^= four.words[0] ^ four.words[1] ^ four.words[2] ^ four.words[3];
     }
     keep(op, seen);
@@ -33,25 +33,38 @@ FUNCTION void float_peak(const operation *op) {
 }
 
 typedef struct local_memory {
-    quad codes[16][2];
+    uint_quad codes[2 * FRAGMENT_SIDE][2];
 } local_memory;
 
-/* A round is one product of fragments: 128 multiply-adds for each thread. */
+/* A round is one product of fragments. */
 FUNCTION void integer_peak(const operation *op, LOCAL local_memory *shared) {
-    if (thread_index() < 128) {
-        ((LOCAL uint *)shared)[thread_index()] = thread_index() * 0x9E3779B9U;
-    }
+    ((LOCAL uint *)shared)[thread_index()] = thread_index() * 0x9E3779B9U;
     group_barrier();
-    const weight_fragment w = load_weight_fragment(shared->codes[0], 32, thread_index() % 32);
-    const token_fragment x = load_token_fragment(shared->codes[0], 32, thread_index() % 32);
-    int results[4] = {0, 1, 2, 3};
-    for (uint round = 0; round < ROUNDS; round += 4) {
-        UNROLLED
-        for (uint i = 0; i < 4; i++) {
-            int dots[4];
-            multiply_fragments(&w, &x, 0, 1, results[i], dots);
-            results[i] = dots[0] ^ dots[1] ^ dots[2] ^ dots[3];
-        }
+    row_fragment rows[2];
+    token_fragment tokens[2];
+    FRAGMENT_LOOP
+    for (uint i = 0; i < 2; i++) {
+        rows[i] = load_rows(op, shared->codes[i * FRAGMENT_SIDE], 2);
+        tokens[i] = load_tokens(op, shared->codes[i * FRAGMENT_SIDE], 2);
     }
-    keep(op, (uint)(results[0] ^ results[1] ^ results[2] ^ results[3]));
+    int dots[4][SUMS] = {{0}};
+    ROLLED
+    for (uint round = 0; round < ROUNDS; round += 4) {
+        FRAGMENT_LOOP
+        for (uint i = 0; i < 4; i++) {
+            multiply_bytes(op, &rows[i / 2], &tokens[i % 2], 0, 1, dots[i]);
+        }
+#if !HAS_MATRIX_UNIT /* a compiler would take plain products of the same rows out of the loop */
+        UNROLLED
+        for (uint n = 0; n < 32; n++) {
+            rows[n / 16].lines[n / 8 % 2][n / 4 % 2].words[n % 4] += round;
+        }
+#endif
+    }
+    uint result = 0;
+    UNROLLED
+    for (uint n = 0; n < 4 * SUMS; n++) {
+        result ^= (uint)dots[n / SUMS][n % SUMS];
+    }
+    keep(op, result);
 }

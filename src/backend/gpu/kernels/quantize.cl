@@ -45,7 +45,7 @@ FUNCTION void round_piece(const operation *op, float *values, ulong index) {
 #endif
     const float greatest = greatest_magnitude(values);
     const float inverse = greatest >= LEAST_ACTIVATION ? 127 / greatest : 0;
-    quad codes[2] = {{{0}}};
+    uint_quad codes[2] = {{{0}}};
     int sums[2] = {0, 0};
     UNROLLED
     for (uint i = 0; i < PIECE; i++) {
@@ -63,8 +63,8 @@ FUNCTION void round_piece(const operation *op, float *values, ulong index) {
         scale * (float)(sums[0] + sums[1]),
         {scale * (float)sums[0], scale * (float)sums[1]},
     };
-    ((GLOBAL quad *)op->workspace)[2 * index] = codes[0];
-    ((GLOBAL quad *)op->workspace)[2 * index + 1] = codes[1];
+    ((GLOBAL uint_quad *)op->workspace)[2 * index] = codes[0];
+    ((GLOBAL uint_quad *)op->workspace)[2 * index + 1] = codes[1];
     ((GLOBAL piece_scale *)(op->workspace + op->args->scales_at))[index] = scales;
 }
 

@@ -8,14 +8,15 @@
 #define UNROLLED_BY_4 _Pragma("unroll 4")
 #define ROLLED _Pragma("unroll 1")
 
+#define MODELLED_REGISTERS 16
 #define PIECE QM_GPU_PIECE
 #define EACH_BYTE 0x01010101U
 #define LOWEST (-0x1.FFFFFEp127F)
 
-/* What one 16-byte load brings. */
-typedef struct ALIGNED(16) quad {
+/* A quad is what one 16-byte load brings. OpenCL C reserves the bare name. */
+typedef struct ALIGNED(16) uint_quad {
     uint words[4];
-} quad;
+} uint_quad;
 
 typedef struct ALIGNED(16) float_quad {
     float values[4];

@@ -29,10 +29,11 @@ enum {
     CU_EVENT_DISABLE_TIMING = 2,
     CU_STREAM_CAPTURE_MODE_RELAXED = 2,
     CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
-    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK = 8,
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
 };
 
 typedef struct CUlaunchAttribute {
@@ -77,6 +78,7 @@ CUresult cuStreamSynchronize(CUstream);
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned);
 CUresult cuModuleLoadData(CUmodule *, const void *);
 CUresult cuModuleGetFunction(CUfunction *, CUmodule, const char *);
+CUresult cuFuncSetAttribute(CUfunction, unsigned, int);
 CUresult cuModuleUnload(CUmodule);
 CUresult cuEventCreate(CUevent *, unsigned);
 CUresult cuEventDestroy_v2(CUevent);
@@ -93,6 +95,8 @@ CUresult cuGraphLaunch(CUgraphExec, CUstream);
 CUresult cuGraphExecDestroy(CUgraphExec);
 
 nvrtcResult nvrtcVersion(int *, int *);
+nvrtcResult nvrtcGetNumSupportedArchs(int *);
+nvrtcResult nvrtcGetSupportedArchs(int *);
 nvrtcResult nvrtcCreateProgram(nvrtcProgram *, const char *, const char *, int, const char *const *,
                                const char *const *);
 nvrtcResult nvrtcCompileProgram(nvrtcProgram, int, const char *const *);
@@ -100,6 +104,8 @@ nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram, size_t *);
 nvrtcResult nvrtcGetProgramLog(nvrtcProgram, char *);
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram, size_t *);
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram, char *);
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram, size_t *);
+nvrtcResult nvrtcGetPTX(nvrtcProgram, char *);
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram *);
 #endif
 

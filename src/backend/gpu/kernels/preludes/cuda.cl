@@ -14,6 +14,7 @@ typedef unsigned long ulong;
 #define GLOBAL
 #define LOCAL
 #define LOCAL_VARIABLE __shared__
+#define HAS_DYNAMIC_LOCAL_MEMORY /* only that can have more than 48 KiB */
 #define CONSTANT static __device__ const
 
 #define as_float __uint_as_float
@@ -66,7 +67,14 @@ FUNCTION float cos_of_turns(float turns) {
 }
 
 FUNCTION int dot4(uint a, uint b, int sum) {
+#if __CUDA_ARCH__ >= 610
     return __dp4a((int)a, (int)b, sum);
+#else
+    for (uint shift = 0; shift < 32; shift += 8) {
+        sum += (signed char)(a >> shift) * (signed char)(b >> shift);
+    }
+    return sum;
+#endif
 }
 
 /* The instruction takes its indices as nibbles. */
@@ -81,54 +89,6 @@ FUNCTION float subgroup_sum(float value, float *exchange) {
         value += __shfl_xor_sync(0xFFFFFFFF, value, distance);
     }
     return value;
-}
-#endif
-
-#if __CUDA_ARCH__ >= 800
-/* Fragments on tensor cores: see fragments.cl. */
-#define HAS_FRAGMENTS
-
-typedef struct weight_fragment {
-    uint words[4];
-} weight_fragment;
-
-typedef struct token_fragment {
-    uint words[2];
-} token_fragment;
-
-FUNCTION weight_fragment load_weight_fragment(const void *rows, uint pitch, uint lane) {
-    const uint at = (uint)__cvta_generic_to_shared(rows) + lane % 16 * pitch + lane / 16 * 16;
-    weight_fragment w;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(w.words[0]), "=r"(w.words[1]), "=r"(w.words[2]), "=r"(w.words[3])
-                 : "r"(at));
-    return w;
-}
-
-FUNCTION token_fragment load_token_fragment(const void *rows, uint pitch, uint lane) {
-    const uint at = (uint)__cvta_generic_to_shared(rows) + lane % 8 * pitch + lane / 8 % 2 * 16;
-    token_fragment x;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-                 : "=r"(x.words[0]), "=r"(x.words[1])
-                 : "r"(at));
-    return x;
-}
-
-FUNCTION void multiply_fragments(const weight_fragment *w, const token_fragment *x, uint group,
-                                 uint groups, int start, int *dots) {
-    if (groups == 1) {
-        asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
-            "{%8, %9}, {%10, %10, %10, %10};"
-            : "=r"(dots[0]), "=r"(dots[1]), "=r"(dots[2]), "=r"(dots[3])
-            : "r"(w->words[0]), "r"(w->words[1]), "r"(w->words[2]), "r"(w->words[3]),
-              "r"(x->words[0]), "r"(x->words[1]), "r"(start));
-    } else {
-        asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
-            "{%7, %7, %7, %7};"
-            : "=r"(dots[0]), "=r"(dots[1]), "=r"(dots[2]), "=r"(dots[3])
-            : "r"(w->words[2 * group]), "r"(w->words[2 * group + 1]), "r"(x->words[group]),
-              "r"(start));
-    }
 }
 #endif
 

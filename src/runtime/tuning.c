@@ -1,9 +1,11 @@
 /* The file is a heading, then lines of a name and a number, then "end". */
-#include "backend/cpu/tuning.h"
+#include "runtime/tuning.h"
 
 #include "base/cache.h"
 #include "base/input_file.h"
 #include "base/output_file.h"
+#include "runtime/device.h"
+#include "runtime/kept_error.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,25 +29,12 @@ static const struct {
     {"gemv_tile_bytes", offsetof(qm_tuning, gemv_tile_bytes), 1 << 10, 1 << 30},
 };
 
-qm_tuning qm_tuning_default(const qm_topology *topology) {
-    return (qm_tuning){
-        .threads = topology->default_team,
-        .l1_bytes = topology->l1_bytes ? (uint32_t)qm_min(topology->l1_bytes, 1 << 30) : 32 << 10,
-        .l2_bytes = topology->l2_bytes ? (uint32_t)qm_min(topology->l2_bytes, 1 << 30) : 512 << 10,
-        .gemv_tile_bytes = 256 << 10,
-    };
-}
-
 static const char *variable(const char *name) {
     const char *value = getenv(name);
     return value != NULL && *value != '\0' ? value : NULL;
 }
 
-void qm_tuning_find(const char *cpu_name, const char *isa, const qm_topology *topology,
-                    qm_tuning_file *file) {
-    char machine[128];
-    snprintf(machine, sizeof machine, "%s, %s, %u of %u threads", cpu_name, isa,
-             topology->default_team, topology->cpus);
+void qm_tuning_find(const char *machine, const char *suffix, qm_tuning_file *file) {
     snprintf(file->heading, sizeof file->heading, QM_TUNING_MARK " for %.16s on %s", qm_version(),
              machine);
     qm_cache_key key = {0};
@@ -56,12 +45,13 @@ void qm_tuning_find(const char *cpu_name, const char *isa, const qm_topology *to
     const char *folder = configuration ? configuration : variable("HOME");
     size_t length = sizeof file->path;
     if (named != NULL) {
-        length = snprintf(file->path, sizeof file->path, "%s", named);
+        length = snprintf(file->path, sizeof file->path, "%s%s%s", named, suffix ? "." : "",
+                          suffix ? suffix : "");
     } else if (folder != NULL) {
         length = snprintf(file->path, sizeof file->path, "%s%s/qmill/tuning-%08x.txt", folder,
                           configuration ? "" : "/.config", (uint32_t)(key.high ^ key.low));
     }
-    if (length >= sizeof file->path || strcmp(file->path, "none") == 0) {
+    if (length >= sizeof file->path || (named != NULL && strcmp(named, "none") == 0)) {
         file->path[0] = '\0';
     }
 }
@@ -131,7 +121,7 @@ static const char *parse(char *text, const char *heading, qm_tuning *tuning) {
                                                     : "is damaged: its last line is not 'end'";
 }
 
-qm_status qm_tuning_read(const qm_tuning_file *file, qm_tuning *tuning, bool *found) {
+static qm_status read_file(qm_tuning_file *file, qm_tuning *tuning) {
     struct stat facts;
     if (stat(file->path, &facts) != 0) {
         return QM_OK;
@@ -150,16 +140,30 @@ qm_status qm_tuning_read(const qm_tuning_file *file, qm_tuning *tuning, bool *fo
         return QM_FAIL(QM_ERR_DATA, "the tuning file %s %s", file->path, fault);
     }
     *tuning = parsed;
-    *found = true;
+    file->is_in_use = true;
     return QM_OK;
+}
+
+void qm_tuning_load(qm_device *device, qm_tuning *tuning) {
+    qm_kept_error callers_error;
+    qm_error_keep(&callers_error);
+    if (read_file(&device->tuning_file, tuning) != QM_OK && device->options.log != NULL) {
+        qm_fail(QM_ERR_DATA, "%s; it is ignored, and 'qmill tune' replaces it", qm_last_error());
+        device->options.log(qm_last_error(), device->options.log_user);
+    }
+    qm_error_restore(&callers_error);
+    qm_tuning_apply(tuning, &device->table);
 }
 
 qm_status qm_tuning_write(const qm_tuning_file *file, const qm_tuning *tuning) {
     char text[MOST_FILE_BYTES];
     size_t length = snprintf(text, sizeof text, "%s\n", file->heading);
     for (size_t i = 0; i < QM_COUNT(settings); i++) {
-        length += snprintf(text + length, sizeof text - length, "%s %u\n", settings[i].name,
-                           *(const uint32_t *)((const uint8_t *)tuning + settings[i].offset));
+        const uint32_t value = *(const uint32_t *)((const uint8_t *)tuning + settings[i].offset);
+        if (value != 0) {
+            length +=
+                snprintf(text + length, sizeof text - length, "%s %u\n", settings[i].name, value);
+        }
     }
     for (qm_type type = 0; type < QM_TUNED_TYPES; type++) {
         if (tuning->gemm_least_tokens[type] != 0) {
@@ -173,7 +177,7 @@ qm_status qm_tuning_write(const qm_tuning_file *file, const qm_tuning *tuning) {
 
 void qm_tuning_apply(const qm_tuning *tuning, qm_table *table) {
     for (qm_kernel *entry = table->entries; entry < table->entries + table->count; entry++) {
-        if (entry->schedule == &qm_gemm_schedule && !entry->slow && entry->type < QM_TUNED_TYPES &&
+        if (entry->is_tuned && entry->type < QM_TUNED_TYPES &&
             tuning->gemm_least_tokens[entry->type] != 0) {
             entry->least_tokens = tuning->gemm_least_tokens[entry->type];
         }

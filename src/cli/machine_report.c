@@ -1,4 +1,4 @@
-#include "cli/check/report.h"
+#include "cli/machine_report.h"
 
 #include "base/common.h"
 #include "cli/console.h"
@@ -19,12 +19,12 @@ static void print_fact(const char *name, const char *text) {
 
 static void print_machine(void) {
     static const char *const files[] = {"/sys/devices/soc0/machine", "/sys/devices/soc0/soc_id",
-                                        "/proc/device-tree/model"};
+                                        "/proc/device-tree/model", "/proc/driver/nvidia/version"};
     static const char *const nodes[] = {"/dev/fastrpc-cdsp", "/dev/fastrpc-cdsp-secure",
                                         "/dev/adsprpc-smd", "/dev/dma_heap/system"};
-    static const char *const variables[] = {"DSP_LIBRARY_PATH", "ADSP_LIBRARY_PATH",
-                                            "LD_LIBRARY_PATH",  "QMILL_HMX",
-                                            "QMILL_ISA",        "QMILL_SKIP_KERNELS"};
+    static const char *const variables[] = {
+        "DSP_LIBRARY_PATH", "ADSP_LIBRARY_PATH",  "LD_LIBRARY_PATH", "QMILL_HMX",
+        "QMILL_ISA",        "QMILL_SKIP_KERNELS", "QMILL_GPU",       "QMILL_GPU_OFF"};
     struct utsname system = {0};
     uname(&system);
     printf("qmill %s, on %s %s, %s\n", qm_version(), system.sysname, system.release,
@@ -48,13 +48,12 @@ static void print_machine(void) {
     fflush(stdout);
 }
 
-static int sweep_into(int file, check_request request) {
+static int work_into(int file, int (*work)(const void *argument), const void *argument) {
     const int saved[] = {dup(STDOUT_FILENO), dup(STDERR_FILENO)};
     dup2(file, STDOUT_FILENO);
     dup2(file, STDERR_FILENO);
     print_machine();
-    request.describes_device = true;
-    const int code = check_sweep_and_sum_up(&request);
+    const int code = work(argument);
     fflush(stdout);
     for (int i = 0; i < 2; i++) {
         dup2(saved[i], STDOUT_FILENO + i);
@@ -64,7 +63,7 @@ static int sweep_into(int file, check_request request) {
 }
 
 /* Unlike other outputs, a report is written as it comes, so that it outlasts a hang or a reboot. */
-int check_sweep_with_report(const check_request *request, const char *path) {
+int cli_with_report(const char *path, int (*work)(const void *argument), const void *argument) {
     const int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     if (file < 0) {
         return cli_exit_code(qm_fail(QM_ERR_IO, "cannot write %s: %s", path, strerror(errno)));
@@ -73,7 +72,7 @@ int check_sweep_with_report(const check_request *request, const char *path) {
     snprintf(command, sizeof command, "tee /proc/self/fd/%d", file);
     FILE *tee = popen(command, "w"); /* NOLINT(cert-env33-c): the command has no user's text */
     close(file);
-    const int code = tee ? sweep_into(fileno(tee), *request) : 0;
+    const int code = tee ? work_into(fileno(tee), work, argument) : 0;
     if (tee == NULL || pclose(tee) != 0) {
         return cli_exit_code(qm_fail(QM_ERR_IO, "tee could not write %s", path));
     }
