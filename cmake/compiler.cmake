@@ -11,6 +11,6 @@ list(FILTER compiler_sources EXCLUDE REGEX "/absent\\.c$")
 target_sources(qmill-core PRIVATE ${compiler_sources})
 
 qmill_embed(qmill-core ir_prelude_abi ${PROJECT_SOURCE_DIR}/src/op/kernel_abi.h)
-foreach(part base x86 scalar vector arithmetic maths matmul)
+foreach(part base x86 scalar vector arithmetic maths matmul soft_libm bounds)
   qmill_embed(qmill-core ir_prelude_${part} ${PROJECT_SOURCE_DIR}/src/compiler/prelude/${part}.c.in)
 endforeach()

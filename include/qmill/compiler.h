@@ -20,6 +20,7 @@ typedef struct qm_compile_options {
     bool always_compile;     /* even if the cache has the kernel */
     qm_dump_fn dump;
     void *dump_user;
+    bool check_bounds; /* an access outside an argument's buffer fails the launch; it is slow */
 } qm_compile_options;
 
 /* Compiles TTIR. Unless the disk cache has the result, that runs the system's C compiler. */
@@ -46,10 +47,15 @@ typedef struct qm_argument {
 } qm_argument;
 
 /* Runs an instance of the kernel for each point of the grid, in stream order. With a NULL stream it
- * runs them now and waits. The kernel must stay within its buffers: nothing checks that. */
+ * runs them now and waits. The kernel must stay within its buffers: see `check_bounds`. */
 QM_API qm_status qm_function_launch(qm_function *function, qm_stream *stream,
                                     const uint32_t grid[3], const qm_argument *arguments,
                                     size_t count);
+
+/* As qm_function_launch() with no stream, for one thread of the process. On the CPU, a SIGINT
+ * meanwhile stops the kernel with QM_ERR_CANCELLED, and still reaches the program's own handler. */
+QM_API qm_status qm_function_run_interruptibly(qm_function *function, const uint32_t grid[3],
+                                               const qm_argument *arguments, size_t count);
 
 /* Call the next two while no launch of the function is in flight. */
 

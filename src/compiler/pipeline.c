@@ -18,6 +18,9 @@ typedef struct pass {
 
 static const pass passes[] = {
     {"simplify", ir_simplify},
+    {"bounds", ir_check_bounds},
+    {"flatten", ir_flatten_cubes},
+    {"expand", ir_expand_ops},
     {"pointers", ir_track_pointers},
     {"fuse", ir_fuse},
     {"dot", ir_pack_dots},
@@ -37,7 +40,8 @@ static const pass passes[] = {
 };
 
 static const char whole_pipeline[] =
-    "pointers,simplify,fuse,dot,maths,lower,simplify,hoist,tile,thread,profile,vectorize,"
+    "bounds,flatten,expand,pointers,simplify,"
+    "fuse,dot,maths,lower,simplify,hoist,tile,thread,profile,vectorize,"
     "prefetch,masks,strides,simplify,nontemporal,dma,allocate";
 
 typedef struct translation {
@@ -74,13 +78,15 @@ static const pass *next_pass(ir_module *module, const char **list) {
 static void choose_skipped(const translation *t, bool skipped[QM_COUNT(passes)]) {
     const qm_compile_options *options = &t->job->options;
     const bool timed = options->time_loops || t->job->only_passes != NULL;
+    const bool checked = options->check_bounds || t->job->only_passes != NULL;
     for (size_t i = 0; i < QM_COUNT(passes); i++) {
-        skipped[i] = passes[i].run == ir_time_loops && !timed;
+        skipped[i] = (passes[i].run == ir_time_loops && !timed) ||
+                     (passes[i].run == ir_check_bounds && !checked);
     }
     const char *list = options->skip_passes ? options->skip_passes : "";
     for (const pass *p = NULL; (p = next_pass(t->module, &list)) != NULL;) {
-        if (p->run == ir_lower) {
-            ir_fail(t->module, (ir_location){0}, QM_ERR_ARGUMENT, "'lower' cannot be skipped");
+        if (p->run == ir_lower || p->run == ir_expand_ops) {
+            ir_fail(t->module, (ir_location){0}, QM_ERR_ARGUMENT, "'%s' cannot be skipped", p->name);
         }
         skipped[p - passes] = true;
     }

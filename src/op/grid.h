@@ -14,6 +14,7 @@ typedef struct qm_grid {
     uint32_t size[3];
     uint32_t parameters;
     qm_kernel_needs needs;
+    uint32_t heeds_interrupt;
     uint64_t values[QM_GRID_ARGUMENTS]; /* with a buffer, an offset into it */
     uint8_t buffers[QM_GRID_ARGUMENTS];
 } qm_grid;

@@ -1,5 +1,6 @@
 /* What a compiled kernel and the runtime know of each other. The compiler copies this file into
- * every kernel, so it includes nothing of ours. Change QM_MANIFEST_MARK when it changes. */
+ * every kernel, so it includes nothing of ours. Released kernels must keep running, so a field is
+ * only ever added at the end of qm_instance. */
 #ifndef QM_OP_KERNEL_ABI_H
 #define QM_OP_KERNEL_ABI_H
 
@@ -80,6 +81,9 @@ struct qm_instance {
     void (*time)(const qm_instance *k, uint32_t loop, uint64_t start);
 
     qm_parameter parameters[QM_MAX_PARAMETERS];
+
+    /* Whether to return at once, as the launch has failed or was cancelled. */
+    bool (*is_stopped)(const qm_instance *k);
 };
 
 #endif

@@ -5,12 +5,25 @@
 #include "base/platform.h"
 #include "team/team.h"
 
-/* Enough claims to even out slow workers, and few enough that each is a long run of memory.
- * Only between claims does a worker notice a failure or a cancellation, and show progress. */
+/* Enough claims to even out slow workers, and few enough that each is a long run of memory. Only
+ * between claims does a worker show progress. */
 enum { CLAIMS_PER_WORKER = 16, LONGEST_CLAIM = 4096 };
 
 /* A usual last level of cache. */
 enum { CACHED_BYTES = 32 << 20 };
+
+atomic_bool qm_grid_interrupted;
+
+static bool is_stopped(const qm_instance *k) {
+    return qm_team_check(k->worker->team) != QM_OK;
+}
+
+static bool is_stopped_or_interrupted(const qm_instance *k) {
+    if (atomic_load_explicit(&qm_grid_interrupted, memory_order_relaxed)) {
+        qm_team_fail(k->worker->team, qm_fail(QM_ERR_CANCELLED, "it was interrupted"));
+    }
+    return is_stopped(k);
+}
 
 static bool meet(const qm_instance *k) {
     return qm_worker_barrier(k->worker) == QM_OK;
@@ -101,7 +114,7 @@ static void run_instances(qm_instance *k, qm_task_fn kernel, uint32_t first, uin
     k->id[0] = first % k->grid[0];
     k->id[1] = first / k->grid[0] % k->grid[1];
     k->id[2] = first / k->grid[0] / k->grid[1];
-    for (uint32_t i = first; i < end; i++) {
+    for (uint32_t i = first; i < end && !k->is_stopped(k); i++) {
         kernel(k->worker, k);
         /* No member may reuse tiles that another still reads. */
         if (k->members > 1 && !meet(k)) {
@@ -131,6 +144,7 @@ qm_status qm_grid_run(qm_worker *worker, qm_task_fn kernel, const qm_grid *grid,
         .print = print,
         .clock = qm_platform_nanoseconds,
         .time = count_time,
+        .is_stopped = grid->heeds_interrupt ? is_stopped_or_interrupted : is_stopped,
     };
     for (uint32_t i = 0; i < grid->parameters; i++) {
         k.parameters[i] = bind(grid, regions, i);

@@ -7,4 +7,7 @@
 qm_status qm_grid_run(qm_worker *worker, qm_task_fn kernel, const qm_grid *grid,
                       const qm_region *regions);
 
+/* While this is set, the launches that heed it stop. A signal handler may set it. */
+extern atomic_bool qm_grid_interrupted;
+
 #endif

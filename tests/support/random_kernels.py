@@ -34,6 +34,9 @@ MASKS = [
     "column - row * 5 > 17",
     "({i} & 3) != 0",
     "(row + column) % 3 == 0",
+    "column * 1103515245 + n > row",
+    "(column * 3 + (2147483600 - row)).to(tl.int64) > 0",
+    "(row - 2147483000 - column * 40) // 100 < pid",
 ]
 INTEGERS = [
     "{i} + {j}",

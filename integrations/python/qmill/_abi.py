@@ -127,6 +127,8 @@ class qm_compile_options(Sized):
         ("time_loops", c_bool),
         ("always_compile", c_bool),
         ("dump", qm_dump_fn),
+        ("dump_user", c_void_p),
+        ("check_bounds", c_bool),
     ]
 
 

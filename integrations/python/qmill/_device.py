@@ -1,6 +1,5 @@
 """Devices and their memory: qmill/device.h."""
 
-import functools
 import itertools
 import logging
 import os
@@ -85,13 +84,24 @@ class Device(Handle):
         return totals
 
 
-@functools.cache
+_shared: dict[tuple[str, int, int], Device] = {}
+
+
 def shared_device(name: str, threads: int, scratch_bytes: int) -> Device:
     """One device for all who ask with the same options, so that they share its threads."""
-    return Device(name, threads=threads, scratch_bytes=scratch_bytes)
+    key = name, threads, scratch_bytes
+    return _shared.get(key) or _shared.setdefault(
+        key, Device(name, threads=threads, scratch_bytes=scratch_bytes)
+    )
 
 
-os.register_at_fork(after_in_child=shared_device.cache_clear)
+def stop_sharing(device: Device) -> None:
+    """The next to ask gets a new device, in the place of one that is lost."""
+    for key in [key for key in _shared if _shared[key] is device]:
+        _shared.pop(key, None)
+
+
+os.register_at_fork(after_in_child=_shared.clear)
 
 
 def as_device(device: Device | str) -> Device:

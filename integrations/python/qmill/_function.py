@@ -1,40 +1,40 @@
 """Compiled kernels: qmill/compiler.h."""
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in slow enums
 import itertools
 import struct
+import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
-from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_size_t, c_uint64, c_void_p
+from collections.abc import Callable
+from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
 from typing import NamedTuple
 
 from qmill import _abi
-from qmill._device import Buffer, Device
+from qmill._device import Device
 from qmill._library import (
     Handle,
-    address_of,
     c_string,
+    check,
     declare,
     declare_checked,
     decode,
     result_in,
 )
 
-Argument = tuple[Buffer, int] | int | float
-"""A pointer, as a buffer and an offset in bytes; or a number of the parameter's kind."""
-
 launch_counts: Counter[str] = Counter()
 """By the name of the kernel."""
 
 _GRID = struct.Struct("3I")
-_INTEGER = struct.Struct("PQ")  # a qm_argument
-_REAL = struct.Struct("Pd")
+_ARGUMENT_BYTES = struct.calcsize("PQ")
+_main_thread = threading.main_thread
 
 _compile = declare_checked(
     "qm_function_compile", c_void_p, c_char_p, c_size_t, POINTER(_abi.qm_compile_options), c_void_p
 )
 _release = declare("qm_function_release", None, c_void_p)
 _writes = declare("qm_function_writes", c_bool, c_void_p, c_size_t)
-_launch = declare_checked("qm_function_launch", c_void_p, c_void_p, c_char_p, c_char_p, c_size_t)
+_launch = declare("qm_function_launch", c_int, c_void_p, c_void_p, c_char_p, c_char_p, c_size_t)
+_run_interruptibly = declare("qm_function_run_interruptibly", c_int, c_void_p, c_char_p, c_char_p, c_size_t)
 _take_output = declare_checked("qm_function_take_output", c_void_p, _abi.qm_log_fn, c_void_p)
 _loop = declare(
     "qm_function_loop", c_char_p, c_void_p, c_size_t, POINTER(c_uint64), POINTER(c_double)
@@ -47,12 +47,12 @@ class LoopTime(NamedTuple):
     seconds: float  # summed over the workers
 
 
-def _pack(argument: Argument) -> bytes:
-    if isinstance(argument, tuple):
-        return _INTEGER.pack(address_of(argument[0]), argument[1])
-    if isinstance(argument, float):
-        return _REAL.pack(0, argument)
-    return _INTEGER.pack(0, argument & 0xFFFF_FFFF_FFFF_FFFF)
+def _is_stopped_by_ctrl_c() -> bool:
+    """A program that has a handler of its own may want the kernel to finish."""
+    return (
+        _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
+        and threading.get_ident() == _main_thread().ident
+    )
 
 
 class Function(Handle):
@@ -67,6 +67,7 @@ class Function(Handle):
         skip_passes: str = "",
         time_loops: bool = False,
         always_compile: bool = False,
+        check_bounds: bool = False,
         dump: Callable[[str, str], None] | None = None,
     ) -> None:
         super().__init__(_release)
@@ -77,6 +78,7 @@ class Function(Handle):
             skip_passes=c_string(skip_passes),
             time_loops=time_loops,
             always_compile=always_compile,
+            check_bounds=check_bounds,
         )
         if dump is not None:
             options.dump = _abi.qm_dump_fn(lambda stage, text, _: dump(decode(stage), decode(text)))
@@ -87,13 +89,19 @@ class Function(Handle):
         """Whether the kernel is seen to store through a parameter."""
         return bool(_writes(self, parameter))
 
-    def run(self, grid: tuple[int, int, int], arguments: Sequence[Argument]) -> None:
-        """Runs every instance of the grid, and waits for them."""
+    def run(self, grid: tuple[int, ...], arguments: bytes) -> None:
+        """Runs every instance of the grid on an array of qm_argument, and waits for them."""
         try:
             sizes = _GRID.pack(*grid)
         except struct.error:
             raise ValueError(f"a grid's sizes must be from 0 to 2**31 - 1, not {grid}") from None
-        _launch(self, None, sizes, b"".join(map(_pack, arguments)), len(arguments))
+        handle, count = self._as_parameter_, len(arguments) // _ARGUMENT_BYTES
+        if _is_stopped_by_ctrl_c():
+            status = _run_interruptibly(handle, sizes, arguments, count)
+        else:
+            status = _launch(handle, None, sizes, arguments, count)
+        if status != 0:
+            check(status)
         launch_counts[self.name] += 1
 
     def take_output(self) -> list[str]:

@@ -87,7 +87,7 @@ _last_error = declare("qm_last_error", c_char_p)
 _version = declare("qm_version", c_char_p)
 
 
-def _check(status: int, *_: object) -> None:
+def check(status: int, *_: object) -> None:
     if status != 0:
         raise Error(printable(_last_error()), Status(status))
 
@@ -95,7 +95,7 @@ def _check(status: int, *_: object) -> None:
 def declare_checked(name: str, *parameters: Any) -> Any:
     """A function that returns a qm_status, and here raises Error instead."""
     function = declare(name, c_int, *parameters)
-    function.errcheck = _check
+    function.errcheck = check
     return function
 
 

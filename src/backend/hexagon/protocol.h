@@ -92,7 +92,7 @@ typedef struct qm_dsp_program {
 } qm_dsp_program;
 
 _Static_assert(sizeof(qm_operand) == 88 && offsetof(qm_op_desc, in) == 40 &&
-                   sizeof(qm_op_desc) == 1264 && sizeof(qm_dsp_step) == 1312 &&
+                   sizeof(qm_op_desc) == 1280 && sizeof(qm_dsp_step) == 1328 &&
                    sizeof(qm_dsp_program) == 16,
                "both sides lay messages out alike");
 

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 typedef struct formula {
     const char *pattern;
@@ -71,8 +72,8 @@ const char *ir_c_encode(ir_emitter *e, ir_type type, const char *expression) {
     if (!ir_is_float(type)) {
         return expression;
     }
-    if (type.element == IR_F16 || type.element == IR_BF16) {
-        return call(e, type.element == IR_F16 ? "to_f16" : "to_bf16", type, expression);
+    if (ir_element_bits(type.element) < 32) {
+        return call(e, ir_format(e->module, "to_%s", ir_element_names[type.element]), type, expression);
     }
     return call(e, "bits", type, expression);
 }
@@ -81,8 +82,8 @@ const char *ir_c_decode(ir_emitter *e, ir_type type, const char *bits) {
     if (!ir_is_float(type)) {
         return bits;
     }
-    if (type.element == IR_F16 || type.element == IR_BF16) {
-        return call(e, type.element == IR_F16 ? "from_f16" : "from_bf16", type, bits);
+    if (ir_element_bits(type.element) < 32) {
+        return call(e, ir_format(e->module, "from_%s", ir_element_names[type.element]), type, bits);
     }
     return call(e, "real", type, bits);
 }
@@ -177,19 +178,23 @@ static const char *arguments_of(ir_emitter *e, const ir_op *op, const char *subs
     return text.data;
 }
 
+static bool needs_instruction(const ir_function *function) {
+    return strstr(function->name, "sqrt") != NULL || strcmp(function->name, "fma") == 0 ||
+           strcmp(function->name, "divide") == 0;
+}
+
 static const char *function_call(ir_emitter *e, const ir_op *op) {
     const ir_function *function = &ir_functions[op->attribute[IR_FUNCTION]];
     const ir_type type = op->operands.at[0]->type;
     const bool is_double = type.element == IR_F64;
     const bool inlined = op->attribute[IR_INLINE] || e->target->dsp;
-    if (function->source == IR_EXACT || (function->source == IR_EITHER && inlined && !is_double)) {
+    const bool is_soft = e->target->dsp && is_double && needs_instruction(function);
+    if (!is_soft && (function->source == IR_EXACT || (function->source == IR_EITHER && inlined && !is_double))) {
         return call(e, function->name, type, arguments_of(e, op, ""));
     }
-    if (e->target->dsp) {
-        ir_fail(e->module, op->location, QM_ERR_UNSUPPORTED, "%s of %s is not supported on %s",
-                ir_op_name(e->module, op), ir_element_names[type.element], e->target->name);
-    }
-    const char *libm = ir_format(e->module, "__builtin_%s%s", function->name, is_double ? "" : "f");
+    e->needs_soft_libm |= e->target->dsp;
+    const char *libm = e->target->dsp ? ir_format(e->module, "soft_%s", function->name)
+                                      : ir_format(e->module, "__builtin_%s%s", function->name, is_double ? "" : "f");
     if (!e->wide) {
         return ir_format(e->module, "%s(%s)", libm, arguments_of(e, op, ""));
     }
@@ -237,8 +242,9 @@ static const char *result_of(ir_emitter *e, const ir_op *op) {
 void ir_emit_arithmetic(ir_emitter *e, const ir_op *op) {
     ir_value *result = op->results.at[0];
     if (e->target->dsp && op->code == IR_DIVF && result->type.element == IR_F64) {
-        ir_fail(e->module, op->location, QM_ERR_UNSUPPORTED,
-                "arith.divf of f64 is not supported on %s", e->target->name);
+        e->needs_soft_libm = true;
+        ir_declare(e, result, ir_expand(e, "soft_divide($0, $1)", result->type, op->operands));
+        return;
     }
     ir_declare(e, result, result_of(e, op));
 }

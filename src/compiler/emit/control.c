@@ -18,6 +18,16 @@ static void assign_all(ir_emitter *e, ir_list variables, ir_list values) {
     }
 }
 
+/* A loop of the user's has no extent, and may never end. So it asks now and then whether to. */
+static void poll(ir_emitter *e, const ir_op *loop) {
+    if (loop->attribute[IR_EXTENT] != 0) {
+        return;
+    }
+    ir_line(e, "if (UNLIKELY(++turns %% 64 == 0) && k->is_stopped(k)) {");
+    ir_line(e, "return;");
+    ir_line(e, "}");
+}
+
 static void emit_for(ir_emitter *e, const ir_op *op) {
     const ir_block *body = op->blocks[0];
     const ir_list carried = ir_from(body->arguments, 1);
@@ -28,6 +38,7 @@ static void emit_for(ir_emitter *e, const ir_op *op) {
     ir_line(
         e, "%s {",
         ir_expand(e, "for (i# $0 = $1; $0 < $2; $0 += $3)", bounds[IR_LOOP_BEGIN]->type, header));
+    poll(e, op);
     ir_emit_block(e, body);
     assign_all(e, carried, body->last->operands);
     ir_line(e, "}");
@@ -40,6 +51,7 @@ static void emit_while(ir_emitter *e, const ir_op *op) {
     declare_all(e, test->arguments, op->operands);
     declare_all(e, op->results, IR_NONE);
     ir_line(e, "for (;;) {");
+    poll(e, op);
     ir_emit_block(e, test);
     assign_all(e, op->results, ir_from(test->last->operands, 1));
     ir_line(e, "if (!%s) {", ir_c_name(e, test->last->operands.at[0]));

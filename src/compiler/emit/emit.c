@@ -7,7 +7,7 @@
 /* The build embeds these, from op/kernel_abi.h and prelude/. */
 extern const unsigned char ir_prelude_abi[], ir_prelude_base[], ir_prelude_x86[],
     ir_prelude_scalar[], ir_prelude_vector[], ir_prelude_arithmetic[], ir_prelude_maths[],
-    ir_prelude_matmul[];
+    ir_prelude_matmul[], ir_prelude_soft_libm[], ir_prelude_bounds[];
 
 static void add_part(ir_text *file, const unsigned char *part) {
     ir_text_printf(file, "%s\n", (const char *)part);
@@ -46,6 +46,12 @@ static void add_prelude(const ir_emitter *e, ir_text *file) {
             }
             add_matmuls(e, file, wide, bits);
         }
+    }
+    if (e->needs_soft_libm) {
+        add_part(file, ir_prelude_soft_libm);
+    }
+    if (e->checks_bounds) {
+        add_part(file, ir_prelude_bounds);
     }
 }
 
@@ -105,6 +111,7 @@ const char *ir_emit(ir_module *module) {
     ir_block *body = module->kernel->blocks[0];
     ir_normalize(module);
     ir_line(&e, "static void kernel(const qm_instance *k) {");
+    ir_line(&e, "u32 turns = 0;");
     emit_parameters(&e, body->arguments);
     ir_emit_block(&e, body);
     ir_line(&e, "}\n");

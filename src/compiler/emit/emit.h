@@ -25,6 +25,8 @@ typedef struct ir_emitter {
     qm_manifest manifest;
     ir_text prints; /* the manifest's strings */
     ir_text loops;
+    bool needs_soft_libm;
+    bool checks_bounds;
     bool multiplies[IR_ELEMENTS][2]; /* the matmuls in use, on scalars and on vectors */
 } ir_emitter;
 

@@ -97,12 +97,31 @@ static const char *expression_of(ir_emitter *e, const ir_op *op) {
     }
 }
 
-static void emit_assert(ir_emitter *e, const ir_op *op) {
+static const char *place_of(ir_emitter *e, const ir_op *op) {
     const char *place = ir_format(e->module, "%s:%u", op->location.file ? op->location.file : "?",
                                   op->location.line);
+    return ir_c_string(e, place, strlen(place));
+}
+
+static void emit_check(ir_emitter *e, const ir_op *op) {
+    const ir_value *address = op->operands.at[IR_ADDRESS];
+    const char *where = ir_format(e->module, "(uintptr_t)%s, %u", ir_c_name(e, address),
+                                  ir_element_bytes(address->type.element));
+    const int argument = op->attribute[IR_ARGUMENT] - 1;
+    e->checks_bounds = true;
+    ir_line(e, "if (%s && !is_within(&k->parameters[%d], %s) &&",
+            op->operands.count > 1 ? ir_c_name(e, op->operands.at[1]) : "true",
+            argument < 0 ? 0 : argument, where);
+    ir_line(e, "    fails_bounds(k, %s, %s, %s, %d, %u)) {", place_of(e, op), ir_c_string(e, op->text, strlen(op->text)), where,
+            argument, e->manifest.parameters);
+    ir_line(e, "return;");
+    ir_line(e, "}");
+}
+
+static void emit_assert(ir_emitter *e, const ir_op *op) {
     const char *message = op->text ? op->text : "";
     ir_line(e, "if (UNLIKELY(!%s)) {", ir_c_name(e, op->operands.at[0]));
-    ir_line(e, "k->fail(k, %s, %s);", ir_c_string(e, place, strlen(place)),
+    ir_line(e, "k->fail(k, %s, %s);", place_of(e, op),
             ir_c_string(e, message, strlen(message)));
     ir_line(e, "return;");
     ir_line(e, "}");
@@ -111,6 +130,8 @@ static void emit_assert(ir_emitter *e, const ir_op *op) {
 void ir_emit_service(ir_emitter *e, const ir_op *op) {
     if (op->code == IR_ASSERT) {
         emit_assert(e, op);
+    } else if (op->code == IR_CHECK) {
+        emit_check(e, op);
     } else if (op->code == IR_BARRIER) {
         ir_line(e, "if (k->members > 1 && !k->barrier(k)) {");
         ir_line(e, "return;");

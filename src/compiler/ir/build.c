@@ -137,6 +137,13 @@ ir_value *ir_resize(ir_builder *b, ir_value *value, ir_element element) {
                       ir_shaped_like(ir_scalar(element), value->type), IR_LIST(value));
 }
 
+ir_value *ir_reshape(ir_builder *b, ir_value *value, ir_type shape) {
+    value = ir_made_by(value, IR_RESHAPE) ? value->op->operands.at[0] : value;
+    return ir_same_shape(value->type, shape)
+               ? value
+               : ir_compute(b, IR_RESHAPE, ir_shaped_like(value->type, shape), IR_LIST(value));
+}
+
 ir_value *ir_enter_loop(ir_builder *b, uint32_t extent, bool ordered) {
     ir_op *loop = ir_make(b, IR_LOOP, IR_LIST(ir_i32(b, 0), ir_i32(b, extent)));
     loop->attribute[IR_EXTENT] = (int32_t)extent;

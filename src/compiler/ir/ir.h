@@ -15,7 +15,8 @@
 enum {
     IR_MAX_SOURCE_BYTES = 8 << 20,
     IR_MAX_STRING_BYTES = 4096,
-    IR_MAX_RANK = 8,
+    IR_MAX_RANK = 21, /* tl.sort makes a dimension of each bit of an index */
+    IR_MAX_TRANSPOSED_RANK = 8,
     IR_MAX_ELEMENTS = 1 << 20,     /* Triton's own limit */
     IR_MAX_NESTING = 64,           /* of regions in TTIR; lowering adds a few levels */
     IR_MAX_LIST = 256,             /* operands, results or arguments of one op */
@@ -35,6 +36,8 @@ typedef enum ir_element {
     IR_BF16,
     IR_F32,
     IR_F64,
+    IR_F8E4M3,
+    IR_F8E5M2,
     IR_ELEMENTS
 } ir_element;
 
@@ -209,6 +212,9 @@ ir_value *ir_tile(ir_builder *b, ir_element element, uint32_t count);
 
 /* An integer or a float in another width. */
 ir_value *ir_resize(ir_builder *b, ir_value *value, ir_element element);
+
+/* The value in the shape of another type, with no reshape of a reshape. */
+ir_value *ir_reshape(ir_builder *b, ir_value *value, ir_type shape);
 
 /* Makes a qm.loop from 0 to `extent`, moves the builder into it, and returns its index. */
 ir_value *ir_enter_loop(ir_builder *b, uint32_t extent, bool ordered);

@@ -22,7 +22,7 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     [IR_MULHIUI] = {"tt.mulhiui", "II:I", ARITHMETIC, 4},
     [IR_ANDI] = {"arith.andi", "II:I", ARITHMETIC},
     [IR_ORI] = {"arith.ori", "II:I", ARITHMETIC},
-    [IR_XORI] = {"arith.xori", "II:I", ARITHMETIC},
+    [IR_XORI] = {"arith.xori", "II:I", ARITHMETIC, 2},
     [IR_SHLI] = {"arith.shli", "II:I", ARITHMETIC},
     [IR_SHRSI] = {"arith.shrsi", "II:I", ARITHMETIC},
     [IR_SHRUI] = {"arith.shrui", "II:I", ARITHMETIC},
@@ -64,6 +64,7 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     [IR_ATOMIC_RMW] = {"tt.atomic_rmw", "PE|b:E", ATOMIC},
     [IR_ATOMIC_CAS] = {"tt.atomic_cas", "PEE:E", ATOMIC},
     [IR_ASSERT] = {"tt.assert", "i:", IR_ELEMENTWISE | EFFECT},
+    [IR_CHECK] = {"qm.check", "p|b:", IR_ELEMENTWISE | EFFECT}, /* see passes/bounds.c */
 
     [IR_CONSTANT] = {"arith.constant", ":t", VIEW},
     [IR_RANGE] = {"tt.make_range", ":w", VIEW},
@@ -81,6 +82,8 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     [IR_REDUCE] = {"tt.reduce", "t*:t*", .blocks = 1},
     [IR_SCAN] = {"tt.scan", "t*:t*", .blocks = 1},
     [IR_DOT] = {"tt.dot", "ttT:T", IR_PURE},
+    [IR_HISTOGRAM] = {"tt.histogram", "i|b:w", IR_PURE},
+    [IR_MAP] = {"tt.map_elementwise", "t*:t*", .blocks = 1},
     [IR_PROGRAM_ID] = {"tt.get_program_id", ":w", IR_PURE},
     [IR_NUM_PROGRAMS] = {"tt.get_num_programs", ":w", IR_PURE},
     [IR_PRINT] = {"tt.print", "*:", EFFECT},
@@ -108,7 +111,7 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     [IR_WRITE] = {"qm.write", "PwlE|b:", IR_WRITES},
     /* (address) does nothing until a pass rewrites it as (base, index, stride). */
     [IR_PREFETCH] = {"qm.prefetch", "p|wl:", IR_WRITES},
-    /* (a, its step, b, its step): for how many steps a < b, or a <= b, goes on holding. */
+    /* (a, its step, b, its step): for how many steps a < b, or a <= b, holds, and neither wraps. */
     [IR_RUN] = {"qm.run", "IIII:w", IR_PURE},
     /* The range of the `extent` iterations that falls to this worker, in whole strips. */
     [IR_SHARE] = {"qm.share", ":ww", IR_PURE},
@@ -148,6 +151,7 @@ const ir_attribute_info ir_attributes[IR_ATTRIBUTES] = {
     [IR_ROUNDING] = {"rounding", roundings},
     [IR_HEX] = {"hex", truths},
     [IR_SIGNED] = {"isSigned"},
+    [IR_PACK] = {"pack"},
     [IR_FUSED] = {"fused", truths},
     [IR_PACKED] = {"packed", truths},
     [IR_INLINE] = {"inline", truths},
@@ -162,6 +166,7 @@ const ir_attribute_info ir_attributes[IR_ATTRIBUTES] = {
     [IR_OWN] = {"own", truths},
     [IR_PLACED] = {"placed", truths},
     [IR_OFFSET] = {"offset"},
+    [IR_ARGUMENT] = {"argument"},
     [IR_TEAM] = {"team", truths},
 };
 
@@ -180,14 +185,14 @@ const ir_function ir_functions[] = {
     {"atan2", "FF:F", IR_LIBM},  {"sinh", "F:F", IR_LIBM},     {"cosh", "F:F", IR_LIBM},
     {"asinh", "F:F", IR_LIBM},   {"acosh", "F:F", IR_LIBM},    {"atanh", "F:F", IR_LIBM},
     {"erfc", "F:F", IR_LIBM},    {"cbrt", "F:F", IR_LIBM},     {"hypot", "FF:F", IR_LIBM},
-    {"lgamma", "F:F", IR_LIBM},  {"tgamma", "F:F", IR_LIBM},   {"nextafter", "FF:F", IR_LIBM},
+    {"lgamma", "F:F", IR_LIBM},  {"tgamma", "F:F", IR_LIBM},   {"nextafter", "FF:F", IR_EXACT},
 };
 
 static const char *const other_names[][2] = {
     {"absf", "fabs"},       {"nearbyint", "rint"},       {"roundeven", "rint"},
     {"powf", "pow"},        {"isfinited", "finite"},     {"isnand", "isnan"},
     {"isinfd", "isinf"},    {"signbitd", "signbit"},     {"fdivide", "divide"},
-    {"fdiv_rn", "divide"},  {"fsqrt_rn", "sqrt"},        {"fmaf_rn", "fma"},
+    {"fdiv_rn", "divide"},  {"fsqrt_rn", "sqrt"},        {"fmaf_rn", "fma"}, {"fma_rn", "fma"}, {"div_rn", "divide"}, {"sqrt_rn", "sqrt"}, {"rsqrt_rn", "rsqrt"},
     {"arith.remf", "fmod"}, {"tt.precise_sqrt", "sqrt"}, {"tt.precise_divf", "divide"},
 };
 

@@ -59,6 +59,7 @@ typedef enum ir_opcode {
     IR_ATOMIC_RMW,
     IR_ATOMIC_CAS,
     IR_ASSERT,
+    IR_CHECK,
 
     /* Tensors that only rearrange others. */
     IR_CONSTANT,
@@ -77,6 +78,8 @@ typedef enum ir_opcode {
     IR_REDUCE,
     IR_SCAN,
     IR_DOT,
+    IR_HISTOGRAM,
+    IR_MAP,
     IR_PROGRAM_ID,
     IR_NUM_PROGRAMS,
     IR_PRINT,
@@ -164,6 +167,7 @@ typedef enum ir_attribute {
     IR_ROUNDING,
     IR_HEX,
     IR_SIGNED, /* of a print: a bit for each operand */
+    IR_PACK,
 
     /* Set by the passes. */
     IR_FUSED,       /* a tensor is computed where it is used, and never stored */
@@ -180,6 +184,7 @@ typedef enum ir_attribute {
     IR_OWN,    /* each member of a team has its own copy of a tile */
     IR_PLACED, /* a tile has an offset, and may lie in scratch */
     IR_OFFSET,
+    IR_ARGUMENT, /* the one that a check is against, from 1 */
     IR_TEAM, /* several workers can run one instance of the kernel together */
     IR_ATTRIBUTES
 } ir_attribute;
@@ -215,6 +220,8 @@ typedef enum ir_predicate {
     IR_UNO,
     IR_PREDICATES
 } ir_predicate;
+
+enum { IR_TO_NEAREST, IR_TOWARD_ZERO }; /* the values of IR_ROUNDING */
 
 typedef enum ir_atomic {
     IR_ATOMIC_EXCH,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 const char *const ir_element_names[IR_ELEMENTS] = {"i1",  "i8",   "i16", "i32", "i64",
-                                                   "f16", "bf16", "f32", "f64"};
+                                                   "f16", "bf16", "f32", "f64", "f8E4M3FN", "f8E5M2"};
 
 ir_type ir_scalar(ir_element element) {
     return (ir_type){.element = element};
@@ -24,7 +24,7 @@ ir_type ir_shaped_like(ir_type element, ir_type shape) {
 }
 
 uint32_t ir_element_bits(ir_element element) {
-    static const uint32_t bits[IR_ELEMENTS] = {1, 8, 16, 32, 64, 16, 16, 32, 64};
+    static const uint32_t bits[IR_ELEMENTS] = {1, 8, 16, 32, 64, 16, 16, 32, 64, 8, 8};
     return bits[element];
 }
 

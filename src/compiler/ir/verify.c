@@ -153,7 +153,7 @@ static bool shapes_agree(const ir_op *op) {
     case IR_RESHAPE:
         return in.rank > 0 && out.rank > 0 && ir_element_count(in) == ir_element_count(out);
     case IR_TRANS:
-        return in.rank > 0 && is_transposition(in, out, (uint32_t)op->attribute[IR_ORDER]);
+        return in.rank > 0 && qm_max(in.rank, out.rank) <= IR_MAX_TRANSPOSED_RANK && is_transposition(in, out, (uint32_t)op->attribute[IR_ORDER]);
     case IR_JOIN:
         return all_have_shape(operands, in) && is_pair_of(out, in);
     case IR_SPLIT:
@@ -170,6 +170,10 @@ static bool shapes_agree(const ir_op *op) {
     case IR_SCAN:
         return axis < in.rank && all_have_shape(operands, in) &&
                all_have_shape(op->results, op->code == IR_SCAN ? in : without_axis(in, axis));
+    case IR_HISTOGRAM:
+        return in.rank == 1 && out.rank == 1 && all_have_shape(operands, in);
+    case IR_MAP:
+        return in.rank > 0 && all_have_shape(operands, in) && all_have_shape(op->results, in);
     case IR_SELECT:
         return all_have_shape(ir_from(operands, in.rank == 0), out);
     case IR_PROGRAM_ID:
@@ -202,6 +206,15 @@ static void check_combiner(const checker *c, const ir_block *block, ir_list valu
     }
 }
 
+/* Whether the scalars are `pack` elements of each of the tensors. */
+static bool are_packs_of(ir_list scalars, ir_list tensors, int64_t pack) {
+    bool are = pack > 0 && scalars.count == tensors.count * pack;
+    for (uint32_t i = 0; are && i < scalars.count; i++) {
+        are = ir_same_type(scalars.at[i]->type, ir_element_type(tensors.at[i / pack]->type));
+    }
+    return are;
+}
+
 static void check_control(const checker *c) {
     const ir_op *op = c->op;
     const ir_block *first = op->blocks[0];
@@ -223,6 +236,9 @@ static void check_control(const checker *c) {
                 same_types(op->results, second->last->operands);
     } else if (op->code == IR_LOOP) {
         agree = same_types(first->arguments, ir_from(op->operands, 1));
+    } else if (op->code == IR_MAP) {
+        agree = are_packs_of(first->arguments, op->operands, op->attribute[IR_PACK]) &&
+                are_packs_of(first->last->operands, op->results, op->attribute[IR_PACK]);
     } else if (op->code == IR_FOLD) {
         check_combiner(c, second, op->results);
     } else if (op->code == IR_REDUCE || op->code == IR_SCAN) {
@@ -308,7 +324,7 @@ void ir_verify(ir_module *module) {
 }
 
 static void refuse_lowered(ir_op *op, void *module) {
-    bool lowered = op->code >= IR_TILE;
+    bool lowered = op->code >= IR_TILE || op->code == IR_CHECK;
     for (ir_attribute attribute = IR_FUSED; attribute < IR_ATTRIBUTES; attribute++) {
         lowered |= op->attribute[attribute] != 0;
     }

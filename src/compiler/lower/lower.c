@@ -42,7 +42,11 @@ static void lower_tensor_op(ir_lowering *l, ir_op *op) {
         ir_lower_reduction(l, op);
     } else if (op->code == IR_DOT) {
         ir_lower_dot(l, op);
-    } else if (op->code == IR_ASSERT) {
+    } else if (op->code == IR_HISTOGRAM) {
+        ir_lower_histogram(l, op);
+    } else if (op->code == IR_MAP) {
+        ir_lower_map(l, op);
+    } else if (op->code == IR_ASSERT || op->code == IR_CHECK) {
         ir_lower_elementwise(l, b, op);
     } else if (op->code == IR_HINT) {
         return;

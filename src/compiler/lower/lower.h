@@ -63,6 +63,8 @@ void ir_lower_block(ir_lowering *l, ir_block *block);
 void ir_lower_elementwise(ir_lowering *l, ir_builder b, const ir_op *op);
 void ir_lower_store(ir_lowering *l, ir_op *op);
 void ir_lower_reduction(ir_lowering *l, ir_op *op);
+void ir_lower_histogram(ir_lowering *l, ir_op *op);
+void ir_lower_map(ir_lowering *l, ir_op *op);
 void ir_lower_dot(ir_lowering *l, ir_op *op);
 void ir_lower_control(ir_lowering *l, ir_op *op);
 

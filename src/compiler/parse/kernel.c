@@ -3,22 +3,20 @@
 
 #include <string.h>
 
-/* Scans the file for aliases and labels, which may be used before they are defined. Returns the
+/* Scans the file for aliases and functions, which may be used before they are defined. Returns the
  * token after the kernel's "tt.func", or the end. */
 static ir_token survey(ir_parser *p) {
     ir_token kernel = {IR_TOKEN_END};
-    uint32_t functions = 0; /* since the kernel began */
     for (ir_skip_newlines(p); p->token.kind != IR_TOKEN_END; ir_skip_newlines(p)) {
         const ir_token first = p->token;
-        if (ir_at_label(p) && functions == 1) {
-            ir_define(p, first)->start = first;
-        }
         ir_advance(p);
         if (first.text[0] == '#' && ir_accept(p, "=")) {
             ir_define(p, first)->start = p->token;
-        } else if (ir_token_is(first, "tt.func")) {
-            kernel = functions > 0 || ir_token_is(p->token, "private") ? kernel : p->token;
-            functions += kernel.kind != IR_TOKEN_END;
+        } else if (ir_token_is(first, "tt.func") && ir_accept(p, "private")) {
+            ir_name *function = ir_define(p, ir_take_symbol(p));
+            function->start = p->token;
+        } else if (ir_token_is(first, "tt.func") && kernel.kind == IR_TOKEN_END) {
+            kernel = p->token;
         }
         while (!ir_at_line_end(p)) {
             ir_advance(p);

@@ -1,5 +1,5 @@
 /* Regions and ops. Most ops share one loose grammar, since TTIR's many forms differ only
- * in punctuation. The three of scf have their own, and branches become scf.if. */
+ * in punctuation. The three of scf have their own, branches become scf.if, and calls are inlined. */
 #include "compiler/parse/parser.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@ static const struct {
 } other_names[] = {
     {"tt.return", IR_YIELD},       {"tt.reduce.return", IR_YIELD}, {"tt.scan.return", IR_YIELD},
     {"ttg.barrier", IR_HINT},      {"gpu.barrier", IR_HINT},       {"ttg.local_barrier", IR_HINT},
-    {"arith.bitcast", IR_BITCAST}, {"ub.poison", IR_CONSTANT},
+    {"arith.bitcast", IR_BITCAST}, {"ub.poison", IR_CONSTANT}, {"tt.map_elementwise.return", IR_YIELD},
 };
 
 static void check_length(const ir_parser *p, size_t count) {
@@ -56,7 +56,7 @@ void ir_parse_arguments(ir_parser *p, ir_block *block, ir_list given) {
         ir_expect(p, ":");
         const ir_type type = ir_parse_type(p);
         if (block == NULL && i >= given.count) {
-            ir_syntax_error(p, "as many arguments as the branch has");
+            ir_syntax_error(p, "as many arguments as the branch or the call has");
         }
         bind(p, name, block ? ir_add_argument(p->module, block, type) : given.at[i]);
         if (ir_token_is(p->token, "{")) {
@@ -83,7 +83,9 @@ static void parse_region(ir_parser *p, ir_block *block) {
         parse_label(p, block, IR_NONE);
     }
     ir_parse_ops(p, block);
-    ir_expect(p, "}");
+    while (!ir_accept(p, "}")) { /* the blocks that branches have led to */
+        ir_skip(p);
+    }
 }
 
 /* results = type ("," type)* | "(" that ")" | "()" */
@@ -164,11 +166,26 @@ static void parse_if(ir_parser *p, ir_op *op) {
     }
 }
 
+/* Branches only lead forward. */
+static ir_token find_label(ir_parser *p, ir_token label) {
+    for (bool starts_line = false;; ir_advance(p)) {
+        if (p->token.kind == IR_TOKEN_END) {
+            p->token = label;
+            ir_syntax_error(p, "the label of a block");
+        }
+        if (starts_line && p->token.length == label.length &&
+            memcmp(p->token.text, label.text, label.length) == 0) {
+            return p->token;
+        }
+        starts_line = p->token.kind == IR_TOKEN_NEWLINE;
+    }
+}
+
 /* target = label ("(" uses ":" types ")")?
  * An early return makes branches. Their target is read again for each, into `block`. */
 static void parse_target(ir_parser *p, ir_block *block) {
-    const ir_name *label = ir_at_label(p) ? ir_look_up(p, p->token) : NULL;
-    if (label == NULL) {
+    const ir_token label = p->token;
+    if (!ir_at_label(p)) {
         ir_syntax_error(p, "the label of a block");
     }
     ir_advance(p);
@@ -182,7 +199,7 @@ static void parse_target(ir_parser *p, ir_block *block) {
         }
     }
     const ir_token rest = p->token;
-    p->token = label->start;
+    p->token = find_label(p, label);
     parse_label(p, NULL, given);
     ir_parse_ops(p, block);
     p->token = rest;
@@ -291,15 +308,76 @@ static ir_op *make_named(ir_parser *p, ir_builder *b, const char *name) {
     return op;
 }
 
+static void skip_to_op_end(ir_parser *p) {
+    while (!at_op_end(p)) {
+        ir_skip(p);
+    }
+}
+
+/* Gives the op a result for each value that the block yields. */
+static void add_yielded_results(ir_parser *p, ir_op *op, const ir_block *block) {
+    for (uint32_t i = 0; i < block->last->operands.count; i++) {
+        ir_add_result(p->module, op, block->last->operands.at[i]->type);
+    }
+}
+
+/* branch = use "," target "," target
+ * Each target is read to the end of its function or region, which then returns what they do. */
+static void parse_branch(ir_parser *p, ir_block *block) {
+    ir_builder b = {p->module, block, NULL, ir_here(p)};
+    ir_op *branch = ir_make(&b, IR_IF, IR_NONE);
+    parse_use(p, &branch->operands);
+    for (size_t i = 0; i < QM_COUNT(branch->blocks); i++) {
+        ir_expect(p, ",");
+        parse_target(p, ir_add_block(p->module, branch));
+    }
+    add_yielded_results(p, branch, branch->blocks[0]);
+    ir_make(&b, IR_YIELD, branch->results);
+}
+
+/* call = symbol "(" uses ")"
+ * The function is read again for each call. The op that is returned only has its results. */
+static ir_op *parse_call(ir_parser *p, ir_builder *b) {
+    const ir_token symbol = p->token;
+    const ir_name *function = ir_look_up(p, ir_take_symbol(p));
+    if (function == NULL || function->token.text[0] == '#') {
+        p->token = symbol;
+        ir_syntax_error(p, "a private function of this file");
+    }
+    ir_list given = IR_NONE;
+    for (ir_expect(p, "("); !ir_accept(p, ")"); ir_accept(p, ",")) {
+        parse_use(p, &given);
+    }
+    const ir_token rest = p->token;
+    const uint32_t caller = p->call;
+    p->call = ++p->calls;
+    p->token = function->start;
+    ir_parse_arguments(p, NULL, given);
+    while (!ir_token_is(p->token, "{")) {
+        ir_accept(p, "attributes");
+        ir_skip(p);
+    }
+    ir_advance(p);
+    ir_op *call = ir_make(b, IR_HINT, IR_NONE);
+    ir_block *body = ir_add_block(p->module, call);
+    ir_parse_ops(p, body);
+    p->call = caller;
+    p->token = rest;
+
+    add_yielded_results(p, call, body);
+    for (uint32_t i = 0; i < call->results.count; i++) {
+        call->results.at[i]->replacement = body->last->operands.at[i];
+    }
+    while (body->first != body->last) {
+        ir_move(b, body->first);
+    }
+    ir_remove(call);
+    return call;
+}
+
 static ir_op *parse_operation(ir_parser *p, ir_builder *b, uint32_t result_count) {
-    if (ir_accept(p, "cf.cond_br")) {
-        ir_op *branch = ir_make(b, IR_IF, IR_NONE);
-        parse_use(p, &branch->operands);
-        for (size_t i = 0; i < QM_COUNT(branch->blocks); i++) {
-            ir_expect(p, ",");
-            parse_target(p, ir_add_block(p->module, branch));
-        }
-        return branch;
+    if (ir_accept(p, "tt.call")) {
+        return parse_call(p, b);
     }
     const bool quoted = p->token.kind == IR_TOKEN_STRING;
     ir_op *op = make_named(p, b, ir_take_text(p));
@@ -313,12 +391,6 @@ static ir_op *parse_operation(ir_parser *p, ir_builder *b, uint32_t result_count
         parse_if(p, op);
     }
     return op;
-}
-
-static void skip_to_op_end(ir_parser *p) {
-    while (!at_op_end(p)) {
-        ir_skip(p);
-    }
 }
 
 /* names = (name (":" count)? ","? ... "=")?
@@ -366,8 +438,9 @@ static void parse_op(ir_parser *p, ir_block *block) {
 void ir_parse_ops(ir_parser *p, ir_block *block) {
     ir_nest(p);
     for (ir_skip_newlines(p); !ir_token_is(p->token, "}") && !ir_at_label(p); ir_skip_newlines(p)) {
-        if (ir_accept(p, "cf.br")) {
-            parse_target(p, block);
+        const bool jumps = ir_accept(p, "cf.br");
+        if (jumps || ir_accept(p, "cf.cond_br")) {
+            (jumps ? parse_target : parse_branch)(p, block);
             skip_to_op_end(p);
             ir_parse_location(p);
         } else {

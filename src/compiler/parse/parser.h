@@ -27,11 +27,12 @@ typedef struct ir_token {
 
 enum { IR_NAME_BUCKETS = 16381 };
 
-/* A value, a location's alias or a block's label. */
+/* A value, a location's alias or a function. */
 typedef struct ir_name {
     ir_token token;
+    uint32_t call; /* that a value belongs to */
     ir_list values;
-    ir_token start;    /* of what an alias or a label stands for */
+    ir_token start;    /* of what an alias or a function stands for */
     ir_location place; /* of an alias that has been read; then `start` has no text */
     struct ir_name *next;
 } ir_name;
@@ -43,6 +44,8 @@ typedef struct ir_parser {
     ir_token token;
     ir_token op_start; /* of the op that is being read, if any */
     uint32_t nesting;
+    uint32_t call; /* the one that is being read, or 0 in the kernel itself */
+    uint32_t calls;
     ir_name *names[IR_NAME_BUCKETS];
 } ir_parser;
 
@@ -61,6 +64,9 @@ void ir_skip(ir_parser *p);
 
 /* Consumes a word or a string, and returns its text without quotes, fit for a terminal. */
 const char *ir_take_text(ir_parser *p);
+
+/* Consumes @name or @"name", and returns the token by which the function is looked up. */
+ir_token ir_take_symbol(ir_parser *p);
 
 ir_name *ir_define(ir_parser *p, ir_token token);
 ir_name *ir_look_up(const ir_parser *p, ir_token token);

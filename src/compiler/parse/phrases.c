@@ -4,6 +4,7 @@
 #include "format/half.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -214,8 +215,12 @@ static double float_from_bits(ir_element element, uint64_t bits) {
         memcpy(&real, &bits, sizeof real);
         return real;
     }
-    if (element == IR_F16) {
-        return qm_half_to_float((uint16_t)bits);
+    if (element == IR_F16 || element == IR_F8E5M2) {
+        return qm_half_to_float((uint16_t)(element == IR_F16 ? bits : bits << 8));
+    }
+    if (element == IR_F8E4M3) {
+        const uint16_t half = (uint16_t)((bits & 0x80) << 8 | (bits & 0x7F) << 7);
+        return (bits & 0x7F) == 0x7F ? NAN : 256 * qm_half_to_float(half);
     }
     return qm_float_from_bits((uint32_t)(element == IR_BF16 ? bits << 16 : bits));
 }

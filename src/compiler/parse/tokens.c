@@ -207,9 +207,20 @@ static size_t bucket_of(ir_token token) {
     return hash % IR_NAME_BUCKETS;
 }
 
+ir_token ir_take_symbol(ir_parser *p) {
+    ir_accept(p, "@");
+    const ir_token symbol = p->token;
+    ir_take_text(p);
+    return symbol;
+}
+
+static uint32_t call_of(const ir_parser *p, ir_token token) {
+    return token.kind == IR_TOKEN_VALUE ? p->call : 0;
+}
+
 ir_name *ir_look_up(const ir_parser *p, ir_token token) {
     ir_name *name = p->names[bucket_of(token)];
-    while (name != NULL && (name->token.length != token.length ||
+    while (name != NULL && (name->call != call_of(p, token) || name->token.length != token.length ||
                             memcmp(name->token.text, token.text, token.length) != 0)) {
         ir_spend(p->module, STEPS_PER_TOKEN + token.length / (8 * BYTES_PER_STEP));
         name = name->next;
@@ -223,6 +234,7 @@ ir_name *ir_define(ir_parser *p, ir_token token) {
     if (name == NULL) {
         name = ir_allocate(p->module, sizeof *name);
         name->token = token;
+        name->call = call_of(p, token);
         name->next = p->names[bucket_of(token)];
         p->names[bucket_of(token)] = name;
     }

@@ -8,6 +8,7 @@ typedef struct facts {
     uint32_t depth; /* of the expression within the loop */
     ir_value *first;
     ir_value *stride;
+    bool counts_up; /* its stride is known to be 1 */
 } facts;
 
 static facts *facts_of(const ir_affine *a, const ir_value *value) {
@@ -79,6 +80,18 @@ static uint32_t depth_of(const ir_affine *a, const ir_op *op) {
     return depth + 1;
 }
 
+/* Whether the op adds something fixed to a value that counts up, or widens one. */
+static bool counts_up(const ir_affine *a, const ir_op *op) {
+    uint32_t counting = 0;
+    for (uint32_t i = 0; i < op->operands.count; i++) {
+        if (ir_motion_of(a, op->operands.at[i]) != IR_FIXED) {
+            const bool adds = op->code != IR_SUBI || i == IR_LEFT;
+            counting += adds && facts_of(a, op->operands.at[i])->counts_up ? 1 : 2;
+        }
+    }
+    return counting == 1 && op->code != IR_MULI && op->code != IR_SHLI && op->code != IR_DIVSI;
+}
+
 static facts *note(ir_module *module, ir_value *value, ir_motion motion) {
     facts *known = ir_allocate(module, sizeof *known);
     known->motion = motion;
@@ -93,12 +106,15 @@ ir_affine ir_analyse(ir_module *module, ir_op *loop) {
     facts *index = note(module, loop->blocks[0]->arguments.at[0], IR_LINEAR);
     index->first = loop->operands.at[IR_LOOP_BEGIN];
     index->stride = ir_i32(&a.before, 1);
+    index->counts_up = true;
     for (const ir_op *op = loop->blocks[0]->first; op != NULL; op = op->next) {
         const uint32_t depth = depth_of(&a, op);
         const bool plain = op->results.count == 1 && depth <= DEEPEST_EXPRESSION;
         const ir_motion motion = plain ? classify(&a, op) : IR_IRREGULAR;
         for (uint32_t i = 0; i < op->results.count; i++) {
-            note(module, op->results.at[i], motion)->depth = depth;
+            facts *known = note(module, op->results.at[i], motion);
+            known->depth = depth;
+            known->counts_up = motion == IR_LINEAR && counts_up(&a, op);
         }
     }
     return a;
@@ -145,6 +161,14 @@ static ir_value *stride_of_piece(ir_affine *a, const ir_op *op) {
     return op->code == IR_REMSI ? stride : zero;
 }
 
+/* Sums and products are linear even as they wrap, but a wider copy of one jumps there. */
+static ir_value *widened_stride(ir_affine *a, ir_value *value, ir_element element) {
+    if (ir_motion_of(a, value) != IR_FIXED && value->type.element == IR_I32 && element == IR_I64) {
+        ir_assume_less(a, IR_SLE, value, ir_i32(&a->before, INT32_MAX));
+    }
+    return ir_resize(&a->before, ir_stride(a, value), element);
+}
+
 static ir_value *derive(ir_affine *a, const ir_op *op) {
     ir_builder *b = &a->before;
     ir_value *left = op->operands.at[IR_LEFT];
@@ -152,7 +176,7 @@ static ir_value *derive(ir_affine *a, const ir_op *op) {
     switch (op->code) {
     case IR_EXTSI:
     case IR_TRUNCI:
-        return ir_resize(b, ir_stride(a, left), op->results.at[0]->type.element);
+        return widened_stride(a, left, op->results.at[0]->type.element);
     case IR_BITCAST:
         return ir_stride(a, left);
     case IR_MULI:
@@ -167,7 +191,7 @@ static ir_value *derive(ir_affine *a, const ir_op *op) {
     default: {
         ir_value *stride = ir_stride(a, left);
         return ir_binary(b, op->code == IR_SUBI ? IR_SUBI : IR_ADDI, stride,
-                         ir_resize(b, ir_stride(a, right), stride->type.element));
+                         widened_stride(a, right, stride->type.element));
     }
     }
 }
@@ -204,12 +228,23 @@ static void use_stride(ir_affine *a, ir_op *access) {
     }
 }
 
-void ir_use_strides(ir_affine *a, ir_motion most) {
+/* A masked lane's offset may wrap, which only a loop that ends with the run is safe from. One that
+ * counts up would have to pass 2^31 elements first. */
+static bool has_safe_stride(const ir_affine *a, const ir_op *access, bool ends_with_run) {
+    const ir_value *address = access->operands.at[IR_ADDRESS];
+    const ir_motion motion = ir_motion_of(a, address);
+    const uint32_t mask = access->code == IR_STORE ? IR_STORE_MASK : IR_LOAD_MASK;
+    if (motion != IR_LINEAR) {
+        return motion == IR_PIECEWISE && ends_with_run;
+    }
+    return ends_with_run || access->operands.count <= mask || facts_of(a, address)->counts_up;
+}
+
+void ir_use_strides(ir_affine *a, bool ends_with_run) {
     for (ir_op *op = a->loop->blocks[0]->first; op != NULL; op = op->next) {
         if ((op->code == IR_LOAD && !ir_has(op, IR_WRITES)) || op->code == IR_STORE ||
             (op->code == IR_PREFETCH && op->operands.count == 1)) {
-            const ir_motion motion = ir_motion_of(a, op->operands.at[IR_ADDRESS]);
-            if (motion != IR_FIXED && motion <= most) {
+            if (has_safe_stride(a, op, ends_with_run)) {
                 use_stride(a, op);
             }
         }

@@ -28,10 +28,11 @@ ir_value *ir_first(ir_affine *a, ir_value *value);
  * first piece. */
 ir_value *ir_stride(ir_affine *a, ir_value *value);
 
-/* Shortens the run to the steps for which left < right, or left <= right. */
+/* Shortens the run to the steps for which left < right, or left <= right, and neither wraps. */
 void ir_assume_less(ir_affine *a, ir_predicate predicate, ir_value *left, ir_value *right);
 
-/* Turns loads and stores whose addresses move no worse than `most` into qm.read and qm.write. */
-void ir_use_strides(ir_affine *a, ir_motion most);
+/* Turns loads and stores into qm.read and qm.write where it can, which is more often if the caller
+ * will end the loop with the run. */
+void ir_use_strides(ir_affine *a, bool ends_with_run);
 
 #endif

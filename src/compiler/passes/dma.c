@@ -50,6 +50,7 @@ static void stage(ir_module *module, stager *s) {
     ir_value *end = loop->operands.at[IR_LOOP_END];
     ir_value *first_ticket = start_copies(&outside, s, begin, zero);
     ir_op *strips = ir_make(&outside, IR_FOR, IR_LIST(begin, end, s->strip, first_ticket, zero));
+    strips->attribute[IR_EXTENT] = loop->attribute[IR_EXTENT];
     ir_add_result(module, strips, index);
     ir_add_result(module, strips, index);
 

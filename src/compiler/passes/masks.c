@@ -84,7 +84,7 @@ static ir_value *add_fast_loop(ir_builder *b, const ir_op *loop, ir_value *begin
     for (uint32_t i = 0; i < terms.count; i++) {
         assume(&a, terms.at[i]);
     }
-    ir_use_strides(&a, IR_PIECEWISE);
+    ir_use_strides(&a, true);
     ir_value *truth = ir_integer(&a.before, IR_I1, -1);
     for (uint32_t i = 0; i < terms.count; i++) {
         replace_in(fast, terms.at[i], truth);
@@ -99,6 +99,7 @@ static void split_into_runs(ir_module *module, ir_op *loop) {
     const int32_t lanes = (int32_t)qm_max(1, loop->attribute[IR_LANES]);
     ir_builder outside = ir_before(module, loop);
     ir_op *runs = ir_make(&outside, IR_WHILE, IR_LIST(loop->operands.at[IR_LOOP_BEGIN]));
+    runs->attribute[IR_EXTENT] = loop->attribute[IR_EXTENT];
     ir_add_result(module, runs, index);
 
     ir_builder test = {module, ir_add_block(module, runs), NULL, loop->location};

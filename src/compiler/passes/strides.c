@@ -5,7 +5,7 @@
 static void visit(ir_op *op, void *module) {
     if (ir_is_innermost_loop(op) && !op->attribute[IR_ORDERED]) {
         ir_affine a = ir_analyse(module, op);
-        ir_use_strides(&a, IR_LINEAR);
+        ir_use_strides(&a, false);
     }
 }
 

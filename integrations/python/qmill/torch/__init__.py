@@ -12,11 +12,11 @@ __all__ = ["KernelCount", "QuantizedLinear", "backend", "count_kernels", "quanti
 
 
 def backend(
-    graph: torch.fx.GraphModule, inputs: Sequence[Any], *, options: dict[str, Any] | None = None
+    graph: torch.fx.GraphModule, inputs: Sequence[Any], *, options: dict[str, Any] | None = None, mode: str | None = None
 ) -> Callable[..., Any]:
     """The back end that the installed package registers as "qmill".
 
-    Its options are "device" and "threads".
+    Its options are "device" and "threads". A `mode` is about GPUs, and changes nothing.
     """
     from qmill.torch._compile import compile_graph  # only this needs Triton
 

@@ -1,9 +1,11 @@
 """The back end of torch.compile: Inductor writes Triton kernels, and qmill compiles them."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch._inductor import lowering
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch._inductor.virtualized import V
 
@@ -22,9 +24,27 @@ _SETTINGS = {
 }
 
 
+# Inductor would write these with functions of libdevice that qmill lacks.
+_LEFT_TO_PYTORCH = """erfinv i0 i1 special_bessel_j0 special_bessel_j1 special_bessel_y0
+    special_bessel_y1 special_erfcx special_i1 special_modified_bessel_i0
+    special_modified_bessel_i1""".split()
+
+
+@contextlib.contextmanager
+def _leaving_some_ops() -> Iterator[None]:
+    names = [name for name in _LEFT_TO_PYTORCH if hasattr(torch.ops.aten, name)]
+    ops = [getattr(torch.ops.aten, name).default for name in names]
+    usual = {op: lowering.lowerings[op] for op in ops if op in lowering.lowerings}
+    lowering.lowerings.update({op: lowering.fallback_handler(op, False) for op in usual})
+    try:
+        yield
+    finally:
+        lowering.lowerings.update(usual)
+
+
 def _compile_with_blocks(*arguments: Any, **named: Any) -> Any:
     """Inductor keeps the first choices that a thread made, whatever its settings say later."""
-    with V.set_choices_handler(Blocks()):
+    with V.set_choices_handler(Blocks()), _leaving_some_ops():
         return compile_fx_inner(*arguments, **named)
 
 
@@ -38,13 +58,12 @@ def compile_graph(
     for value in inputs:
         if isinstance(value, torch.Tensor) and not value.is_cpu:
             raise ValueError(f"the back end takes tensors on the CPU, not on {value.device}")
-    target = device_for_torch(device, threads)
     qmill.triton.activate()
-    with running_on(target):
+    with running_on(device_for_torch(device, threads)):
         compiled = compile_fx(graph, inputs, _compile_with_blocks, _SETTINGS, decompositions())
 
     def run(*arguments: Any) -> Any:
-        with running_on(target):
+        with running_on(device_for_torch(device, threads)):  # anew, if a DSP was lost
             return compiled(*arguments)
 
     return run

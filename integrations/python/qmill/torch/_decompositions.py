@@ -1,6 +1,7 @@
 """Rewrites the ops that Inductor would leave to PyTorch's own kernels."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,10 +9,16 @@ import torch
 from torch import Tensor
 from torch._inductor.decomposition import select_decomp_table
 from torch.nn import functional
+from torch.utils._pytree import tree_map
 
+from qmill.torch._attention import attention as tiled_attention
 from qmill.torch._matmul import matmul
 
 aten = torch.ops.aten
+
+_FEW_QUERIES = 8  # their scores are linear in the length anyway, and fuse with their neighbours
+_LONGEST_CHAIN = 1024  # additions to one running sum of f32
+_SUMS_IN_A_ROW = 1024  # that Inductor's kernels keep along contiguous memory
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -39,9 +46,12 @@ def _attention(
     """Also gives the logarithm of each softmax's total, from which PyTorch finds the gradient."""
     if dropout_p != 0:
         return NotImplemented  # type: ignore[no-any-return]
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    if q.shape[2] > _FEW_QUERIES:
+        return tiled_attention(q, k, v, attn_mask, is_causal, scale)  # type: ignore[no-any-return]
     kind = torch.promote_types(q.dtype, torch.float32)
     k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1).to(kind) for x in (k, v))
-    scores = q.to(kind) @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    scores = q.to(kind) @ k.mT * scale
     if attn_mask is not None:
         scores = scores + attn_mask
     if is_causal:
@@ -86,10 +96,37 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     return x
 
 
+def _is_long(x: Tensor, dims: Any, in_order: bool) -> bool:
+    dims = [dims] if isinstance(dims, int) else dims or range(x.dim())
+    if x.dim() == 0 or not x.is_floating_point() or x.dtype == torch.float64:
+        return False
+    is_contiguous = not in_order and any(x.stride(dim) == 1 and x.shape[dim] > 1 for dim in dims)
+    most = _LONGEST_CHAIN * (_SUMS_IN_A_ROW if is_contiguous else 1)
+    return bool(math.prod(x.shape[dim] for dim in dims) > most)
+
+
+def _in_f64_if_long(op: Any, usual: Callable[..., Any] | None) -> Callable[..., Any]:
+    """Inductor adds up a long reduction in one chain, which in f32 would drift."""
+
+    def reduce(x: Tensor, *rest: Any, **named: Any) -> Any:
+        dims = rest[0] if rest else named.get("dim")
+        kind = named.get("dtype") or x.dtype
+        if not kind.is_floating_point or not _is_long(x, dims, op is aten.cumsum.default):
+            return usual(x, *rest, **named) if usual else NotImplemented
+        named.pop("dtype", None)
+        return tree_map(lambda result: result.to(kind), op(x.to(kind).double(), *rest, **named))
+
+    return reduce
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
+    usual = select_decomp_table()
+    sums = [aten.sum.default, aten.sum.dim_IntList, aten.mean.default, aten.mean.dim]
+    sums += [aten.var.correction, aten.var_mean.correction, aten.cumsum.default]
     return {
-        **select_decomp_table(),
+        **usual,
+        **{op: _in_f64_if_long(op, usual.get(op)) for op in sums},
         aten.mm.default: _product,
         aten.bmm.default: _product,
         aten.addmm.default: _product_and_sum,

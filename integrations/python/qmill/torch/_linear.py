@@ -1,5 +1,6 @@
 """Linear layers with quantized weights."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,31 +11,48 @@ from qmill._device import Device
 from qmill._tensor import Tensor, block_size, quantize
 from qmill._weights import Weights
 from qmill.torch._device import device_for_torch
+from qmill.torch._library import define
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
 
-def _multiply(x: torch.Tensor, weights: Weights) -> torch.Tensor:
-    if not x.is_cpu or not x.is_floating_point():
-        raise ValueError(f"a quantized layer takes floats on the CPU, not {x.dtype} on {x.device}")
-    return torch.from_numpy(x.detach().float().numpy() @ weights.T)
+# An op takes only tensors and numbers. So a layer names its weights by a tensor with their id,
+# which keeps one compiled graph good for any layer of the same shape.
+_held: weakref.WeakValueDictionary[int, Weights] = weakref.WeakValueDictionary()
 
 
 def _dequantize(weights: Weights) -> torch.Tensor:
     return torch.from_numpy(Tensor(weights.read(), weights.type).decode())
 
 
-class _Product(torch.autograd.Function):
+def _multiply(x: torch.Tensor, key: torch.Tensor, width: int) -> torch.Tensor:
+    return torch.from_numpy(x.detach().numpy() @ _held[int(key)].T)
+
+
+def _multiply_back(gradient: torch.Tensor, key: torch.Tensor, width: int) -> torch.Tensor:
+    return gradient @ _dequantize(_held[int(key)])
+
+
+def _empty_product(x: torch.Tensor, key: torch.Tensor, width: int) -> torch.Tensor:
+    return x.new_empty((*x.shape[:-1], width))
+
+
+_SCHEMA = "(Tensor x, Tensor key, int width) -> Tensor"
+_linear = define(f"quantized_linear{_SCHEMA}", _multiply, _empty_product)
+_linear_backward = define(f"quantized_linear_backward{_SCHEMA}", _multiply_back, _empty_product)
+
+
+def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+    ctx.width = inputs[0].shape[-1]
+
+
+def _backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
     """Lets gradients pass through to the layers before, as for training adapters."""
+    return _linear_backward(gradient, *ctx.saved_tensors, ctx.width), None, None
 
-    @staticmethod
-    def forward(context: Any, x: torch.Tensor, weights: Weights) -> torch.Tensor:
-        context.weights = weights
-        return _multiply(x, weights)
 
-    @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return gradient @ _dequantize(context.weights), None
+torch.library.register_autograd(_linear, _backward, setup_context=_keep_for_backward)
 
 
 class QuantizedLinear(nn.Module):
@@ -48,12 +66,20 @@ class QuantizedLinear(nn.Module):
         self.out_features, self.in_features = weights.shape
         self.register_parameter("bias", bias)
 
-    def _forward(self, x: torch.Tensor) -> torch.Tensor:
-        multiply = _Product.apply if x.requires_grad else _multiply
-        out = multiply(x, self.weights)
-        return (out if self.bias is None else out + self.bias).to(x.dtype)
+    @property
+    def weights(self) -> Weights:
+        return self._weights
 
-    forward = torch.compiler.disable(_forward)
+    @weights.setter
+    def weights(self, weights: Weights) -> None:
+        self._weights = _held[id(weights)] = weights
+        self._key = torch.tensor(id(weights), device="cpu")
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if not x.is_cpu or not x.is_floating_point():
+            raise ValueError(f"a quantized layer takes floats on the CPU, not {x.dtype} on {x.device}")
+        out: torch.Tensor = _linear(x.float(), self._key, self.out_features)
+        return (out if self.bias is None else out + self.bias).to(x.dtype)
 
     @property
     def weight(self) -> torch.Tensor:
@@ -76,11 +102,13 @@ class QuantizedLinear(nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         tensor = Tensor(self.weights.read(), self.weights.type)
-        return {**super().__getstate__(), "weights": (tensor, self.weights.device.name)}
+        state = {k: v for k, v in super().__getstate__().items() if k not in ("_weights", "_key")}
+        return {**state, "weights": (tensor, self.weights.device.name)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         tensor, device = state["weights"]
-        super().__setstate__({**state, "weights": tensor.to(device_for_torch(device))})
+        super().__setstate__({name: state[name] for name in state if name != "weights"})
+        self.weights = tensor.to(device_for_torch(device))
 
 
 def quantize_(

@@ -8,6 +8,7 @@ import torch
 import triton
 from torch import Tensor
 
+from qmill.torch._library import define
 from qmill.torch._matmul_kernels import qmill_matmul, qmill_matvec, qmill_pack, qmill_vecmat
 
 _Three = tuple[int, int, int]
@@ -83,8 +84,4 @@ def _multiply(a: Tensor, b: Tensor) -> Tensor:
     return out
 
 
-_library = torch.library.Library("qmill", "DEF")
-_library.define("matmul(Tensor a, Tensor b) -> Tensor", tags=[torch.Tag.flexible_layout])
-_library.impl("matmul", _multiply, "CPU")
-torch.library.register_fake("qmill::matmul", _empty_product, lib=_library)
-matmul = torch.ops.qmill.matmul.default
+matmul = define("matmul(Tensor a, Tensor b) -> Tensor", _multiply, _empty_product, torch.Tag.flexible_layout)

@@ -4,7 +4,7 @@ and CPU torch tensors. No entry point registers it, so installing qmill changes 
 import triton
 from triton.backends import Backend, backends
 
-from qmill.triton.arrays import accept_numpy
+from qmill.triton import dispatch
 from qmill.triton.compiler import BACKEND, Compiler
 from qmill.triton.driver import Driver
 from qmill.triton.launcher import open_device
@@ -19,5 +19,5 @@ def activate() -> None:
     triton.runtime.driver.set_active(Driver())
 
 
-accept_numpy(lambda: isinstance(triton.runtime.driver.active, Driver))
+dispatch.install()
 activate()

@@ -1,12 +1,9 @@
 """NumPy arrays and torch tensors as a kernel's pointers."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from triton.runtime.autotuner import Autotuner
-from triton.runtime.jit import JITFunction, TensorWrapper
+from triton.runtime.jit import TensorWrapper
 
 
 class Array:
@@ -38,33 +35,23 @@ class Array:
         self.array[...] = source
 
 
-def _adapt(value: Any) -> Any:
+plain_types: set[type] = set()
+"""Those that adapt() has been seen to leave alone."""
+
+
+def adapt(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return Array(value)
     if type(value) is tuple:
-        return tuple(map(_adapt, value))
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def accept_numpy(is_ours: Callable[[], bool]) -> None:
-    """Triton looks at arguments before any back end can, and refuses NumPy's. So its two ways into
-    a launch are wrapped, and the wrappers act only while `is_ours()`."""
-
-    def wrap(run: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(run)
-        def adapted(*values: Any, **named: Any) -> Any:
-            if not is_ours():
-                return run(*values, **named)
-            return run(*map(_adapt, values), **{key: _adapt(named[key]) for key in named})
-
-        return adapted
-
-    for kind in (JITFunction, Autotuner):
-        kind.run = wrap(kind.run)
+        return tuple(map(adapt, value))
+    if isinstance(value, np.generic):
+        return value.item()
+    plain_types.add(type(value))
+    return value
 
 
 class Memory(NamedTuple):
-    """A pointer, and the whole allocation that a kernel may reach from it."""
+    """A pointer, and the memory that a kernel may reach from it."""
 
     address: int
     begin: int
@@ -80,16 +67,26 @@ def _bounds(array: Any, address: int) -> tuple[int, int]:
     return address + below, address + sum(reaches) - below + array.itemsize
 
 
-def memory_of(value: Any) -> Memory:
+def _array_memory(value: Array, exact: bool) -> Memory:
+    base = value.array.base
+    whole = base if isinstance(base, np.ndarray) and not exact else value.array
+    address = value.address if whole is value.array else whole.ctypes.data
+    return Memory(value.address, *_bounds(whole, address), value.array.flags.writeable)
+
+
+def memory_of(value: Any, exact: bool) -> Memory:
+    """The whole allocation or, if `exact`, only what the view spans."""
     if isinstance(value, TensorWrapper):
         value = Array(value.base) if isinstance(value.base, np.ndarray) else value.base
     if isinstance(value, Array):
-        whole = value.array.base if isinstance(value.array.base, np.ndarray) else value.array
-        address = value.address if whole is value.array else whole.ctypes.data
-        return Memory(value.address, *_bounds(whole, address), value.array.flags.writeable)
+        return _array_memory(value, exact)
     if not getattr(value, "is_cpu", False):
         place = getattr(value, "device", type(value).__name__)
         raise ValueError(f"qmill takes NumPy arrays and torch tensors on the CPU, not {place}")
     storage = value.untyped_storage()
     begin = storage.data_ptr()
-    return Memory(value.data_ptr() or begin, begin, begin + storage.nbytes(), True)
+    address = value.data_ptr() or begin
+    if not exact:
+        return Memory(address, begin, begin + storage.nbytes(), True)
+    last = sum((size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True))
+    return Memory(address, address, address + (value.numel() and (last + 1) * value.itemsize), True)

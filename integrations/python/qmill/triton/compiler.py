@@ -9,9 +9,10 @@ from triton._C.libtriton import ir, passes
 from triton.backends.compiler import BaseBackend, GPUTarget
 
 from qmill._library import version
-from qmill.triton import libdevice
+from qmill.triton import language, libdevice
 
 BACKEND = "cpu"  # the name that torch.compile looks for
+_FRONT_END = 2  # changes with what this package does to a kernel, which Triton caches
 TARGET = GPUTarget(BACKEND, "qmill", 1)
 
 
@@ -30,7 +31,7 @@ class Options:
     arch: str = "qmill"
     backend_name: str = BACKEND
     sanitize_overflow: bool = True
-    supported_fp8_dtypes: tuple[str, ...] = ()
+    supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5")
     deprecated_fp8_dot_operand_dtypes: tuple[str, ...] = ()
     default_dot_input_precision: str = "ieee"
     allowed_dot_input_precisions: tuple[str, ...] = ("ieee", "tf32", "tf32x3", "bf16x3", "bf16x6")
@@ -80,7 +81,7 @@ def _make_parcel(module: Any, metadata: dict[str, Any]) -> bytes:
     metadata["name"] = module.get_entry_func_name()
     metadata["shared"] = 1  # see Driver.utils.get_device_properties
     options = {name: value for name, value in metadata.items() if name.startswith("qmill_")}
-    return json.dumps({"ttir": str(module), **options}).encode()
+    return json.dumps({"ttir": str(module), "debug": metadata["debug"], **options}).encode()
 
 
 class Compiler(BaseBackend):
@@ -91,7 +92,7 @@ class Compiler(BaseBackend):
         return bool(target.backend == BACKEND)
 
     def hash(self) -> str:
-        return f"qmill {version()}"
+        return f"qmill {version()}, {_FRONT_END}"
 
     def parse_options(self, options: dict[str, Any]) -> Options:
         names = (field.name for field in dataclasses.fields(Options))
@@ -106,7 +107,8 @@ class Compiler(BaseBackend):
 
     def get_module_map(self) -> dict[str, ModuleType]:
         names = ("libdevice", "cuda.libdevice", "hip.libdevice")
-        return {f"triton.language.extra.{name}": libdevice for name in names}
+        extras = {f"triton.language.extra.{name}": libdevice for name in names}
+        return {"triton.language": language, **extras}
 
     def get_codegen_implementation(self, options: Options) -> dict[str, Any]:
         return {"min_dot_size": lambda left, right: (1, 1, 1)}

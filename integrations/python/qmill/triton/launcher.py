@@ -4,17 +4,22 @@ import contextlib
 import functools
 import json
 import os
+import struct
 import sys
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextvars import ContextVar
+from operator import itemgetter
 from typing import Any
 
 from triton import knobs
 from triton.backends.driver import decompose_descriptor, expand_signature
 
-from qmill._device import Buffer, Device, read_buffer, shared_device, write_buffer
-from qmill._function import Argument, Function
+from qmill._device import Buffer, Device, read_buffer, shared_device, stop_sharing, write_buffer
+from qmill._function import Function
+from qmill._library import Error, Status, address_of
 from qmill.triton import profile
 from qmill.triton.arrays import Memory, memory_of
 
@@ -55,51 +60,74 @@ class Kernel:
         self.device_options = [
             self.given[f"qmill_{key}"] for key in ("device", "threads", "scratch")
         ]
-        self.functions: dict[Device, Function] = {}
+        self.functions: dict[tuple[Device, bool], Function] = {}
 
-    @property
-    def function(self) -> Function:
-        """The kernel on the device that it is to run on now."""
-        device = _imposed_device.get() or shared_device(*self.device_options)
-        if device not in self.functions:
-            self.functions[device] = Function(
-                device,
-                self.given["ttir"],
-                name=self.name,
-                skip_passes=self.given["qmill_skip"],
-                time_loops=self.given["qmill_profile"] == "loops",
-                always_compile=knobs.compilation.always_compile,
-                dump=_print_stage if _is_dumped(self.name) else None,
-            )
-        return self.functions[device]
+    def _compile(self, device: Device, check_bounds: bool) -> Function:
+        ttir = self.given["ttir"]
+        if not device.uses_host_memory and "tt.int_to_ptr" in ttir and "tt.ptr_to_int" not in ttir:
+            cause = f"makes pointers of integers, and {device.name} cannot use the host's addresses"
+            raise Error(f"{self.name} {cause}", Status.UNSUPPORTED)
+        return Function(
+            device,
+            ttir,
+            name=self.name,
+            skip_passes=self.given["qmill_skip"],
+            time_loops=self.given["qmill_profile"] == "loops",
+            always_compile=knobs.compilation.always_compile,
+            check_bounds=check_bounds,
+            dump=_print_stage if _is_dumped(self.name) else None,
+        )
 
-    def run(self, grid: tuple[int, int, int], arguments: list[Argument]) -> None:
+    def choose(self) -> tuple[Function, bool]:
+        """The kernel on the device that it is to run on now, and whether it checks its bounds.
+        Generated code always asks for `debug`, and only for the sake of its assertions."""
+        imposed = _imposed_device.get()
+        key = imposed or shared_device(*self.device_options), self.given["debug"] and not imposed
+        if key not in self.functions:
+            self.functions[key] = self._compile(*key)
+        return self.functions[key], key[1]
+
+    def run(self, function: Function, grid: tuple[int, ...], arguments: bytes) -> None:
         start = time.perf_counter()
         try:
-            self.function.run(grid, arguments)
+            function.run(grid, arguments)
+        except Error as error:
+            if error.status == Status.DEVICE:
+                stop_sharing(function.device)
+                self.functions.clear()
+            raise
         finally:
             if self.profiled:
-                profile.record(self.name, self.function, time.perf_counter() - start)
-            if self.prints:
-                sys.stdout.writelines(f"{line}\n" for line in self.function.take_output())
+                profile.record(self.name, function, time.perf_counter() - start)
+            if self.prints and self.functions:
+                sys.stdout.writelines(f"{line}\n" for line in function.take_output())
+
+    def run_apart(self, function: Function, grid: tuple[int, ...], arguments: bytes) -> None:
+        """A DSP cannot be stopped, so after Ctrl-C it is left to itself, and another is opened."""
+        outcome: Future[None] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(self.run(function, grid, arguments))  # type: ignore[func-returns-value]
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            outcome.result()
+        except KeyboardInterrupt:
+            stop_sharing(function.device)
+            raise
 
 
-@functools.lru_cache(maxsize=1024)
-def _wrapped(device: Device, begin: int, end: int) -> Buffer:
+@functools.lru_cache(maxsize=4096)
+def _wrapped(device: Device, begin: int, size: int) -> tuple[int, Buffer]:
     """A wrapping buffer is only an address range, so a later array there can reuse it."""
-    return Buffer(device, end - begin, address=begin)
+    buffer = Buffer(device, size, address=begin)
+    return address_of(buffer), buffer
 
 
-def _run_in_place(kernel: Kernel, grid: tuple[int, int, int], values: list[Any]) -> None:
-    device = kernel.function.device
-    arguments = [
-        (_wrapped(device, v.begin, v.end), v.address - v.begin) if type(v) is Memory else v
-        for v in values
-    ]
-    kernel.run(grid, arguments)
-
-
-def _merged_ranges(memories: list[Memory]) -> list[list[int]]:
+def _merged_ranges(memories: Iterable[Memory]) -> list[list[int]]:
     ranges: list[list[int]] = []
     for memory in sorted(memories, key=lambda memory: memory.begin):
         if ranges and memory.begin < ranges[-1][1]:
@@ -109,39 +137,85 @@ def _merged_ranges(memories: list[Memory]) -> list[list[int]]:
     return ranges
 
 
-def _run_on_copies(kernel: Kernel, grid: tuple[int, int, int], values: list[Any]) -> None:
-    """Arrays that overlap on the host share a buffer, and so overlap on the device."""
-    memories = [value for value in values if type(value) is Memory]
-    homes = {}
-    for begin, end in _merged_ranges(memories):
-        buffer = Buffer(kernel.function.device, end - begin)
-        write_buffer(buffer, 0, begin, end - begin)
-        homes.update({m: (buffer, begin) for m in memories if begin <= m.begin and m.end <= end})
-    arguments = [(homes[v][0], v.address - homes[v][1]) if type(v) is Memory else v for v in values]
-    kernel.run(grid, arguments)
-    for memory, (buffer, begin) in homes.items():
-        if memory.writable:
-            read_buffer(buffer, memory.begin - begin, memory.begin, memory.end - memory.begin)
+_Getter = Callable[[Any], Any]
 
 
-def _flatten(kinds: Iterable[Any], values: Iterable[Any]) -> Iterator[Any]:
-    """The values of the kernel's parameters in TTIR, where constants and tuples are gone."""
-    for kind, value in zip(kinds, values, strict=True):
+def _part(whole: _Getter, part: _Getter) -> _Getter:
+    return lambda given: part(whole(given))
+
+
+def _leaves(kinds: Iterable[Any], whole: _Getter | None = None) -> Iterator[tuple[str, _Getter]]:
+    """The kernel's parameters in TTIR, where constants and tuples are gone, and how to get each."""
+    for index, kind in enumerate(kinds):
+        get = itemgetter(index) if whole is None else _part(whole, itemgetter(index))
         if isinstance(kind, tuple):
-            yield from _flatten(kind, value)
-        elif kind[0] == "*":
-            yield memory_of(value)
+            yield from _leaves(kind, get)
         elif kind.startswith("tensordesc"):
-            yield from _flatten(expand_signature([kind], None, ""), decompose_descriptor(value))
+            yield from _leaves(expand_signature([kind], None, ""), _part(get, decompose_descriptor))
         elif kind != "constexpr":
-            yield float(value) if kind[0] in "fb" else int(value)
+            yield kind, get
 
 
 class Launcher:
     """Runs a kernel and waits for it, since nothing else would before the arrays are read."""
 
     def __init__(self, source: Any, metadata: Any) -> None:
-        self.kinds = list(source.signature.values())
+        leaves = list(enumerate(_leaves(source.signature.values())))
+        self.count = len(leaves)
+        self.pointers = [(i, get) for i, (kind, get) in leaves if kind[0] == "*"]
+        self.reals = [(i, get) for i, (kind, get) in leaves if kind[0] in "fb"]
+        self.integers = [(i, get) for i, (kind, get) in leaves if kind[0] in "iu"]
+        self.pack = struct.Struct("".join("Pd" if kind[0] in "fb" else "PQ" for _, (kind, _) in leaves)).pack
+
+    def _memory(self, function: Function, index: int, value: Any, exact: bool) -> Memory:
+        memory = memory_of(value, exact)
+        if not memory.writable and function.writes(index):
+            raise ValueError(f"{function.name} stores to an array that is read-only")
+        return memory
+
+    def launch(self, kernel: Kernel, grid: tuple[int, ...], given: tuple[Any, ...]) -> None:
+        function, exact = kernel.choose()
+        fields: list[Any] = [0] * (2 * self.count)  # each argument's buffer, and its number
+        for index, get in self.integers:
+            fields[2 * index + 1] = int(get(given)) & 0xFFFF_FFFF_FFFF_FFFF
+        for index, get in self.reals:
+            fields[2 * index + 1] = float(get(given))
+        device = function.device
+        if not device.uses_host_memory:
+            memories = {i: self._memory(function, i, get(given), exact) for i, get in self.pointers}
+            self._run_on_copies(kernel, function, grid, fields, memories)
+            return
+        buffers = []  # which must outlast the launch
+        for index, get in self.pointers:
+            value = get(given)
+            if getattr(value, "is_cpu", False) and not exact:  # the usual case, in the least time
+                storage = value.untyped_storage()
+                begin, size = storage.data_ptr(), storage.nbytes()
+                address = value.data_ptr() or begin
+            else:
+                address, begin, end, _ = self._memory(function, index, value, exact)
+                size = end - begin
+            buffers.append(_wrapped(device, begin, size))
+            fields[2 * index] = buffers[-1][0]
+            fields[2 * index + 1] = address - begin
+        kernel.run(function, grid, self.pack(*fields))
+
+    def _run_on_copies(
+        self, kernel: Kernel, function: Function, grid: tuple[int, ...], fields: list[Any], memories: dict[int, Memory]
+    ) -> None:
+        """Arrays that overlap on the host share a buffer, and so overlap on the device."""
+        homes = {}
+        for begin, end in _merged_ranges(memories.values()):
+            buffer = Buffer(function.device, end - begin)
+            write_buffer(buffer, 0, begin, end - begin)
+            homes.update({m: (buffer, begin) for m in memories.values() if begin <= m.begin and m.end <= end})
+        for index, memory in memories.items():
+            buffer, begin = homes[memory]
+            fields[2 * index : 2 * index + 2] = address_of(buffer), memory.address - begin
+        kernel.run_apart(function, grid, self.pack(*fields))
+        for memory, (buffer, begin) in homes.items():
+            if memory.writable:
+                read_buffer(buffer, memory.begin - begin, memory.begin, memory.end - memory.begin)
 
     def __call__(
         self,
@@ -156,13 +230,8 @@ class Launcher:
         exit_hook: Any,
         *given: Any,
     ) -> None:
-        values = list(_flatten(self.kinds, given))
-        for index, value in enumerate(values):
-            if type(value) is Memory and not value.writable and kernel.function.writes(index):
-                raise ValueError(f"{kernel.name} stores to an array that is read-only")
-        run = _run_in_place if kernel.function.device.uses_host_memory else _run_on_copies
         if enter_hook is not None:
             enter_hook(launch_metadata)
-        run(kernel, (x, y, z), values)
+        self.launch(kernel, (x, y, z), given)
         if exit_hook is not None:
             exit_hook(launch_metadata)

@@ -1,5 +1,5 @@
-"""Stands in for triton.language.extra.libdevice. Every function becomes a call by its name, and
-libqmill either has it or refuses it, with the line that called it."""
+"""Stands in for triton.language.extra.libdevice. A function that is not in functions.py becomes a call
+by its name, and libqmill either has it or refuses it, with the line that called it."""
 
 import functools
 from collections.abc import Callable
@@ -8,6 +8,8 @@ from typing import Any
 import triton.language as tl
 from triton.language import core
 from triton.language.extra import libdevice as declarations
+
+from qmill.triton import functions
 
 _TESTS = {"isnan", "isinf", "finitef", "isfinited", "signbit"}
 
@@ -23,6 +25,9 @@ def _call(name: str, arguments: tuple[Any, ...], semantic: Any) -> Any:
 
 @functools.cache
 def __getattr__(name: str) -> Callable[..., Any]:
+    if name in functions.BY_NAME:
+        written: Callable[..., Any] = functions.BY_NAME[name]
+        return written
     if name.startswith("_") or not hasattr(declarations, name):
         raise AttributeError(f"libdevice has no function {name!r}")
 

@@ -1,0 +1,79 @@
+"""What happens when a kernel is wrong."""
+
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+import torch
+import triton
+import triton.language as tl
+from qmill import Error, Status
+
+
+@triton.jit
+def overrun(x, shift, ACCESS: tl.constexpr):
+    at = tl.program_id(0) * 64 + tl.arange(0, 64) + shift
+    tl.device_print("reached", shift)
+    if ACCESS == "load":
+        tl.store(x, tl.sum(tl.load(x + at)))
+    elif ACCESS == "store":
+        tl.store(x + at, 1)
+    else:
+        tl.atomic_add(x + at, 1, at != 100)
+
+
+@pytest.mark.parametrize(
+    ("access", "shift", "instance", "index"), [("load", -2, 0, -2), ("store", 0, 1, 100), ("atomic", 0, 1, 101)]
+)
+@pytest.mark.parametrize("zeros", [np.zeros, torch.zeros])
+def test_with_debug_an_access_outside_an_argument_is_an_error(on, capsys, zeros, access, shift, instance, index):
+    whole = zeros(200)
+    message = rf"test_debugging.py:\d+: .*\({instance}, 0, 0\).* {access} in overrun at index {index} of argument 0"
+    with pytest.raises(Error, match=message):
+        overrun[(1 + instance,)](whole[10:110], shift, access, debug=True, **on)
+    assert not whole[110:].any()
+    assert f"reached: {shift}" in capsys.readouterr().out
+
+
+@triton.jit
+def wait_for(flag):
+    while tl.load(flag, volatile=True) == 0:
+        pass
+
+
+def test_ctrl_c_stops_a_kernel_and_the_next_one_runs():
+    wait_for[(2,)](np.ones(1, np.int32))
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        wait_for[(2,)](np.zeros(1, np.int32))
+    wait_for[(2,)](np.ones(1, np.int32))
+
+
+@triton.jit
+def put(out, offset):
+    tl.store(out + offset, 1)
+
+
+def test_a_kernel_that_kills_the_dsp_costs_only_that_launch():
+    out = np.zeros(4, np.int32)
+    with pytest.raises(Error) as caught:
+        put[(1,)](out, 1 << 28, qmill_device="hexagon-sim")
+    assert caught.value.status == Status.DEVICE
+    put[(1,)](out, 2, qmill_device="hexagon-sim")
+    assert out.tolist() == [0, 0, 1, 0]
+
+
+@triton.jit
+def follow(table):
+    tl.store(tl.load(table).to(tl.pointer_type(tl.int32)), 1)
+
+
+def test_the_hosts_addresses_are_refused_for_a_dsp():
+    target = np.zeros(1, np.int32)
+    table = np.array([target.ctypes.data])
+    with pytest.raises(Error, match="cannot use the host's addresses"):
+        follow[(1,)](table, qmill_device="hexagon-sim")
+    follow[(1,)](table, debug=True)
+    assert target[0] == 1
