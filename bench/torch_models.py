@@ -37,7 +37,18 @@ def gpt2(tokens: int) -> Case:
     return lambda ids: model(ids, use_cache=False).logits, torch.randint(50257, (1, tokens))
 
 
-COMPILED = {"mlp": mlp, "block": block, "gpt2": gpt2}
+def minilm(tokens: int) -> Case:
+    model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval()
+    return lambda ids: model(ids).last_hidden_state, torch.randint(30000, (1, tokens))
+
+
+def smollm2(tokens: int) -> Case:
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    return lambda ids: model(ids, use_cache=False).logits, torch.randint(49152, (1, tokens))
+
+
+COMPILED = {"mlp": mlp, "block": block, "gpt2": gpt2, "minilm": minilm, "smollm2": smollm2}
 
 
 def print_compiled(names: list[str], rounds: int) -> None:
@@ -97,7 +108,7 @@ def main() -> None:
     known = [*COMPILED, "quantized"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=11)
     arguments = parser.parse_args()
     names = arguments.names or known
     if unknown := set(names) - set(known):

@@ -20,7 +20,7 @@ import torch.nn.functional as functional
 import triton_layers
 from support import layers
 
-ROUNDS = 7
+ROUNDS = 11
 
 
 class Case(NamedTuple):
@@ -70,7 +70,7 @@ BY_PASS = {
     "rope": CASES["rope"],
     "matmul 512³": CASES["matmul"]._replace(shapes=[(512, 512)] * 2),
 }
-PASSES = [name for name in layers.PASSES if name != "dma"]  # which a CPU does not have
+PASSES = [name for name in layers.PASSES if name not in ("dma", "flatten")]  # unused here
 
 
 def checked_call(case: Case, inputs: list[torch.Tensor], **options: Any) -> Callable[[], Any]:

@@ -28,9 +28,10 @@ static qm_status submit(qm_function *function, qm_stream *stream, const uint32_t
         return QM_FAIL(QM_ERR_ARGUMENT, "%s takes %u arguments, not %zu", function->strings,
                        manifest->parameters, count);
     }
-    qm_grid_launch launch = {function->module,
-                             qm_function_string(function, QM_NAME_STRING),
-                             {{grid[0], grid[1], grid[2]}, manifest->parameters, manifest->needs, heeds_interrupt}};
+    qm_grid_launch launch = {
+        function->module,
+        qm_function_string(function, QM_NAME_STRING),
+        {{grid[0], grid[1], grid[2]}, manifest->parameters, manifest->needs, heeds_interrupt}};
     for (size_t i = 0; i < count; i++) {
         QM_TRY(check_argument(function, arguments[i].buffer, i));
         launch.buffers[i] = arguments[i].buffer;

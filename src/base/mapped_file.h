@@ -22,6 +22,12 @@ static inline void qm_unmap_file(qm_string contents) {
     }
 }
 
+/* Lets go of the pages that hold part of a mapped file. They are read again if they are used. */
+static inline void qm_drop_mapped_pages(const void *first, size_t bytes) {
+    const size_t into_page = (uintptr_t)first % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((uint8_t *)first - into_page, into_page + bytes, MADV_DONTNEED);
+}
+
 static inline qm_status qm_map_descriptor(int descriptor, qm_string *contents) {
     struct stat facts;
     if (fstat(descriptor, &facts) != 0) {

@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/kernel_set.h"
 #include "backend/gpu/gpu.h"
+#include "base/clock.h"
 #include "cli/console.h"
 #include "cli/statistics.h"
 
@@ -54,9 +55,9 @@ static qm_status measure(qm_device *device, const qm_tensor *memory, probe_kind 
                          double *rate) {
     double rates[SAMPLES];
     for (size_t i = 0; i < SAMPLES; i++) {
-        const double start = cli_seconds();
+        const double start = qm_seconds_now();
         QM_TRY(dispatch(device, memory, kind));
-        rates[i] = work / (cli_seconds() - start);
+        rates[i] = work / (qm_seconds_now() - start);
     }
     *rate = cli_summarize(rates, SAMPLES).median;
     return QM_OK;

@@ -1,5 +1,6 @@
 #include "cli/console.h"
 
+#include "base/clock.h"
 #include "base/common.h"
 #include "base/text.h"
 #include "cli/args.h"
@@ -10,7 +11,6 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { ERROR_BYTES = 1024 };
@@ -99,7 +99,7 @@ void cli_progress(const char *label, double fraction) {
 
 void cli_progress_timed(const char *label, double fraction, double start) {
     enum { SETTLING_SECONDS = 5 };
-    const double spent = cli_seconds() - start;
+    const double spent = qm_seconds_now() - start;
     if (spent < SETTLING_SECONDS || fraction < 0.01) {
         cli_progress(label, fraction);
         return;
@@ -155,12 +155,6 @@ void cli_catch_termination(void) {
 
 bool cli_take_interrupt(void) {
     return atomic_exchange(&interrupted, false);
-}
-
-double cli_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 void cli_warn(const char *message, void *user) {

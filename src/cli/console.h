@@ -43,9 +43,6 @@ void cli_catch_termination(void);
 /* Whether Ctrl-C came since the last call. */
 bool cli_take_interrupt(void);
 
-/* A monotonic clock. */
-double cli_seconds(void);
-
 /* A qm_log_fn. */
 void cli_warn(const char *message, void *user);
 

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/common.h"
 #include "cli/compute.h"
 #include "cli/console.h"
@@ -40,7 +41,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     qm_status status = cli_read_prose(text_path, &text, &length);
     cli_catch_termination();
     if (status == QM_OK && (status = cli_compute_open(&compute)) == QM_OK) {
-        double start = cli_seconds();
+        double start = qm_seconds_now();
         const qm_calibration_text calibration = {sizeof calibration, text, length,
                                                  (uint32_t)chunk_size, (uint32_t)chunks};
         const qm_importance_options options = {sizeof options, show_progress, cli_warn, &start};

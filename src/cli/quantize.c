@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/common.h"
 #include "cli/compute.h"
 #include "cli/console.h"
@@ -148,14 +149,14 @@ static int run(const cli_command *command, int argc, char **argv) {
                                              .most_chunks = (uint32_t)chunks};
     options.calibration = text_path ? &calibration : NULL;
     cli_catch_termination();
-    sum.start = cli_seconds();
+    sum.start = qm_seconds_now();
     if (status == QM_OK && (status = cli_compute_open(&compute)) == QM_OK) {
         status = qm_quantize(compute.device, source, output, mix, &options);
     }
     free(text);
     cli_progress_clear();
     if (status == QM_OK) {
-        print_totals(&sum, cli_seconds() - sum.start);
+        print_totals(&sum, qm_seconds_now() - sum.start);
     }
     return cli_compute_finish(&compute, status);
 }

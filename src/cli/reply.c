@@ -1,5 +1,6 @@
 #include "cli/reply.h"
 
+#include "base/clock.h"
 #include "base/common.h"
 #include "cli/console.h"
 #include "cli/json_output.h"
@@ -15,7 +16,7 @@ typedef struct printer {
     json_t *tokens;
     json_t *logprobs;
 
-    /* On the clock of cli_seconds(). The prompt's last pass gives the first token. */
+    /* On the clock of qm_seconds_now(). The prompt's last pass gives the first token. */
     double start;
     double prompt_end;
     double end;
@@ -76,7 +77,7 @@ static qm_status read_pieces(printer *p, qm_request *request) {
         }
         const bool is_reading = piece->prompt_read < prompt;
         QM_TRY(qm_request_next(request, piece));
-        p->end = cli_seconds();
+        p->end = qm_seconds_now();
         p->prompt_end = is_reading ? p->end : p->prompt_end;
         if (piece->prompt_read < prompt) {
             cli_progress("reading the prompt", (double)piece->prompt_read / (double)prompt);
@@ -147,7 +148,7 @@ qm_status cli_print_reply(qm_generator *generator, const qm_request_options *opt
     *reply = (cli_reply){.last.size = sizeof reply->last};
     qm_request *request = NULL;
     QM_TRY(qm_request_start(generator, options, &request));
-    printer p = {options, as_json, reply, json_array(), json_array(), .start = cli_seconds()};
+    printer p = {options, as_json, reply, json_array(), json_array(), .start = qm_seconds_now()};
     qm_status status = read_pieces(&p, request);
     qm_request_release(request);
     cli_progress_clear();

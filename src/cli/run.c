@@ -160,6 +160,10 @@ static qm_status answer_prompt(session *s, size_t messages_before) {
                        s->prompt.count, s->capacity);
     }
     QM_TRY(s->generator ? QM_OK : load_generator(s));
+    const bool wanted_chat = !s->settings.raw && s->settings.ids == NULL && s->prompt.count > 0;
+    if (wanted_chat && s->chat.template == NULL && s->replies == 0) {
+        cli_error("the model has no chat template, so it continues the text, as with --raw");
+    }
     const bool is_new_text = s->chat.template != NULL && !cli_chat_continues_reply(&s->chat);
     s->request.decode_flags = (is_new_text ? QM_DECODE_NEW_TEXT : 0) |
                               (s->settings.shows_special ? QM_DECODE_SHOW_SPECIAL : 0);
@@ -194,10 +198,6 @@ static qm_status answer_prompt(session *s, size_t messages_before) {
 static qm_status answer(session *s, const char *text, size_t length) {
     const size_t messages_before = s->chat.count;
     QM_TRY(build_prompt(s, text, length));
-    const bool will_run = s->prompt.count > 0 && s->prompt.count <= s->capacity;
-    if (will_run && s->chat.template == NULL && !s->settings.raw && s->replies == 0) {
-        cli_error("the model has no chat template, so it continues the text, as with --raw");
-    }
     return answer_prompt(s, messages_before);
 }
 

@@ -86,7 +86,8 @@ static void choose_skipped(const translation *t, bool skipped[QM_COUNT(passes)])
     const char *list = options->skip_passes ? options->skip_passes : "";
     for (const pass *p = NULL; (p = next_pass(t->module, &list)) != NULL;) {
         if (p->run == ir_lower || p->run == ir_expand_ops) {
-            ir_fail(t->module, (ir_location){0}, QM_ERR_ARGUMENT, "'%s' cannot be skipped", p->name);
+            ir_fail(t->module, (ir_location){0}, QM_ERR_ARGUMENT, "'%s' cannot be skipped",
+                    p->name);
         }
         skipped[p - passes] = true;
     }

@@ -76,7 +76,7 @@ static void choose_nontemporal(qm_parameter *parameters, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         bytes += parameters[i].end - parameters[i].begin;
     }
-    for (uint32_t i = 0; i < count && bytes > CACHED_BYTES; i++) {
+    for (uint32_t i = 0; i < count && bytes >= CACHED_BYTES; i++) {
         uint32_t users = 0;
         for (uint32_t j = 0; j < count; j++) {
             users +=

@@ -86,7 +86,9 @@ def sweep_with_fault(qmill, tmp_path_factory):
     """Sweeps the faulty row and the one after it. Returns the lines of the failures."""
     program = tmp_path_factory.mktemp("faulty") / "faulty_check"
     sources = [ROOT / "tests/cli/faulty_check.c", *(ROOT / "src/cli/check").glob("*.c")]
-    sources += [ROOT / "src/cli" / name for name in ("args.c", "console.c", "files.c")]
+    sources += [
+        ROOT / "src/cli" / name for name in ("args.c", "console.c", "files.c", "machine_report.c")
+    ]
     sources += [ROOT / "src/model/quantize/model_files.c"]
     flags = ["-D_GNU_SOURCE", "-Dqm_device_open=open_faulty_device", "-Iinclude", "-Isrc"]
     if sanitizers := cmake_setting(qmill.build, "QMILL_SANITIZE"):

@@ -2,25 +2,16 @@
 
 import json
 import struct
-import subprocess
-import sys
 
 import pytest
 from support.build import cmake_setting
 from support.checkpoints import edit_json, stored_tensors, write_json
 from support.models import Model
 from support.raw_gguf import ARRAY, STRING, Tensor, build, entry, header, string, u32_entry
+from support.usage import measured
 
 MIB = 2**20
 INDEX = "model.safetensors.index.json"
-
-# A child's peak counts its parent's, so a small process stands between pytest and qmill.
-MEASURE = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(usage.ru_maxrss * 1024, usage.ru_utime)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
 
 
 @pytest.fixture
@@ -28,10 +19,8 @@ def refused(qmill):
     """Checks that a command fails with these words, and cheaply."""
 
     def run(words, *arguments):
-        command = [sys.executable, "-S", "-c", MEASURE, qmill.path, *arguments]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        result, peak, seconds = measured(qmill.path, *arguments)
         assert result.returncode == 1 and words in result.stderr, result.stderr
-        peak, seconds = map(float, result.stdout.split())
         print(f"{peak / 1e6:.0f} MB, {seconds:.2f} s")
         if not cmake_setting(qmill.build, "QMILL_SANITIZE"):
             assert peak < 100e6

@@ -1,11 +1,11 @@
 """Commands with little memory, and with input that must be refused early."""
 
 import resource
-import subprocess
 
 import pytest
 from support.build import BUILD, cmake_setting
 from support.models import Model
+from support.usage import measured
 
 MIB = 1 << 20
 
@@ -53,7 +53,6 @@ def test_what_runs_under_a_cap_on_memory_runs_under_any_larger_one(qmill, hungry
 )
 @needs_address_space
 def test_bad_input_is_refused_before_the_weights_are_read(qmill, large_model, arguments, cause):
-    command = ["time", "--format=%M", qmill.path, *arguments, "-m", large_model]
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    result, peak, _ = measured(qmill.path, *arguments, "-m", large_model)
     assert cause in result.stderr
-    assert int(result.stderr.split()[-1]) << 10 < large_model.stat().st_size / 2
+    assert peak < large_model.stat().st_size / 2

@@ -15,7 +15,7 @@ foreach(source ${fuzz_sources})
   endif()
 endforeach()
 
-foreach(name fuzz_gguf fuzz_importance fuzz_safetensors fuzz_tokenizer)
+foreach(name fuzz_gguf fuzz_importance fuzz_safetensors fuzz_tokenizer fuzz_tuning)
   target_sources(${name} PRIVATE model_files.c)
   if(QMILL_SANITIZE MATCHES "address")
     target_sources(${name} PRIVATE file_ends.c)

@@ -70,7 +70,9 @@ def test_a_block_runs_wholly_on_our_kernels(device):
     dsp = open_device("hexagon-sim")
     before = dsp.counters()
     count = check(Block(), torch.randn(2, 19, 64), device=device)
-    assert count.qmill["qmill_matmul"] == 6 and not count.aten
+    assert (
+        count.qmill["qmill_matmul"] == 4 and count.qmill["qmill_attention"] == 1 and not count.aten
+    )
     assert (dsp.counters() != before) == (device == "hexagon-sim")
 
 
@@ -78,7 +80,9 @@ def test_pytorchs_own_layer_is_taken_apart():
     layer = nn.TransformerEncoderLayer(64, 2, 128, batch_first=True).eval()
     padding = torch.arange(19) >= torch.tensor([[19], [11]])
     count = check(lambda x: layer(x, src_key_padding_mask=padding), torch.randn(2, 19, 64))
-    assert count.qmill["qmill_matmul"] == 6 and not count.aten
+    assert (
+        count.qmill["qmill_matmul"] == 4 and count.qmill["qmill_attention"] == 1 and not count.aten
+    )
 
 
 def test_gpt2_matches():
@@ -89,7 +93,7 @@ def test_gpt2_matches():
         "One, two, three, four, five, six, seven, eight,", return_tensors="pt"
     ).input_ids
     count = check(lambda ids: model(ids, use_cache=False).logits, ids, tolerance=1e-4)
-    assert count.qmill["qmill_matmul"] == 6 * 12 + 1 and not count.aten
+    assert count.qmill["qmill_matmul"] == 4 * 12 + 1 and not count.aten
 
 
 def test_gradients_match():
@@ -132,3 +136,49 @@ def test_mistakes_are_named():
         compiled(torch.sin, device="abacus")(torch.ones(3))
     with pytest.raises(Exception, match="on the CPU, not on meta"):
         compiled(torch.sin)(torch.ones(3, device="meta"))
+
+
+@pytest.mark.parametrize("kind", ["causal", "masked", "grouped"])
+def test_attention_is_tiled(kind):
+    q, k, v = torch.randn(3, 2, 150, 4, 24).transpose(2, 3)
+    mask = torch.rand(150, 150) > 0.5
+    mask[7] = False  # a query that sees nothing
+    options = {
+        "causal": {"is_causal": True},
+        "masked": {"attn_mask": mask},
+        "grouped": {"enable_gqa": True},
+    }
+    k, v = (x[:, :2] if kind == "grouped" else x for x in (k, v))
+    attend = torch.nn.functional.scaled_dot_product_attention
+    count = check(lambda q: attend(q, k, v, **options[kind]), q)
+    assert count.qmill["qmill_attention"] == 1 and not count.qmill["qmill_matmul"]
+
+
+def test_long_sums_do_not_drift():
+    def statistics(x):
+        return x.mean(0), x.sum(0), x.var(0), x.cumsum(0)[-1]
+
+    x = torch.randint(128, 256, (1 << 20, 3)).float()
+    got = torch.compile(statistics, backend=qmill.torch.backend)(x)
+    torch.testing.assert_close(got, [y.float() for y in statistics(x.double())], rtol=1e-6, atol=0)
+
+
+def test_an_op_that_we_lack_stays_in_pytorch_and_a_mode_is_accepted():
+    def special(x):
+        return (
+            torch.special.i0(x)
+            + torch.erfinv(x) * torch.special.bessel_j1(x)
+            + torch.ldexp(x, x.int())
+        )
+
+    x = torch.rand(64)
+    compiled = torch.compile(special, backend=qmill.torch.backend, mode="reduce-overhead")
+    torch.testing.assert_close(compiled(x), special(x))
+
+
+def test_a_quantized_layer_is_no_graph_break():
+    model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.GELU(), torch.nn.Linear(32, 8))
+    qmill.torch.quantize_(model, "q8_0")
+    x = torch.randn(5, 64)
+    compiled = torch.compile(model, backend=qmill.torch.backend, fullgraph=True)
+    torch.testing.assert_close(compiled(x), model(x), rtol=1e-3, atol=1e-3)

@@ -25,10 +25,13 @@ def overrun(x, shift, ACCESS: tl.constexpr):
 
 
 @pytest.mark.parametrize(
-    ("access", "shift", "instance", "index"), [("load", -2, 0, -2), ("store", 0, 1, 100), ("atomic", 0, 1, 101)]
+    ("access", "shift", "instance", "index"),
+    [("load", -2, 0, -2), ("store", 0, 1, 100), ("atomic", 0, 1, 101)],
 )
 @pytest.mark.parametrize("zeros", [np.zeros, torch.zeros])
-def test_with_debug_an_access_outside_an_argument_is_an_error(on, capsys, zeros, access, shift, instance, index):
+def test_with_debug_an_access_outside_an_argument_is_an_error(
+    on, capsys, zeros, access, shift, instance, index
+):
     whole = zeros(200)
     message = rf"test_debugging.py:\d+: .*\({instance}, 0, 0\).* {access} in overrun at index {index} of argument 0"
     with pytest.raises(Error, match=message):

@@ -41,7 +41,9 @@ def test_numbers_in_masks_and_addresses_wrap(on, form, skip):
 
 
 @triton.jit
-def add_up(x, out, ROWS: tl.constexpr, COLUMNS: tl.constexpr, AXIS: tl.constexpr, SCAN: tl.constexpr):
+def add_up(
+    x, out, ROWS: tl.constexpr, COLUMNS: tl.constexpr, AXIS: tl.constexpr, SCAN: tl.constexpr
+):
     tile = tl.load(x + tl.arange(0, ROWS * COLUMNS)).reshape(ROWS, COLUMNS)
     sums = tl.max(tl.cumsum(tile, AXIS), AXIS) if SCAN else tl.sum(tile, AXIS)
     tl.store(out + tl.arange(0, sums.shape[0]), sums)

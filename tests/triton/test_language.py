@@ -300,17 +300,15 @@ def test_one_member_failing_does_not_hang_its_team(on):
 @triton.jit
 def unsupported(x, WHAT: tl.constexpr):
     at = tl.arange(0, 32)
-    if WHAT == "tt.histogram":
-        tl.store(x + at, tl.histogram(tl.load(x + at).to(tl.int32), 32))
-    elif WHAT == "j0":
+    if WHAT == "j0":
         tl.store(x + at, libdevice.j0(tl.load(x + at)))
     else:
-        tl.store(x + at, libdevice.atan(tl.load(x + at)))
+        tl.store(x + at, tl.inline_asm_elementwise("", "=r,r", [at], tl.int32, True, 1))
 
 
-@pytest.mark.parametrize("what", ["tt.histogram", "j0", "math.atan"])
-def test_what_is_missing_is_named_with_its_line(what):
-    line = line_of(unsupported, f".{what.split('.')[-1]}(")
+@pytest.mark.parametrize(("what", "call"), [("j0", "j0"), ("inline_asm", "inline_asm_elementwise")])
+def test_what_is_missing_is_named_with_its_line(what, call):
+    line = line_of(unsupported, f".{call}(")
     with pytest.raises(Error, match=f"test_language.py:{line}: .*{what}.* not supported"):
         unsupported[(1,)](np.zeros(32, np.float32), what, qmill_device="hexagon-sim")
 

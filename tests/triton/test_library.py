@@ -86,7 +86,9 @@ def applied(unary, binary, x, y, **options):
 @pytest.mark.parametrize("kind", [np.int32, np.int64])
 def test_libdevices_integer_functions(on, kind):
     limits = np.iinfo(kind)
-    x, y = RANDOM.integers(limits.min, limits.max, (2, 256), kind) >> RANDOM.integers(0, 32, (2, 256), kind)
+    x, y = RANDOM.integers(limits.min, limits.max, (2, 256), kind) >> RANDOM.integers(
+        0, 32, (2, 256), kind
+    )
     x[:3] = 0, -1, limits.min
 
     def digits(a):
@@ -114,7 +116,9 @@ def test_hexagon_has_the_maths_of_libm(kind, tolerance):
     unary = (unary + " atan sinh cosh asinh acosh atanh cbrt lgamma tgamma").split()
     binary = ["div_rn", "pow", "fmod", "remainder", "atan2", "hypot", "nextafter"]
     special = [0, -0.0, 1, -1, 2, -3, math.inf, -math.inf, math.nan, np.finfo(kind).tiny / 8]
-    x, y = (RANDOM.standard_normal((2, 256)) * 10.0 ** RANDOM.integers(-3, 4, (2, 256))).astype(kind)
+    x, y = (RANDOM.standard_normal((2, 256)) * 10.0 ** RANDOM.integers(-3, 4, (2, 256))).astype(
+        kind
+    )
     x[:100], y[:100] = np.repeat(special, 10), np.tile(special, 10)
     expected = applied(unary, binary, x, y)
     for name, got in applied(unary, binary, x, y, qmill_device="hexagon-sim").items():
@@ -133,7 +137,11 @@ def block_product(a, b, out, depth):
     for _ in range(0, depth, 16):
         sums += tl.dot(tl.load(left, boundary_check=(0, 1)), tl.load(right, boundary_check=(0, 1)))
         left, right = tl.advance(left, (0, 16)), right.advance((16, 0))
-    tl.store(tl.make_block_ptr(out, (20, 30), (30, 1), (0, 0), (32, 32), (1, 0)), sums, boundary_check=(0, 1))
+    tl.store(
+        tl.make_block_ptr(out, (20, 30), (30, 1), (0, 0), (32, 32), (1, 0)),
+        sums,
+        boundary_check=(0, 1),
+    )
 
 
 def test_block_pointers_and_hexagon_mlirs_options(on, recwarn):

@@ -5,10 +5,12 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from qmill import Device, Error
 from qmill._device import Buffer
 from qmill._function import Function
+from qmill._library import address_of
 from support.build import ROOT
 from support.layers import check
 
@@ -33,17 +35,18 @@ def test_c_launches_a_compiled_kernel(qmill, tmp_path, target, device):
 
 def test_a_launch_s_arguments_are_checked():
     device = Device()
-    scale, buffer = Function(device, SOURCE), Buffer(device, 64)
+    scale, ours, theirs = Function(device, SOURCE), Buffer(device, 64), Buffer(Device(), 64)
+    buffer = address_of(ours)
     mistakes = {
         "scale takes 3 arguments, not 1": [(buffer, 0)],
-        "argument 0 of scale is a pointer": [0, 2.0, 16],
-        "argument 2 of scale is a number": [(buffer, 0), 2.0, (buffer, 0)],
-        "argument 0 points outside its buffer": [(buffer, 68), 2.0, 0],
-        "another device's": [(Buffer(Device(), 64), 0), 2.0, 16],
+        "argument 0 of scale is a pointer": [(0, 0)] * 3,
+        "argument 2 of scale is a number": [(buffer, 0), (0, 0), (buffer, 0)],
+        "argument 0 points outside its buffer": [(buffer, 68), (0, 0), (0, 0)],
+        "another device's": [(address_of(theirs), 0), (0, 0), (0, 0)],
     }
     for complaint, arguments in mistakes.items():
         with pytest.raises(Error, match=complaint):
-            scale.run((1, 1, 1), arguments)
+            scale.run((1, 1, 1), np.array(arguments, np.uint64).tobytes())
 
 
 @pytest.mark.parametrize("variables", [{"QMILL_ISA": "portable"}, {"QMILL_CC": "clang-19"}])
@@ -119,7 +122,7 @@ MALFORMED = {
     "arith.addi has the wrong operands": SOURCE.replace("arith.mulf", "arith.addi"),
     "shapes that do not fit": SOURCE.replace("f32 -> tensor<1024", "f32 -> tensor<512"),
     "the op 'tt.nothing' is not supported": SOURCE.replace("arith.mulf", "tt.nothing"),
-    "'f8E5M2' is not supported": SOURCE.replace("f32", "f8E5M2"),
+    "'f8E5M2FNUZ' is not supported": SOURCE.replace("f32", "f8E5M2FNUZ"),
 }
 
 

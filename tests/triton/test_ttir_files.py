@@ -161,6 +161,8 @@ def test_the_tests_know_every_pass(qmill):
     complaint = qmill.fails("opt", "-", "--skip", "nothing")
     assert set(complaint.strip().split("there are ")[1].split(", ")) == {
         *PASSES,
+        "bounds",
+        "expand",
         "lower",
         "profile",
     }

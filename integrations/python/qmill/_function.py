@@ -34,7 +34,9 @@ _compile = declare_checked(
 _release = declare("qm_function_release", None, c_void_p)
 _writes = declare("qm_function_writes", c_bool, c_void_p, c_size_t)
 _launch = declare("qm_function_launch", c_int, c_void_p, c_void_p, c_char_p, c_char_p, c_size_t)
-_run_interruptibly = declare("qm_function_run_interruptibly", c_int, c_void_p, c_char_p, c_char_p, c_size_t)
+_run_interruptibly = declare(
+    "qm_function_run_interruptibly", c_int, c_void_p, c_char_p, c_char_p, c_size_t
+)
 _take_output = declare_checked("qm_function_take_output", c_void_p, _abi.qm_log_fn, c_void_p)
 _loop = declare(
     "qm_function_loop", c_char_p, c_void_p, c_size_t, POINTER(c_uint64), POINTER(c_double)

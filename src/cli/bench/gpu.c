@@ -1,4 +1,5 @@
 /* qmill bench gpu: the sweep, and then every product beside cuBLAS and the device's ceilings. */
+#include "base/clock.h"
 #include "base/common.h"
 #include "cli/bench/cublas.h"
 #include "cli/bench/operands.h"
@@ -44,9 +45,9 @@ static qm_status sample(const benchmark *b, qm_program *ours, cli_cublas *theirs
                         double *seconds) {
     double samples[2 + MOST_ROUNDS];
     for (int64_t i = 0; i < 2 + b->rounds; i++) {
-        const double start = cli_seconds();
+        const double start = qm_seconds_now();
         QM_TRY(ours ? qm_program_run(ours) : cli_cublas_run(theirs, tokens, (size_t)b->products));
-        samples[i] = (cli_seconds() - start) / (double)b->products;
+        samples[i] = (qm_seconds_now() - start) / (double)b->products;
     }
     *seconds = cli_summarize(samples + 2, (size_t)b->rounds).median;
     return QM_OK;

@@ -1,5 +1,6 @@
 /* What a launch costs, and whether that grows with the number of streams. */
 #include "backend/gpu/gpu.h"
+#include "base/clock.h"
 #include "cli/bench/raw_opencl.h"
 #include "cli/compute.h"
 #include "cli/console.h"
@@ -32,14 +33,14 @@ static qm_status do_nothing(qm_worker *worker, const void *arguments) {
 /* The time includes the wait for the last launch to finish. */
 static qm_status time_launches(const bench *b, const qm_op *op, size_t streams,
                                double *microseconds) {
-    const double start = cli_seconds();
+    const double start = qm_seconds_now();
     for (size_t i = 0; i < (size_t)b->launches; i++) {
         QM_TRY(qm_stream_submit(b->streams[i & (streams - 1)], op));
     }
     for (size_t i = 0; i < streams; i++) {
         QM_TRY(qm_stream_synchronize(b->streams[i]));
     }
-    *microseconds = 1e6 * (cli_seconds() - start) / (double)b->launches;
+    *microseconds = 1e6 * (qm_seconds_now() - start) / (double)b->launches;
     return QM_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/bench/operands.h"
 
+#include "base/clock.h"
 #include "base/common.h"
 #include "base/random.h"
 #include "cli/console.h"
@@ -129,7 +130,7 @@ qm_status cli_operands_time(cli_operands *operands, const cli_product *product,
                             double least_seconds, double *seconds) {
     const qm_tensor x = cli_operands_input(operands, product->tokens);
     const qm_tensor out = cli_operands_output(operands, product->tokens);
-    const double start = cli_seconds();
+    const double start = qm_seconds_now();
     size_t products = 0;
     do {
         const qm_tensor *weights =
@@ -137,8 +138,8 @@ qm_status cli_operands_time(cli_operands *operands, const cli_product *product,
         const qm_op op = {sizeof op, QM_OP_MATMUL, &out, {weights, &x}, .tile = product->tile};
         QM_TRY(qm_op_run(product->device, &op));
         products++;
-    } while (cli_seconds() - start < least_seconds);
-    *seconds = (cli_seconds() - start) / (double)products;
+    } while (qm_seconds_now() - start < least_seconds);
+    *seconds = (qm_seconds_now() - start) / (double)products;
     return QM_OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include "backend/gpu/drivers/opencl.h"
 #include "backend/gpu/gpu.h"
+#include "base/clock.h"
 #include "cli/console.h"
 
 bool cli_is_opencl(const qm_device *device) {
@@ -32,9 +33,9 @@ qm_status cli_time_raw_enqueues(qm_device *device, size_t floats, size_t launche
     cl_int result = CL_SUCCESS;
     cl_command_queue queue = cl->api.queue_create(cl->context, cl->device, 0, &result);
     QM_TRY(qm_opencl_check(result, "clCreateCommandQueue"));
-    const double start = cli_seconds();
+    const double start = qm_seconds_now();
     const qm_status status = enqueue_all(cl, queue, kernel, recipe.shape.threads, floats, launches);
-    *microseconds = 1e6 * (cli_seconds() - start) / (double)launches;
+    *microseconds = 1e6 * (qm_seconds_now() - start) / (double)launches;
     cl->api.queue_release(queue);
     return status;
 }

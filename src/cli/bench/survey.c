@@ -2,6 +2,7 @@
  * hangs costs only its own findings. */
 #include "cli/bench/survey.h"
 
+#include "base/clock.h"
 #include "base/system.h"
 #include "cli/bench/shapes.h"
 #include "cli/check/sweep.h"
@@ -94,7 +95,7 @@ static bool await(pid_t child, double deadline) {
     int ending = 0;
     bool was_late = false;
     while (child > 0 && waitpid(child, &ending, WNOHANG) == 0) {
-        if (cli_seconds() > deadline + (was_late ? GRACE_SECONDS : 0)) {
+        if (qm_seconds_now() > deadline + (was_late ? GRACE_SECONDS : 0)) {
             kill(child, was_late ? SIGKILL : SIGTERM);
             was_late = true;
         }
@@ -137,13 +138,13 @@ int cli_run_survey(const void *survey) {
         {"A whole model", time_model, 0.55},
         {"The sweep", sweep, 1, .is_sharded = true},
     };
-    const double start = cli_seconds();
+    const double start = qm_seconds_now();
     const double seconds = ((const cli_survey *)survey)->seconds;
     size_t failures = 0;
     signal(SIGCHLD, SIG_DFL);
     for (const part *p = parts; p < parts + QM_COUNT(parts); p++) {
         const bool passed = run_part(p, (assignment){survey, start + p->ends_at * seconds});
-        printf("== %s, at %.0f s\n", passed ? "Done" : "FAILED", cli_seconds() - start);
+        printf("== %s, at %.0f s\n", passed ? "Done" : "FAILED", qm_seconds_now() - start);
         failures += !passed;
     }
     return failures == 0 ? 0 : CLI_EXIT_FAILURE;

@@ -1,5 +1,6 @@
 /* The team's barrier and dispatch beside OpenMP's, and what idle workers cost. */
 #include "backend/cpu/cpu.h"
+#include "base/clock.h"
 #include "cli/compute.h"
 #include "cli/console.h"
 #include "cli/json_output.h"
@@ -145,10 +146,10 @@ static double cpu_seconds(void) {
 
 /* Sleeps for under a second, and returns how many CPUs the other threads kept busy meanwhile. */
 static double load_while_sleeping(double seconds) {
-    const double start = cli_seconds();
+    const double start = qm_seconds_now();
     const double used = cpu_seconds();
     nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * seconds)}, NULL);
-    return (cpu_seconds() - used) / (cli_seconds() - start);
+    return (cpu_seconds() - used) / (qm_seconds_now() - start);
 }
 
 /* Either side's workers spin for a while after a task, on the CPUs that the other side needs. */
@@ -167,9 +168,9 @@ static qm_status take_sample(bench *b, rounds_fn run_rounds, double *microsecond
     QM_TRY(wait_for_spinners());
     QM_TRY(run_rounds(b, 1));
     for (size_t rounds = 16;; rounds *= 2) {
-        const double start = cli_seconds();
+        const double start = qm_seconds_now();
         QM_TRY(run_rounds(b, rounds));
-        const double seconds = cli_seconds() - start;
+        const double seconds = qm_seconds_now() - start;
         if (seconds >= sample_seconds) {
             *microseconds = 1e6 * seconds / (double)rounds;
             return QM_OK;

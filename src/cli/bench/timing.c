@@ -1,4 +1,5 @@
 /* Timing one trial, in rounds that alternate with the peer's. */
+#include "base/clock.h"
 #include "base/common.h"
 #include "base/random.h"
 #include "cli/bench/trial.h"
@@ -38,12 +39,12 @@ static qm_status time_once(timer *t, double *seconds) {
     for (uint32_t i = 0; i < t->trial->sequences; i++) {
         QM_TRY(qm_context_truncate_sequence(t->context, i, t->trial->depth));
     }
-    const double start = cli_seconds();
+    const double start = qm_seconds_now();
     QM_TRY(evaluate(t, t->trial->prompt));
     for (uint32_t i = 0; i < t->trial->generated; i++) {
         QM_TRY(evaluate(t, 1));
     }
-    *seconds = cli_seconds() - start;
+    *seconds = qm_seconds_now() - start;
     return QM_OK;
 }
 

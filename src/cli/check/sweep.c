@@ -1,6 +1,7 @@
 #include "cli/check/sweep.h"
 
 #include "backend/gpu/gpu.h"
+#include "base/clock.h"
 #include "cli/console.h"
 
 #include <stdarg.h>
@@ -30,7 +31,7 @@ static bool passes_filter(const check_request *request, const char *kernel, cons
 }
 
 static bool is_out_of_time(const check_request *request) {
-    return request->deadline != 0 && cli_seconds() > request->deadline;
+    return request->deadline != 0 && qm_seconds_now() > request->deadline;
 }
 
 static void begin_activity(const check_request *request, check_progress *progress,

@@ -22,7 +22,7 @@ typedef struct check_request {
     bool describes_device;
     size_t shard; /* with `shards`, it takes only the entries of this number modulo that */
     size_t shards;
-    double deadline; /* in cli_seconds(), after which it skips what is left; 0 for none */
+    double deadline; /* in qm_seconds_now(), after which it skips what is left; 0 for none */
 } check_request;
 
 /* Plain data, so that one process can carry on from where another died. */

@@ -73,7 +73,8 @@ const char *ir_c_encode(ir_emitter *e, ir_type type, const char *expression) {
         return expression;
     }
     if (ir_element_bits(type.element) < 32) {
-        return call(e, ir_format(e->module, "to_%s", ir_element_names[type.element]), type, expression);
+        return call(e, ir_format(e->module, "to_%s", ir_element_names[type.element]), type,
+                    expression);
     }
     return call(e, "bits", type, expression);
 }
@@ -189,12 +190,14 @@ static const char *function_call(ir_emitter *e, const ir_op *op) {
     const bool is_double = type.element == IR_F64;
     const bool inlined = op->attribute[IR_INLINE] || e->target->dsp;
     const bool is_soft = e->target->dsp && is_double && needs_instruction(function);
-    if (!is_soft && (function->source == IR_EXACT || (function->source == IR_EITHER && inlined && !is_double))) {
+    if (!is_soft && (function->source == IR_EXACT ||
+                     (function->source == IR_EITHER && inlined && !is_double))) {
         return call(e, function->name, type, arguments_of(e, op, ""));
     }
     e->needs_soft_libm |= e->target->dsp;
     const char *libm = e->target->dsp ? ir_format(e->module, "soft_%s", function->name)
-                                      : ir_format(e->module, "__builtin_%s%s", function->name, is_double ? "" : "f");
+                                      : ir_format(e->module, "__builtin_%s%s", function->name,
+                                                  is_double ? "" : "f");
     if (!e->wide) {
         return ir_format(e->module, "%s(%s)", libm, arguments_of(e, op, ""));
     }

@@ -112,8 +112,8 @@ static void emit_check(ir_emitter *e, const ir_op *op) {
     ir_line(e, "if (%s && !is_within(&k->parameters[%d], %s) &&",
             op->operands.count > 1 ? ir_c_name(e, op->operands.at[1]) : "true",
             argument < 0 ? 0 : argument, where);
-    ir_line(e, "    fails_bounds(k, %s, %s, %s, %d, %u)) {", place_of(e, op), ir_c_string(e, op->text, strlen(op->text)), where,
-            argument, e->manifest.parameters);
+    ir_line(e, "    fails_bounds(k, %s, %s, %s, %d, %u)) {", place_of(e, op),
+            ir_c_string(e, op->text, strlen(op->text)), where, argument, e->manifest.parameters);
     ir_line(e, "return;");
     ir_line(e, "}");
 }
@@ -121,8 +121,7 @@ static void emit_check(ir_emitter *e, const ir_op *op) {
 static void emit_assert(ir_emitter *e, const ir_op *op) {
     const char *message = op->text ? op->text : "";
     ir_line(e, "if (UNLIKELY(!%s)) {", ir_c_name(e, op->operands.at[0]));
-    ir_line(e, "k->fail(k, %s, %s);", place_of(e, op),
-            ir_c_string(e, message, strlen(message)));
+    ir_line(e, "k->fail(k, %s, %s);", place_of(e, op), ir_c_string(e, message, strlen(message)));
     ir_line(e, "return;");
     ir_line(e, "}");
 }

@@ -189,11 +189,25 @@ const ir_function ir_functions[] = {
 };
 
 static const char *const other_names[][2] = {
-    {"absf", "fabs"},       {"nearbyint", "rint"},       {"roundeven", "rint"},
-    {"powf", "pow"},        {"isfinited", "finite"},     {"isnand", "isnan"},
-    {"isinfd", "isinf"},    {"signbitd", "signbit"},     {"fdivide", "divide"},
-    {"fdiv_rn", "divide"},  {"fsqrt_rn", "sqrt"},        {"fmaf_rn", "fma"}, {"fma_rn", "fma"}, {"div_rn", "divide"}, {"sqrt_rn", "sqrt"}, {"rsqrt_rn", "rsqrt"},
-    {"arith.remf", "fmod"}, {"tt.precise_sqrt", "sqrt"}, {"tt.precise_divf", "divide"},
+    {"absf", "fabs"},
+    {"nearbyint", "rint"},
+    {"roundeven", "rint"},
+    {"powf", "pow"},
+    {"isfinited", "finite"},
+    {"isnand", "isnan"},
+    {"isinfd", "isinf"},
+    {"signbitd", "signbit"},
+    {"fdivide", "divide"},
+    {"fdiv_rn", "divide"},
+    {"fsqrt_rn", "sqrt"},
+    {"fmaf_rn", "fma"},
+    {"fma_rn", "fma"},
+    {"div_rn", "divide"},
+    {"sqrt_rn", "sqrt"},
+    {"rsqrt_rn", "rsqrt"},
+    {"arith.remf", "fmod"},
+    {"tt.precise_sqrt", "sqrt"},
+    {"tt.precise_divf", "divide"},
 };
 
 int ir_function_count(void) {

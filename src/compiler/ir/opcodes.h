@@ -185,7 +185,7 @@ typedef enum ir_attribute {
     IR_PLACED, /* a tile has an offset, and may lie in scratch */
     IR_OFFSET,
     IR_ARGUMENT, /* the one that a check is against, from 1 */
-    IR_TEAM, /* several workers can run one instance of the kernel together */
+    IR_TEAM,     /* several workers can run one instance of the kernel together */
     IR_ATTRIBUTES
 } ir_attribute;
 

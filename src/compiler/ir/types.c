@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-const char *const ir_element_names[IR_ELEMENTS] = {"i1",  "i8",   "i16", "i32", "i64",
-                                                   "f16", "bf16", "f32", "f64", "f8E4M3FN", "f8E5M2"};
+const char *const ir_element_names[IR_ELEMENTS] = {"i1",   "i8",  "i16", "i32",      "i64",   "f16",
+                                                   "bf16", "f32", "f64", "f8E4M3FN", "f8E5M2"};
 
 ir_type ir_scalar(ir_element element) {
     return (ir_type){.element = element};

@@ -153,7 +153,8 @@ static bool shapes_agree(const ir_op *op) {
     case IR_RESHAPE:
         return in.rank > 0 && out.rank > 0 && ir_element_count(in) == ir_element_count(out);
     case IR_TRANS:
-        return in.rank > 0 && qm_max(in.rank, out.rank) <= IR_MAX_TRANSPOSED_RANK && is_transposition(in, out, (uint32_t)op->attribute[IR_ORDER]);
+        return in.rank > 0 && qm_max(in.rank, out.rank) <= IR_MAX_TRANSPOSED_RANK &&
+               is_transposition(in, out, (uint32_t)op->attribute[IR_ORDER]);
     case IR_JOIN:
         return all_have_shape(operands, in) && is_pair_of(out, in);
     case IR_SPLIT:

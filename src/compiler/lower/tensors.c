@@ -14,7 +14,8 @@ void ir_lower_histogram(ir_lowering *l, ir_op *op) {
     const bool is_narrow = ir_element_bits(elements.at[0]->type.element) < 32;
     bin = is_narrow ? ir_compute(&b, IR_EXTUI, ir_scalar(IR_I32), IR_LIST(elements.at[0]))
                     : elements.at[0];
-    ir_value *counts = ir_compare(&b, IR_ULT, bin, ir_integer(&b, bin->type.element, result->type.shape[0]));
+    ir_value *counts =
+        ir_compare(&b, IR_ULT, bin, ir_integer(&b, bin->type.element, result->type.shape[0]));
     counts = elements.count > 1 ? ir_binary(&b, IR_ANDI, counts, elements.at[1]) : counts;
     bin = ir_select(&b, counts, ir_resize(&b, bin, IR_I32), l->zero);
     ir_value *one = ir_compute(&b, IR_EXTUI, ir_element_type(result->type), IR_LIST(counts));

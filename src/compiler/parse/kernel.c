@@ -38,7 +38,7 @@ void ir_parse(ir_module *module, const char *source, size_t length, const char *
     p->source_name = name;
     p->end = source + length;
     p->token = (ir_token){IR_TOKEN_NEWLINE, source, marked ? 3 : 0};
-    p->token = survey(p);
+    p->token = p->function = survey(p);
     if (p->token.kind == IR_TOKEN_END) {
         ir_fail(module, (ir_location){0}, QM_ERR_DATA, "%s is not TTIR: it has no public tt.func",
                 name);

@@ -1,5 +1,6 @@
 /* Regions and ops. Most ops share one loose grammar, since TTIR's many forms differ only
- * in punctuation. The three of scf have their own, branches become scf.if, and calls are inlined. */
+ * in punctuation. The three of scf have their own, branches become scf.if, and calls are inlined.
+ */
 #include "compiler/parse/parser.h"
 
 #include <stdlib.h>
@@ -9,9 +10,15 @@ static const struct {
     const char *name;
     ir_opcode code;
 } other_names[] = {
-    {"tt.return", IR_YIELD},       {"tt.reduce.return", IR_YIELD}, {"tt.scan.return", IR_YIELD},
-    {"ttg.barrier", IR_HINT},      {"gpu.barrier", IR_HINT},       {"ttg.local_barrier", IR_HINT},
-    {"arith.bitcast", IR_BITCAST}, {"ub.poison", IR_CONSTANT}, {"tt.map_elementwise.return", IR_YIELD},
+    {"tt.return", IR_YIELD},
+    {"tt.reduce.return", IR_YIELD},
+    {"tt.scan.return", IR_YIELD},
+    {"ttg.barrier", IR_HINT},
+    {"gpu.barrier", IR_HINT},
+    {"ttg.local_barrier", IR_HINT},
+    {"arith.bitcast", IR_BITCAST},
+    {"ub.poison", IR_CONSTANT},
+    {"tt.map_elementwise.return", IR_YIELD},
 };
 
 static void check_length(const ir_parser *p, size_t count) {
@@ -166,19 +173,20 @@ static void parse_if(ir_parser *p, ir_op *op) {
     }
 }
 
-/* Branches only lead forward. */
+/* Regions use the same labels, so it is the next in the function, or failing that the first. */
 static ir_token find_label(ir_parser *p, ir_token label) {
-    for (bool starts_line = false;; ir_advance(p)) {
-        if (p->token.kind == IR_TOKEN_END) {
-            p->token = label;
-            ir_syntax_error(p, "the label of a block");
+    for (int turn = 0; turn < 2; turn++, p->token = p->function) {
+        bool starts_line = false;
+        for (; p->token.kind != IR_TOKEN_END && !ir_token_is(p->token, "tt.func"); ir_advance(p)) {
+            if (starts_line && p->token.length == label.length &&
+                memcmp(p->token.text, label.text, label.length) == 0) {
+                return p->token;
+            }
+            starts_line = p->token.kind == IR_TOKEN_NEWLINE;
         }
-        if (starts_line && p->token.length == label.length &&
-            memcmp(p->token.text, label.text, label.length) == 0) {
-            return p->token;
-        }
-        starts_line = p->token.kind == IR_TOKEN_NEWLINE;
     }
+    p->token = label;
+    ir_syntax_error(p, "the label of a block");
 }
 
 /* target = label ("(" uses ":" types ")")?
@@ -349,9 +357,10 @@ static ir_op *parse_call(ir_parser *p, ir_builder *b) {
         parse_use(p, &given);
     }
     const ir_token rest = p->token;
+    const ir_token outer = p->function;
     const uint32_t caller = p->call;
     p->call = ++p->calls;
-    p->token = function->start;
+    p->token = p->function = function->start;
     ir_parse_arguments(p, NULL, given);
     while (!ir_token_is(p->token, "{")) {
         ir_accept(p, "attributes");
@@ -362,6 +371,7 @@ static ir_op *parse_call(ir_parser *p, ir_builder *b) {
     ir_block *body = ir_add_block(p->module, call);
     ir_parse_ops(p, body);
     p->call = caller;
+    p->function = outer;
     p->token = rest;
 
     add_yielded_results(p, call, body);

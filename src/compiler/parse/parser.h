@@ -43,6 +43,7 @@ typedef struct ir_parser {
     const char *end;
     ir_token token;
     ir_token op_start; /* of the op that is being read, if any */
+    ir_token function; /* the start of the one that is being read */
     uint32_t nesting;
     uint32_t call; /* the one that is being read, or 0 in the kernel itself */
     uint32_t calls;

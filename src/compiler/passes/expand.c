@@ -16,8 +16,9 @@ static ir_value *constant_like(ir_builder *b, const ir_value *like, int64_t inte
 }
 
 static ir_value *compared(ir_builder *b, ir_predicate predicate, ir_value *left, ir_value *right) {
-    ir_value *truth = ir_compute(b, ir_is_float(left->type) ? IR_CMPF : IR_CMPI,
-                                 ir_shaped_like(ir_scalar(IR_I1), left->type), IR_LIST(left, right));
+    ir_value *truth =
+        ir_compute(b, ir_is_float(left->type) ? IR_CMPF : IR_CMPI,
+                   ir_shaped_like(ir_scalar(IR_I1), left->type), IR_LIST(left, right));
     truth->op->attribute[IR_PREDICATE] = predicate;
     return truth;
 }
@@ -40,7 +41,8 @@ static ir_value *odd_i64(ir_builder *b, ir_value *i64) {
     ir_value *odd = ir_binary(b, IR_ANDI, ir_binary(b, IR_ORI, i64, carried),
                               constant_like(b, i64, ~0x7FFLL, 0));
     ir_value *shifted = ir_binary(b, IR_ADDI, i64, constant_like(b, i64, 1LL << 53, 0));
-    return ir_select(b, compared(b, IR_ULT, shifted, constant_like(b, i64, 1LL << 54, 0)), i64, odd);
+    return ir_select(b, compared(b, IR_ULT, shifted, constant_like(b, i64, 1LL << 54, 0)), i64,
+                     odd);
 }
 
 /* The emitter reaches a narrow float through f32, and f8 saturates as it does on GPUs. */
@@ -137,8 +139,10 @@ static void shorten_chains(ir_module *module, ir_op *op) {
 static void make_accurate(ir_module *module, ir_op *op) {
     ir_builder b = ir_before(module, op);
     const ir_type in = op->operands.at[0]->type;
-    const bool is_long_scan = op->code == IR_SCAN && in.shape[op->attribute[IR_AXIS]] > LONGEST_CHAIN;
-    if (is_plain_sum(op) && (ir_element_bits(in.element) < 32 || (is_long_scan && in.element == IR_F32))) {
+    const bool is_long_scan =
+        op->code == IR_SCAN && in.shape[op->attribute[IR_AXIS]] > LONGEST_CHAIN;
+    if (is_plain_sum(op) &&
+        (ir_element_bits(in.element) < 32 || (is_long_scan && in.element == IR_F32))) {
         op = sum_in(&b, op, in.element == IR_F32 ? IR_F64 : IR_F32);
     }
     if (op->code == IR_REDUCE && adds_floats(op->blocks[0])) {

@@ -1,12 +1,10 @@
 #include "model/calibrate/calibrator.h"
 
-#include "base/common.h"
+#include "base/mapped_file.h"
 #include "model/decoder/context.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { DEFAULT_CHUNK = 512, ENOUGH_TOKENS = 4096 };
 
@@ -183,8 +181,7 @@ static qm_status run_chunk(qm_calibrator *self, size_t chunk) {
 static void drop_pages(const qm_gguf *file) {
     for (size_t i = 0; i < qm_gguf_tensor_count(file); i++) {
         const qm_gguf_tensor *tensor = qm_gguf_tensor_at(file, i);
-        const size_t into_page = (uintptr_t)tensor->data % (uintptr_t)sysconf(_SC_PAGESIZE);
-        madvise((uint8_t *)tensor->data - into_page, into_page + tensor->bytes, MADV_DONTNEED);
+        qm_drop_mapped_pages(tensor->data, tensor->bytes);
     }
 }
 

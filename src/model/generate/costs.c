@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <stdbool.h>
-#include <time.h>
 
 enum { READING, KNEE, UNKNOWNS };
 
@@ -53,10 +52,4 @@ void qm_pass_costs_learn(qm_pass_costs *costs, size_t tokens, double seconds) {
         const bool is_lost = covariance[i][i] > FIRST_DOUBT * FIRST_DOUBT;
         covariance[i][i] += is_lost ? 0 : drift[i] * drift[i];
     }
-}
-
-double qm_seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

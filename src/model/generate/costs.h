@@ -14,6 +14,4 @@ typedef struct qm_pass_costs {
 double qm_pass_seconds(const qm_pass_costs *costs, size_t tokens);
 void qm_pass_costs_learn(qm_pass_costs *costs, size_t tokens, double seconds);
 
-double qm_seconds_now(void);
-
 #endif

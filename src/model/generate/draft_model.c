@@ -1,4 +1,5 @@
 /* A drafter that takes the likeliest token of a small model. */
+#include "base/clock.h"
 #include "base/common.h"
 #include "model/decoder/context.h"
 #include "model/generate/costs.h"

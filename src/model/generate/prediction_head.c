@@ -1,6 +1,7 @@
 /* A drafter that runs a model's own prediction (MTP) head. From the hidden state at one position
  * and the token at the next, the head predicts the token after that. Its own state then stands in
  * for the model's, for a further guess. */
+#include "base/clock.h"
 #include "base/common.h"
 #include "model/decoder/context.h"
 #include "model/generate/costs.h"

@@ -1,4 +1,5 @@
 /* One pass: drafts, the model, and each request's next tokens. */
+#include "base/clock.h"
 #include "model/generate/generator.h"
 
 #include <stdio.h>

@@ -1,14 +1,12 @@
 #include "model/quantize/convert.h"
 
-#include "base/common.h"
+#include "base/mapped_file.h"
 
 #include <qmill/op.h>
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     PIECE = 1024,             /* elements held as floats at once: whole blocks of every type */
@@ -157,8 +155,7 @@ static void drop_pages(const qm_conversion *conversion, size_t rows) {
         const qm_source_tensor *source = conversion->source;
         const size_t blocks = conversion->row_length / qm_type_block_size(source->header.type);
         last += (blocks - 1) * source->columns.step;
-        first -= (uintptr_t)first % (uintptr_t)sysconf(_SC_PAGESIZE);
-        madvise((void *)first, (size_t)(last - first) + 1, MADV_DONTNEED);
+        qm_drop_mapped_pages(first, (size_t)(last - first) + 1);
     }
 }
 

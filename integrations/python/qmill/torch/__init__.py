@@ -12,7 +12,11 @@ __all__ = ["KernelCount", "QuantizedLinear", "backend", "count_kernels", "quanti
 
 
 def backend(
-    graph: torch.fx.GraphModule, inputs: Sequence[Any], *, options: dict[str, Any] | None = None, mode: str | None = None
+    graph: torch.fx.GraphModule,
+    inputs: Sequence[Any],
+    *,
+    options: dict[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
     """The back end that the installed package registers as "qmill".
 

@@ -22,7 +22,9 @@ def _head(base: tl.tensor, strides: tl.tuple, sharers: tl.constexpr) -> tl.tenso
 
 
 @triton.jit
-def _load(head: tl.tensor, strides: tl.tuple, row: tl.tensor, column: tl.tensor, sizes: tl.tuple) -> tl.tensor:
+def _load(
+    head: tl.tensor, strides: tl.tuple, row: tl.tensor, column: tl.tensor, sizes: tl.tuple
+) -> tl.tensor:
     inside = (row < sizes[0]) & (column < sizes[1])
     return tl.load(head + row.to(tl.int64) * strides[2] + column * strides[3], inside, 0)
 
@@ -61,7 +63,9 @@ def qmill_attention(
         offered = _load(k, strides[1], key[:, None], element[None, :], (keys, SIZE))
         scores = tl.dot(offered.to(kind), asked, out_dtype=kind)
         if bias is not None:
-            scores += _load(_head(bias, strides[3], 1), strides[3], query, key[:, None], (queries, keys))
+            scores += _load(
+                _head(bias, strides[3], 1), strides[3], query, key[:, None], (queries, keys)
+            )
         is_seen = key[:, None] < (tl.minimum(query + 1, keys) if IS_CAUSAL else keys)
         scores = tl.where(is_seen, scores, -float("inf"))
         raised = tl.maximum(peak, tl.max(scores, 0, keep_dims=True))
@@ -72,8 +76,16 @@ def qmill_attention(
         sums = tl.dot(values.to(kind), weights, sums * decay, out_dtype=kind)
         peak = raised
     sees_nothing = total == 0  # such a query gives zeros
-    place = _head(out, strides[4], 1) + query.to(tl.int64) * strides[4][2] + element[:, None] * strides[4][3]
-    tl.store(place, tl.where(sees_nothing, 0, sums / total), (query < queries) & (element[:, None] < SIZE))
+    place = (
+        _head(out, strides[4], 1)
+        + query.to(tl.int64) * strides[4][2]
+        + element[:, None] * strides[4][3]
+    )
+    tl.store(
+        place,
+        tl.where(sees_nothing, 0, sums / total),
+        (query < queries) & (element[:, None] < SIZE),
+    )
     place = _head(log_totals, strides[5], 1) + query * strides[5][2]
     tl.store(place, tl.where(sees_nothing, 0, peak + tl.log(total)), query < queries)
 
@@ -85,7 +97,9 @@ def _empty_results(q: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(kinds: tuple[Any, ...], grid: tuple[int, ...], numbers: tuple[Any, ...]) -> Callable[..., None]:
+def _plan(
+    kinds: tuple[Any, ...], grid: tuple[int, ...], numbers: tuple[Any, ...]
+) -> Callable[..., None]:
     run: Callable[..., None] = qmill_attention.warmup(*kinds, *numbers, grid=grid)[grid]
     return run
 

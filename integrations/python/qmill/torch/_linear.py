@@ -77,7 +77,9 @@ class QuantizedLinear(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if not x.is_cpu or not x.is_floating_point():
-            raise ValueError(f"a quantized layer takes floats on the CPU, not {x.dtype} on {x.device}")
+            raise ValueError(
+                f"a quantized layer takes floats on the CPU, not {x.dtype} on {x.device}"
+            )
         out: torch.Tensor = _linear(x.float(), self._key, self.out_features)
         return (out if self.bias is None else out + self.bias).to(x.dtype)
 

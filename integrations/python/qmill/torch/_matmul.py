@@ -84,4 +84,6 @@ def _multiply(a: Tensor, b: Tensor) -> Tensor:
     return out
 
 
-matmul = define("matmul(Tensor a, Tensor b) -> Tensor", _multiply, _empty_product, torch.Tag.flexible_layout)
+matmul = define(
+    "matmul(Tensor a, Tensor b) -> Tensor", _multiply, _empty_product, torch.Tag.flexible_layout
+)

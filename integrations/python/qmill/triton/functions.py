@@ -117,5 +117,20 @@ def rcp_rn(x: tl.tensor) -> tl.tensor:
 
 BY_NAME = {
     function.__name__: function
-    for function in (popc, clz, ffs, brev, mulhi, mul24, hadd, rhadd, sad, byte_perm, ldexp, saturatef, fdim, rcp_rn)
+    for function in (
+        popc,
+        clz,
+        ffs,
+        brev,
+        mulhi,
+        mul24,
+        hadd,
+        rhadd,
+        sad,
+        byte_perm,
+        ldexp,
+        saturatef,
+        fdim,
+        rcp_rn,
+    )
 } | {"scalbn": ldexp, "sigmoid": tl.sigmoid}

@@ -19,7 +19,9 @@ class BlockPointer:
     @core.builtin
     def advance(self, offsets: Any, _semantic: Any = None) -> "BlockPointer":
         moves = zip(self.offsets, _tensors(offsets, _semantic), strict=True)
-        moved = [_semantic.add(old, new.to(tl.int32, _semantic=_semantic), False) for old, new in moves]
+        moved = [
+            _semantic.add(old, new.to(tl.int32, _semantic=_semantic), False) for old, new in moves
+        ]
         return BlockPointer(self.base, self.shape, self.strides, tl.tuple(moved), self.block_shape)
 
     @property
@@ -38,7 +40,13 @@ def _tensors(values: Any, semantic: Any) -> Any:
 
 @core.builtin
 def make_block_ptr(
-    base: Any, shape: Any, strides: Any, offsets: Any, block_shape: Any, order: Any, _semantic: Any = None
+    base: Any,
+    shape: Any,
+    strides: Any,
+    offsets: Any,
+    block_shape: Any,
+    order: Any,
+    _semantic: Any = None,
 ) -> BlockPointer:
     """`order` only tells a GPU how to lay the block out."""
     sizes = tuple(core._unwrap_if_constexpr(size) for size in _sequence(block_shape))
@@ -90,7 +98,9 @@ def load(
     if isinstance(pointer, BlockPointer):
         _refuse_mask(mask, other)
         pointer, mask = _elements(pointer, boundary_check, _semantic)
-        padding = {"": 0, "zero": 0, "nan": float("nan")}[core._unwrap_if_constexpr(padding_option) or ""]
+        padding = {"": 0, "zero": 0, "nan": float("nan")}[
+            core._unwrap_if_constexpr(padding_option) or ""
+        ]
         other = None if mask is None else padding
     elif _sequence(boundary_check) or core._unwrap_if_constexpr(padding_option):
         raise ValueError("boundary_check and padding_option are for block pointers")
@@ -99,7 +109,12 @@ def load(
 
 @core.builtin
 def store(
-    pointer: Any, value: Any, mask: Any = None, boundary_check: Any = (), _semantic: Any = None, **hints: Any
+    pointer: Any,
+    value: Any,
+    mask: Any = None,
+    boundary_check: Any = (),
+    _semantic: Any = None,
+    **hints: Any,
 ) -> Any:
     if isinstance(pointer, BlockPointer):
         _refuse_mask(mask)

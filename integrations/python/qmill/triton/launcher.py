@@ -165,7 +165,9 @@ class Launcher:
         self.pointers = [(i, get) for i, (kind, get) in leaves if kind[0] == "*"]
         self.reals = [(i, get) for i, (kind, get) in leaves if kind[0] in "fb"]
         self.integers = [(i, get) for i, (kind, get) in leaves if kind[0] in "iu"]
-        self.pack = struct.Struct("".join("Pd" if kind[0] in "fb" else "PQ" for _, (kind, _) in leaves)).pack
+        self.pack = struct.Struct(
+            "".join("Pd" if kind[0] in "fb" else "PQ" for _, (kind, _) in leaves)
+        ).pack
 
     def _memory(self, function: Function, index: int, value: Any, exact: bool) -> Memory:
         memory = memory_of(value, exact)
@@ -201,14 +203,21 @@ class Launcher:
         kernel.run(function, grid, self.pack(*fields))
 
     def _run_on_copies(
-        self, kernel: Kernel, function: Function, grid: tuple[int, ...], fields: list[Any], memories: dict[int, Memory]
+        self,
+        kernel: Kernel,
+        function: Function,
+        grid: tuple[int, ...],
+        fields: list[Any],
+        memories: dict[int, Memory],
     ) -> None:
         """Arrays that overlap on the host share a buffer, and so overlap on the device."""
         homes = {}
         for begin, end in _merged_ranges(memories.values()):
             buffer = Buffer(function.device, end - begin)
             write_buffer(buffer, 0, begin, end - begin)
-            homes.update({m: (buffer, begin) for m in memories.values() if begin <= m.begin and m.end <= end})
+            homes.update(
+                {m: (buffer, begin) for m in memories.values() if begin <= m.begin and m.end <= end}
+            )
         for index, memory in memories.items():
             buffer, begin = homes[memory]
             fields[2 * index : 2 * index + 2] = address_of(buffer), memory.address - begin

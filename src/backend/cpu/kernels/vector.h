@@ -151,7 +151,7 @@ INLINE vu32 pick_bytes(vu32 words, int b0, int b1, int b2, int b3);
 /* Each byte, which is below 16, indexes the table. */
 INLINE vu32 look_up(const int8_t table[16], vu32 indices);
 
-/* Each 16-bit half indexes the table, whose size is a power of two from 64, with a spare entry. */
+/* Each 16-bit half indexes the table, whose size is a power of two from 128, with a spare entry. */
 INLINE vu32 look_up_halves(const uint16_t *table, int size, vu32 indices);
 
 /* Each word is two signed 16-bit numbers. Returns a.low * b.low + a.high * b.high. */

@@ -80,21 +80,25 @@ INLINE vu32 look_up(const int8_t table[16], vu32 indices) {
 
 #define HAS_LOOK_UP_HALVES
 
-/* One permutation looks among 64 entries, and each further bit of the index chooses between two
- * results. */
+/* A permutation looks among 64 entries, and can leave the indices that are not its own in place for
+ * a second one. Each further bit of the index chooses between two results. */
 INLINE vu32 look_up_halves(const uint16_t *table, int size, vu32 indices) {
-    enum { LEVELS = 5 };
+    enum { LEVELS = 4 };
+    const __mmask32 is_upper = _mm512_test_epi16_mask((__m512i)indices, _mm512_set1_epi16(64));
     __m512i waiting[LEVELS + 1];
     __m512i found = (__m512i)indices;
     UNROLLED
-    for (int part = 0; part < size / 64; part++) {
-        found = _mm512_permutex2var_epi16((__m512i)load_words(table + 64 * part), (__m512i)indices,
-                                          (__m512i)load_words(table + 64 * part + 32));
+    for (int part = 0; part < size / 128; part++) {
+        const uint16_t *entries = table + 128 * part;
+        found = _mm512_mask2_permutex2var_epi16((__m512i)load_words(entries), (__m512i)indices,
+                                                ~is_upper, (__m512i)load_words(entries + 32));
+        found = _mm512_mask2_permutex2var_epi16((__m512i)load_words(entries + 64), found, is_upper,
+                                                (__m512i)load_words(entries + 96));
         const int complete = __builtin_ctz(~part);
         UNROLLED
         for (int level = 0; level < LEVELS; level++) {
             if (level < complete) {
-                const __m512i bit = _mm512_set1_epi16((short)(64 << level));
+                const __m512i bit = _mm512_set1_epi16((short)(128 << level));
                 found = _mm512_mask_blend_epi16(_mm512_test_epi16_mask((__m512i)indices, bit),
                                                 waiting[level], found);
             }
