@@ -33,7 +33,8 @@ def test_with_debug_an_access_outside_an_argument_is_an_error(
     on, capsys, zeros, access, shift, instance, index
 ):
     whole = zeros(200)
-    message = rf"test_debugging.py:\d+: .*\({instance}, 0, 0\).* {access} in overrun at index {index} of argument 0"
+    message = rf"test_debugging.py:\d+: .*\({instance}, 0, 0\).* "
+    message += f"{access} in overrun at index {index} of argument 0"
     with pytest.raises(Error, match=message):
         overrun[(1 + instance,)](whole[10:110], shift, access, debug=True, **on)
     assert not whole[110:].any()

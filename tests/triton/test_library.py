@@ -152,3 +152,11 @@ def test_block_pointers_and_hexagon_mlirs_options(on, recwarn):
         kernel = block_product[(1,)](a, b, out, 41, debug=True, **options, **on)
     np.testing.assert_array_equal(out, a[:20] @ b.T)
     assert kernel.metadata.qmill_skip == "vectorize" and len(recwarn) <= 1
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64])
+def test_sigmoid_takes_any_float(on, kind):
+    x, out = np.linspace(-9, 9, 256).astype(kind), np.zeros(256, kind)
+    apply[(1,)](x, x, out, ("sigmoid",), 1, 1, **on)
+    expected = 1 / (1 + np.exp(-x.astype(np.float64)))
+    np.testing.assert_allclose(out, expected, rtol=max(8 * np.finfo(kind).eps, 1e-11))

@@ -42,7 +42,8 @@ tt.reduce.return %c : f32
 CHOICES = [
     "",
     "// skip: fuse,dot,masks,allocate",
-    "// passes: bounds,flatten,expand,pointers,fuse,dot,maths,lower,hoist,tile,thread,profile,vectorize,prefetch,masks",
+    "// passes: bounds,flatten,expand,pointers,fuse,dot,maths,"
+    "lower,hoist,tile,thread,profile,vectorize,prefetch,masks",
     "// passes: lower,vectorize,strides,tile,simplify,nontemporal,dma,allocate",
 ]
 

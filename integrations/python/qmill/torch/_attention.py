@@ -119,7 +119,8 @@ def _attend(
 
 
 attention = define(
-    "attention(Tensor q, Tensor k, Tensor v, Tensor? bias, bool is_causal, float scale) -> (Tensor, Tensor)",
+    "attention(Tensor q, Tensor k, Tensor v, Tensor? bias, bool is_causal, float scale)"
+    " -> (Tensor, Tensor)",
     _attend,
     _empty_results,
 )

@@ -25,9 +25,19 @@ _SETTINGS = {
 
 
 # Inductor would write these with functions of libdevice that qmill lacks.
-_LEFT_TO_PYTORCH = """erfinv i0 i1 special_bessel_j0 special_bessel_j1 special_bessel_y0
-    special_bessel_y1 special_erfcx special_i1 special_modified_bessel_i0
-    special_modified_bessel_i1""".split()
+_LEFT_TO_PYTORCH = [
+    "erfinv",
+    "i0",
+    "i1",
+    "special_bessel_j0",
+    "special_bessel_j1",
+    "special_bessel_y0",
+    "special_bessel_y1",
+    "special_erfcx",
+    "special_i1",
+    "special_modified_bessel_i0",
+    "special_modified_bessel_i1",
+]
 
 
 @contextlib.contextmanager

@@ -115,6 +115,12 @@ def rcp_rn(x: tl.tensor) -> tl.tensor:
     return 1 / x
 
 
+@triton.jit
+def sigmoid(x: tl.tensor) -> tl.tensor:
+    """Triton's own refuses floats of 16 bits."""
+    return tl.sigmoid(x if x.dtype == tl.float64 else x.to(tl.float32)).to(x.dtype)
+
+
 BY_NAME = {
     function.__name__: function
     for function in (
@@ -132,5 +138,6 @@ BY_NAME = {
         saturatef,
         fdim,
         rcp_rn,
+        sigmoid,
     )
-} | {"scalbn": ldexp, "sigmoid": tl.sigmoid}
+} | {"scalbn": ldexp}

@@ -14,14 +14,32 @@ _PASSES = {
     "enableMultiThreading": "thread",
     "fusion": "fuse",
 }
-_IGNORED = set(
-    """LWPloopDepth convTileSizes deviceCleanup disableLWPLoop enableBufferization
-    enableCollapseAddressSpace enableConvTiling enableConvertToHexagonmem enableHVXInlining
-    enableHexKL enableLWP enableSCFLoopUnroll enableSCFThreading enableSeedLayoutConversions
-    enableSplitReduceGeneric enableSplitReduction enableThreadedDispatch fusionAllowRecompute
-    fusionDoMultiUse hexKLMode iterations lowerConstantsInSeparateSharedObjects scratch
-    tileSizes""".split()
-)
+_IGNORED = {
+    "LWPloopDepth",
+    "convTileSizes",
+    "deviceCleanup",
+    "disableLWPLoop",
+    "enableBufferization",
+    "enableCollapseAddressSpace",
+    "enableConvTiling",
+    "enableConvertToHexagonmem",
+    "enableHVXInlining",
+    "enableHexKL",
+    "enableLWP",
+    "enableSCFLoopUnroll",
+    "enableSCFThreading",
+    "enableSeedLayoutConversions",
+    "enableSplitReduceGeneric",
+    "enableSplitReduction",
+    "enableThreadedDispatch",
+    "fusionAllowRecompute",
+    "fusionDoMultiUse",
+    "hexKLMode",
+    "iterations",
+    "lowerConstantsInSeparateSharedObjects",
+    "scratch",
+    "tileSizes",
+}
 OPTIONS = frozenset(_PASSES.keys() | _IGNORED)
 
 

@@ -22,7 +22,7 @@ class BlockPointer:
         moved = [
             _semantic.add(old, new.to(tl.int32, _semantic=_semantic), False) for old, new in moves
         ]
-        return BlockPointer(self.base, self.shape, self.strides, tl.tuple(moved), self.block_shape)
+        return BlockPointer(self.base, self.shape, self.strides, tl.tuple(moved), self.block_shape)  # type: ignore[call-arg]
 
     @property
     def dtype(self) -> Any:
@@ -54,7 +54,7 @@ def make_block_ptr(
     if any(len(part) != len(sizes) for part in parts):
         raise ValueError("a block pointer's shape, strides, offsets and block must be of one rank")
     parts[2] = tl.tuple([offset.to(tl.int32, _semantic=_semantic) for offset in parts[2]])
-    return BlockPointer(base, *parts, tl.constexpr(sizes))
+    return BlockPointer(base, *parts, tl.constexpr(sizes))  # type: ignore[call-arg]
 
 
 @core.builtin
@@ -64,7 +64,7 @@ def advance(base: BlockPointer, offsets: Any, _semantic: Any = None) -> BlockPoi
 
 
 def _elements(block: BlockPointer, boundary_check: Any, semantic: Any) -> tuple[Any, Any]:
-    """The pointers and the mask. Only the block's corner takes 64 bits, as HVX has no such lanes."""
+    """The pointers and the mask. Only the corner takes 64 bits, as HVX has no such lanes."""
     sizes = _sequence(block.block_shape)
     checked = [core._unwrap_if_constexpr(axis) for axis in _sequence(boundary_check)]
     if not set(checked) <= set(range(len(sizes))):

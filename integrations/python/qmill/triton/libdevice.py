@@ -1,5 +1,5 @@
-"""Stands in for triton.language.extra.libdevice. A function that is not in functions.py becomes a call
-by its name, and libqmill either has it or refuses it, with the line that called it."""
+"""Stands in for triton.language.extra.libdevice. A function that is not in functions.py becomes a
+call by its name, and libqmill either has it or refuses it, with the line that called it."""
 
 import functools
 from collections.abc import Callable
