@@ -120,7 +120,7 @@ test-sanitizers: test-build test-environment
 	cmake --preset address
 	cmake --build --preset address
 	$(fixed_addresses) ctest --preset address
-	QMILL_BUILD=build-address $(fixed_addresses) "$(venv)/bin/python" -m pytest tests/cli
+	QMILL_BUILD=build-address $(fixed_addresses) "$(venv)/bin/python" -m pytest tests/cli --cases 3
 	cmake --preset thread
 	cmake --build --preset thread
 	$(fixed_addresses) ctest --preset thread

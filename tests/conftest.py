@@ -1,7 +1,9 @@
 """Fixtures for the tests that drive the qmill command."""
 
 import os
+import random
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,26 @@ from support.tools import missing
 
 # Plans must not depend on what `qmill tune` has stored for whoever runs the tests.
 os.environ["QMILL_TUNING"] = "none"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cases", type=int, help="run at most so many cases of each test")
+    parser.addoption("--cases-seed", type=int, default=0, help="chooses them")
+
+
+def pytest_collection_modifyitems(config, items):
+    most = config.getoption("cases")
+    if most is None:
+        return
+    tests = defaultdict(list)
+    for item in items:
+        tests[item.path, item.originalname].append(item)
+    generator = random.Random(config.getoption("cases_seed"))
+    chosen = set()
+    for cases in tests.values():
+        chosen.update(generator.sample(cases, min(most, len(cases))))
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
 
 
 class Qmill:

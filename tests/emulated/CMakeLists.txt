@@ -11,7 +11,8 @@ target_compile_options(qmill-core PRIVATE -Og) # only the kernels are under test
 
 file(GLOB sweep_sources ${root}/src/cli/check/*.c)
 add_executable(check check_main.c ${sweep_sources} ${root}/src/cli/args.c ${root}/src/cli/console.c
-                     ${root}/src/cli/files.c ${root}/src/model/quantize/model_files.c)
+                     ${root}/src/cli/files.c ${root}/src/cli/machine_report.c
+                     ${root}/src/model/quantize/model_files.c)
 target_include_directories(check PRIVATE ${root}/src)
 target_compile_definitions(check PRIVATE _GNU_SOURCE)
 target_compile_options(check PRIVATE -O2 -ffp-contract=off)
@@ -20,7 +21,11 @@ target_link_options(check PRIVATE -static)
 
 if(VNNI_MODEL)
   target_sources(check PRIVATE vnni_features.c)
+  target_compile_options(qmill-portable PRIVATE -O1 -DQM_ROLLED_LOOPS) # linked, and never run
   foreach(isa avx_vnni avx512_vnni amx)
+    if(NOT TARGET qmill-${isa})
+      continue()
+    endif()
     get_target_property(options qmill-${isa} COMPILE_OPTIONS)
     list(FILTER options EXCLUDE REGEX "^-m(avx512|avxvnni|amx)")
     list(APPEND options -O1 -Wno-psabi -DQM_ROLLED_LOOPS -include${CMAKE_CURRENT_SOURCE_DIR}/vnni_model.h)

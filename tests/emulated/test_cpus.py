@@ -60,10 +60,17 @@ def arm_sweep(qmill):
     )
 
 
+def native_sets():
+    """Those that need no model on this CPU."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return [isa for isa in ("avx-vnni", "avx512-vnni") if isa.replace("-", "_") in flags]
+
+
 @pytest.fixture(scope="module")
 def vnni_sweep(qmill):
-    unmodelled = ["-DQMILL_CAN_BUILD_AVX2=OFF", "-DQMILL_CAN_BUILD_AVX512=OFF"]
-    return build_sweep(qmill.build / "vnni-model", "-DVNNI_MODEL=ON", *unmodelled)
+    unmodelled = ["avx2", "avx512", *native_sets()]
+    off = [f"-DQMILL_CAN_BUILD_{isa.upper().replace('-', '_')}=OFF" for isa in unmodelled]
+    return build_sweep(qmill.build / "vnni-model", "-DVNNI_MODEL=ON", *off)
 
 
 @on_x86
@@ -84,5 +91,5 @@ def test_the_arm_binary_picks_kernels_that_the_cpu_has(sweep_passes, arm_sweep, 
 
 @on_x86
 @pytest.mark.parametrize("isa", ["avx-vnni", "avx512-vnni", "amx"])
-def test_the_newer_kernels_pass_over_a_model_of_their_instructions(sweep_passes, vnni_sweep, isa):
-    sweep_passes([vnni_sweep], isa, cap=isa)
+def test_the_newer_kernels_pass_natively_or_over_a_model(qmill, sweep_passes, vnni_sweep, isa):
+    sweep_passes([qmill.path, "check"] if isa in native_sets() else [vnni_sweep], isa, cap=isa)

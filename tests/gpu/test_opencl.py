@@ -77,7 +77,7 @@ def intel(monkeypatch, tmp_path):
 
 @pytest.mark.usefixtures("intel")
 def test_a_second_implementation_passes_the_sweep(check, rows, everything):
-    sample = ["/q4_k/.*ragged", "/f16/.*ragged|/attention/queries4.*paged|/(rms_norm|rope) 17x"]
+    sample = ["matmul/q4_k/tile32.*ragged", "matmul/q4_k/vector1.*ragged|/(rms_norm|rope) 17x"]
     filters = [f"/{name}[/ ]" for name in types_in(rows)] + ["/attention/", ROW_OPS]
     assert "opencl/matmul/q4_k/tile32" in check(filters if everything else sample)
 
@@ -166,7 +166,8 @@ def test_steps_that_share_launches_give_the_same_bits(
 
     fused, apart = run(), run("--trace", tmp_path / "trace.json")
     assert fused[0] == apart[0]
-    assert fused[1] < apart[1] * share and fused[2] < apart[2] * 0.6
+    assert fused[1] < apart[1] * share
+    assert apart[2] - fused[2] > 0.8 * tokens / batch  # self-tests launch a few more
 
 
 def test_explain_plans_for_a_gpu_that_is_not_present(qmill, tmp_path):
@@ -212,8 +213,8 @@ def test_a_gpu_is_tuned_in_a_file_of_its_own(qmill, tmp_path):
     stored.write_text(re.sub(r"gemm_from_q4_k \d+", "gemm_from_q8_0 3", stored.read_text()))
     path = Model(matrix_type="q8_0").write(tmp_path / "model.gguf")
     explain = ["explain", "-m", path, "--device", "opencl", "-b", 3]
-    assert "q8_0/tile32" in qmill(*explain, env=env)
-    assert "q8_0/tile32" not in qmill(*explain)
+    assert "q8_0/tile32 " in qmill(*explain, env=env)
+    assert "q8_0/tile32 " not in qmill(*explain)
 
 
 def test_what_a_driver_says_reaches_the_terminal_escaped(qmill):

@@ -57,10 +57,10 @@ def step(op, out, *inputs, grid=None):
     text = text.ljust(40 + 6 * 88, b"\0") + out[0] + struct.pack("<I", 1) + out[1]
     text += struct.pack("<I12x", grid is not None)
     if grid is not None:
-        text += struct.pack("<8I", *grid, 2, 256, 128, 1, 1) + struct.pack("<62Q", *range(62))
+        text += struct.pack("<8I8x", *grid, 2, 256, 128, 1, 1) + struct.pack("<62Q", *range(62))
         text += bytes([0, 0xFF, 1, 0xFF])
     tail = struct.pack("<II5s", kernel_row(op, inputs[0]), op == "task", b"label")
-    return text.ljust(1264, b"\0") + tail.ljust(48, b"\0")
+    return text.ljust(1280, b"\0") + tail.ljust(48, b"\0")
 
 
 def shared_object(relocation_sections=1):
