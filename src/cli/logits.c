@@ -34,7 +34,8 @@ static qm_status write_logits(const request *r, cli_compute *compute) {
     QM_TRY(cli_compute_load(compute, &options));
     qm_context *context = NULL;
     qm_output_file *file = NULL;
-    float *logits = malloc(qm_min((size_t)r->batch, r->count) * vocab_size * sizeof *logits);
+    const size_t rows = qm_max(qm_min((size_t)r->batch, r->count), 1);
+    float *logits = malloc(rows * vocab_size * sizeof *logits);
     qm_status status =
         logits ? qm_context_create(compute->model, &options, &context) : qm_out_of_memory();
     if (status == QM_OK) {

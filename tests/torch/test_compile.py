@@ -70,9 +70,8 @@ def test_a_block_runs_wholly_on_our_kernels(device):
     dsp = open_device("hexagon-sim")
     before = dsp.counters()
     count = check(Block(), torch.randn(2, 19, 64), device=device)
-    assert (
-        count.qmill["qmill_matmul"] == 4 and count.qmill["qmill_attention"] == 1 and not count.aten
-    )
+    assert count.qmill["qmill_matmul"] == 4 and count.qmill["qmill_attention"] == 1
+    assert not count.aten
     assert (dsp.counters() != before) == (device == "hexagon-sim")
 
 
@@ -80,9 +79,8 @@ def test_pytorchs_own_layer_is_taken_apart():
     layer = nn.TransformerEncoderLayer(64, 2, 128, batch_first=True).eval()
     padding = torch.arange(19) >= torch.tensor([[19], [11]])
     count = check(lambda x: layer(x, src_key_padding_mask=padding), torch.randn(2, 19, 64))
-    assert (
-        count.qmill["qmill_matmul"] == 4 and count.qmill["qmill_attention"] == 1 and not count.aten
-    )
+    assert count.qmill["qmill_matmul"] == 4 and count.qmill["qmill_attention"] == 1
+    assert not count.aten
 
 
 def test_gpt2_matches():

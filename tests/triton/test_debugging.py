@@ -47,11 +47,25 @@ def wait_for(flag):
         pass
 
 
+@pytest.fixture
+def heeding_ctrl_c():
+    """A shell's background jobs start out ignoring it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_stops_a_kernel_and_the_next_one_runs():
     wait_for[(2,)](np.ones(1, np.int32))
+    flag = np.zeros(1, np.int32)
+    rescue = threading.Timer(20, flag.fill, (1,))
+    rescue.start()
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        wait_for[(2,)](np.zeros(1, np.int32))
+        wait_for[(2,)](flag)
+    rescue.cancel()
+    assert flag[0] == 0
     wait_for[(2,)](np.ones(1, np.int32))
 
 

@@ -50,7 +50,7 @@ void ir_lower_map(ir_lowering *l, ir_op *op) {
         ir_append(l->module, &arguments, ir_element_of(l, &b, op->operands.at[n / pack], &index));
     }
     const ir_list mapped = ir_inline(&b, op->blocks[0], arguments);
-    for (uint32_t n = 0; n < mapped.count; n++) {
+    for (uint32_t n = 0; n < tiles.count * pack; n++) {
         index.at[last] = ir_binary(&b, IR_ADDI, first, ir_i32(&b, n % pack));
         ir_put(&b, tiles.at[n / pack], ir_flatten(l, &b, shape, &index), mapped.at[n]);
     }

@@ -92,7 +92,7 @@ def qmill_attention(
 
 def _empty_results(q: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     """In the layouts of PyTorch's own kernel, which callers expect."""
-    kind = torch.promote_types(q.dtype, torch.float32)
+    kind = torch.float64 if q.dtype == torch.float64 else torch.float32
     return torch.empty_like(q), q.new_empty(q.transpose(1, 2).shape[:3], dtype=kind).transpose(1, 2)
 
 
