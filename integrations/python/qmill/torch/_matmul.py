@@ -29,7 +29,9 @@ def _kernel_and_tile(rows: int, columns: int, depth: int) -> tuple[Any, _Three]:
         return qmill_vecmat, (1, _side(columns // 4, 16, 1024), 8)
     if columns <= _FEW:
         return qmill_matvec, (_side(rows // 4, 4, 128), 1, _divisor(depth, 64, 1024))
-    return qmill_matmul, (_side(rows, 8, 256), _side(columns, 16, 128), _side(depth, 16, 64))
+    # With few tiles, one that is partly empty leaves a worker idle.
+    tallest = _divisor(rows, 64, 256) if rows <= 1024 else 256
+    return qmill_matmul, (_side(rows, 8, tallest), _side(columns, 16, 128), _side(depth, 16, 64))
 
 
 def _swapped(three: _Three) -> _Three:
