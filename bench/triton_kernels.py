@@ -70,7 +70,8 @@ BY_PASS = {
     "rope": CASES["rope"],
     "matmul 512³": CASES["matmul"]._replace(shapes=[(512, 512)] * 2),
 }
-PASSES = [name for name in layers.PASSES if name not in ("dma", "flatten")]  # unused here
+UNUSED_PASSES = ("dma", "flatten", "transpose")
+PASSES = [name for name in layers.PASSES if name not in UNUSED_PASSES]
 
 
 def checked_call(case: Case, inputs: list[torch.Tensor], **options: Any) -> Callable[[], Any]:

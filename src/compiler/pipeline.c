@@ -22,6 +22,7 @@ static const pass passes[] = {
     {"flatten", ir_flatten_cubes},
     {"expand", ir_expand_ops},
     {"pointers", ir_track_pointers},
+    {"transpose", ir_shuffle_transpositions},
     {"fuse", ir_fuse},
     {"dot", ir_pack_dots},
     {"maths", ir_inline_maths},
@@ -40,7 +41,7 @@ static const pass passes[] = {
 };
 
 static const char whole_pipeline[] =
-    "bounds,flatten,expand,pointers,simplify,"
+    "bounds,flatten,expand,pointers,simplify,transpose,"
     "fuse,dot,maths,lower,simplify,hoist,tile,thread,profile,vectorize,"
     "prefetch,masks,strides,simplify,nontemporal,dma,allocate";
 

@@ -18,6 +18,7 @@ static word_list common_flags = {
     "-std=gnu11",
     "-O2",
     "-w",
+    "-Wno-psabi",
     "-Wfatal-errors",
     "-fPIC",
     "-fwrapv",

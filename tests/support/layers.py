@@ -11,7 +11,7 @@ from support.numpy_decoder import rms_norm, silu, softmax
 
 # Those that can be turned off.
 PASSES = ["simplify", "pointers", "fuse", "dot", "maths", "hoist", "tile", "thread", "vectorize"]
-PASSES += ["prefetch", "masks", "strides", "nontemporal", "dma", "allocate", "flatten"]
+PASSES += ["prefetch", "masks", "strides", "nontemporal", "dma", "allocate", "flatten", "transpose"]
 
 
 def guarded(array):

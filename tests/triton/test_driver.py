@@ -88,5 +88,6 @@ def test_triton_s_variables(tmp_path):
     dumped = python(code, MLIR_ENABLE_DUMP="add_kernel", QMILL_DUMP_IR=str(tmp_path), PATH="")
     assert dumped.returncode == 0, "the cache has the kernel, so it needs no compiler"
     assert "IR Dump After vectorize" in dumped.stderr
-    assert "qm.loop" in (tmp_path / "add_kernel.08-lower.ir").read_text()
+    [lowered] = tmp_path.glob("add_kernel.*-lower.ir")
+    assert "qm.loop" in lowered.read_text()
     assert "needs a C compiler" in python(code, TRITON_ALWAYS_COMPILE="1", PATH="").stderr

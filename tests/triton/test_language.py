@@ -126,6 +126,37 @@ def test_masked_lanes_are_never_touched(kind, on):
 
 
 @triton.jit
+def sum_padded(source, out, first, end, STEP: tl.constexpr, OTHER: tl.constexpr):
+    at = tl.arange(0, 512)
+    inside = at < end if STEP > 0 else 511 - at < end
+    values = tl.load(source + first + at, inside, OTHER)
+    tl.store(out + at, values + 1)
+    tl.store(out + 512, tl.sum(values))
+
+
+@pytest.mark.parametrize(("step", "other"), [(1, None), (-1, 2.5)])
+def test_padding_at_either_end_holds_its_other(step, other, on):
+    for end in (0, 3, 64, 299, 512):
+        source, out = guarded(np.arange(1, end + 2, dtype=np.float32)), np.zeros(513, np.float32)
+        sum_padded[(1,)](source, out, 0 if step > 0 else end - 512, end, step, other, **on)
+        values = np.concatenate([source[:end], np.full(512 - end, other or 0)][::step])
+        np.testing.assert_array_equal(out, [*values + 1, values.sum()])
+
+
+@triton.jit
+def turn(source, out, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    at = tl.arange(0, ROWS * COLUMNS)
+    tl.store(out + at.reshape(COLUMNS, ROWS), tl.load(source + at.reshape(ROWS, COLUMNS)).trans())
+
+
+@pytest.mark.parametrize("shape", [(16, 64), (128, 32), (2, 64)])
+def test_a_transposition_moves_every_element(shape):
+    source, out = normal(*shape), guarded(np.zeros(shape[::-1], np.float32))
+    turn[(1,)](source, out, *shape)
+    np.testing.assert_array_equal(out, source.T)
+
+
+@triton.jit
 def keep_odd(source, target):
     at = tl.arange(0, 128)
     value = tl.load(source + at).to(tl.int32)

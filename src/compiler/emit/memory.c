@@ -84,6 +84,18 @@ static void emit_store(ir_emitter *e, const ir_op *op) {
             call(e, &a, verbs, bits, a.rest.count > STORE_MASK ? a.rest.at[STORE_MASK] : NULL));
 }
 
+static void emit_prefetch(ir_emitter *e, const ir_op *op) {
+    if (op->operands.count == 1) {
+        return; /* no pass has found its stride */
+    }
+    if (op->attribute[IR_NONTEMPORAL]) {
+        ir_line(e, "prefetch_output(&k->parameters[%u], %s);",
+                ir_origin(op->operands.at[IR_ADDRESS])->index, access_of(e, op).where);
+    } else {
+        ir_line(e, "prefetch(%s);", access_of(e, op).where);
+    }
+}
+
 /* Every update is a loop around a compare-and-swap, which serves every type alike. */
 static void emit_update(ir_emitter *e, const ir_op *op) {
     const access a = access_of(e, op);
@@ -123,9 +135,7 @@ void ir_emit_memory(ir_emitter *e, const ir_op *op) {
     } else if (op->code == IR_STORE || op->code == IR_WRITE) {
         emit_store(e, op);
     } else if (op->code == IR_PREFETCH) {
-        if (op->operands.count > 1) {
-            ir_line(e, "prefetch(%s);", access_of(e, op).where);
-        }
+        emit_prefetch(e, op);
     } else if (op->code == IR_ATOMIC_RMW) {
         emit_update(e, op);
     } else {

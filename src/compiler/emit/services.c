@@ -6,6 +6,7 @@
 static const char *const patterns[IR_OPCODES] = {
     [IR_LEADER] = "mask_32(k->member == 0)",
     [IR_CLOCK] = "k->clock()",
+    [IR_TRANSPOSE] = "transpose_square($0, $1, $2, $3)",
     [IR_WAIT] = "k->wait(k->worker, $0)",
 };
 

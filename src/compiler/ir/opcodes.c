@@ -104,6 +104,8 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     [IR_ACCUMULATE] = {"qm.accumulate", "t*:", IR_WRITES},
     /* (a, b, c, out, panel, first row, end row): out = a b + c, on row-major tiles. */
     [IR_MATMUL] = {"qm.matmul", "PPPPPww:", EFFECT},
+    /* (from, its row's length, to, its row's length): transposes a square, one vector a side. */
+    [IR_TRANSPOSE] = {"qm.transpose", "PwPw:", EFFECT},
     /* Whether the buffers of two of the kernel's parameters have no byte in common. */
     [IR_DISJOINT] = {"qm.disjoint", "pp:b", IR_PURE},
     /* (base, a loop's index, stride, ...): a load or a store at base + index * stride. */
@@ -154,6 +156,7 @@ const ir_attribute_info ir_attributes[IR_ATTRIBUTES] = {
     [IR_PACK] = {"pack"},
     [IR_FUSED] = {"fused", truths},
     [IR_PACKED] = {"packed", truths},
+    [IR_SHUFFLED] = {"shuffled", truths},
     [IR_INLINE] = {"inline", truths},
     [IR_EXTENT] = {"extent"},
     [IR_ORDERED] = {"ordered", truths},

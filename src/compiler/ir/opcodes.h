@@ -97,6 +97,7 @@ typedef enum ir_opcode {
     IR_FOLD,
     IR_ACCUMULATE,
     IR_MATMUL,
+    IR_TRANSPOSE,
     IR_DISJOINT,
     IR_READ,
     IR_WRITE,
@@ -172,6 +173,7 @@ typedef enum ir_attribute {
     /* Set by the passes. */
     IR_FUSED,       /* a tensor is computed where it is used, and never stored */
     IR_PACKED,      /* a dot takes the register-tile kernel */
+    IR_SHUFFLED,    /* a transposition is stored, by exchanging the lanes of vectors */
     IR_INLINE,      /* a function is the prelude's, rather than libm's */
     IR_EXTENT,      /* the most iterations of a loop; the elements of a tile */
     IR_ORDERED,     /* a loop's iterations depend on each other */

@@ -14,15 +14,6 @@ typedef struct product {
     bool of_halves;
 } product;
 
-static ir_value *stored_as(ir_lowering *l, ir_builder *b, ir_value *value, ir_element element) {
-    ir_value *tile = ir_tensor_of(l, value)->tile;
-    if (tile == NULL || tile->type.element != element) {
-        tile = ir_tile(b, element, ir_element_count(value->type));
-        ir_fill(l, *b, tile, value);
-    }
-    return tile;
-}
-
 static ir_value *at(ir_builder *b, ir_value *tile, ir_value *row, uint32_t length) {
     return ir_binary(b, IR_ADDPTR, tile, ir_binary(b, IR_MULI, row, ir_i32(b, length)));
 }
@@ -69,8 +60,8 @@ void ir_lower_dot(ir_lowering *l, ir_op *op) {
     product p = {type.shape[type.rank - 2], type.shape[type.rank - 1],
                  operands[IR_DOT_A]->type.shape[type.rank - 1]};
     p.of_halves = operands[IR_DOT_A]->type.element == IR_F16 && element == IR_F32;
-    p.a = stored_as(l, &b, operands[IR_DOT_A], element);
-    p.b = stored_as(l, &b, operands[IR_DOT_B], element);
+    p.a = ir_stored_as(l, &b, operands[IR_DOT_A], element);
+    p.b = ir_stored_as(l, &b, operands[IR_DOT_B], element);
     p.out = element == type.element ? ir_tile_for(l, &b, result)
                                     : ir_tile(&b, element, ir_element_count(type));
     p.c = ir_tensor_of(l, operands[IR_DOT_C])->tile;

@@ -207,6 +207,15 @@ void ir_fill(ir_lowering *l, ir_builder b, ir_value *tile, ir_value *value) {
     }
 }
 
+ir_value *ir_stored_as(ir_lowering *l, ir_builder *b, ir_value *value, ir_element element) {
+    ir_value *tile = ir_tensor_of(l, value)->tile;
+    if (tile == NULL || tile->type.element != element) {
+        tile = ir_tile(b, element, ir_element_count(value->type));
+        ir_fill(l, *b, tile, value);
+    }
+    return tile;
+}
+
 void ir_store_result(ir_lowering *l, ir_builder b, ir_value *result) {
     ir_value *tile = ir_tile_for(l, &b, result);
     ir_fill(l, b, tile, result);

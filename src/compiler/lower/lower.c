@@ -44,6 +44,8 @@ static void lower_tensor_op(ir_lowering *l, ir_op *op) {
         ir_lower_dot(l, op);
     } else if (op->code == IR_HISTOGRAM) {
         ir_lower_histogram(l, op);
+    } else if (op->code == IR_TRANS && op->attribute[IR_SHUFFLED]) {
+        ir_lower_transposition(l, op);
     } else if (op->code == IR_MAP) {
         ir_lower_map(l, op);
     } else if (op->code == IR_ASSERT || op->code == IR_CHECK) {

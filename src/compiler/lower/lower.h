@@ -54,6 +54,9 @@ void ir_put(ir_builder *b, ir_value *tile, ir_value *place, ir_value *element);
 /* Writes every element of a tensor to a tile, unless it is there already. */
 void ir_fill(ir_lowering *l, ir_builder b, ir_value *tile, ir_value *value);
 
+/* A tile that holds the tensor in that type: its own, or a new one. */
+ir_value *ir_stored_as(ir_lowering *l, ir_builder *b, ir_value *value, ir_element element);
+
 /* Computes a tensor now, and keeps it in a tile. */
 void ir_store_result(ir_lowering *l, ir_builder b, ir_value *result);
 
@@ -64,6 +67,7 @@ void ir_lower_elementwise(ir_lowering *l, ir_builder b, const ir_op *op);
 void ir_lower_store(ir_lowering *l, ir_op *op);
 void ir_lower_reduction(ir_lowering *l, ir_op *op);
 void ir_lower_histogram(ir_lowering *l, ir_op *op);
+void ir_lower_transposition(ir_lowering *l, ir_op *op);
 void ir_lower_map(ir_lowering *l, ir_op *op);
 void ir_lower_dot(ir_lowering *l, ir_op *op);
 void ir_lower_control(ir_lowering *l, ir_op *op);

@@ -1,4 +1,4 @@
-/* tt.histogram and tt.map_elementwise, whose results are always stored. */
+/* tt.histogram, tt.map_elementwise and a shuffled tt.trans, whose results are always stored. */
 #include "compiler/lower/lower.h"
 
 void ir_lower_histogram(ir_lowering *l, ir_op *op) {
@@ -21,6 +21,28 @@ void ir_lower_histogram(ir_lowering *l, ir_op *op) {
     ir_value *one = ir_compute(&b, IR_EXTUI, ir_element_type(result->type), IR_LIST(counts));
     ir_put(&b, bins, bin, ir_binary(&b, IR_ADDI, ir_get(&b, bins, bin, result->type), one));
     ir_tensor_of(l, result)->tile = bins;
+}
+
+static ir_value *square_at(ir_builder *b, ir_value *tile, ir_value *row, ir_value *column,
+                           ir_value *row_length) {
+    ir_value *side = ir_i32(b, b->module->options->target->lanes);
+    ir_value *place = ir_binary(b, IR_ADDI, ir_binary(b, IR_MULI, row, row_length), column);
+    return ir_binary(b, IR_ADDPTR, tile, ir_binary(b, IR_MULI, place, side));
+}
+
+void ir_lower_transposition(ir_lowering *l, ir_op *op) {
+    const uint32_t side = l->module->options->target->lanes;
+    const ir_type type = op->operands.at[0]->type;
+    ir_builder b = ir_before(l->module, op);
+    ir_value *from = ir_stored_as(l, &b, op->operands.at[0], type.element);
+    ir_value *to = ir_new_tile(&b, type);
+    ir_value *rows = ir_i32(&b, type.shape[0]);
+    ir_value *columns = ir_i32(&b, type.shape[1]);
+    ir_value *i = ir_enter_loop(&b, type.shape[0] / side, false);
+    ir_value *j = ir_enter_loop(&b, type.shape[1] / side, false);
+    ir_value *source = square_at(&b, from, i, j, columns);
+    ir_make(&b, IR_TRANSPOSE, IR_LIST(source, columns, square_at(&b, to, j, i, rows), rows));
+    ir_tensor_of(l, op->results.at[0])->tile = to;
 }
 
 /* The region takes `pack` neighbouring elements of each operand, and gives as many of each result.

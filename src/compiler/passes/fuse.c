@@ -34,7 +34,7 @@ static facts *facts_of(fuser *f, ir_value *value) {
 
 static bool can_fuse(const ir_op *op) {
     return ir_has(op, IR_ELEMENTWISE | IR_VIEW) && !ir_has(op, IR_WRITES) &&
-           op->results.at[0]->type.rank > 0;
+           !op->attribute[IR_SHUFFLED] && op->results.at[0]->type.rank > 0;
 }
 
 static void measure(ir_op *op, void *user) {

@@ -3,6 +3,7 @@
  *     while (begin < end) {
  *         stop = begin + the whole vectors for which every mask is true and every address linear
  *         loop from begin to stop, with no masks and no divisions
+ *         go on through the whole vectors of padding, if one bound makes it, with that bound false
  *         if there were none, take one vector in the general way
  *     }
  */
@@ -55,16 +56,35 @@ static bool has_pieces(const ir_affine *a) {
     return false;
 }
 
+/* The one term that changes within the loop, or NULL. */
+static ir_value *only_bound(const ir_affine *a) {
+    const ir_list terms = terms_of(a);
+    ir_value *bound = NULL;
+    for (uint32_t i = 0; i < terms.count; i++) {
+        if (ir_motion_of(a, terms.at[i]) != IR_FIXED) {
+            if (bound != NULL && bound != terms.at[i]) {
+                return NULL;
+            }
+            bound = terms.at[i];
+        }
+    }
+    return bound;
+}
+
+static void assume_bound(ir_affine *a, const ir_value *bound, bool holds) {
+    const int32_t predicate = bound->op->attribute[IR_PREDICATE];
+    const bool greater = (predicate == IR_SGT || predicate == IR_SGE) == holds;
+    const bool strict = (predicate == IR_SGT || predicate == IR_SLT) == holds;
+    ir_value **sides = bound->op->operands.at;
+    ir_assume_less(a, strict ? IR_SLT : IR_SLE, sides[greater], sides[!greater]);
+}
+
 static void assume(ir_affine *a, ir_value *term) {
     if (ir_motion_of(a, term) == IR_FIXED) {
         a->run = ir_select(&a->before, ir_first(a, term), a->run, ir_i32(&a->before, 0));
-        return;
+    } else {
+        assume_bound(a, term, true);
     }
-    const int32_t predicate = term->op->attribute[IR_PREDICATE];
-    const bool greater = predicate == IR_SGT || predicate == IR_SGE;
-    const bool strict = predicate == IR_SGT || predicate == IR_SLT;
-    ir_value **sides = term->op->operands.at;
-    ir_assume_less(a, strict ? IR_SLT : IR_SLE, sides[greater], sides[!greater]);
 }
 
 static void replace_in(const ir_op *loop, const ir_value *old, ir_value *fresh) {
@@ -74,6 +94,13 @@ static void replace_in(const ir_op *loop, const ir_value *old, ir_value *fresh) 
             op->operands.at[i] = op->operands.at[i] == old ? fresh : op->operands.at[i];
         }
     }
+}
+
+static ir_value *end_with_run(ir_affine *a, int32_t lanes) {
+    ir_value **range = a->loop->operands.at;
+    ir_value *whole = ir_binary(&a->before, IR_ANDI, a->run, ir_i32(&a->before, -lanes));
+    range[IR_LOOP_END] = ir_binary(&a->before, IR_ADDI, range[IR_LOOP_BEGIN], whole);
+    return range[IR_LOOP_END];
 }
 
 /* Makes the copy of the loop that assumes all it can, and returns where it stops. */
@@ -89,12 +116,22 @@ static ir_value *add_fast_loop(ir_builder *b, const ir_op *loop, ir_value *begin
     for (uint32_t i = 0; i < terms.count; i++) {
         replace_in(fast, terms.at[i], truth);
     }
-    ir_value *whole = ir_binary(&a.before, IR_ANDI, a.run, ir_i32(&a.before, -lanes));
-    fast->operands.at[IR_LOOP_END] = ir_binary(&a.before, IR_ADDI, begin, whole);
-    return fast->operands.at[IR_LOOP_END];
+    return end_with_run(&a, lanes);
 }
 
-static void split_into_runs(ir_module *module, ir_op *loop) {
+/* A block is a power of two, so nearly half of it may be padding. `simplify` then removes the
+ * accesses of this copy. */
+static ir_value *add_padding_loop(ir_builder *b, const ir_op *loop, ir_value *begin,
+                                  int32_t lanes) {
+    ir_op *padding = ir_clone(b, loop, IR_LIST(begin, loop->operands.at[IR_LOOP_END]));
+    ir_affine a = ir_analyse(b->module, padding);
+    const ir_value *bound = only_bound(&a);
+    assume_bound(&a, bound, false);
+    replace_in(padding, bound, ir_integer(&a.before, IR_I1, 0));
+    return end_with_run(&a, lanes);
+}
+
+static void split_into_runs(ir_module *module, ir_op *loop, bool has_padding) {
     const ir_type index = ir_scalar(IR_I32);
     const int32_t lanes = (int32_t)qm_max(1, loop->attribute[IR_LANES]);
     ir_builder outside = ir_before(module, loop);
@@ -110,6 +147,7 @@ static void split_into_runs(ir_module *module, ir_op *loop) {
     ir_builder b = ir_add_body(&outside, runs);
     ir_value *begin = ir_add_argument(module, b.block, index);
     ir_value *stop = add_fast_loop(&b, loop, begin, lanes);
+    stop = has_padding ? add_padding_loop(&b, loop, stop, lanes) : stop;
     ir_value *stuck = ir_compare(&b, IR_EQ, stop, begin);
     ir_value *next = ir_select(&b, stuck, ir_binary(&b, IR_ADDI, begin, ir_i32(&b, lanes)), stop);
     ir_append(module, &b.before->operands, next);
@@ -129,7 +167,7 @@ static void visit(ir_op *op, void *module) {
         op->attribute[IR_EXTENT] > (int32_t)qm_max(2, op->attribute[IR_LANES])) {
         const ir_affine a = ir_analyse(module, op);
         if (terms_of(&a).count > 0 || has_pieces(&a)) {
-            split_into_runs(module, op);
+            split_into_runs(module, op, only_bound(&a) != NULL);
         }
     }
 }

@@ -12,6 +12,7 @@ void ir_check_bounds(ir_module *module);
 void ir_flatten_cubes(ir_module *module);
 void ir_expand_ops(ir_module *module);
 void ir_track_pointers(ir_module *module);
+void ir_shuffle_transpositions(ir_module *module);
 void ir_fuse(ir_module *module);
 void ir_pack_dots(ir_module *module);
 void ir_inline_maths(ir_module *module);

@@ -1,5 +1,5 @@
-/* simplify: folds integer constants and identities, merges equal ops, and removes unused ones.
- * Float arithmetic is left as it was written. */
+/* simplify: folds integer constants, masks and identities, merges equal ops, and removes unused
+ * ones. Float arithmetic is left as it was written. */
 #include "compiler/passes/passes.h"
 
 #include <string.h>
@@ -95,12 +95,27 @@ static ir_value *equal_operand(const ir_op *op) {
     }
 }
 
-static void drop_true_mask(ir_op *op) {
-    static const uint8_t mask_at[IR_OPCODES] = {
-        [IR_LOAD] = 1, [IR_STORE] = 2, [IR_ATOMIC_RMW] = 2, [IR_READ] = 3, [IR_WRITE] = 4};
+static const uint8_t mask_at[IR_OPCODES] = {
+    [IR_LOAD] = 1, [IR_STORE] = 2, [IR_ATOMIC_RMW] = 2, [IR_READ] = 3, [IR_WRITE] = 4};
+
+static bool has_constant_mask(const ir_op *op, int64_t mask) {
     const uint32_t at = mask_at[op->code];
-    if (at > 0 && op->operands.count > at && ir_is_constant(op->operands.at[at], -1)) {
-        op->operands.count = at;
+    return at > 0 && op->operands.count > at && ir_is_constant(op->operands.at[at], mask);
+}
+
+/* A load that is wholly masked gives its `other`, which follows the mask, or else zero. */
+static void fold_mask(ir_op *op) {
+    const uint32_t other = mask_at[op->code] + 1U;
+    if (has_constant_mask(op, -1)) {
+        op->operands.count = mask_at[op->code];
+    } else if (has_constant_mask(op, 0) && !ir_has(op, IR_WRITES)) {
+        if (op->operands.count > other) {
+            op->results.at[0]->replacement = op->operands.at[other];
+        } else {
+            op->code = IR_CONSTANT;
+            op->operands = IR_NONE;
+            op->attribute[IR_FUSED] = false;
+        }
     }
 }
 
@@ -152,7 +167,7 @@ static ir_value *earlier_result(simplifier *s, ir_op *op) {
 
 static void simplify_op(ir_op *op, void *user) {
     ir_resolve_operands(op, NULL);
-    drop_true_mask(op);
+    fold_mask(op);
     if (ir_has(op, IR_PURE) && op->results.count == 1) {
         fold_constants(op);
         ir_value *same = equal_operand(op);
@@ -173,7 +188,7 @@ static bool is_dead(const ir_op *op) {
             return false;
         }
     }
-    return op != op->parent->last && !ir_contains(op, IR_WRITES);
+    return op != op->parent->last && (!ir_contains(op, IR_WRITES) || has_constant_mask(op, 0));
 }
 
 static void remove_dead(ir_block *block) {

@@ -38,11 +38,17 @@ LONG_SUM = """$t = "tt.reduce"($x) <{axis = 0 : i32}> ({
 %c = arith.addf %a, %b : f32
 tt.reduce.return %c : f32
 }) : (<f32>) -> f32; $y = tt.splat $t : f32 -> <f32>"""
+TRANSPOSITION = """tt.func @transposition(%x: f32) {
+%a = tt.splat %x : f32 -> tensor<16x32xf32>
+%t = tt.trans %a {order = array<i32: 1, 0>} : tensor<16x32xf32> -> tensor<32x16xf32>
+tt.print "`" : %t : tensor<32x16xf32>
+}
+"""
 
 CHOICES = [
     "",
     "// skip: fuse,dot,masks,allocate",
-    "// passes: bounds,flatten,expand,pointers,fuse,dot,maths,"
+    "// passes: bounds,flatten,expand,pointers,transpose,fuse,dot,maths,"
     "lower,hoist,tile,thread,profile,vectorize,prefetch,masks",
     "// passes: lower,vectorize,strides,tile,simplify,nontemporal,dma,allocate",
 ]
@@ -85,6 +91,7 @@ def kernels():
     yield chain("i16", 2, INTEGER_STEPS[13:])
     yield chain("f32", 1024, FLOAT_STEPS)
     yield chain("f32", 65536, [LONG_SUM])
+    yield TRANSPOSITION
     yield product("128x128", "f16", "f32")
     yield product("2x16x16", "i8", "i32")
 
