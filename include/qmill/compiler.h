@@ -57,6 +57,29 @@ QM_API qm_status qm_function_launch(qm_function *function, qm_stream *stream,
 QM_API qm_status qm_function_run_interruptibly(qm_function *function, const uint32_t grid[3],
                                                const qm_argument *arguments, size_t count);
 
+/* A qm_argument with the caller's own memory in the place of a buffer. */
+typedef struct qm_host_argument {
+    void *memory;
+    size_t bytes;
+    union {
+        uint64_t offset;
+        int64_t integer;
+        double real;
+    };
+} qm_host_argument;
+
+typedef struct qm_host_launch {
+    qm_function *function; /* of a device that uses the host's memory */
+    uint32_t grid[3];
+    uint32_t argument_count;
+} qm_host_launch;
+
+/* Runs the launches in order, as the function above if `interruptibly`, and stops at the first that
+ * fails. Each takes the next of the `arguments`. It allocates nothing, and is for languages in
+ * which making a buffer, or a call, costs more than a small kernel. */
+QM_API qm_status qm_function_run_on_host(const qm_host_launch *launches, size_t count,
+                                         const qm_host_argument *arguments, bool interruptibly);
+
 /* Call the next two while no launch of the function is in flight. */
 
 /* Hands over the lines that tl.device_print has made since the last call. */

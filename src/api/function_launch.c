@@ -18,16 +18,20 @@ static qm_status check_argument(const qm_function *function, const qm_buffer *bu
     return QM_OK;
 }
 
+static qm_status check_count(const qm_function *function, const void *arguments, size_t count) {
+    if (count != function->manifest.parameters) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "%s takes %u arguments, not %zu", function->strings,
+                       function->manifest.parameters, count);
+    }
+    return count > 0 ? qm_check_pointer(arguments, "arguments") : QM_OK;
+}
+
 static qm_status submit(qm_function *function, qm_stream *stream, const uint32_t grid[3],
                         const qm_argument *arguments, size_t count, bool heeds_interrupt) {
     QM_TRY(qm_check_pointer(function, "function"));
     QM_TRY(qm_check_pointer(grid, "grid"));
-    QM_TRY(count > 0 ? qm_check_pointer(arguments, "arguments") : QM_OK);
+    QM_TRY(check_count(function, arguments, count));
     const qm_manifest *manifest = &function->manifest;
-    if (count != manifest->parameters) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "%s takes %u arguments, not %zu", function->strings,
-                       manifest->parameters, count);
-    }
     qm_grid_launch launch = {
         function->module,
         qm_function_string(function, QM_NAME_STRING),
@@ -52,14 +56,59 @@ static void note_interrupt(int signal_number) {
     atomic_store(&qm_grid_interrupted, true);
 }
 
-qm_status qm_function_run_interruptibly(qm_function *function, const uint32_t grid[3],
-                                        const qm_argument *arguments, size_t count) {
-    struct sigaction callers;
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, &callers);
-    const qm_status status = submit(function, NULL, grid, arguments, count, true);
-    sigaction(SIGINT, &callers, NULL);
+static void start_heeding(struct sigaction *callers) {
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, callers);
+}
+
+static qm_status stop_heeding(const struct sigaction *callers, qm_status status) {
+    sigaction(SIGINT, callers, NULL);
     if (atomic_exchange(&qm_grid_interrupted, false)) {
         raise(SIGINT);
     }
     return status;
+}
+
+qm_status qm_function_run_interruptibly(qm_function *function, const uint32_t grid[3],
+                                        const qm_argument *arguments, size_t count) {
+    struct sigaction callers;
+    start_heeding(&callers);
+    return stop_heeding(&callers, submit(function, NULL, grid, arguments, count, true));
+}
+
+/* The buffers can live on the stack, since a launch that is waited for has let go of them. */
+static qm_status run_on_host(const qm_host_launch *launch, const qm_host_argument *given,
+                             bool heeds_interrupt) {
+    qm_function *function = launch->function;
+    QM_TRY(qm_check_pointer(function, "function"));
+    QM_TRY(check_count(function, given, launch->argument_count));
+    qm_buffer buffers[QM_MAX_PARAMETERS];
+    qm_argument arguments[QM_MAX_PARAMETERS];
+    for (size_t i = 0; i < launch->argument_count; i++) {
+        arguments[i] = (qm_argument){.offset = given[i].offset};
+        if (function->manifest.pointers >> i & 1) {
+            QM_TRY(
+                qm_buffer_borrow(function->device, given[i].memory, given[i].bytes, &buffers[i]));
+            arguments[i].buffer = &buffers[i];
+        }
+    }
+    return submit(function, NULL, launch->grid, arguments, launch->argument_count, heeds_interrupt);
+}
+
+static qm_status run_all_on_host(const qm_host_launch *launches, size_t count,
+                                 const qm_host_argument *arguments, bool heeds_interrupt) {
+    QM_TRY(count > 0 ? qm_check_pointer(launches, "launches") : QM_OK);
+    for (size_t i = 0, used = 0; i < count; used += launches[i++].argument_count) {
+        QM_TRY(run_on_host(&launches[i], arguments ? &arguments[used] : NULL, heeds_interrupt));
+    }
+    return QM_OK;
+}
+
+qm_status qm_function_run_on_host(const qm_host_launch *launches, size_t count,
+                                  const qm_host_argument *arguments, bool interruptibly) {
+    if (!interruptibly) {
+        return run_all_on_host(launches, count, arguments, false);
+    }
+    struct sigaction callers;
+    start_heeding(&callers);
+    return stop_heeding(&callers, run_all_on_host(launches, count, arguments, true));
 }

@@ -32,18 +32,22 @@ qm_status qm_buffer_create(qm_device *device, size_t bytes, qm_buffer **buffer) 
     return hand_over(made, device->backend->allocate(made, bytes), buffer);
 }
 
-qm_status qm_buffer_wrap(qm_device *device, void *memory, size_t bytes, qm_buffer **buffer) {
-    QM_TRY(qm_device_check(device));
-    QM_TRY(qm_check_pointer(buffer, "buffer"));
+qm_status qm_buffer_borrow(qm_device *device, void *memory, size_t bytes, qm_buffer *buffer) {
     QM_TRY(bytes > 0 ? qm_check_pointer(memory, "memory") : QM_OK);
     if (!device->backend->uses_host_memory) {
         return QM_FAIL(QM_ERR_UNSUPPORTED,
                        "%s cannot use host memory: create a buffer and write to it",
                        device->info.name);
     }
+    *buffer = (qm_buffer){.device = device, .references = 1};
+    return device->backend->wrap(buffer, memory, bytes);
+}
+
+qm_status qm_buffer_wrap(qm_device *device, void *memory, size_t bytes, qm_buffer **buffer) {
     qm_buffer *made = NULL;
+    QM_TRY(qm_check_pointer(buffer, "buffer"));
     QM_TRY(new_buffer(device, &made));
-    return hand_over(made, device->backend->wrap(made, memory, bytes), buffer);
+    return hand_over(made, qm_buffer_borrow(device, memory, bytes, made), buffer);
 }
 
 void qm_buffer_hold(qm_buffer *buffer) {

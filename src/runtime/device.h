@@ -100,6 +100,9 @@ bool qm_device_is_inherited(const qm_device *device);
 /* Fails for a null or inherited device. */
 qm_status qm_device_check(const qm_device *device);
 
+/* Makes `buffer` stand for the host's memory. It owns nothing, and so needs no release. */
+qm_status qm_buffer_borrow(qm_device *device, void *memory, size_t bytes, qm_buffer *buffer);
+
 void qm_buffer_hold(qm_buffer *buffer);
 void qm_buffer_drop(qm_buffer *buffer);
 

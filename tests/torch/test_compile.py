@@ -11,12 +11,6 @@ from torch import nn
 from torch.testing import assert_close
 
 
-@pytest.fixture(autouse=True)
-def fresh_start():
-    torch.compiler.reset()
-    torch.manual_seed(0)
-
-
 def compiled(model, dynamic=None, **options):
     backend = qmill.torch.backend
     return torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic, options=options)
@@ -59,8 +53,7 @@ class Block(nn.Module):
 def test_an_mlp_runs_wholly_on_our_kernels_at_any_batch():
     model = mlp()
     count = check(model, torch.randn(33, 50), dynamic=True)
-    assert count.qmill["qmill_matmul"] == 2 and count.qmill["qmill_pack"] == 1
-    assert count.qmill.total() == 5 and not count.aten
+    assert count.qmill["qmill_matmul"] == 2 and count.qmill.total() == 4 and not count.aten
     for batch in (3, 200):
         check(model, torch.randn(batch, 50), dynamic=True)
 

@@ -1,15 +1,21 @@
 """What happens when a kernel is wrong."""
 
+import contextlib
 import os
 import signal
+import struct
 import threading
+from ctypes import c_char_p, c_size_t, c_void_p
 
 import numpy as np
 import pytest
 import torch
 import triton
 import triton.language as tl
-from qmill import Error, Status
+from qmill import Device, Error, Status
+from qmill._device import Buffer
+from qmill._function import Function
+from qmill._library import address_of, declare_checked
 
 
 @triton.jit
@@ -55,18 +61,35 @@ def heeding_ctrl_c():
     signal.signal(signal.SIGINT, before)
 
 
-@pytest.mark.usefixtures("heeding_ctrl_c")
-def test_ctrl_c_stops_a_kernel_and_the_next_one_runs():
-    wait_for[(2,)](np.ones(1, np.int32))
-    flag = np.zeros(1, np.int32)
+@contextlib.contextmanager
+def pressing_ctrl_c(flag):
+    """The block must end by that, and not by the flag, which is set in the end."""
     rescue = threading.Timer(20, flag.fill, (1,))
     rescue.start()
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        wait_for[(2,)](flag)
+        yield
     rescue.cancel()
     assert flag[0] == 0
+
+
+@pytest.mark.usefixtures("heeding_ctrl_c")
+def test_ctrl_c_stops_a_kernel_and_the_next_one_runs():
     wait_for[(2,)](np.ones(1, np.int32))
+    flag = np.zeros(1, np.int32)
+    with pressing_ctrl_c(flag):
+        wait_for[(2,)](flag)
+    wait_for[(2,)](np.ones(1, np.int32))
+
+
+@pytest.mark.usefixtures("heeding_ctrl_c")
+def test_ctrl_c_stops_a_kernel_on_a_devices_buffers_too():
+    run = declare_checked("qm_function_run_interruptibly", c_void_p, c_char_p, c_char_p, c_size_t)
+    device, flag = Device(), np.zeros(1, np.int32)
+    function = Function(device, wait_for[(2,)](flag + 1).asm["ttir"])
+    buffer = Buffer(device, flag.nbytes, address=flag.ctypes.data)
+    with pressing_ctrl_c(flag):
+        run(function, struct.pack("3I", 2, 1, 1), struct.pack("PQ", address_of(buffer), 0), 1)
 
 
 @triton.jit

@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -47,6 +48,15 @@ def test_a_launch_s_arguments_are_checked():
     for complaint, arguments in mistakes.items():
         with pytest.raises(Error, match=complaint):
             scale.run((1, 1, 1), np.array(arguments, np.uint64).tobytes())
+
+
+def test_only_a_device_in_the_hosts_memory_takes_the_hosts_arguments():
+    x = np.ones(4, np.float32)
+    arguments = struct.pack("PNQ PNd PNQ", x.ctypes.data, x.nbytes, 4, 0, 0, 2.5, 0, 0, 2)
+    Function(Device(), SOURCE).run_on_host((1, 1, 1), arguments)
+    assert x.tolist() == [1, 2.5, 2.5, 1]
+    with pytest.raises(Error, match="hexagon-sim"):
+        Function(Device("hexagon-sim"), SOURCE).run_on_host((1, 1, 1), arguments)
 
 
 @pytest.mark.parametrize("variables", [{"QMILL_ISA": "portable"}, {"QMILL_CC": "clang-19"}])

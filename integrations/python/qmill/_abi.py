@@ -132,6 +132,14 @@ class qm_compile_options(Sized):
     ]
 
 
+class qm_host_argument(Structure):
+    _fields_ = [("memory", c_void_p), ("bytes", c_size_t), ("offset", c_uint64)]
+
+
+class qm_host_launch(Structure):
+    _fields_ = [("function", c_void_p), ("grid", c_uint32 * 3), ("argument_count", c_uint32)]
+
+
 class qm_string(Structure):
     _fields_ = [("data", c_void_p), ("length", c_size_t)]
 

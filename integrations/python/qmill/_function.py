@@ -24,7 +24,9 @@ from qmill._library import (
 launch_counts: Counter[str] = Counter()
 """By the name of the kernel."""
 
-_GRID = struct.Struct("3I")
+HOST_ARGUMENT_BYTES = struct.calcsize("PNQ")
+_MOST_PARAMETERS = 60
+_HOST_LAUNCH = struct.Struct("P4I")
 _ARGUMENT_BYTES = struct.calcsize("PQ")
 _main_thread = threading.main_thread
 
@@ -33,10 +35,8 @@ _compile = declare_checked(
 )
 _release = declare("qm_function_release", None, c_void_p)
 _writes = declare("qm_function_writes", c_bool, c_void_p, c_size_t)
-_launch = declare("qm_function_launch", c_int, c_void_p, c_void_p, c_char_p, c_char_p, c_size_t)
-_run_interruptibly = declare(
-    "qm_function_run_interruptibly", c_int, c_void_p, c_char_p, c_char_p, c_size_t
-)
+_launch = declare_checked("qm_function_launch", c_void_p, c_void_p, c_char_p, c_char_p, c_size_t)
+_run_on_host = declare("qm_function_run_on_host", c_int, c_char_p, c_size_t, c_char_p, c_bool)
 _take_output = declare_checked("qm_function_take_output", c_void_p, _abi.qm_log_fn, c_void_p)
 _loop = declare(
     "qm_function_loop", c_char_p, c_void_p, c_size_t, POINTER(c_uint64), POINTER(c_double)
@@ -49,12 +49,14 @@ class LoopTime(NamedTuple):
     seconds: float  # summed over the workers
 
 
-def _is_stopped_by_ctrl_c() -> bool:
-    """A program that has a handler of its own may want the kernel to finish."""
-    return (
+def run_all_on_host(launches: bytes, count: int, arguments: bytes) -> None:
+    """Ctrl-C stops them, unless the program has a handler of its own, which may want them done."""
+    interruptibly = (
         _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
         and threading.get_ident() == _main_thread().ident
     )
+    if status := _run_on_host(launches, count, arguments, interruptibly):
+        check(status)
 
 
 class Function(Handle):
@@ -86,24 +88,27 @@ class Function(Handle):
             options.dump = _abi.qm_dump_fn(lambda stage, text, _: dump(decode(stage), decode(text)))
         source = ttir.encode()
         _compile(device, source, len(source), options, result_in(self))
+        self.written = [index for index in range(_MOST_PARAMETERS) if _writes(self, index)]
+        """The parameters that the kernel is seen to store through."""
 
-    def writes(self, parameter: int) -> bool:
-        """Whether the kernel is seen to store through a parameter."""
-        return bool(_writes(self, parameter))
-
-    def run(self, grid: tuple[int, ...], arguments: bytes) -> None:
-        """Runs every instance of the grid on an array of qm_argument, and waits for them."""
+    def describe_launch(self, grid: tuple[int, ...], argument_count: int) -> bytes:
+        """A qm_host_launch."""
         try:
-            sizes = _GRID.pack(*grid)
+            return _HOST_LAUNCH.pack(self._as_parameter_.value, *grid, argument_count)
         except struct.error:
             raise ValueError(f"a grid's sizes must be from 0 to 2**31 - 1, not {grid}") from None
-        handle, count = self._as_parameter_, len(arguments) // _ARGUMENT_BYTES
-        if _is_stopped_by_ctrl_c():
-            status = _run_interruptibly(handle, sizes, arguments, count)
-        else:
-            status = _launch(handle, None, sizes, arguments, count)
-        if status != 0:
-            check(status)
+
+    def run_on_host(self, grid: tuple[int, ...], arguments: bytes) -> None:
+        """Runs every instance of the grid on an array of qm_host_argument, and waits for them."""
+        launch = self.describe_launch(grid, len(arguments) // HOST_ARGUMENT_BYTES)
+        run_all_on_host(launch, 1, arguments)
+        launch_counts[self.name] += 1
+
+    def run(self, grid: tuple[int, ...], arguments: bytes) -> None:
+        """The same for an array of qm_argument, on any device. Ctrl-C does not stop it."""
+        count = len(arguments) // _ARGUMENT_BYTES
+        sizes = self.describe_launch(grid, count)[_abi.qm_host_launch.grid.offset :]
+        _launch(self, None, sizes, arguments, count)
         launch_counts[self.name] += 1
 
     def take_output(self) -> list[str]:

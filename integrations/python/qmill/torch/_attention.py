@@ -10,6 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from qmill.torch._library import define
+from qmill.torch._tiles import load_tile, store_tile
 
 _QUERIES = 64
 _KEYS = 64
@@ -22,11 +23,9 @@ def _head(base: tl.tensor, strides: tl.tuple, sharers: tl.constexpr) -> tl.tenso
 
 
 @triton.jit
-def _load(
-    head: tl.tensor, strides: tl.tuple, row: tl.tensor, column: tl.tensor, sizes: tl.tuple
-) -> tl.tensor:
-    inside = (row < sizes[0]) & (column < sizes[1])
-    return tl.load(head + row.to(tl.int64) * strides[2] + column * strides[3], inside, 0)
+def _swapped(strides: tl.tuple) -> tl.tuple:
+    """Those of a head's matrix, transposed."""
+    return strides[3], strides[2]
 
 
 @triton.jit
@@ -47,47 +46,39 @@ def qmill_attention(
     QUERIES: tl.constexpr,
     KEYS: tl.constexpr,
 ) -> None:
-    """Queries lie along the rows of every tile, so that only they and the result are transposed."""
+    """Queries lie along the rows of every tile, so that a softmax adds whole vectors."""
     kind: tl.constexpr = log_totals.dtype.element_ty
-    query = tl.program_id(0) * QUERIES + tl.arange(0, QUERIES)[None, :]
+    query = tl.program_id(0) * QUERIES + tl.arange(0, QUERIES)
     element = tl.arange(0, triton.next_power_of_2(SIZE))
-    asked = _load(_head(q, strides[0], 1), strides[0], query, element[:, None], (queries, SIZE))
-    asked = asked.to(kind) * scale.to(kind)
+    q, out = _head(q, strides[0], 1), _head(out, strides[4], 1)
     k, v = _head(k, strides[1], SHARERS), _head(v, strides[2], SHARERS)
+    asked = load_tile(q, _swapped(strides[0]), element, query, (SIZE, queries), kind)
+    asked *= scale.to(kind)
     peak = tl.full((1, QUERIES), -float("inf"), kind)
     total = tl.zeros((1, QUERIES), kind)
     sums = tl.zeros(asked.shape, kind)
     end = tl.minimum(keys, (tl.program_id(0) + 1) * QUERIES) if IS_CAUSAL else keys
     for first in range(0, end, KEYS):
         key = first + tl.arange(0, KEYS)
-        offered = _load(k, strides[1], key[:, None], element[None, :], (keys, SIZE))
-        scores = tl.dot(offered.to(kind), asked, out_dtype=kind)
+        offered = load_tile(k, strides[1][2:], key, element, (keys, SIZE), kind)
+        scores = tl.dot(offered, asked, out_dtype=kind)
         if bias is not None:
-            scores += _load(
-                _head(bias, strides[3], 1), strides[3], query, key[:, None], (queries, keys)
-            )
-        is_seen = key[:, None] < (tl.minimum(query + 1, keys) if IS_CAUSAL else keys)
+            matrix = _head(bias, strides[3], 1)
+            scores += load_tile(matrix, _swapped(strides[3]), key, query, (keys, queries), kind)
+        is_seen = key[:, None] < (tl.minimum(query[None, :] + 1, keys) if IS_CAUSAL else keys)
         scores = tl.where(is_seen, scores, -float("inf"))
         raised = tl.maximum(peak, tl.max(scores, 0, keep_dims=True))
         base = tl.where(raised == -float("inf"), 0, raised)
         weights, decay = tl.exp(scores - base), tl.exp(peak - base)
         total = total * decay + tl.sum(weights, 0, keep_dims=True)
-        values = _load(v, strides[2], key[None, :], element[:, None], (keys, SIZE))
-        sums = tl.dot(values.to(kind), weights, sums * decay, out_dtype=kind)
+        values = load_tile(v, _swapped(strides[2]), element, key, (SIZE, keys), kind)
+        sums = tl.dot(values, weights, sums * decay, out_dtype=kind)
         peak = raised
     sees_nothing = total == 0  # such a query gives zeros
-    place = (
-        _head(out, strides[4], 1)
-        + query.to(tl.int64) * strides[4][2]
-        + element[:, None] * strides[4][3]
-    )
-    tl.store(
-        place,
-        tl.where(sees_nothing, 0, sums / total),
-        (query < queries) & (element[:, None] < SIZE),
-    )
-    place = _head(log_totals, strides[5], 1) + query * strides[5][2]
-    tl.store(place, tl.where(sees_nothing, 0, peak + tl.log(total)), query < queries)
+    mixed = tl.where(sees_nothing, 0, sums / total)
+    store_tile(out, _swapped(strides[4]), element, query, (SIZE, queries), mixed)
+    place = _head(log_totals, strides[5], 1) + query[None, :] * strides[5][2]
+    tl.store(place, tl.where(sees_nothing, 0, peak + tl.log(total)), query[None, :] < queries)
 
 
 def _empty_results(q: Tensor, *_: Any) -> tuple[Tensor, Tensor]:

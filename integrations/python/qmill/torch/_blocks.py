@@ -1,14 +1,14 @@
 """Block sizes for Inductor's kernels. Its own are for GPUs, and it would time several of each."""
 
+from pathlib import Path
 from typing import Any
 
 import triton
 from torch._inductor.choices import InductorChoices
 from torch._inductor.codegen.triton import FixedTritonConfig, TritonKernel
+from torch._inductor.custom_graph_pass import get_hash_for_files
 from torch._inductor.runtime.hints import ReductionHint
 from torch._inductor.virtualized import V
-
-from qmill._library import version
 
 _INSTANCE = 8192  # elements: enough to repay claiming them, and few enough to stay in L1
 _SQUARE = 64  # a side of a tile that is read along one dimension and written along another
@@ -37,8 +37,9 @@ def _reduction_blocks(features: Any, sizes: dict[str, Any], whole: bool) -> dict
 
 class Blocks(InductorChoices):
     def uuid(self) -> str:
-        """Part of the key of Inductor's cache."""
-        return f"qmill {version()}"
+        """Part of the key of Inductor's cache, which also holds what the decompositions made."""
+        sources = sorted(map(str, Path(__file__).parent.glob("*.py")))
+        return f"qmill {get_hash_for_files(tuple(sources)).hex()}"
 
     def triton_kernel_kwargs(
         self, kind: type, features: Any, groups: list[Any], options: dict[str, Any]

@@ -14,6 +14,8 @@ from qmill._device import Device
 from qmill.torch._blocks import Blocks
 from qmill.torch._decompositions import decompositions
 from qmill.torch._device import device_for_torch
+from qmill.torch._regions import compile_by_region
+from qmill.torch._replay import Replayer
 from qmill.triton.launcher import running_on
 
 _SETTINGS = {
@@ -54,8 +56,13 @@ def _leaving_some_ops() -> Iterator[None]:
 
 def _compile_with_blocks(*arguments: Any, **named: Any) -> Any:
     """Inductor keeps the first choices that a thread made, whatever its settings say later."""
+    named["get_decomp_fn"] = decompositions  # with the table itself, Inductor would cache nothing
     with V.set_choices_handler(Blocks()), _leaving_some_ops():
         return compile_fx_inner(*arguments, **named)
+
+
+def _compile_whole(graph: torch.fx.GraphModule, inputs: Sequence[Any]) -> Any:
+    return compile_fx(graph, inputs, _compile_with_blocks, _SETTINGS, decompositions())
 
 
 def compile_graph(
@@ -70,10 +77,10 @@ def compile_graph(
             raise ValueError(f"the back end takes tensors on the CPU, not on {value.device}")
     qmill.triton.activate()
     with running_on(device_for_torch(device, threads)):
-        compiled = compile_fx(graph, inputs, _compile_with_blocks, _SETTINGS, decompositions())
+        compiled = compile_by_region(graph, _compile_whole) or _compile_whole(graph, inputs)
+    replayer = Replayer(compiled, inputs)
 
     def run(*arguments: Any) -> Any:
-        with running_on(device_for_torch(device, threads)):  # anew, if a DSP was lost
-            return compiled(*arguments)
+        return replayer(device_for_torch(device, threads), arguments)  # anew, if a DSP was lost
 
     return run

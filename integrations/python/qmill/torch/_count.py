@@ -11,7 +11,8 @@ import torch
 from qmill._function import launch_counts
 
 # These only allocate or describe memory, as views do.
-_BOOKKEEPING = {"empty", "empty_like", "empty_strided", "new_empty", "_unsafe_view", "detach_"}
+_BOOKKEEPING = {"empty", "empty_like", "empty_strided", "new_empty"}
+_BOOKKEEPING |= {"_unsafe_view", "detach_", "set_"}
 
 
 @dataclasses.dataclass
@@ -22,7 +23,8 @@ class KernelCount:
     aten: Counter[str] = dataclasses.field(default_factory=Counter)
 
 
-def _computes(name: str) -> bool:
+def computes(name: str) -> bool:
+    """Whether the op of that name in `aten` reads or writes elements."""
     packet = getattr(torch.ops.aten, name)
     is_view = all(getattr(packet, overload).is_view for overload in packet.overloads())
     return not is_view and name not in _BOOKKEEPING
@@ -43,5 +45,5 @@ def count_kernels() -> Iterator[KernelCount]:
     count.qmill.update(launch_counts - before)
     for event in profile.function_events:
         library, _, name = event.name.partition("::")
-        if library == "aten" and _is_outermost(event) and _computes(name):
+        if library == "aten" and _is_outermost(event) and computes(name):
             count.aten[name] += 1

@@ -9,7 +9,7 @@ import triton
 from torch import Tensor
 
 from qmill.torch._library import define
-from qmill.torch._matmul_kernels import qmill_matmul, qmill_matvec, qmill_pack, qmill_vecmat
+from qmill.torch._matmul_kernels import qmill_matmul, qmill_matvec, qmill_vecmat
 
 _Three = tuple[int, int, int]
 _FEW = 4  # vectors: up to here, reading the matrix for each costs less than tiling it
@@ -28,10 +28,13 @@ def _kernel_and_tile(rows: int, columns: int, depth: int) -> tuple[Any, _Three]:
     if rows <= _FEW:
         return qmill_vecmat, (1, _side(columns // 4, 16, 1024), 8)
     if columns <= _FEW:
-        return qmill_matvec, (_side(rows // 4, 4, 128), 1, _divisor(depth, 64, 1024))
+        return qmill_matvec, (_side(rows // 8, 4, 64), 1, _side(depth, 16, 1024))
     # With few tiles, one that is partly empty leaves a worker idle.
     tallest = _divisor(rows, 64, 256) if rows <= 1024 else 256
-    return qmill_matmul, (_side(rows, 8, tallest), _side(columns, 16, 128), _side(depth, 16, 64))
+    widest = _divisor(columns // 2, 64, 128) if columns <= 2048 else 128
+    deepest = _divisor(depth, 64, 128) if depth <= 1024 else 128
+    tile = _side(rows, 8, tallest), _side(columns, 16, widest), _side(depth, 16, deepest)
+    return qmill_matmul, tile
 
 
 def _swapped(three: _Three) -> _Three:
@@ -42,38 +45,19 @@ def _empty_product(a: Tensor, b: Tensor) -> Tensor:
     return a.new_empty((*a.shape[:-1], b.shape[-1]))
 
 
-def _packer(dtype: torch.dtype, shape: _Three, strides: _Three) -> Callable[[Tensor], Tensor]:
-    (matrices, rows, columns), side = shape, 32
-    grid = (triton.cdiv(rows, side), triton.cdiv(columns, side), matrices)
-    numbers = ((rows, columns), strides, side)
-    run = qmill_pack.warmup(dtype, dtype, *numbers, grid=grid)[grid]
-
-    def pack(source: Tensor) -> Tensor:
-        packed = source.new_empty(shape)
-        run(source, packed, *numbers)
-        return packed
-
-    return pack
-
-
 @functools.lru_cache(maxsize=1024)
 def _plan(
     dtype: torch.dtype, shape: _Three, depth: int, *strides: _Three
 ) -> Callable[[Tensor, Tensor, Tensor], None]:
     """Bypasses Triton's own dispatch, which would cost as much as a small product."""
     (matrices, rows, columns), (a_strides, b_strides, out_strides) = shape, strides
-    if b_strides[2] != 1 and rows < columns:
-        # The right side's tiles must be gathered, so let that be the smaller: out' = b' a'.
+    if b_strides[2] != 1 and rows <= _FEW and rows < columns:
+        # The matrix is contiguous along the depth, as qmill_matvec wants: out' = b' a'.
         swapped = map(_swapped, (b_strides, a_strides, out_strides))
         launch = _plan(dtype, _swapped(shape), depth, *swapped)
         return lambda a, b, out: launch(b, a, out)
     kernel, tile = _kernel_and_tile(rows, columns, depth)
     grid = (triton.cdiv(rows, tile[0]), triton.cdiv(columns, tile[1]), matrices)
-    if kernel is qmill_matmul and b_strides[2] != 1 and grid[0] > 1:
-        # Gather the right side once, instead of once for each tile of rows.
-        pack = _packer(dtype, (matrices, depth, columns), b_strides)
-        multiply = _plan(dtype, shape, depth, a_strides, (depth * columns, columns, 1), out_strides)
-        return lambda a, b, out: multiply(a, pack(b), out)
     numbers = ((rows, columns, depth), *strides, *tile)
     run = kernel.warmup(dtype, dtype, dtype, *numbers, grid=grid)[grid]
     return lambda a, b, out: run(a, b, out, *numbers)

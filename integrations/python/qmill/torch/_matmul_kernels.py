@@ -7,6 +7,8 @@ vector waits for memory, which answers faster to several runs of addresses than 
 import triton
 import triton.language as tl
 
+from qmill.torch._tiles import load_tile, store_tile
+
 
 @triton.jit
 def _zeros(shape: tl.constexpr, out: tl.tensor) -> tl.tensor:
@@ -16,19 +18,6 @@ def _zeros(shape: tl.constexpr, out: tl.tensor) -> tl.tensor:
 @triton.jit
 def _instance(axis: tl.constexpr) -> tl.tensor:
     return tl.program_id(axis).to(tl.int64)
-
-
-@triton.jit
-def qmill_pack(
-    source: tl.tensor, out: tl.tensor, sizes: tl.tuple, strides: tl.tuple, SIDE: tl.constexpr
-) -> None:
-    """Copies matrices of (rows, columns) so that their rows are contiguous."""
-    rows, columns = sizes
-    row = _instance(0) * SIDE + tl.arange(0, SIDE)[:, None]
-    column = _instance(1) * SIDE + tl.arange(0, SIDE)[None, :]
-    inside = (row < rows) & (column < columns)
-    source += _instance(2) * strides[0] + row * strides[1] + column * strides[2]
-    tl.store(out + (_instance(2) * rows + row) * columns + column, tl.load(source, inside), inside)
 
 
 @triton.jit
@@ -45,18 +34,18 @@ def qmill_matmul(
     DEPTH: tl.constexpr,
 ) -> None:
     rows, columns, depth = sizes
-    row = _instance(0) * ROWS + tl.arange(0, ROWS)[:, None]
-    column = _instance(1) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    a += _instance(2) * a_strides[0] + row * a_strides[1]
-    b += _instance(2) * b_strides[0] + column * b_strides[2]
+    row = _instance(0) * ROWS + tl.arange(0, ROWS)
+    column = _instance(1) * COLUMNS + tl.arange(0, COLUMNS)
+    a += _instance(2) * a_strides[0]
+    b += _instance(2) * b_strides[0]
     sums = _zeros((ROWS, COLUMNS), out)
     for first in range(0, depth, DEPTH):
-        k = first + tl.arange(0, DEPTH).to(tl.int64)
-        left = tl.load(a + k[None, :] * a_strides[2], (row < rows) & (k[None, :] < depth), 0)
-        right = tl.load(b + k[:, None] * b_strides[1], (k[:, None] < depth) & (column < columns), 0)
+        k = first + tl.arange(0, DEPTH)
+        left = load_tile(a, a_strides[1:], row, k, (rows, depth), sums.dtype)
+        right = load_tile(b, b_strides[1:], k, column, (depth, columns), sums.dtype)
         sums = tl.dot(left, right, sums, out_dtype=sums.dtype)
-    out += _instance(2) * out_strides[0] + row * out_strides[1] + column * out_strides[2]
-    tl.store(out, sums, (row < rows) & (column < columns))
+    out += _instance(2) * out_strides[0]
+    store_tile(out, out_strides[1:], row, column, (rows, columns), sums)
 
 
 @triton.jit

@@ -1,6 +1,6 @@
 """NumPy arrays and torch tensors as a kernel's pointers."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from triton.runtime.jit import TensorWrapper
@@ -50,13 +50,9 @@ def adapt(value: Any) -> Any:
     return value
 
 
-class Memory(NamedTuple):
-    """A pointer, and the memory that a kernel may reach from it."""
-
-    address: int
-    begin: int
-    end: int
-    writable: bool
+Memory = tuple[int, int, int]
+"""The address and size of what a kernel may reach from a pointer, and the pointer's offset in it.
+A tuple is quicker to make than any class."""
 
 
 def _bounds(array: Any, address: int) -> tuple[int, int]:
@@ -70,23 +66,31 @@ def _bounds(array: Any, address: int) -> tuple[int, int]:
 def _array_memory(value: Array, exact: bool) -> Memory:
     base = value.array.base
     whole = base if isinstance(base, np.ndarray) and not exact else value.array
-    address = value.address if whole is value.array else whole.ctypes.data
-    return Memory(value.address, *_bounds(whole, address), value.array.flags.writeable)
+    begin, end = _bounds(whole, value.address if whole is value.array else whole.ctypes.data)
+    return begin, end - begin, value.address - begin
+
+
+def _view_memory(value: Any) -> Memory:
+    last = sum((size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True))
+    return value.data_ptr(), value.numel() and (last + 1) * value.itemsize, 0
 
 
 def memory_of(value: Any, exact: bool) -> Memory:
     """The whole allocation or, if `exact`, only what the view spans."""
-    if isinstance(value, TensorWrapper):
-        value = Array(value.base) if isinstance(value.base, np.ndarray) else value.base
+    if getattr(value, "is_cpu", False):
+        if exact:
+            return _view_memory(value)
+        storage = value.untyped_storage()
+        begin = storage.data_ptr()
+        return begin, storage.nbytes(), (value.data_ptr() or begin) - begin
     if isinstance(value, Array):
         return _array_memory(value, exact)
-    if not getattr(value, "is_cpu", False):
-        place = getattr(value, "device", type(value).__name__)
-        raise ValueError(f"qmill takes NumPy arrays and torch tensors on the CPU, not {place}")
-    storage = value.untyped_storage()
-    begin = storage.data_ptr()
-    address = value.data_ptr() or begin
-    if not exact:
-        return Memory(address, begin, begin + storage.nbytes(), True)
-    last = sum((size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True))
-    return Memory(address, address, address + (value.numel() and (last + 1) * value.itemsize), True)
+    if isinstance(value, TensorWrapper):
+        return memory_of(adapt(value.base), exact)
+    place = getattr(value, "device", type(value).__name__)
+    raise ValueError(f"qmill takes NumPy arrays and torch tensors on the CPU, not {place}")
+
+
+def is_read_only(value: Any) -> bool:
+    array = value.base if type(value) is TensorWrapper else value
+    return isinstance(array, (Array, np.ndarray)) and not array.flags.writeable

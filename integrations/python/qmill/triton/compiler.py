@@ -12,7 +12,7 @@ from qmill._library import version
 from qmill.triton import language, libdevice
 
 BACKEND = "cpu"  # the name that torch.compile looks for
-_FRONT_END = 2  # changes with what this package does to a kernel, which Triton caches
+_FRONT_END = 3  # changes with what this package does to a kernel, which Triton caches
 TARGET = GPUTarget(BACKEND, "qmill", 1)
 
 

@@ -1,11 +1,13 @@
-"""Stands in for triton.language in a kernel, to give it back the block pointers that Triton 3.9
-dropped. Every other name is Triton's own."""
+"""Stands in for triton.language in a kernel, to give it dot_scaled, and the block pointers that
+Triton 3.9 dropped. Every other name is Triton's own."""
 
 from typing import Any
 
 import triton
 import triton.language as tl
 from triton.language import core
+
+from qmill.triton.microscaling import dot_scaled as dot_scaled
 
 
 @triton.aggregate

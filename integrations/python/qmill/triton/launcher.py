@@ -1,7 +1,6 @@
 """Loading a kernel on its device, and running it on the caller's arrays."""
 
 import contextlib
-import functools
 import json
 import os
 import struct
@@ -17,23 +16,30 @@ from typing import Any
 from triton import knobs
 from triton.backends.driver import decompose_descriptor, expand_signature
 
-from qmill._device import Buffer, Device, read_buffer, shared_device, stop_sharing, write_buffer
+from qmill._device import Device, shared_device, stop_sharing
 from qmill._function import Function
-from qmill._library import Error, Status, address_of
+from qmill._launch_list import Launch
+from qmill._library import Error, Status
 from qmill.triton import profile
-from qmill.triton.arrays import Memory, memory_of
+from qmill.triton.arrays import is_read_only, memory_of
+from qmill.triton.copies import copied_to
+
+Watcher = Callable[["Kernel", Launch, dict[int, Any]], None]
+"""Is told of each launch in the host's memory, and of its arrays by parameter."""
 
 _imposed_device: ContextVar[Device | None] = ContextVar("qmill device", default=None)
+_watcher: ContextVar[Watcher | None] = ContextVar("qmill watcher", default=None)
 
 
 @contextlib.contextmanager
-def running_on(device: Device) -> Iterator[None]:
+def running_on(device: Device, watch: Watcher | None = None) -> Iterator[None]:
     """Overrides the launch options, for generated code that gives none."""
-    token = _imposed_device.set(device)
+    tokens = _imposed_device.set(device), _watcher.set(watch)
     try:
         yield
     finally:
-        _imposed_device.reset(token)
+        _imposed_device.reset(tokens[0])
+        _watcher.reset(tokens[1])
 
 
 def open_device(name: str = "cpu", threads: int = 0, scratch_bytes: int = 0) -> Device:
@@ -88,9 +94,10 @@ class Kernel:
         return self.functions[key], key[1]
 
     def run(self, function: Function, grid: tuple[int, ...], arguments: bytes) -> None:
+        run = function.run_on_host if function.device.uses_host_memory else function.run
         start = time.perf_counter()
         try:
-            function.run(grid, arguments)
+            run(grid, arguments)
         except Error as error:
             if error.status == Status.DEVICE:
                 stop_sharing(function.device)
@@ -120,23 +127,6 @@ class Kernel:
             raise
 
 
-@functools.lru_cache(maxsize=4096)
-def _wrapped(device: Device, begin: int, size: int) -> tuple[int, Buffer]:
-    """A wrapping buffer is only an address range, so a later array there can reuse it."""
-    buffer = Buffer(device, size, address=begin)
-    return address_of(buffer), buffer
-
-
-def _merged_ranges(memories: Iterable[Memory]) -> list[list[int]]:
-    ranges: list[list[int]] = []
-    for memory in sorted(memories, key=lambda memory: memory.begin):
-        if ranges and memory.begin < ranges[-1][1]:
-            ranges[-1][1] = max(ranges[-1][1], memory.end)
-        else:
-            ranges.append([memory.begin, memory.end])
-    return ranges
-
-
 _Getter = Callable[[Any], Any]
 
 
@@ -160,71 +150,34 @@ class Launcher:
     """Runs a kernel and waits for it, since nothing else would before the arrays are read."""
 
     def __init__(self, source: Any, metadata: Any) -> None:
-        leaves = list(enumerate(_leaves(source.signature.values())))
-        self.count = len(leaves)
-        self.pointers = [(i, get) for i, (kind, get) in leaves if kind[0] == "*"]
-        self.reals = [(i, get) for i, (kind, get) in leaves if kind[0] in "fb"]
-        self.integers = [(i, get) for i, (kind, get) in leaves if kind[0] in "iu"]
-        self.pack = struct.Struct(
-            "".join("Pd" if kind[0] in "fb" else "PQ" for _, (kind, _) in leaves)
-        ).pack
-
-    def _memory(self, function: Function, index: int, value: Any, exact: bool) -> Memory:
-        memory = memory_of(value, exact)
-        if not memory.writable and function.writes(index):
-            raise ValueError(f"{function.name} stores to an array that is read-only")
-        return memory
+        self.parameters = [(kind[0], get) for kind, get in _leaves(source.signature.values())]
+        self.pointers = {i: get for i, (kind, get) in enumerate(self.parameters) if kind == "*"}
+        numbers = ["d" if kind in "fb" else "Q" for kind, _ in self.parameters]
+        self.pack = struct.Struct("".join(f"PN{number}" for number in numbers)).pack
 
     def launch(self, kernel: Kernel, grid: tuple[int, ...], given: tuple[Any, ...]) -> None:
         function, exact = kernel.choose()
-        fields: list[Any] = [0] * (2 * self.count)  # each argument's buffer, and its number
-        for index, get in self.integers:
-            fields[2 * index + 1] = int(get(given)) & 0xFFFF_FFFF_FFFF_FFFF
-        for index, get in self.reals:
-            fields[2 * index + 1] = float(get(given))
-        device = function.device
-        if not device.uses_host_memory:
-            memories = {i: self._memory(function, i, get(given), exact) for i, get in self.pointers}
-            self._run_on_copies(kernel, function, grid, fields, memories)
-            return
-        buffers = []  # which must outlast the launch
-        for index, get in self.pointers:
-            value = get(given)
-            if getattr(value, "is_cpu", False) and not exact:  # the usual case, in the least time
-                storage = value.untyped_storage()
-                begin, size = storage.data_ptr(), storage.nbytes()
-                address = value.data_ptr() or begin
+        fields: list[Any] = []  # of an array of qm_host_argument
+        for kind, get in self.parameters:
+            if kind == "*":
+                fields += memory_of(get(given), exact)
+            elif kind in "iu":
+                fields += 0, 0, int(get(given)) & 0xFFFF_FFFF_FFFF_FFFF
             else:
-                address, begin, end, _ = self._memory(function, index, value, exact)
-                size = end - begin
-            buffers.append(_wrapped(device, begin, size))
-            fields[2 * index] = buffers[-1][0]
-            fields[2 * index + 1] = address - begin
-        kernel.run(function, grid, self.pack(*fields))
-
-    def _run_on_copies(
-        self,
-        kernel: Kernel,
-        function: Function,
-        grid: tuple[int, ...],
-        fields: list[Any],
-        memories: dict[int, Memory],
-    ) -> None:
-        """Arrays that overlap on the host share a buffer, and so overlap on the device."""
-        homes = {}
-        for begin, end in _merged_ranges(memories.values()):
-            buffer = Buffer(function.device, end - begin)
-            write_buffer(buffer, 0, begin, end - begin)
-            homes.update(
-                {m: (buffer, begin) for m in memories.values() if begin <= m.begin and m.end <= end}
-            )
-        for index, memory in memories.items():
-            buffer, begin = homes[memory]
-            fields[2 * index : 2 * index + 2] = address_of(buffer), memory.address - begin
-        kernel.run_apart(function, grid, self.pack(*fields))
-        for memory, (buffer, begin) in homes.items():
-            if memory.writable:
-                read_buffer(buffer, memory.begin - begin, memory.begin, memory.end - memory.begin)
+                fields += 0, 0, float(get(given))
+        for index in function.written:
+            if is_read_only(self.pointers[index](given)):
+                raise ValueError(f"{function.name} stores to an array that is read-only")
+        arguments = self.pack(*fields)
+        if not function.device.uses_host_memory:
+            writable = {i: not is_read_only(get(given)) for i, get in self.pointers.items()}
+            with copied_to(function.device, arguments, writable) as copies:
+                kernel.run_apart(function, grid, copies)
+            return
+        if watch := _watcher.get():
+            arrays = {index: get(given) for index, get in self.pointers.items()}
+            watch(kernel, Launch(function, grid, arguments), arrays)
+        kernel.run(function, grid, arguments)
 
     def __call__(
         self,
