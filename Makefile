@@ -23,6 +23,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 export CMAKE_C_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 export CCACHE_BASEDIR ?= $(CURDIR)
 export QMILL_VENV
+export QMILL_SAMPLE_SEED ?= $(shell git rev-list --count HEAD 2>/dev/null)
 
 venv := $(or $(QMILL_VENV),.venv)
 oracle_venv := $(or $(QMILL_VENV),$(QMILL_CACHE)/venv)

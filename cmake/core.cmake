@@ -1,6 +1,7 @@
 # libqmill, which needs only libc and pthreads.
 
 include(CheckCCompilerFlag)
+include(cmake/cpu_formats.cmake)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   set(QMILL_SYSTEM linux CACHE STRING "The files in src/base/system: linux or posix")
@@ -18,6 +19,7 @@ set(core_objects $<TARGET_OBJECTS:qmill-core>)
 # The kernels are compiled once for each instruction set that the compiler knows. The library picks
 # among them at run time, so nothing else gets these flags.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
+list(FILTER kernel_sources EXCLUDE REGEX "/kernels/formats/")
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   # Otherwise gcc regroups the chains of integer additions, and spills their terms.
   set(kernel_flags -fno-tree-reassoc -fno-tree-ter)
@@ -32,7 +34,8 @@ function(qmill_add_kernels isa header vector_bytes)
   string(JOIN " " flags ${ARGN})
   check_c_compiler_flag("${flags}" QMILL_CAN_BUILD_${upper})
   if(QMILL_CAN_BUILD_${upper})
-    add_library(qmill-${isa} OBJECT ${kernel_sources})
+    qmill_list_cpu_formats(${isa} format_sources)
+    add_library(qmill-${isa} OBJECT ${kernel_sources} ${format_sources})
     target_compile_options(qmill-${isa} PRIVATE ${ARGN} ${kernel_flags})
     target_compile_definitions(
       qmill-${isa} PRIVATE QM_ISA=${isa} QM_VECTOR_BYTES=${vector_bytes}

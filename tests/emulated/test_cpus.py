@@ -15,21 +15,28 @@ HERE = Path(__file__).parent
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
-# Every format's kernels for one, two and many tokens, and the other ops. `-m slow` takes all.
+# The formats' kernels for one, two and many tokens, and the other ops.
 SAMPLE = "matmul/.*(ragged|extreme|n=[12] small)|q4_0.*skewed|get_rows| 17x|size=(17|64) "
 
 
-@pytest.fixture(params=[SAMPLE, pytest.param(".", marks=pytest.mark.slow)], ids=["sample", "all"])
-def sweep_passes(request):
-    return functools.partial(assert_sweep_passes, request.param)
+@pytest.fixture(scope="module", params=["sample", pytest.param("all", marks=pytest.mark.slow)])
+def extent(request):
+    return request.param
+
+
+@pytest.fixture
+def sweep_passes(extent):
+    return functools.partial(assert_sweep_passes, SAMPLE if extent == "sample" else ".")
 
 
 def tool(name):
     return shutil.which(name) or missing(f"{name} is not installed; 'make test-full' does it")
 
 
-def build_sweep(folder, *definitions):
+def build_sweep(folder, extent, *definitions):
+    seed = os.environ.get("QMILL_SAMPLE_SEED", "") if extent == "sample" else ""
     settings = ["-DCMAKE_BUILD_TYPE=Release", f"-DQMILL_WERROR={os.environ.get('QMILL_WERROR')}"]
+    settings += [f"-DQMILL_SAMPLE_SEED={seed}"]
     subprocess.run(["cmake", "-S", HERE, "-B", folder, *settings, *definitions], check=True)
     subprocess.run(["cmake", "--build", folder, "--parallel", str(os.cpu_count())], check=True)
     return folder / "check"
@@ -51,9 +58,10 @@ def assert_sweep_passes(cases, command, isa, cap=""):
 
 
 @pytest.fixture(scope="module")
-def arm_sweep(qmill):
+def arm_sweep(qmill, extent):
     return build_sweep(
         qmill.build / "aarch64",
+        extent,
         "-DCMAKE_SYSTEM_NAME=Linux",
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
         f"-DCMAKE_C_COMPILER={tool('aarch64-linux-gnu-gcc')}",
@@ -67,10 +75,10 @@ def native_sets():
 
 
 @pytest.fixture(scope="module")
-def vnni_sweep(qmill):
+def vnni_sweep(qmill, extent):
     unmodelled = ["avx2", "avx512", *native_sets()]
     off = [f"-DQMILL_CAN_BUILD_{isa.upper().replace('-', '_')}=OFF" for isa in unmodelled]
-    return build_sweep(qmill.build / "vnni-model", "-DVNNI_MODEL=ON", *off)
+    return build_sweep(qmill.build / "vnni-model", extent, "-DVNNI_MODEL=ON", *off)
 
 
 @on_x86
