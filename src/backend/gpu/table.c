@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FLOAT_TOKENS = 4, MANY_QUERIES = 128, FRAGMENT_QUERIES = 16, MOST_ENTRIES_OF_OP = 8 };
+enum { FLOAT_TOKENS = 4, MANY_QUERIES = 128, FRAGMENT_QUERIES = 16 };
 
 static const qm_gpu_tile vectors[] = {
     {2, {128, 8, 4, 1, .resident_groups = 4}},
@@ -189,24 +189,34 @@ static qm_status add_other_ops(qm_gpu *gpu) {
     return qm_table_add(&gpu->device->table, &task);
 }
 
-static size_t most_entries(void) {
-    size_t entries = QM_OP_KINDS + MOST_ENTRIES_OF_OP;
+static size_t count_tiles(const qm_gpu_tile *tiles) {
+    size_t count = 0;
+    while (tiles != NULL && tiles[count].shape.threads != 0) {
+        count++;
+    }
+    return count;
+}
+
+/* A type has at most these products for each of two ops, and a lookup. */
+static size_t most_entries(const qm_gpu_arch *arch) {
+    const size_t products = count_tiles(arch->products) + QM_COUNT(vectors) + 1;
+    size_t entries = QM_OP_KINDS + count_tiles(arch->attention);
     for (size_t i = 0; qm_format_at(i) != NULL; i++) {
-        entries += 2 * MOST_ENTRIES_OF_OP + 1;
+        entries += 2 * products + 1;
     }
     return entries;
 }
 
 qm_status qm_gpu_make_table(qm_gpu *gpu) {
-    gpu->kernels = calloc(most_entries(), sizeof *gpu->kernels);
+    gpu->kernels = calloc(most_entries(gpu->arch), sizeof *gpu->kernels);
     if (gpu->kernels == NULL) {
         return qm_out_of_memory();
     }
     for (size_t i = 0; qm_format_at(i) != NULL; i++) {
         QM_TRY(add_entries_for_type(gpu, qm_format_at(i)));
     }
-    for (const qm_gpu_tile *tile = gpu->arch->attention; tile && tile->shape.threads != 0; tile++) {
-        QM_TRY(add_tiled_attention(gpu, tile));
+    for (size_t i = 0; i < count_tiles(gpu->arch->attention); i++) {
+        QM_TRY(add_tiled_attention(gpu, &gpu->arch->attention[i]));
     }
     QM_TRY(add_attention(gpu, 8, MANY_QUERIES));
     QM_TRY(add_attention(gpu, 4, 0));
