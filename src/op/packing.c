@@ -29,18 +29,20 @@ size_t qm_matrix_offset(const qm_operand *weights, size_t matrix) {
 
 void qm_pack_panel(const qm_packing *layout, const uint8_t *plain, size_t stride, size_t rows,
                    size_t bytes, uint8_t *panel) {
-    const size_t short_bytes = layout->block_bytes % 4;
-    const size_t short_at = qm_block_short_field_at(layout->scale_at, layout->block_bytes);
-    const size_t words_at = qm_block_words_at(layout->scale_at, layout->block_bytes);
-    for (size_t start = 0; start < bytes; start += layout->block_bytes) {
-        uint8_t *packed = panel + start * layout->lanes;
-        for (size_t lane = 0; lane < layout->lanes; lane++) {
+    const size_t lanes = layout->lanes;
+    const size_t block_bytes = layout->block_bytes;
+    const size_t short_bytes = block_bytes % 4;
+    const size_t short_at = qm_block_short_field_at(layout->scale_at, block_bytes);
+    const size_t words_at = qm_block_words_at(layout->scale_at, block_bytes);
+    for (size_t start = 0; start < bytes; start += block_bytes) {
+        uint8_t *packed = panel + start * lanes;
+        for (size_t lane = 0; lane < lanes; lane++) {
             const uint8_t *block = plain + qm_min(lane, rows - 1) * stride + start;
             for (size_t i = 0; i < short_bytes; i++) {
-                packed[short_at * layout->lanes + lane * short_bytes + i] = block[short_at + i];
+                packed[short_at * lanes + lane * short_bytes + i] = block[short_at + i];
             }
-            for (size_t at = words_at; at + 4 <= layout->block_bytes; at += 4) {
-                __builtin_memcpy(packed + at * layout->lanes + lane * 4, block + at, 4);
+            for (size_t at = words_at; at + 4 <= block_bytes; at += 4) {
+                __builtin_memcpy(packed + at * lanes + lane * 4, block + at, 4);
             }
         }
     }

@@ -128,16 +128,14 @@ static qm_status check_bounds(const qm_operand *operand, const qm_operand_def *r
                        role->name, span, (unsigned long long)operand->offset, region->bytes);
     }
     const qm_format *format = qm_format_of(operand->type);
-    uint64_t places = (uintptr_t)region->address + operand->offset;
-    for (size_t d = 1; d < QM_MAX_DIMS; d++) {
-        places |= operand->shape[d] > 1 ? operand->stride[d] : 0;
-    }
+    qm_operand placed = *operand;
+    placed.offset += (uintptr_t)region->address;
     if (role->type != QM_WEIGHT_TYPES && format->block_size == 1 &&
-        places % format->block_bytes != 0) {
+        !qm_operand_is_aligned(&placed, format->block_bytes)) {
         return QM_FAIL(QM_ERR_ARGUMENT, "%s is not aligned to its %u-byte elements", role->name,
                        format->block_bytes);
     }
-    if (role->type == QM_CACHE_TYPES && places % sizeof(uint16_t) != 0) {
+    if (role->type == QM_CACHE_TYPES && !qm_operand_is_aligned(&placed, sizeof(uint16_t))) {
         return QM_FAIL(QM_ERR_ARGUMENT, "%s is not aligned to its 2-byte scales", role->name);
     }
     return QM_OK;
@@ -159,23 +157,6 @@ static bool rows_are_apart(const qm_operand *operand) {
     return true;
 }
 
-qm_status qm_validate_grid(const qm_grid *grid, const qm_region *regions, size_t region_count) {
-    uint64_t instances = 1;
-    for (size_t axis = 0; axis < QM_COUNT(grid->size); axis++) {
-        instances *= grid->size[axis];
-        QM_TRY(qm_require(instances <= INT32_MAX, "the grid has over 2^31 - 1 instances"));
-    }
-    QM_TRY(qm_require(grid->parameters <= QM_MAX_PARAMETERS, "the kernel has too many parameters"));
-    for (uint32_t i = 0; i < grid->parameters + QM_GRID_EXTRAS; i++) {
-        const uint8_t buffer = grid->buffers[i];
-        if (buffer != QM_NO_BUFFER &&
-            (buffer >= region_count || grid->values[i] > regions[buffer].bytes)) {
-            return QM_FAIL(QM_ERR_ARGUMENT, "argument %u points outside its buffer", i);
-        }
-    }
-    return QM_OK;
-}
-
 static qm_status check_written(const qm_op_desc *op, size_t written, const qm_region *regions) {
     const qm_op_def *def = qm_op_def_of(op);
     const qm_operand *operand = &op->operands[written];
@@ -195,6 +176,23 @@ static qm_status check_written(const qm_op_desc *op, size_t written, const qm_re
                               qm_operands_equal(operand, other);
         if (i != written && !in_place && qm_operands_overlap(operand, other, regions)) {
             return QM_FAIL(QM_ERR_ARGUMENT, "%s overlaps %s", name, def->operands[i].name);
+        }
+    }
+    return QM_OK;
+}
+
+qm_status qm_validate_grid(const qm_grid *grid, const qm_region *regions, size_t region_count) {
+    uint64_t instances = 1;
+    for (size_t axis = 0; axis < QM_COUNT(grid->size); axis++) {
+        instances *= grid->size[axis];
+        QM_TRY(qm_require(instances <= INT32_MAX, "the grid has over 2^31 - 1 instances"));
+    }
+    QM_TRY(qm_require(grid->parameters <= QM_MAX_PARAMETERS, "the kernel has too many parameters"));
+    for (uint32_t i = 0; i < grid->parameters + QM_GRID_EXTRAS; i++) {
+        const uint8_t buffer = grid->buffers[i];
+        if (buffer != QM_NO_BUFFER &&
+            (buffer >= region_count || grid->values[i] > regions[buffer].bytes)) {
+            return QM_FAIL(QM_ERR_ARGUMENT, "argument %u points outside its buffer", i);
         }
     }
     return QM_OK;

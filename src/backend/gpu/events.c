@@ -68,8 +68,3 @@ qm_gpu_event *qm_gpu_event_after(qm_gpu_list *list, uint64_t number) {
     pthread_mutex_unlock(&list->gpu->event_lock);
     return event;
 }
-
-qm_status qm_gpu_finish(qm_gpu *gpu, void *queue, qm_gpu_event *event) {
-    QM_TRY(gpu->driver->mark(gpu->context, queue, NULL, event->handle));
-    return gpu->driver->wait(gpu->context, event->handle);
-}

@@ -75,7 +75,7 @@ void qm_gpu_warn(const qm_gpu *gpu, const char *format, ...) __attribute__((form
 /* schedule.c. The `stages` are the splits: of a tile's depth, or of a query's positions. */
 extern const qm_schedule qm_gpu_schedule;
 
-/* The most batches that a product's tokens can make. */
+/* The most batches that a product's tokens can make, or the queries of one key head. */
 size_t qm_gpu_count_batches(const qm_op_desc *op, size_t batch_tokens);
 
 /* The kernel that rounds a product's activations, or QM_GPU_BODIES if they stay float. */
@@ -83,6 +83,13 @@ qm_gpu_body qm_gpu_rounding_of(const qm_gpu_recipe *product);
 
 /* table.c */
 qm_status qm_gpu_make_table(qm_gpu *gpu);
+
+/* Which of its entry's programs a step takes, and that program's recipe. */
+size_t qm_gpu_layout_of(const qm_step *step);
+const qm_gpu_recipe *qm_gpu_recipe_of(const qm_step *step);
+
+/* Whether its rows start and end at multiples of 16 bytes. */
+bool qm_gpu_is_whole_quads(const qm_operand *operand);
 
 /* modules.c: builds a recipe's program, or finds it in memory or in the disk cache. */
 qm_status qm_gpu_function(qm_gpu *gpu, const qm_gpu_recipe *recipe, void **function);

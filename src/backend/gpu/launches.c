@@ -35,33 +35,6 @@ static const qm_op_desc *next_by(const job *j, qm_fusion fusion) {
     return j->next != NULL && j->next->tiling.fusion == fusion ? &j->next->op : NULL;
 }
 
-bool qm_gpu_is_whole_quads(const qm_operand *operand) {
-    return qm_operand_is_aligned(operand, 16) && qm_operand_row_bytes(operand) % 16 == 0;
-}
-
-static bool is_aligned_f16(const qm_operand *cache) {
-    return cache->type == QM_TYPE_F16 && qm_gpu_is_whole_quads(cache);
-}
-
-bool qm_gpu_has_aligned_f16_cache(const qm_op_desc *attention) {
-    return is_aligned_f16(&attention->in[QM_ATTENTION_KEYS]) &&
-           is_aligned_f16(&attention->in[QM_ATTENTION_VALUES]);
-}
-
-size_t qm_gpu_layout_of(const qm_step *step) {
-    const qm_op_desc *op = &step->op;
-    bool best = false;
-    if (op->kind == QM_OP_ATTENTION) {
-        best = qm_gpu_has_aligned_f16_cache(op);
-    } else if (step->kernel->activations.block_size != 0) {
-        best = op->in[QM_MATMUL_WEIGHTS].lanes != 0;
-    } else if (qm_op_is_matmul(op->kind) && !step->kernel->slow) {
-        best = qm_operand_is_aligned(&op->in[QM_MATMUL_WEIGHTS],
-                                     qm_format_of(op->in[QM_MATMUL_WEIGHTS].type)->block_bytes);
-    }
-    return best ? QM_GPU_BEST_LAYOUT : QM_GPU_ANY_LAYOUT;
-}
-
 static void add_stage(job *j, const qm_gpu_recipe *recipe, size_t groups) {
     if (groups > 0) {
         j->stages[j->stage_count++] = (stage){*recipe, groups};
@@ -152,7 +125,7 @@ static void plan_product(job *j, const qm_gpu_recipe *recipe) {
 static void plan_attention(job *j, const qm_gpu_recipe *recipe) {
     const qm_operand *out = &j->op->out;
     const size_t kv_heads = j->op->in[QM_ATTENTION_KEYS].shape[2];
-    const size_t batches = qm_div_up(qm_operand_rows(out) / kv_heads, recipe->shape.tokens);
+    const size_t batches = qm_gpu_count_batches(j->op, recipe->shape.tokens);
     j->launch.arguments.batches = (uint32_t)batches;
     add_stage(j, recipe, batches * kv_heads * j->tiling->stages);
     plan_joining(j, QM_GPU_MERGE_ATTENTION, out->shape[0] + 2);
@@ -244,8 +217,7 @@ static void bind(job *j, qm_buffer *const *buffers, uint32_t number) {
 }
 
 static void plan(job *j, const qm_step *step) {
-    const qm_gpu_kernel *kernel = step->kernel->code;
-    const qm_gpu_recipe *recipe = &kernel->recipes[qm_gpu_layout_of(step)];
+    const qm_gpu_recipe *recipe = qm_gpu_recipe_of(step);
     const qm_op_desc *product = next_by(j, QM_FUSION_QUANTIZE_EPILOGUE);
     const size_t pieces = product ? place_activations(j, &product->in[QM_MATMUL_X]) : 0;
     if (qm_op_is_matmul(j->op->kind)) {

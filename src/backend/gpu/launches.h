@@ -5,13 +5,6 @@
 #include "backend/gpu/gpu.h"
 #include "plan/execute.h"
 
-/* Whether its rows start and end at multiples of 16 bytes. */
-bool qm_gpu_is_whole_quads(const qm_operand *operand);
-bool qm_gpu_has_aligned_f16_cache(const qm_op_desc *attention);
-
-/* Which of its entry's programs a step takes. */
-size_t qm_gpu_layout_of(const qm_step *step);
-
 /* Where launches go. */
 typedef struct qm_gpu_target {
     qm_gpu *gpu;

@@ -8,11 +8,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static qm_status mark(qm_gpu_list *list, const qm_gpu_event *after, const qm_gpu_event *done) {
+    return list->gpu->driver->mark(list->gpu->context, list->channel.queue,
+                                   after ? after->handle : NULL, done->handle);
+}
+
+/* Opens the channel, and ties the device's clock to the host's. */
 static qm_status start(qm_gpu_list *list) {
     qm_gpu *gpu = list->gpu;
     QM_TRY(qm_gpu_channel_open(gpu, list->queue->position, &list->channel));
     QM_TRY(qm_gpu_event_take(gpu, true, &list->clock));
-    QM_TRY(qm_gpu_finish(gpu, list->channel.queue, list->clock));
+    QM_TRY(mark(list, NULL, list->clock));
+    QM_TRY(gpu->driver->wait(gpu->context, list->clock->handle));
     list->clock_nanoseconds = qm_platform_nanoseconds();
     return QM_OK;
 }
@@ -52,11 +59,6 @@ void qm_gpu_list_destroy(void *list) {
     qm_gpu_event_drop(gpu, ours->clock);
     qm_gpu_channel_close(gpu, &ours->channel);
     free(ours);
-}
-
-static qm_status mark(qm_gpu_list *list, const qm_gpu_event *after, const qm_gpu_event *done) {
-    return list->gpu->driver->mark(list->gpu->context, list->channel.queue,
-                                   after ? after->handle : NULL, done->handle);
 }
 
 static bool is_all_tested(const qm_routine *routine) {

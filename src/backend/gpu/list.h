@@ -82,7 +82,4 @@ void qm_gpu_free_events(qm_gpu *gpu);
  */
 qm_gpu_event *qm_gpu_event_after(qm_gpu_list *list, uint64_t number);
 
-/* Marks an idle or busy queue, and waits until it has got there. */
-qm_status qm_gpu_finish(qm_gpu *gpu, void *queue, qm_gpu_event *event);
-
 #endif

@@ -1,11 +1,9 @@
-/* Buffers, and weights packed as rows in lanes, so that neighbouring threads load adjacent words.
- */
+/* Buffers. Weights are packed as rows in lanes, so neighbouring threads load adjacent words. */
 #include "backend/gpu/gpu.h"
 #include "base/system.h"
 #include "op/packing.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { ADDRESS_STEP = 256, STAGING_BYTES = 4 << 20 };
 
@@ -109,23 +107,7 @@ qm_status qm_gpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes
     return status;
 }
 
-static void pack_row(const qm_packing *layout, const uint8_t *row, size_t lane, uint8_t *panel) {
-    const size_t lanes = layout->lanes;
-    const size_t block_bytes = layout->block_bytes;
-    const size_t short_bytes = block_bytes % 4;
-    const size_t short_at = qm_block_short_field_at(layout->scale_at, block_bytes);
-    const size_t words_at = qm_block_words_at(layout->scale_at, block_bytes);
-    for (size_t block = 0; block * lanes < layout->panel_bytes; block += block_bytes) {
-        for (size_t i = 0; i < short_bytes; i++) {
-            panel[(block + short_at) * lanes + lane * short_bytes + i] = row[block + short_at + i];
-        }
-        for (size_t at = block + words_at; at + 4 <= block + block_bytes; at += 4) {
-            memcpy(panel + at * lanes + lane * 4, row + at, 4);
-        }
-    }
-}
-
-/* `staging` has room for `step` rows. Lanes past the last row are never read. */
+/* `staging` has room for `step` rows, which make whole panels. */
 static qm_status pack_and_upload(qm_buffer *buffer, const uint8_t *data, uint8_t *staging,
                                  size_t step) {
     const qm_operand *weights = &buffer->packed;
@@ -135,9 +117,10 @@ static qm_status pack_and_upload(qm_buffer *buffer, const uint8_t *data, uint8_t
     for (size_t matrix = 0; matrix < weights->shape[2] * weights->shape[3]; matrix++) {
         for (size_t first = 0; first < rows; first += step) {
             const size_t count = qm_min(step, rows - first);
-            for (size_t i = 0; i < count; i++) {
-                pack_row(&layout, data + (matrix * rows + first + i) * row_bytes, i % layout.lanes,
-                         staging + i / layout.lanes * layout.panel_bytes);
+            const uint8_t *plain = data + (matrix * rows + first) * row_bytes;
+            for (size_t i = 0; i < count; i += layout.lanes) {
+                qm_pack_panel(&layout, plain + i * row_bytes, row_bytes, count - i, row_bytes,
+                              staging + i * row_bytes);
             }
             QM_TRY(qm_gpu_write(buffer, matrix * layout.matrix_bytes + first * row_bytes, staging,
                                 qm_round_up(count, layout.lanes) * row_bytes));

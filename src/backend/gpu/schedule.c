@@ -11,29 +11,33 @@ enum {
     LEAST_SPLIT_STEPS = 2,
 };
 
+/* An entry's two programs differ only in how they read, so either will do here. */
 static const qm_gpu_recipe *recipe_of(const void *code) {
     return ((const qm_gpu_kernel *)code)->recipes;
 }
 
-/* The work-groups that share the positions of one query. Only the device knows the positions, so
- * this is chosen for a full cache. */
-static uint32_t attention_splits(const qm_op_desc *op, const qm_gpu_shape *shape, uint32_t units) {
-    const size_t kv_heads = qm_max(1, op->in[QM_ATTENTION_KEYS].shape[2]);
-    const size_t groups = qm_div_up(qm_operand_rows(&op->out) / kv_heads, shape->tokens) * kv_heads;
-    const size_t chunks = qm_div_up(qm_attention_capacity(op), QM_GPU_CHUNK);
-    const size_t wanted = (size_t)ATTENTION_GROUPS_PER_UNIT * units / qm_max(1, groups);
-    return (uint32_t)qm_clamp(wanted, 1, qm_min(chunks, MOST_SPLITS));
-}
-
-/* Each expert that is used may leave one batch partly empty. */
 size_t qm_gpu_count_batches(const qm_op_desc *op, size_t batch_tokens) {
     const qm_operand *out = &op->out;
     if (op->kind == QM_OP_MATMUL) {
         return qm_div_up(out->shape[1], batch_tokens) * out->shape[2] * out->shape[3];
     }
     const size_t tokens = qm_operand_rows(out);
+    if (op->kind == QM_OP_ATTENTION) {
+        return qm_div_up(tokens / qm_max(1, op->in[QM_ATTENTION_KEYS].shape[2]), batch_tokens);
+    }
+    /* Each expert that is used may leave one batch partly empty. */
     const size_t experts = qm_min(op->in[QM_MATMUL_WEIGHTS].shape[2], tokens);
     return qm_max(1, (tokens + experts * (batch_tokens - 1)) / batch_tokens);
+}
+
+/* The work-groups that share the positions of one query. Only the device knows the positions, so
+ * this is chosen for a full cache. */
+static uint32_t attention_splits(const qm_op_desc *op, const qm_gpu_shape *shape, uint32_t units) {
+    const size_t kv_heads = op->in[QM_ATTENTION_KEYS].shape[2];
+    const size_t groups = qm_gpu_count_batches(op, shape->tokens) * kv_heads;
+    const size_t chunks = qm_div_up(qm_attention_capacity(op), QM_GPU_CHUNK);
+    const size_t wanted = (size_t)ATTENTION_GROUPS_PER_UNIT * units / qm_max(1, groups);
+    return (uint32_t)qm_clamp(wanted, 1, qm_min(chunks, MOST_SPLITS));
 }
 
 /* As many as it takes to give each unit the work-groups that it can hold. */

@@ -1,6 +1,6 @@
 /* Before its first use on a device, a kernel must agree with the reference on the small cases of
  * its op's definition. */
-#include "backend/gpu/list.h"
+#include "backend/gpu/launches.h"
 #include "op/check/instance.h"
 #include "op/check/judge.h"
 #include "op/def.h"
@@ -32,8 +32,7 @@ static qm_status upload(trial *t) {
 
 /* The case runs on a copy of the kernel whose programs are all the one on trial. */
 static qm_status launch(trial *t) {
-    const qm_gpu_kernel *kernel = t->step->kernel->code;
-    const qm_gpu_recipe *recipe = &kernel->recipes[qm_gpu_layout_of(t->step)];
+    const qm_gpu_recipe *recipe = qm_gpu_recipe_of(t->step);
     const qm_gpu_kernel on_trial = {.recipes = {*recipe, *recipe}};
     qm_kernel entry = {.code = &on_trial};
     qm_step step = {.op = t->instance.desc, .kernel = &entry};
@@ -106,7 +105,7 @@ static qm_status try_kernel(qm_gpu *gpu, const qm_step *step) {
         size.weight_type = step->op.in[QM_FIRST_INPUT].type;
         size.length = qm_round_up(size.length, qm_type_block_size(size.weight_type));
     }
-    const qm_gpu_recipe *recipe = ((const qm_gpu_kernel *)step->kernel->code)->recipes;
+    const qm_gpu_recipe *recipe = qm_gpu_recipe_of(step);
     if (qm_gpu_is_tiled_product(recipe)) {
         size.rows = recipe->shape.rows + 3;
         size.length = (size_t)4 * step->tiling.tile.depth;

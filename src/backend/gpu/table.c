@@ -1,5 +1,6 @@
-/* An architecture's entries. An entry's scratch is the local memory of one work-group. */
-#include "backend/gpu/launches.h"
+/* An architecture's entries, and which of an entry's two programs a step takes. An entry's scratch
+ * is the local memory of one work-group. */
+#include "backend/gpu/gpu.h"
 #include "op/attention.h"
 
 #include <stdio.h>
@@ -11,6 +12,38 @@ static const qm_gpu_tile vectors[] = {
     {2, {128, 8, 4, 1, .resident_groups = 4}},
     {0, {128, 8, 1, 2}},
 };
+
+bool qm_gpu_is_whole_quads(const qm_operand *operand) {
+    return qm_operand_is_aligned(operand, 16) && qm_operand_row_bytes(operand) % 16 == 0;
+}
+
+static bool is_aligned_f16(const qm_operand *cache) {
+    return cache->type == QM_TYPE_F16 && qm_gpu_is_whole_quads(cache);
+}
+
+static bool has_aligned_f16_cache(const qm_op_desc *attention) {
+    return is_aligned_f16(&attention->in[QM_ATTENTION_KEYS]) &&
+           is_aligned_f16(&attention->in[QM_ATTENTION_VALUES]);
+}
+
+size_t qm_gpu_layout_of(const qm_step *step) {
+    const qm_op_desc *op = &step->op;
+    bool best = false;
+    if (op->kind == QM_OP_ATTENTION) {
+        best = has_aligned_f16_cache(op);
+    } else if (step->kernel->activations.block_size != 0) {
+        best = op->in[QM_MATMUL_WEIGHTS].lanes != 0;
+    } else if (qm_op_is_matmul(op->kind) && !step->kernel->slow) {
+        best = qm_operand_is_aligned(&op->in[QM_MATMUL_WEIGHTS],
+                                     qm_format_of(op->in[QM_MATMUL_WEIGHTS].type)->block_bytes);
+    }
+    return best ? QM_GPU_BEST_LAYOUT : QM_GPU_ANY_LAYOUT;
+}
+
+const qm_gpu_recipe *qm_gpu_recipe_of(const qm_step *step) {
+    const qm_gpu_kernel *kernel = step->kernel->code;
+    return &kernel->recipes[qm_gpu_layout_of(step)];
+}
 
 /* Gives the entry the next of the device's kernels. */
 static qm_status add_entry(qm_gpu *gpu, qm_kernel *entry, qm_gpu_recipe any, qm_gpu_recipe best) {
@@ -87,33 +120,38 @@ static qm_status add_rounding_products(qm_gpu *gpu, qm_op_kind op, const qm_form
     return QM_OK;
 }
 
-/* For a quantized type this is the last resort, and a float type's for few tokens. */
-static qm_status add_dequantizing_entry(qm_gpu *gpu, qm_op_kind op, const qm_format *format) {
-    const bool lookup = op == QM_OP_GET_ROWS;
-    qm_kernel entry = {.op = op, .type = format->type, .slow = !lookup && format->block_size > 1};
-    snprintf(entry.name, sizeof entry.name, "%s/%s/%s%s", entry.slow ? "generic" : gpu->arch->name,
-             qm_op_name(op), format->name, lookup ? "" : "/float");
-    qm_gpu_recipe any =
-        qm_gpu_recipe_for(lookup ? QM_GPU_GET_ROWS : QM_GPU_FLOAT_PRODUCT, gpu->arch);
+/* This is a float type's entry for few tokens, and a quantized type's last resort. */
+static qm_status add_float_product(qm_gpu *gpu, qm_op_kind op, const qm_format *format) {
+    qm_kernel entry = {.op = op, .type = format->type, .slow = format->block_size > 1};
+    snprintf(entry.name, sizeof entry.name, "%s/%s/%s/float",
+             entry.slow ? "generic" : gpu->arch->name, qm_op_name(op), format->name);
+    qm_gpu_recipe any = qm_gpu_recipe_for(QM_GPU_FLOAT_PRODUCT, gpu->arch);
     any.type = format->type;
-    if (!lookup) {
-        any.shape.rows = any.shape.threads / any.subgroup;
-        any.shape.tokens = FLOAT_TOKENS;
-    }
+    any.shape.rows = any.shape.threads / any.subgroup;
+    any.shape.tokens = FLOAT_TOKENS;
     qm_gpu_recipe best = any;
-    if (!lookup && !entry.slow) {
+    if (!entry.slow) {
         best.lanes = 1;
         best.alignment = format->block_bytes;
     }
     return add_entry(gpu, &entry, any, best);
 }
 
+static qm_status add_lookup(qm_gpu *gpu, const qm_format *format) {
+    qm_kernel entry = {.op = QM_OP_GET_ROWS, .type = format->type};
+    snprintf(entry.name, sizeof entry.name, "%s/%s/%s", gpu->arch->name, qm_op_name(entry.op),
+             format->name);
+    qm_gpu_recipe recipe = qm_gpu_recipe_for(QM_GPU_GET_ROWS, gpu->arch);
+    recipe.type = format->type;
+    return add_entry(gpu, &entry, recipe, recipe);
+}
+
 static qm_status add_entries_for_type(qm_gpu *gpu, const qm_format *format) {
     for (qm_op_kind op = QM_OP_MATMUL; op <= QM_OP_MATMUL_ID; op++) {
         QM_TRY(add_rounding_products(gpu, op, format));
-        QM_TRY(add_dequantizing_entry(gpu, op, format));
+        QM_TRY(add_float_product(gpu, op, format));
     }
-    return add_dequantizing_entry(gpu, QM_OP_GET_ROWS, format);
+    return add_lookup(gpu, format);
 }
 
 /* Each sequence costs a whole tile, so a batch of many that generate is better left to others. */
@@ -121,7 +159,7 @@ static const char *does_not_suit_tiles(const qm_op_desc *op, const void *code) {
     const qm_gpu_shape *shape = &((const qm_gpu_kernel *)code)->recipes[0].shape;
     const qm_operand *keys = &op->in[QM_ATTENTION_KEYS];
     const size_t sequences = qm_attention_sequences(op);
-    if (!qm_gpu_has_aligned_f16_cache(op)) {
+    if (!has_aligned_f16_cache(op)) {
         return "it is for an aligned F16 cache";
     }
     if (qm_max(keys->shape[0], op->out.shape[0]) > (size_t)shape->step_pieces * QM_GPU_PIECE) {

@@ -18,7 +18,6 @@ typedef struct ihipModuleSymbol_t *hipFunction_t;
 typedef struct hiprtc_program *hiprtcProgram;
 
 enum {
-    hipSuccess = 0,
     hipErrorOutOfMemory = 2,
     hipErrorNoDevice = 100,
     hipErrorNotReady = 600,
