@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With this much local memory, every op has a row. */
+/* With this much local memory, every op has an entry that fits. */
 enum { LEAST_LOCAL_BYTES = 16 << 10, FIRST_ADDRESS = 4096 };
 
 static qm_status read_ordinal(uint32_t *ordinal) {

@@ -13,14 +13,15 @@ extern const qm_backend qm_opencl_backend;
 /* Plans for the architecture in the options, with no hardware. Whatever is submitted fails. */
 extern const qm_backend qm_absent_gpu_backend;
 
-/* An entry has two programs: for packed weights or an aligned F16 cache, and for the rest. */
+/* An entry has two programs. One is for the best layout, which is packed weights, aligned float
+ * weights or an aligned F16 cache. The other takes any. */
 enum { QM_GPU_ANY_LAYOUT, QM_GPU_BEST_LAYOUT, QM_GPU_LAYOUTS };
 
 /* The `code` of a table entry. */
 typedef struct qm_gpu_kernel {
     qm_gpu_recipe recipes[QM_GPU_LAYOUTS];
     atomic_bool tested[QM_GPU_LAYOUTS];
-    atomic_bool was_refused;
+    atomic_bool was_refused; /* so that only the first refusal is warned of */
 } qm_gpu_kernel;
 
 /* Ways to launch a program in less time, with the same results. */
@@ -52,7 +53,7 @@ typedef struct qm_gpu {
     qm_gpu_properties properties;
     const qm_gpu_arch *arch;
     qm_gpu_kernel *kernels;
-    atomic_uintptr_t next_address;
+    atomic_uintptr_t next_address; /* of the made-up ones that buffers get: see memory.c */
     atomic_int shortcuts[QM_GPU_SHORTCUTS];
 
     pthread_mutex_t build_lock;
@@ -72,7 +73,8 @@ qm_gpu *qm_gpu_of(const qm_device *device);
 /* Logs the text, and after it qm_last_error(). */
 void qm_gpu_warn(const qm_gpu *gpu, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* schedule.c. The `stages` are the splits: of a tile's depth, or of a query's positions. */
+/* schedule.c. In its tilings, `stages` counts the work-groups that share a tile's depth, or a
+ * query's positions. */
 extern const qm_schedule qm_gpu_schedule;
 
 /* The most batches that a product's tokens can make, or the queries of one key head. */
@@ -116,6 +118,8 @@ qm_status qm_gpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes
  * wrong, or the driver refuses it, the entry is disabled and the step is planned again. */
 qm_status qm_gpu_self_test(qm_gpu *gpu, qm_step *step);
 bool qm_gpu_is_tested(const qm_step *step);
+
+/* Gives the step the best usable entry after its own. */
 qm_status qm_gpu_plan_later_entry(qm_gpu *gpu, qm_step *step);
 
 /* shortcuts.c. One is on once it has passed its test, which qm_gpu_can_take() runs if need be.

@@ -26,7 +26,7 @@ typedef struct qm_gpu_run {
     qm_gpu_target target;
     qm_routine routine;
     qm_buffer *const *buffers;
-    bool fused;    /* as planned, which needs every kernel to be tested; a refusal ends it */
+    bool fused;    /* steps are launched with their fusions, until the driver refuses one */
     bool is_trial; /* of a shortcut: its launches are not counted */
     size_t launched;
 } qm_gpu_run;

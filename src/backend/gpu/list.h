@@ -55,6 +55,7 @@ static inline qm_gpu_flight *qm_gpu_flight_of(qm_gpu_list *list, uint64_t number
     return &list->flights[number % QM_QUEUE_DEPTH];
 }
 
+/* Record 0 is the one that kernels write. */
 static inline uint32_t qm_gpu_fault_slot(uint64_t number) {
     return (uint32_t)(number % QM_QUEUE_DEPTH) + 1;
 }
@@ -78,8 +79,7 @@ void qm_gpu_event_hold(qm_gpu *gpu, qm_gpu_event *event);
 void qm_gpu_event_drop(qm_gpu *gpu, qm_gpu_event *event);
 void qm_gpu_free_events(qm_gpu *gpu);
 
-/* A reference to an event that ends no earlier than the command; NULL if there is no need to wait.
- */
+/* Holds and returns an event that ends no earlier than the command, or NULL if none is pending. */
 qm_gpu_event *qm_gpu_event_after(qm_gpu_list *list, uint64_t number);
 
 #endif

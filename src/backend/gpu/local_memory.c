@@ -6,6 +6,11 @@
 
 enum { QUAD_BYTES = 16, VISIBLE_BYTES = 12 };
 
+/* For each thread, float attention keeps eight sums, their total weight and a peak. */
+enum { ATTENTION_THREAD_FLOATS = 10 };
+
+/* A piece has 8 words of codes. Each of its groups adds a word for its scale, and two for an
+ * offset. The pitch is odd: see kernels/tiles.cl. */
 size_t qm_gpu_tile_pitch(const qm_gpu_recipe *recipe) {
     size_t piece_words = 8;
     if (recipe->body == QM_GPU_GEMM) {
@@ -32,8 +37,8 @@ size_t qm_gpu_local_bytes(const qm_gpu_recipe *recipe) {
         return qm_gpu_tile_pitch(recipe) * QUAD_BYTES * (shape->rows + shape->tokens) *
                shape->buffers;
     case QM_GPU_ATTENTION:
-        return sizeof(float) *
-               (shape->tokens * (QM_MAX_HEAD_SIZE + shape->threads) + 10 * shape->threads);
+        return sizeof(float) * (shape->tokens * (QM_MAX_HEAD_SIZE + shape->threads) +
+                                ATTENTION_THREAD_FLOATS * shape->threads);
     case QM_GPU_TILED_ATTENTION:
         return tiled_attention_bytes(shape);
     case QM_GPU_FLOAT_PRODUCT:

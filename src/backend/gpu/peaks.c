@@ -1,3 +1,4 @@
+/* Times the loops of kernels/peaks.cl. */
 #include "backend/gpu/list.h"
 
 enum { GROUPS_PER_UNIT = 64, FRAGMENT_MULTIPLY_ADDS = 16 * 16 * QM_GPU_PIECE };
@@ -22,7 +23,7 @@ qm_status qm_gpu_measure_peak(qm_gpu *gpu, qm_gpu_body loop, qm_buffer *memory, 
         .threads = recipe.shape.threads,
         .local_bytes = (uint32_t)qm_gpu_local_bytes(&recipe),
         .memory[QM_GPU_OUT] = memory->owner,
-        .arguments = {.scale = 0.5F, .step = UINT32_MAX},
+        .arguments = {.scale = 0.5F, .step = UINT32_MAX}, /* see keep() */
     };
     size_t work_per_thread = QM_GPU_ARITHMETIC_ROUNDS;
     if (loop == QM_GPU_READ_PEAK) {

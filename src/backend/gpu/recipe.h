@@ -6,7 +6,7 @@
 
 #include <qmill/format.h>
 
-/* What a kernel does. Each is a function of that name in kernels/. */
+/* What a kernel does. sources.c gives the function in kernels/ for each. */
 typedef enum qm_gpu_body {
     QM_GPU_GEMV,
     QM_GPU_GEMM,
@@ -51,17 +51,18 @@ typedef enum qm_gpu_unit {
     QM_GPU_CDNA,
 } qm_gpu_unit;
 
+/* The loads, or the multiplications, that each thread does in kernels/peaks.cl. */
 enum { QM_GPU_READ_ROUNDS = 8, QM_GPU_ARITHMETIC_ROUNDS = 4096 };
 
 /* What one work-group takes on. */
 typedef struct qm_gpu_shape {
     uint32_t threads;
     uint32_t rows;
-    uint32_t tokens; /* for attention, queries */
-    uint32_t step_pieces;
-    uint32_t crew_rows;
+    uint32_t tokens;      /* for attention, queries */
+    uint32_t step_pieces; /* the depth of one round of the main loop; for attention, the head */
+    uint32_t crew_rows;   /* one crew's part of a product's tile */
     uint32_t crew_tokens;
-    uint32_t resident_groups; /* on one unit, to leave registers for; 0 lets CUDA guess, or spill */
+    uint32_t resident_groups; /* that one multiprocessor must have registers for; 0 for any */
     uint32_t buffers;         /* for the tiles of a product */
 } qm_gpu_shape;
 
@@ -69,8 +70,8 @@ typedef struct qm_gpu_shape {
 typedef struct qm_gpu_recipe {
     uint32_t body;
     qm_type type;
-    uint32_t lanes;     /* of an integer product's weights: 1 for plain rows */
-    uint32_t alignment; /* that an integer product's weights, or attention's cache, can count on */
+    uint32_t lanes;     /* rows in a panel of the weights: 1 for plain rows, 0 to ask the launch */
+    uint32_t alignment; /* that loads from the weights, or from attention's cache, can count on */
     uint32_t subgroup;  /* 0 for a kernel that uses none */
     uint32_t unit;
     qm_gpu_shape shape;
@@ -84,6 +85,7 @@ static inline bool qm_gpu_is_tiled_product(const qm_gpu_recipe *recipe) {
     return recipe->body == QM_GPU_GEMM || recipe->body == QM_GPU_HALF_GEMM;
 }
 
+/* The threads that hold a fragment together. */
 static inline uint32_t qm_gpu_crew(qm_gpu_unit unit) {
     return unit == QM_GPU_CDNA ? 64 : 32;
 }

@@ -38,7 +38,10 @@ qm_status qm_gpu_read_switches(qm_gpu *gpu) {
                 gpu->properties.has_early_launch ? UNTRIED : OFF);
     atomic_init(&gpu->shortcuts[QM_GPU_GRAPH], gpu->properties.has_graphs ? UNTRIED : OFF);
     const char *list = getenv("QMILL_GPU_OFF");
-    while (list != NULL && *(list += strspn(list, ", ")) != '\0') {
+    if (list == NULL) {
+        return QM_OK;
+    }
+    for (list += strspn(list, ", "); *list != '\0'; list += strspn(list, ", ")) {
         const size_t length = strcspn(list, ", ");
         QM_TRY(switch_off(gpu, list, length));
         list += length;
@@ -56,7 +59,7 @@ typedef struct trial {
     qm_bindings bindings;
     qm_step steps[ADDITIONS];
     size_t count;
-    float results[2][ROWS][WIDTH];
+    float results[2][ROWS][WIDTH]; /* with the shortcut, and without */
 } trial;
 
 static qm_status make_operands(trial *t) {
@@ -118,7 +121,8 @@ static qm_status launch_as_graph(qm_gpu_run *run) {
     return status;
 }
 
-/* With the shortcut on trial and the early launches that have passed, or with none. */
+/* A plain run takes no shortcut. The other takes the one on trial, and early launches if those have
+ * passed their own test. */
 static qm_status run_steps(trial *t, qm_gpu_shortcut which, bool plainly) {
     qm_gpu *gpu = t->gpu;
     const bool early = which == QM_GPU_EARLY_LAUNCH || qm_gpu_is_on(gpu, QM_GPU_EARLY_LAUNCH);

@@ -28,7 +28,7 @@ enum { MOST_FILES = 6, PREFETCHED_BYTES = 32 << 10 };
 typedef struct body_source {
     const char *kernel_name; /* the prefix, then the function's name */
     const unsigned char *files[MOST_FILES];
-    uint32_t threads;
+    uint32_t threads; /* 0 where a tile says */
     bool uses_fragments;
 } body_source;
 
@@ -135,6 +135,11 @@ static void define_unit(FILE *text, const qm_gpu_recipe *recipe, qm_gpu_dialect 
     qm_gpu_define(text, "LANE_WORDS", units[recipe->unit].lane_words);
 }
 
+/* A kernel that comes after quantize.cl can round its output for the product that follows. */
+static bool can_quantize_output(const body_source *body) {
+    return body->files[0] == qm_quantize_source && body->files[1] != NULL;
+}
+
 static void define_settings(FILE *text, const qm_gpu_recipe *recipe) {
     const char *name = qm_gpu_kernel_name(recipe);
     fprintf(text, "#define KERNEL_NAME %s\n#define KERNEL_BODY %s\n", name,
@@ -153,7 +158,7 @@ static void define_settings(FILE *text, const qm_gpu_recipe *recipe) {
         qm_gpu_define_format(text, qm_format_of(recipe->type));
         qm_gpu_define(text, "LANES", recipe->lanes);
     }
-    if (files[0] == qm_quantize_source && files[1] != NULL) {
+    if (can_quantize_output(&bodies[recipe->body])) {
         qm_gpu_define(text, "CAN_QUANTIZE_OUTPUT", 1);
     }
     if (qm_gpu_is_integer_product(recipe)) {

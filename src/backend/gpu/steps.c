@@ -65,6 +65,8 @@ qm_status qm_gpu_launch_next(qm_gpu_run *run, void *done) {
     qm_status status = QM_OK;
     if (run->fused) {
         status = launch_latest(run, step, next, done);
+        /* Any step but the last, which has `done`, may have wanted the workspace only to quantize
+         * for the next one. Launched apart, it needs none. */
         const bool has_no_workspace = status == QM_ERR_MEMORY && done == NULL;
         run->fused = status == QM_OK || !(can_start_again(step) || has_no_workspace);
     }

@@ -68,6 +68,7 @@ enum {
     NON_BLOCKING = CU_STREAM_NON_BLOCKING,
     UNTIMED = CU_EVENT_DISABLE_TIMING,
     MOST_QUEUES = 8, /* the connections to a device, unless the environment asks for more */
+    EARLY_LAUNCH_VERSION = 12030, /* the first driver whose graphs can hold early launches */
     WARP = 32,
     MOST_TARGETS = 64,
     USUAL_LOCAL_BYTES = 48 << 10, /* a kernel must ask for more */
@@ -130,15 +131,25 @@ static CUresult start_kernel(const vendor *v, CUfunction kernel, const qm_gpu_la
 
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     early.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config = {launch->groups,      1,     1,      launch->threads,     1, 1,
-                                   launch->local_bytes, queue, &early, launch->starts_early};
+    const CUlaunchConfig config = {
+        .gridDimX = launch->groups,
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = launch->threads,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .sharedMemBytes = launch->local_bytes,
+        .hStream = queue,
+        .attrs = &early,
+        .numAttrs = launch->starts_early ? 1 : 0,
+    };
     return v->api.launch(&config, kernel, parameters, NULL);
 }
 
 #include "backend/gpu/drivers/module_api.h"
 
-/* NVRTC opens this by its bare name, which finds a toolkit off the search path only if it is open
- * already. */
+/* NVRTC opens its builtins by their bare name. If the toolkit is not on the search path, that works
+ * only once they are open already. */
 static void open_builtins(const vendor *v) {
     int major = 0;
     int minor = 0;
@@ -210,7 +221,7 @@ static qm_status describe(vendor *v, int driver_version, qm_gpu_properties *prop
         .most_queues = MOST_QUEUES,
         .widest_subgroup = WARP,
         .has_graphs = true,
-        .has_early_launch = v->compiled_for >= 90 && driver_version >= 12030, /* as graphs need */
+        .has_early_launch = v->compiled_for >= 90 && driver_version >= EARLY_LAUNCH_VERSION,
     };
     QM_TRY(
         check(v, v->api.device_memory(&properties->memory_bytes, v->device), "cuDeviceTotalMem"));

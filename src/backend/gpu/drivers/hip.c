@@ -90,7 +90,7 @@ static const char *text_of(const vendor *v, hipError_t result) {
     return v->api.error_text(result);
 }
 
-/* HIP's programs declare theirs. */
+/* A HIP program's local memory is static, so there is nothing to ask for. */
 static hipError_t allow_local_memory(const vendor *v, hipFunction_t kernel, uint32_t bytes) {
     (void)v, (void)kernel, (void)bytes;
     return 0;

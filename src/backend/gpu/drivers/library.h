@@ -13,7 +13,7 @@
 #define QM_LIBRARY_MEMBER(member, symbol) __typeof__(symbol) *member;
 #define QM_LIBRARY_SYMBOL(member, symbol) #symbol,
 
-/* A compiler's complaint, from its first error on. It is QM_ERR_UNSUPPORTED. */
+/* Fails with QM_ERR_UNSUPPORTED, and quotes the first error in a compiler's log. */
 qm_status qm_compiler_failure(const char *compiler, const char *log);
 
 static inline qm_status qm_no_such_device(const char *api, uint32_t ordinal, size_t count) {

@@ -6,8 +6,7 @@ enum {
     QM_GPU_INPUTS = 6,
     QM_GPU_PIECE = 32,  /* elements that are quantized, unpacked and multiplied together */
     QM_GPU_PADDING = 8, /* rounded rows are filled up with zeros to a multiple of these pieces */
-    QM_GPU_CHUNK =
-        128, /* positions that the splits of attention take turns at; it divides a page */
+    QM_GPU_CHUNK = 128, /* positions that one split of attention takes at a time; half a page */
 };
 
 /* The ids of the types that a cache may have, and the slots of its pages. */
@@ -59,10 +58,11 @@ typedef struct qm_gpu_arguments {
     uint32_t own_pieces; /* of the output, that each work-group quantizes; may be 0 */
     uint32_t adds;       /* a product also writes sum = addend + out */
     uint32_t overlaps;   /* needs nothing from the launch before it */
-    uint32_t holds_next; /* see launch.cl */
+    uint32_t holds_next; /* the next launch may overlap this one: see launch.cl */
 } qm_gpu_arguments;
 
-/* The first index out of range. Kernels write record 0, and the others keep it for a command. */
+/* The first index out of range. Kernels write record 0, and file_fault() moves that to the record
+ * of their command. */
 typedef struct qm_gpu_fault {
     uint32_t step; /* 0: there was none */
     uint32_t kind; /* a qm_index_kind */

@@ -243,18 +243,18 @@ FUNCTION void attention(const operation *op, LOCAL local_memory *shared) {
     load_queries(op, &t, shared);
     group_barrier();
 
-    uint finished = 0; /* no query, until this split has had a chunk */
+    uint queries_to_store = 0; /* a split that has had no chunk stores nothing */
     for (uint next_query = 0; next_query < t.count;) {
         const query_run run = find_run(op, &t, next_query);
         for (uint start = next_in_split(op, &t, run.all.first / CHUNK * CHUNK);
              start < run.all.end; start += splits * CHUNK) {
             peaks = attend_chunk(op, &run, find_chunk(op, &t, &run, start), peaks, shared, sums);
-            finished = t.count;
+            queries_to_store = t.count;
         }
         next_query = run.next_query;
     }
 
-    for (uint turn = 0; turn < finished; turn++) {
+    for (uint turn = 0; turn < queries_to_store; turn++) {
         float peak = 0;
         UNROLLED
         for (uint n = 0; n < QUERIES * (TOTAL + 1); n++) { /* registers take no variable index */

@@ -96,7 +96,7 @@ typedef struct quantized_row {
     GLOBAL const piece_scale *scales;
 } quantized_row;
 
-/* It fits, as quantize() has a thread for each piece. */
+/* A piece's number fits 32 bits, since quantize() has a thread for each. */
 FUNCTION uint first_piece_of(const operation *op, batch b, uint i) {
     return input_of(op, token_of(op, b, i)) * op->args->pieces;
 }

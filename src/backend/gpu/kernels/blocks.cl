@@ -98,12 +98,15 @@ FUNCTION uint fetch_header(weights block) {
 /* Codes without planes are decoded as they are fetched. See format/lattice.h. */
 CONSTANT ushort points[] = {LATTICE_POINTS};
 
+/* As qm_series_read(). A block's words start after its short field. */
 FUNCTION uint series_at(weights block, uint index, uint at, uint width, uint run, uint step,
                         uint stride) {
     const uint bit = at + index / run * stride + index % run * step - BLOCK_BYTES % 4 * 8;
-    return width == 0 ? 0 : (word_at(block, BLOCK_BYTES % 4 + bit / 32 * 4) >> bit % 32) & ((1U << width) - 1);
+    const uint word = BLOCK_BYTES % 4 + bit / 32 * 4;
+    return width == 0 ? 0 : (word_at(block, word) >> bit % 32) & ((1U << width) - 1);
 }
 
+/* As qm_lattice_flips(). Bit n of 0x6996 is the parity of n. */
 FUNCTION uint flips_of(weights block, uint octet) {
     const uint stored = series_at(block, octet, LATTICE_FLIPS);
     const uint parity = (0x6996U >> ((stored ^ stored >> 4) & 15)) & 1;
@@ -113,13 +116,16 @@ FUNCTION uint flips_of(weights block, uint octet) {
     return LATTICE_FLIPS_WIDTH == 7 ? stored | parity << 7 : stored;
 }
 
-/* The codes of elements 4 * step to 4 * step + 3 of a block. */
+/* The codes of elements 4 * step to 4 * step + 3 of a block. Multiplying four bits by 0x00204081
+ * puts one at the bottom of each byte. */
 FUNCTION uint decode_four(weights block, uint step) {
     const uint at = 4 * step / POINT_SIZE;
-    const uint point = points[series_at(block, at, LATTICE_LOW) | series_at(block, at, LATTICE_HIGH) << LATTICE_LOW_WIDTH];
+    const uint point = points[series_at(block, at, LATTICE_LOW) |
+                              series_at(block, at, LATTICE_HIGH) << LATTICE_LOW_WIDTH];
     const uint pairs = (point | point << 8) & 0x00FF00FFU;
     const uint nibbles = pairs | pairs << 4;
-    const uint numbers = POINT_SIZE == 4 ? nibbles & 7 * EACH_BYTE : (nibbles >> step % 2 * 2) & 3 * EACH_BYTE;
+    const uint numbers =
+        POINT_SIZE == 4 ? nibbles & 7 * EACH_BYTE : (nibbles >> step % 2 * 2) & 3 * EACH_BYTE;
     const uint flips = (flips_of(block, step / 2) >> step % 2 * 4) & 15;
     return numbers | (flips * 0x00204081U & EACH_BYTE) << 3;
 }
@@ -136,7 +142,8 @@ FUNCTION void decode_scales(weights block, uint index, stored_piece *stored) {
     }
 }
 #elif BASE_THREE
-/* See qm_trit_read(). Two bytes are multiplied at a time. */
+/* See qm_trit_read(). The long constant holds the powers of three, a byte each. Two bytes of a word
+ * are multiplied at a time. */
 FUNCTION uint decode_four(weights block, uint step) {
     const uint first = step < 40 ? 0 : step < 60 ? 40 : 60;
     const uint run = step < 40 ? 8 : step < 60 ? 4 : 1;

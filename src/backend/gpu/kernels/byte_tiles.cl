@@ -10,7 +10,7 @@
 
 typedef struct sources {
     weights row;
-    uint tokens[TOKEN_SHARE]; /* the first piece to copy, which takes fewer registers than pointers */
+    uint tokens[TOKEN_SHARE]; /* the first piece of each, as a pointer takes more registers */
 } sources;
 
 /* A thread's share of one step, on its way to local memory. */

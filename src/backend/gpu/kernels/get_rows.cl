@@ -1,3 +1,4 @@
+/* A thread dequantizes one piece of a row, or one element of a float type. */
 FUNCTION void get_rows(const operation *op) {
     const qm_gpu_operand *table = &op->args->in[QM_GET_ROWS_TABLE];
     const place at = find_place(table->shape[0] / DEQUANTIZED, op->args->out.shape[1]);

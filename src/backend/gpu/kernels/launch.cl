@@ -1,9 +1,10 @@
 /* The one entry point of every program. It calls the function KERNEL_BODY. */
 
 #if defined(HAS_EARLY_LAUNCH)
-/* Launches start early and wait here, so that their start-up, and the first of their weights, hide
- * behind earlier work. One that `holds_next` does so until its own wait is over: if the next
- * `overlaps`, it then has its inputs too, and runs alongside. */
+/* A launch starts early and waits here for the one before it, so that its start-up and its first
+ * weights hide behind earlier work. One that `overlaps` does not wait, and runs alongside. It still
+ * needs all older launches to have ended, so the one before it `holds_next`: it lets the next start
+ * only when its own wait is over. */
 FUNCTION void begin_launch(const operation *op) {
     if (!op->args->holds_next) {
         let_next_launch_start();

@@ -1,6 +1,6 @@
-/* Loops that measure what the device can do at best. Each stores its result only in a case that the
- * compiler cannot rule out. */
+/* Loops that measure what the device can do at best. */
 
+/* The store hardly ever happens, but the compiler cannot rule it out, so it keeps the loop. */
 FUNCTION void keep(const operation *op, uint result) {
     if (result == op->args->step) {
         *(GLOBAL uint *)op->out = result;

@@ -23,8 +23,7 @@ FUNCTION float greatest_magnitude(const float *values) {
     uint greatest = 0;
     UNROLLED
     for (uint i = 0; i < PIECE; i++) {
-        const uint magnitude = as_uint(fabs(values[i]));
-        greatest = magnitude > greatest ? magnitude : greatest;
+        greatest = greater(as_uint(fabs(values[i])), greatest);
     }
     return as_float(greatest);
 }

@@ -106,6 +106,7 @@ FUNCTION void fetch_share(const operation *op, const task *t, visible run, uint 
     }
 }
 
+/* Adding 1 to a half's exponent carries into its top bit only if the exponent is all ones. */
 FUNCTION bool is_finite(const uint_quad *halves) {
     uint carries = 0;
     UNROLLED
@@ -286,7 +287,8 @@ FUNCTION void tiled_attention(const operation *op, LOCAL local_memory *shared) {
         UNROLLED
         for (uint slot = 0; slot < OWN_TOKENS; slot++) {
             own[slot] = shared->seen[own_query(slot)];
-            own[slot].end = own_query(slot) - first < next - first ? own[slot].end : own[slot].first;
+            const bool is_in_run = own_query(slot) - first < next - first;
+            own[slot].end = is_in_run ? own[slot].end : own[slot].first;
         }
         attend_run(op, &t, run, own, shared, &s);
     }
