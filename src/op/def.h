@@ -37,8 +37,8 @@ struct qm_op_def {
     /* Optional: the rules that the letters of the shapes cannot state. */
     qm_status (*check)(const qm_op_desc *op);
 
-    /* Fails if an index is out of range. With it, an op that has indices can run as its reference.
-     */
+    /* Optional: fails if an index is out of range. An op that has indices needs this for the CPU to
+     * run its reference in place of a kernel. */
     qm_status (*check_indices)(const qm_bound_op *op);
 
     /* Optional. By default an op moves each operand once, and multiplies nothing. */

@@ -1,4 +1,5 @@
-/* The names by which kernels find an op's inputs. The GPUs' kernels compile this file too. */
+/* The names by which kernels find an op's inputs, and the constants that all kernels of an op
+ * share. The GPUs' kernels compile this file too. */
 #ifndef QM_OP_OPERANDS_H
 #define QM_OP_OPERANDS_H
 

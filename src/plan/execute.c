@@ -41,7 +41,7 @@ static void begin_timings(const qm_execution *e, qm_team *team) {
     }
 }
 
-/* `part` of `whole`, applied to `amount`. */
+/* About amount * part / whole, where that product could overflow. */
 static uint64_t portion(uint64_t amount, uint64_t part, uint64_t whole) {
     enum { PRECISION = 1 << 16 };
     return part == whole ? amount : amount * (part * PRECISION / whole) / PRECISION;
@@ -80,8 +80,10 @@ static void record_timings(const qm_execution *e, qm_team *team) {
 /* Moves on to the next step and those that are fused with it. Returns false after the last. */
 static bool next_group(qm_execution *e, qm_team *team) {
     qm_group *group = &e->group;
-    if (e->work.timed) {
-        (group->count == 0 ? begin_timings : record_timings)(e, team);
+    if (e->work.timed && group->count == 0) {
+        begin_timings(e, team);
+    } else if (e->work.timed) {
+        record_timings(e, team);
     }
     e->first_step += group->count;
     group->count = 0;

@@ -10,7 +10,7 @@
 void qm_plan_fusion(qm_step *steps, size_t count, const qm_limits *limits,
                     const qm_region *regions);
 
-/* What qm_plan's `fusion` says. */
+/* Its name in a qm_plan; NULL for none. */
 const char *qm_fusion_name(qm_fusion fusion);
 
 /* Of an addition in a product's epilogue: the input that is not the product's output. */

@@ -17,14 +17,16 @@ typedef struct qm_kernel {
 
     /* The guard. The scratch that a kernel needs comes from its schedule's tiling. */
     const char *_Atomic unusable; /* why it can never launch on this device, or NULL */
-    bool for_other_cpus;   /* ...which is no loss: the device lacks, or caps, its instruction set */
-    uint32_t least_tokens; /* below this a later entry is faster */
-    bool is_tuned;         /* ...which `qmill tune` measures */
-    const char *(*declines)(const qm_op_desc *op, const void *code); /* why, if it is not for it */
+    bool for_other_cpus;    /* unusable for want of its instruction set, which is no fallback */
+    uint32_t least_tokens;  /* below this a later entry is faster */
+    bool is_tuned;          /* `qmill tune` measures its least_tokens */
     uint32_t lanes;         /* the packed layout that it reads, besides plain rows */
     uint32_t depth_step;    /* divides the row length; 0 for any */
     uint32_t alignment;     /* of the first input's offset and strides; 0 for any */
     bool needs_whole_pages; /* in attention's cache */
+
+    /* Optional: why the entry is not meant for an op, or NULL. That is no fallback either. */
+    const char *(*declines)(const qm_op_desc *op, const void *code);
 
     bool slow;      /* far slower than the device can be: taking it is worth a warning */
     bool bits_vary; /* it repeats its result from run to run, but not across layouts or tiles */

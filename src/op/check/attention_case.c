@@ -53,8 +53,7 @@ static void hide_position(const qm_bound_op *op, size_t sequence, size_t positio
     }
 }
 
-/* The sequences' pages are interleaved, in falling order. One that nobody sees
- * has no number. */
+/* The sequences' pages are interleaved, in falling order. A page that no query sees gets -1. */
 static void arrange(const qm_case *c, const qm_bound_op *op) {
     const size_t run = qm_has_single_slots(op->desc) ? SLOT_RUN : 1;
     const size_t sequences = qm_attention_sequences(op->desc);
@@ -122,13 +121,19 @@ qm_case qm_attention_case(qm_attention_shape s) {
 size_t qm_attention_cases(qm_case_size size, qm_case *cases) {
     static const qm_type other_types[][2] = {{QM_TYPE_Q8_0, QM_TYPE_F32},
                                              {QM_TYPE_F32, QM_TYPE_Q8_0}};
-    qm_attention_shape s = {size.length, size.rows, 2, size.slices, .depth = 150};
+    qm_attention_shape s = {
+        .key_size = size.length,
+        .heads = size.rows,
+        .kv_heads = 2,
+        .tokens = size.slices,
+        .depth = 150,
+    };
     cases[0] = qm_attention_case(s);
     s = (qm_attention_shape){
-        32,
-        size.rows,
-        2,
-        size.slices,
+        .key_size = 32,
+        .heads = size.rows,
+        .kv_heads = 2,
+        .tokens = size.slices,
         .depth = 300,
         .value_size = 64,
         .window = 60,

@@ -59,6 +59,7 @@ static void write_extreme_fields(const qm_format *format, size_t row, uint8_t *b
     }
 }
 
+/* Each class of scales is `count` bit patterns, from `first` on. */
 static uint16_t half_scale(const qm_case_operand *weights, size_t row, size_t sign_choice,
                            uint64_t *random) {
     static const uint16_t first[QM_CASE_SCALE_CLASSES] = {0x2000, 1, 0, 0x7BFF};

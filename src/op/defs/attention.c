@@ -2,7 +2,8 @@
 
 #include "op/def.h"
 
-/* Otherwise a few bytes could stand for billions of positions, and keep a worker for minutes. */
+/* If positions could overlap, a few bytes could stand for billions of them, and keep a worker for
+ * minutes. The keys limit their number, so the values matter only where the keys are empty. */
 static bool positions_are_apart(const qm_operand *cache) {
     return cache->shape[1] <= 1 || cache->stride[1] >= qm_operand_row_bytes(cache);
 }

@@ -51,7 +51,11 @@ static void convolve(const qm_bound_op *op, qm_reference_place at, qm_exact *out
 }
 
 static void reference(const qm_bound_op *op, qm_reference_place at, qm_exact *out) {
-    (at.operand == STATE ? next_state : convolve)(op, at, out);
+    if (at.operand == STATE) {
+        next_state(op, at, out);
+    } else {
+        convolve(op, at, out);
+    }
 }
 
 static qm_case convolution(qm_case_size size, size_t taps, size_t slot_rows, const char *name) {

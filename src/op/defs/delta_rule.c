@@ -98,7 +98,11 @@ static void recall(const qm_bound_op *op, qm_reference_place at, qm_exact *out) 
 }
 
 static void reference(const qm_bound_op *op, qm_reference_place at, qm_exact *out) {
-    (at.operand == QM_DELTA_STATE ? next_state : recall)(op, at, out);
+    if (at.operand == QM_DELTA_STATE) {
+        next_state(op, at, out);
+    } else {
+        recall(op, at, out);
+    }
 }
 
 /* The keys are short enough for the state to stay bounded, as a model's unit keys are. */

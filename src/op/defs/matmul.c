@@ -98,8 +98,11 @@ static void multiply(const qm_bound_op *op, size_t matrix_index, qm_reference_pl
         round_activations(at.activations, x + first, count, activations);
         for (size_t row = 0; row < weights->shape[1]; row++) {
             double values[CHUNK];
-            (at.activations->rotated ? read_rotated : read_weights)(weights, matrix, row, first,
-                                                                    count, values);
+            if (at.activations->rotated) {
+                read_rotated(weights, matrix, row, first, count, values);
+            } else {
+                read_weights(weights, matrix, row, first, count, values);
+            }
             for (size_t i = 0; i < count; i++) {
                 qm_exact_add(&out[row], values[i] * activations[i]);
             }
