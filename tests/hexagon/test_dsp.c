@@ -79,6 +79,23 @@ static void four_workers_run_a_loaded_task(void **state) {
     assert_no_child_is_left();
 }
 
+/* If any other thread took the signal, it would end the process. */
+static void a_signal_waits_for_the_hosts_own_thread(void **state) {
+    (void)state;
+    qm_device *device = open_dsp((qm_device_options){0});
+    sigset_t awaited;
+    sigset_t previous;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGUSR1);
+    assert_int_equal(pthread_sigmask(SIG_BLOCK, &awaited, &previous), 0);
+    assert_int_equal(kill(getpid(), SIGUSR1), 0);
+    int taken = 0;
+    assert_int_equal(sigwait(&awaited, &taken), 0);
+    assert_int_equal(taken, SIGUSR1);
+    assert_int_equal(pthread_sigmask(SIG_SETMASK, &previous, NULL), 0);
+    qm_device_close(device);
+}
+
 static qm_status host_function(qm_worker *worker, const void *arguments) {
     (void)arguments;
     return qm_worker_barrier(worker);
@@ -419,6 +436,7 @@ int main(int argc, char **argv) {
     cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(four_workers_run_a_loaded_task),
+        cmocka_unit_test(a_signal_waits_for_the_hosts_own_thread),
         cmocka_unit_test(what_is_not_for_the_dsp_is_refused),
         cmocka_unit_test(a_copy_is_poison_until_it_is_waited_for),
         cmocka_unit_test(division_and_roots_round_as_on_the_host),

@@ -63,6 +63,10 @@ static qm_status open_hexagon(qm_device *device) {
     const bool is_emulated = device->backend == &qm_emulated_hexagon_backend;
     qm_driver driver;
     QM_TRY((is_emulated ? qm_driver_of_emulator : qm_driver_of_device)(&driver));
+    qm_dsp_team team = {options->threads,
+                        (uint32_t)qm_min(options->scratch_bytes, MOST_VTCM_BYTES)};
+    QM_TRY(read_hmx_switch(&team));
+
     qm_hexagon *hexagon = calloc(1, sizeof *hexagon);
     QM_TRY(hexagon ? QM_OK : qm_out_of_memory());
     device->state = hexagon;
@@ -71,10 +75,6 @@ static qm_status open_hexagon(qm_device *device) {
     hexagon->link.driver = driver;
     hexagon->link.timeout_seconds =
         options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
-
-    qm_dsp_team team = {options->threads,
-                        (uint32_t)qm_min(options->scratch_bytes, MOST_VTCM_BYTES)};
-    QM_TRY(read_hmx_switch(&team));
     QM_TRY(qm_link_open(&hexagon->link, options->arch, team.vtcm_bytes));
     QM_TRY(start(hexagon, &team));
     QM_TRY(describe(device, team, is_emulated));

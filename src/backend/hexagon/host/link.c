@@ -115,7 +115,7 @@ static void watch_call(qm_link *link) {
     }
 }
 
-static void *watch(void *argument) {
+static void watch(void *argument) {
     qm_link *link = argument;
     pthread_mutex_lock(&link->lock);
     while (!link->is_closing) {
@@ -127,7 +127,6 @@ static void *watch(void *argument) {
         }
     }
     pthread_mutex_unlock(&link->lock);
-    return NULL;
 }
 
 qm_status qm_link_open(qm_link *link, const char *arch, size_t vtcm_bytes) {
@@ -139,17 +138,16 @@ qm_status qm_link_open(qm_link *link, const char *arch, size_t vtcm_bytes) {
     QM_TRY(link->driver.configure ? link->driver.configure(link->domain, arch, vtcm_bytes) : QM_OK);
     QM_TRY(choose_skel(link, file, sizeof file));
     QM_TRY(open_skel(link, file, session));
-    link->has_watcher = pthread_create(&link->watcher, NULL, watch, link) == 0;
-    return link->has_watcher ? QM_OK : QM_FAIL(QM_ERR_MEMORY, "cannot start a thread");
+    return qm_platform_spawn(watch, link, &link->watcher);
 }
 
 void qm_link_close(qm_link *link) {
-    if (link->has_watcher) {
+    if (link->watcher != NULL) {
         pthread_mutex_lock(&link->lock);
         link->is_closing = true;
         pthread_cond_signal(&link->changed);
         pthread_mutex_unlock(&link->lock);
-        pthread_join(link->watcher, NULL);
+        qm_platform_join(link->watcher);
     }
     if (link->handle != 0) {
         link->driver.close(link->handle);

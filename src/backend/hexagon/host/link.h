@@ -5,6 +5,7 @@
 
 #include "backend/hexagon/host/driver.h"
 #include "backend/hexagon/protocol.h"
+#include "base/platform.h"
 
 #include <pthread.h>
 
@@ -19,8 +20,7 @@ typedef struct qm_link {
     atomic_int death;      /* FastRPC's error, once the process has gone */
 
     /* A call blocks, so another thread cancels it and watches its progress. */
-    pthread_t watcher;
-    bool has_watcher;
+    qm_thread *watcher; /* NULL until it has started */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     uint64_t calls; /* odd during one */
