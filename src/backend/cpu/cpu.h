@@ -35,11 +35,13 @@ extern const qm_schedule qm_reference_schedule;
 /* memory.c */
 qm_status qm_cpu_allocate(qm_buffer *buffer, size_t bytes);
 qm_status qm_cpu_wrap(qm_buffer *buffer, void *memory, size_t bytes);
-qm_status qm_cpu_load_weights(qm_buffer *buffer, const qm_operand *shape, const void *data,
-                              uint32_t flags);
 void qm_cpu_release(qm_buffer *buffer);
 qm_status qm_cpu_write(qm_buffer *buffer, size_t offset, const void *data, size_t bytes);
 qm_status qm_cpu_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes);
+
+/* weights.c */
+qm_status qm_cpu_load_weights(qm_buffer *buffer, const qm_operand *shape, const void *data,
+                              uint32_t flags);
 
 /* slab.c: packed weights lie end to end in slabs of huge pages, since most tensors would waste much
  * of a last page of their own. Returns NULL once weights would take too much of the memory. */

@@ -1,14 +1,10 @@
-/* Running programs and loading modules. */
+/* Requests to the DSP, and the running of programs. */
 #include "backend/hexagon/host/hexagon.h"
-#include "runtime/module.h"
 #include "runtime/profile.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
-enum { LEAST_PARCEL_BYTES = 64 << 10, MOST_MODULE_BYTES = 64 << 20 };
+enum { LEAST_PARCEL_BYTES = 64 << 10 };
 
 /* Slot 0 is for lone ops. The others keep the latest programs. */
 enum { LONE_OP_SLOT = 0 };
@@ -27,8 +23,7 @@ qm_status qm_hexagon_call(qm_hexagon *hexagon, qm_dsp_request request, const ato
                    (int)sizeof reply->error, reply->error);
 }
 
-/* Afterwards the DSP can reach it, and all the buffers. */
-static qm_status reserve_parcel(qm_hexagon *hexagon, size_t bytes) {
+qm_status qm_hexagon_reserve_parcel(qm_hexagon *hexagon, size_t bytes) {
     if (hexagon->parcel.memory == NULL || bytes > hexagon->parcel.span.bytes) {
         qm_shared_free(hexagon, &hexagon->parcel);
         QM_TRY(qm_shared_create(hexagon, qm_max(LEAST_PARCEL_BYTES, 2 * bytes), &hexagon->parcel));
@@ -90,13 +85,14 @@ static qm_status run_locked(qm_device *device, const qm_command *command) {
     qm_routine routine = qm_command_routine(command);
     const qm_bindings bindings = bindings_of(command);
     const size_t timing_bytes = (routine.count + 1) * device->info.threads * sizeof(qm_timing);
-    QM_TRY(reserve_parcel(hexagon, qm_max(timing_bytes, program_bytes(&routine, &bindings))));
+    const size_t message_bytes = program_bytes(&routine, &bindings);
+    QM_TRY(qm_hexagon_reserve_parcel(hexagon, qm_max(timing_bytes, message_bytes)));
     qm_dsp_request request = {.span = hexagon->parcel.span,
                               .timed = command->profiler.report != NULL};
     choose_slot(hexagon, command->program, &request);
     if (request.kind == QM_DSP_DEFINE) {
         write_program(&device->table, &routine, &bindings, (void *)hexagon->parcel.memory);
-        hexagon->link.driver.flush(hexagon->parcel.memory, program_bytes(&routine, &bindings));
+        hexagon->link.driver.flush(hexagon->parcel.memory, message_bytes);
     }
     hexagon->defined[request.slot] = 0;
     qm_dsp_reply reply;
@@ -123,44 +119,5 @@ qm_status qm_hexagon_run(void *list, const qm_command *command) {
     pthread_mutex_lock(&hexagon->call_lock);
     const qm_status status = run_locked(device, command);
     pthread_mutex_unlock(&hexagon->call_lock);
-    return status;
-}
-
-static qm_status load_locked(qm_module *module, FILE *file, const char *entry) {
-    qm_hexagon *hexagon = module->device->state;
-    struct stat about;
-    if (fstat(fileno(file), &about) != 0 || !S_ISREG(about.st_mode) ||
-        about.st_size > MOST_MODULE_BYTES) {
-        return QM_FAIL(QM_ERR_DATA, "it is not a file of at most %d MiB", MOST_MODULE_BYTES >> 20);
-    }
-    const size_t bytes = (size_t)about.st_size;
-    QM_TRY(reserve_parcel(hexagon, QM_DSP_ENTRY_BYTES + bytes));
-    char *parcel = (char *)hexagon->parcel.memory;
-    if (snprintf(parcel, QM_DSP_ENTRY_BYTES, "%s", entry) >= QM_DSP_ENTRY_BYTES) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "a name has at most %d bytes", QM_DSP_ENTRY_BYTES - 1);
-    }
-    if (fread(parcel + QM_DSP_ENTRY_BYTES, 1, bytes, file) != bytes) {
-        return QM_FAIL(QM_ERR_IO, "it could not be read to its end");
-    }
-    hexagon->link.driver.flush(parcel, QM_DSP_ENTRY_BYTES + bytes);
-    qm_dsp_request request = {QM_DSP_LOAD, hexagon->parcel.span};
-    request.span.bytes = (uint32_t)(QM_DSP_ENTRY_BYTES + bytes);
-    qm_dsp_reply reply;
-    QM_TRY(qm_hexagon_call(hexagon, request, NULL, &reply));
-    module->handle = reply.module;
-    return QM_OK;
-}
-
-qm_status qm_hexagon_load_module(qm_module *module, const char *path, const char *entry) {
-    qm_hexagon *hexagon = module->device->state;
-    QM_TRY(qm_check_may_wait());
-    FILE *file = fopen(path, "rbe");
-    if (file == NULL) {
-        return QM_FAIL(QM_ERR_IO, "%s", strerror(errno));
-    }
-    pthread_mutex_lock(&hexagon->call_lock);
-    const qm_status status = load_locked(module, file, entry);
-    pthread_mutex_unlock(&hexagon->call_lock);
-    fclose(file);
     return status;
 }

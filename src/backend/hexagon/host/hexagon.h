@@ -59,10 +59,18 @@ void qm_hexagon_release(qm_buffer *buffer);
 qm_status qm_hexagon_write(qm_buffer *buffer, size_t offset, const void *data, size_t bytes);
 qm_status qm_hexagon_read(qm_buffer *buffer, size_t offset, void *data, size_t bytes);
 
-/* calls.c. The first needs the call lock, and gives the reply's status. */
+/* calls.c */
+qm_status qm_hexagon_run(void *list, const qm_command *command);
+
+/* Sends a request, and returns the reply's status. It needs the call lock. */
 qm_status qm_hexagon_call(qm_hexagon *hexagon, qm_dsp_request request, const atomic_int *stop,
                           qm_dsp_reply *reply);
-qm_status qm_hexagon_run(void *list, const qm_command *command);
+
+/* Makes the parcel at least this large, and has the DSP map it and every buffer. It needs the call
+ * lock. */
+qm_status qm_hexagon_reserve_parcel(qm_hexagon *hexagon, size_t bytes);
+
+/* module.c */
 qm_status qm_hexagon_load_module(qm_module *module, const char *path, const char *entry);
 
 #endif
