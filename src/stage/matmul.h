@@ -33,7 +33,7 @@ typedef struct qm_batch {
 typedef struct qm_stage_layout {
     size_t batch_count;
     size_t batches;
-    size_t columns;
+    size_t sorted;
     size_t sorting_room;
     size_t activations;
     size_t activation_stride;

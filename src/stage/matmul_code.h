@@ -84,4 +84,9 @@ typedef struct qm_matmul_code {
     qm_gemm_code gemm;
 } qm_matmul_code;
 
+/* MR: the rows in one call of GEMM. */
+static inline size_t qm_gemm_rows(const qm_matmul_code *code) {
+    return (size_t)code->lanes * code->gemm.panels;
+}
+
 #endif

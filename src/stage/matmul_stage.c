@@ -29,7 +29,7 @@ bool qm_stage_find(const qm_launch *launch, uint8_t *shared_scratch, size_t inde
         .elements = qm_min(tiling->stage_depth, depth - first_element),
         .batch_count = (uint32_t *)(scratch + layout.batch_count),
         .batches = (qm_batch *)(scratch + layout.batches),
-        .sorted = (uint64_t *)(scratch + layout.columns),
+        .sorted = (uint64_t *)(scratch + layout.sorted),
         .sorting_room = (uint64_t *)(scratch + layout.sorting_room),
         .activations = scratch + layout.activations,
         .activation_stride = layout.activation_stride,
@@ -96,9 +96,9 @@ static qm_status sort_columns(const qm_stage *s) {
     const size_t experts = op->desc->in[QM_MATMUL_WEIGHTS].shape[2];
     for (size_t i = 0; i < s->columns; i++) {
         const position at = position_of(s, s->first_column + i);
-        const int32_t id =
-            ((const int32_t *)(op->in[QM_MATMUL_IDS] +
-                               at.i2 * op->desc->in[QM_MATMUL_IDS].stride[1]))[at.i1];
+        const uint8_t *of_token =
+            op->in[QM_MATMUL_IDS] + at.i2 * op->desc->in[QM_MATMUL_IDS].stride[1];
+        const int32_t id = ((const int32_t *)of_token)[at.i1];
         QM_TRY(qm_check_index(QM_INDEX_EXPERT, id, experts));
         s->sorted[i] = (uint64_t)id << 32 | i;
     }
@@ -134,8 +134,8 @@ static void quantize_row(const qm_stage *s, size_t x_row) {
     const qm_matmul_code *code = s->launch->code;
     const size_t column = x_row * s->sharing;
     const position at = position_of(s, column);
-    const float *x = (const float *)(op->in[QM_MATMUL_X] + qm_operand_at(&op->desc->in[QM_MATMUL_X],
-                                                                         at.i1, at.i2, at.i3));
+    const size_t offset = qm_operand_at(&op->desc->in[QM_MATMUL_X], at.i1, at.i2, at.i3);
+    const float *x = (const float *)(op->in[QM_MATMUL_X] + offset);
     if (code != NULL) {
         code->quantize(&code->activations, x + s->first_element, s->elements,
                        activations_of(s, column));

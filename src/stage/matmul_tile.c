@@ -164,16 +164,21 @@ typedef struct corner {
     size_t block;
 } corner;
 
-/* With many tokens, a pass goes down all the rows, so that its activations stay in L2. With few,
- * the weights are what waits for memory, and they are read in the order in which they lie. */
+/* Moves to the next call, and returns false after the last. With packed weights and many tokens, a
+ * pass goes down all the rows, so that its activations stay in L2. Otherwise reading the weights
+ * limits the speed, so they are read in the order in which they lie. */
 static bool advance(const walk *w, corner *at) {
-    const size_t rows = w->code->lanes * w->code->gemm.panels;
+    const size_t rows = qm_gemm_rows(w->code);
     if (w->packed && w->tile->tokens > QM_FEW_TOKENS) {
         at->row += rows;
-        *at = at->row < w->tile->rows ? *at : (corner){0, at->block + w->kc_blocks};
+        if (at->row >= w->tile->rows) {
+            *at = (corner){0, at->block + w->kc_blocks};
+        }
     } else {
         at->block += w->kc_blocks;
-        *at = at->block < w->blocks ? *at : (corner){at->row + rows, 0};
+        if (at->block >= w->blocks) {
+            *at = (corner){at->row + rows, 0};
+        }
     }
     return at->row < w->tile->rows && at->block < w->blocks;
 }

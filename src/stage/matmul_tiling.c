@@ -4,7 +4,7 @@
 enum {
     SOLO_MULTIPLY_ADDS = 1 << 17, /* a few microseconds: no more than a dispatch would cost */
     SOLO_ACTIVATIONS = 1 << 14,
-    AMX_KC = 2048,
+    AMX_KC = 2048, /* AMX unpacks nothing into scratch, so L1 does not limit its KC */
     DMA_TILE_ROWS = 256,
     DMA_TILE_TOKENS = 128,
     DMA_PIECE_DEPTH = 2048,
@@ -50,7 +50,7 @@ qm_stage_layout qm_matmul_stage_layout(const qm_op_desc *op, const qm_matmul_cod
         (qm_div_up(activation_bytes(code, depth), QM_CACHE_LINE) | 1) * QM_CACHE_LINE;
     layout.batch_count = place(&layout.bytes, sizeof(uint32_t));
     layout.batches = place(&layout.bytes, columns * sizeof(qm_batch));
-    layout.columns = place(&layout.bytes, columns * sizeof(uint64_t));
+    layout.sorted = place(&layout.bytes, columns * sizeof(uint64_t));
     layout.sorting_room = place(&layout.bytes, columns * sizeof(uint64_t));
     layout.activations = place(&layout.bytes, rows * layout.activation_stride);
     return layout;
@@ -105,40 +105,49 @@ static void cut_stages(const qm_op_desc *op, const qm_matmul_code *code, size_t 
     tiling->shared_bytes = (uint32_t)qm_matmul_stage_layout(op, code, columns, depth).bytes;
 }
 
-/* The tile that suits the caches. For GEMM, MR x KC unpacked weights stay in L1, while KC x NC
- * activations and MC x NC sums stay in L2. GEMV uses each weight once, so its tile only needs
- * enough contiguous memory for prefetching to take effect. */
+/* MR x KC unpacked weights stay in L1, while KC x NC activations and MC x NC sums stay in L2. */
+static qm_tile gemm_tile_for_caches(const qm_operand *weights, const qm_matmul_code *code,
+                                    const qm_limits *limits, size_t tokens) {
+    const size_t unpacked = code->gemm.unpacked_block_bytes;
+    const size_t kc_blocks =
+        unpacked ? qm_max(1, limits->l1_bytes / 4 * code->gemm.l1_quarters / unpacked)
+                 : AMX_KC / code->block_size;
+    const size_t kc =
+        qm_even_part(weights->shape[0], kc_blocks * code->block_size, code->block_size);
+    /* Plain weights are taken row by row, through the whole depth of the activations. */
+    const size_t swept = weights->lanes != 0 ? kc : qm_max(1, weights->shape[0]);
+    const size_t most_tokens = limits->l2_bytes / 2 / activation_bytes(code, swept);
+    const size_t nc = qm_even_part(tokens, qm_max(most_tokens, QM_FEW_TOKENS), code->gemm.nr);
+    const size_t mc = limits->l2_bytes / 8 / sizeof(float) / qm_max(nc, 128);
+    return (qm_tile){(uint32_t)mc, (uint32_t)nc, (uint32_t)kc};
+}
+
+/* The tile that suits the caches. GEMV uses each weight once, so its tile only needs enough
+ * contiguous memory for prefetching to take effect. */
 static qm_tile tile_for_caches(const qm_op_desc *op, const qm_matmul_code *code,
                                qm_matmul_path path, const qm_limits *limits, size_t tokens) {
-    const size_t row_bytes = qm_max(1, qm_operand_row_bytes(&op->in[QM_MATMUL_WEIGHTS]));
+    const qm_operand *weights = &op->in[QM_MATMUL_WEIGHTS];
+    if (path == QM_PATH_GEMM) {
+        return gemm_tile_for_caches(weights, code, limits, tokens);
+    }
+    if (path == QM_PATH_DMA) {
+        return (qm_tile){DMA_TILE_ROWS, DMA_TILE_TOKENS, DMA_PIECE_DEPTH};
+    }
     qm_tile tile = {
-        .rows = (uint32_t)(limits->gemv_tile_bytes / row_bytes),
+        .rows = (uint32_t)(limits->gemv_tile_bytes / qm_max(1, qm_operand_row_bytes(weights))),
         .tokens = QM_FEW_TOKENS,
         .depth = INT32_MAX,
     };
-    if (path == QM_PATH_GEMM) {
-        const size_t unpacked = code->gemm.unpacked_block_bytes;
-        const size_t kc_blocks =
-            unpacked ? qm_max(1, limits->l1_bytes / 4 * code->gemm.l1_quarters / unpacked)
-                     : AMX_KC / code->block_size;
-        const size_t kc = qm_even_part(op->in[QM_MATMUL_WEIGHTS].shape[0],
-                                       kc_blocks * code->block_size, code->block_size);
-        /* Plain weights are taken row by row, through the whole depth of the activations. */
-        const qm_operand *weights = &op->in[QM_MATMUL_WEIGHTS];
-        const size_t swept = weights->lanes != 0 ? kc : qm_max(1, weights->shape[0]);
-        const size_t most_tokens = limits->l2_bytes / 2 / activation_bytes(code, swept);
-        const size_t nc = qm_even_part(tokens, qm_max(most_tokens, QM_FEW_TOKENS), code->gemm.nr);
-        const size_t mc = limits->l2_bytes / 8 / sizeof(float) / qm_max(nc, 128);
-        tile = (qm_tile){(uint32_t)mc, (uint32_t)nc, (uint32_t)kc};
-    } else if (path == QM_PATH_DMA) {
-        tile = (qm_tile){DMA_TILE_ROWS, DMA_TILE_TOKENS, DMA_PIECE_DEPTH};
-    } else if (path == QM_PATH_GEMV && op->in[QM_MATMUL_WEIGHTS].lanes == 0) {
+    if (path == QM_PATH_GEMV && weights->lanes == 0) {
+        /* The panels that are packed on the spot take a third of L1. */
         const size_t block_bytes = (size_t)QM_GEMV_PANELS * code->lanes * code->block_bytes;
         tile.depth = (uint32_t)(limits->l1_bytes / 3 / block_bytes * code->block_size);
     }
     return tile;
 }
 
+/* One side of the tile, in whole steps: the size that the op asks for, if any, or else an even part
+ * of at most `chosen`. */
 static uint32_t fit_side(size_t total, uint32_t chosen, uint32_t asked, uint32_t step) {
     if (asked != 0) {
         return (uint32_t)qm_round_up(qm_clamp(asked, 1, qm_max(1, total)), step);
@@ -157,7 +166,7 @@ static size_t count_tiles(const qm_op_desc *op, const qm_tiling *tiling) {
 /* The rows of the narrowest call that the kernel takes. */
 static size_t least_rows(const qm_matmul_code *code, qm_matmul_path path, qm_tile steps) {
     if (path == QM_PATH_GEMM) {
-        return (size_t)code->lanes * code->gemm.panels;
+        return qm_gemm_rows(code);
     }
     return path == QM_PATH_GEMV ? code->lanes : steps.rows;
 }
@@ -207,12 +216,11 @@ static void fit_scratch(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
     }
 }
 
-static size_t working_set(const qm_op_desc *op, const qm_matmul_code *code, qm_tile tile,
-                          size_t tokens) {
+static size_t working_set(const qm_op_desc *op, const qm_matmul_code *code, qm_tile tile) {
     const qm_format *format = qm_format_of(op->in[QM_MATMUL_WEIGHTS].type);
     const size_t weight_bytes = qm_div_up(tile.depth, format->block_size) * format->block_bytes;
     return tile.rows * weight_bytes +
-           tokens * (activation_bytes(code, tile.depth) + tile.rows * sizeof(float));
+           tile.tokens * (activation_bytes(code, tile.depth) + tile.rows * sizeof(float));
 }
 
 qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_matmul_path path,
@@ -239,14 +247,13 @@ qm_tiling qm_matmul_cut(const qm_op_desc *op, const qm_matmul_code *code, qm_mat
     fit_scratch(op, code, path, limits, &tiling.tile);
 
     tiling.register_tile.tokens = (uint32_t)qm_min(steps.tokens, tokens);
-    tiling.register_tile.rows = (uint32_t)qm_min(
-        tiling.tile.rows, path == QM_PATH_GEMM ? code->lanes * code->gemm.panels : steps.rows);
+    tiling.register_tile.rows =
+        (uint32_t)qm_min(tiling.tile.rows, path == QM_PATH_GEMM ? qm_gemm_rows(code) : steps.rows);
     tiling.tiles = (uint32_t)qm_min(UINT32_MAX, count_tiles(op, &tiling));
     if (!tiling.solo) {
         tiling.barriers = tiling.stages * (qm_matmul_prepares_solo(op, &tiling) ? 1 : 2);
     }
     tiling.private_bytes = (uint32_t)qm_matmul_tile_layout(op, code, path, tiling.tile).bytes;
-    tiling.working_set_bytes =
-        (uint32_t)qm_min(UINT32_MAX, working_set(op, code, tiling.tile, tiling.tile.tokens));
+    tiling.working_set_bytes = (uint32_t)qm_min(UINT32_MAX, working_set(op, code, tiling.tile));
     return tiling;
 }

@@ -21,7 +21,7 @@ static qm_status set_limits(qm_device *device, const qm_topology *topology,
     const uint32_t queues = options->queues ? options->queues : 1;
     const uint32_t threads =
         options->threads ? options->threads : default_threads(options, tuning->threads, queues);
-    if (threads > QM_MAX_WORKERS || queues > threads || queues > QM_MAX_WORKERS) {
+    if (threads > QM_MAX_WORKERS || queues > threads) {
         return QM_FAIL(QM_ERR_ARGUMENT,
                        "a CPU device takes up to %d threads, and at least one for each queue",
                        QM_MAX_WORKERS);

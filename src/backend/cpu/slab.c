@@ -34,25 +34,34 @@ static void trim(qm_slab *slab) {
     }
 }
 
+/* Returns the open slab, after opening another if it has no room, or NULL. It needs the lock. */
+static qm_slab *slab_with_room(qm_cpu *cpu, size_t bytes) {
+    qm_slab *open = cpu->open_slab;
+    if (open != NULL && open->bytes - open->used >= bytes) {
+        return open;
+    }
+    if (open != NULL) {
+        trim(open);
+    }
+    qm_slab *fresh = new_slab(qm_round_up(qm_max(bytes, SLAB_BYTES), QM_CACHE_LINE));
+    if (fresh != NULL) {
+        cpu->open_slab = fresh;
+    }
+    return fresh;
+}
+
 uint8_t *qm_slab_take(qm_device *device, size_t bytes, qm_slab **slab) {
     qm_cpu *cpu = device->state;
     uint8_t *memory = NULL;
     pthread_mutex_lock(&cpu->slab_lock);
-    if (cpu->packed_bytes + bytes <= device->info.packing_bytes) {
-        qm_slab *open = cpu->open_slab;
-        if (open == NULL || open->bytes - open->used < bytes) {
-            if (open != NULL) {
-                trim(open);
-            }
-            open = new_slab(qm_round_up(qm_max(bytes, SLAB_BYTES), QM_CACHE_LINE));
-        }
-        if (open != NULL) {
-            memory = open->memory + open->used;
-            open->used += qm_round_up(bytes, QM_CACHE_LINE);
-            open->tensors++;
-            cpu->packed_bytes += bytes;
-            *slab = cpu->open_slab = open;
-        }
+    const bool is_in_budget = cpu->packed_bytes + bytes <= device->info.packing_bytes;
+    qm_slab *open = is_in_budget ? slab_with_room(cpu, bytes) : NULL;
+    if (open != NULL) {
+        memory = open->memory + open->used;
+        open->used += qm_round_up(bytes, QM_CACHE_LINE);
+        open->tensors++;
+        cpu->packed_bytes += bytes;
+        *slab = open;
     }
     pthread_mutex_unlock(&cpu->slab_lock);
     return memory;

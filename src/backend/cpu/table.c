@@ -49,7 +49,12 @@ static const level levels[] = {
 
 enum { LEVELS = QM_COUNT(levels) };
 
-static const qm_op_kind matmul_ops[] = {QM_OP_MATMUL, QM_OP_MATMUL_ID};
+static qm_status add_matmul_entry(qm_table *table, const char *isa, qm_kernel entry,
+                                  const char *variant) {
+    snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s", isa, qm_op_name(entry.op),
+             qm_type_name(entry.type), variant);
+    return qm_table_add(table, &entry);
+}
 
 static qm_status add_matmul_entries(qm_table *table, const char *isa, qm_kernel entry,
                                     const qm_matmul_code *code) {
@@ -57,15 +62,17 @@ static qm_status add_matmul_entries(qm_table *table, const char *isa, qm_kernel 
     entry.lanes = code->lanes;
     entry.activations = code->activations;
     entry.code = code;
-    for (size_t i = 0; i < 2 * QM_COUNT(matmul_ops); i++) {
-        const bool gemm = i % 2 == 0;
-        entry.op = matmul_ops[i / 2];
-        entry.schedule = gemm ? &qm_gemm_schedule : &qm_gemv_schedule;
-        entry.least_tokens = gemm ? code->gemm.least_tokens : 0;
-        entry.is_tuned = gemm && !entry.slow;
-        snprintf(entry.name, sizeof entry.name, "%s/%s/%s/%s", isa, qm_op_name(entry.op),
-                 qm_type_name(code->type), gemm ? "gemm" : "gemv");
-        QM_TRY(qm_table_add(table, &entry));
+    qm_kernel gemv = entry;
+    gemv.schedule = &qm_gemv_schedule;
+    qm_kernel gemm = entry;
+    gemm.schedule = &qm_gemm_schedule;
+    gemm.least_tokens = code->gemm.least_tokens;
+    gemm.is_tuned = !entry.slow;
+    static const qm_op_kind ops[] = {QM_OP_MATMUL, QM_OP_MATMUL_ID};
+    for (size_t i = 0; i < QM_COUNT(ops); i++) {
+        gemm.op = gemv.op = ops[i];
+        QM_TRY(add_matmul_entry(table, isa, gemm, "gemm"));
+        QM_TRY(add_matmul_entry(table, isa, gemv, "gemv"));
     }
     return QM_OK;
 }
@@ -87,6 +94,8 @@ static qm_status add_level(qm_table *table, const level *isa, qm_kernel entry) {
     return QM_OK;
 }
 
+/* An op that has no kernel gets a generic entry. So does one whose definition checks its indices,
+ * which can therefore run as its reference when its kernels are skipped. */
 static qm_status add_generic_entries(qm_table *table) {
     const qm_kernel task = {.name = "user/task", .op = QM_OP_TASK, .type = QM_EVERY_TYPE};
     qm_kernel entry = {.type = QM_EVERY_TYPE, .lanes = QM_EVERY_LAYOUT, .slow = true};

@@ -29,4 +29,13 @@ static inline uint32_t qm_rpc_method(uint32_t scalars) {
     return scalars >> 24 & 0x1F;
 }
 
+static inline uint32_t qm_rpc_inputs(uint32_t scalars) {
+    return scalars >> 16 & 0xFF;
+}
+
+/* The inputs, and the outputs that follow them. */
+static inline uint32_t qm_rpc_buffers(uint32_t scalars) {
+    return qm_rpc_inputs(scalars) + (scalars >> 8 & 0xFF);
+}
+
 #endif

@@ -47,6 +47,14 @@ int qm_open_skel(const char *file) {
     return descriptor;
 }
 
+bool qm_skel_is_on_path(const char *file) {
+    const int descriptor = qm_open_skel(file);
+    if (descriptor >= 0) {
+        close(descriptor);
+    }
+    return descriptor >= 0;
+}
+
 static qm_status add_to_search_path(const char *folder) {
     char *path = NULL;
     if (asprintf(&path, "%s;%s", folder, search_path()) < 0) {
@@ -73,9 +81,7 @@ static bool find_installed(const char *anchor, const char *file, char folder[PAT
 }
 
 static qm_status offer_skel(const char *file) {
-    const int own = qm_open_skel(file);
-    if (own >= 0) {
-        close(own);
+    if (qm_skel_is_on_path(file)) {
         return QM_OK;
     }
     static const char in_this_library = 0;

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 extern const unsigned char qm_dsp_skel[];
 extern const size_t qm_dsp_skel_bytes;
@@ -19,7 +18,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool reserved[SESSIONS] = {true};
 static qm_sim_session sessions[SESSIONS];
 
-/* The stand-in's handles are domains too. */
+/* Session i has the domain QM_RPC_CDSP + DOMAINS * i, and that is also its skel's handle. */
 static qm_sim_session *session_of(uint64_t domain) {
     return &sessions[domain / DOMAINS % SESSIONS];
 }
@@ -37,9 +36,10 @@ static qm_status configure(int domain, const char *arch, size_t vtcm_bytes) {
     }
     char *end = NULL;
     session->machine.architecture = arch[0] == 'v' ? (uint32_t)strtoul(arch + 1, &end, 16) : 0;
-    return end != NULL && *end == '\0' && strlen(arch) == strlen("v73")
-               ? QM_OK
-               : QM_FAIL(QM_ERR_ARGUMENT, "the emulator's arch is v73, v75 or v79, not '%s'", arch);
+    if (end == NULL || *end != '\0' || strlen(arch) != strlen("v73")) {
+        return QM_FAIL(QM_ERR_ARGUMENT, "the emulator's arch is v73, v75 or v79, not '%s'", arch);
+    }
+    return QM_OK;
 }
 
 static const char *explain(int domain) {
@@ -61,7 +61,7 @@ static int reserve_session(qm_rpc_new_session *fresh) {
 static void end_session(qm_sim_session *session) {
     qm_sim_stop(session);
     pthread_mutex_lock(&lock);
-    reserved[session - sessions] = session == sessions;
+    reserved[session - sessions] = session == sessions; /* the first is never handed out */
     pthread_mutex_unlock(&lock);
 }
 
@@ -69,7 +69,8 @@ static int session_control(uint32_t request, void *data, uint32_t bytes) {
     if (request == QM_RPC_NEW_SESSION && bytes == sizeof(qm_rpc_new_session)) {
         return reserve_session(data);
     }
-    qm_sim_session *session = session_of((uint64_t) * (const int *)data);
+    const int domain = *(const int *)data; /* every other request starts with it */
+    qm_sim_session *session = session_of((uint64_t)domain);
     if (request == QM_RPC_UNSIGNED && bytes == sizeof(qm_rpc_unsigned)) {
         session->is_unsigned = ((const qm_rpc_unsigned *)data)->enable != 0;
     } else if (request == QM_RPC_KILL && bytes == sizeof(int)) {
@@ -101,17 +102,18 @@ static int find_skel(const char *file) {
 }
 
 static qm_status offer_skel(const char *file) {
-    const int found = qm_open_skel(file);
-    if (found >= 0) {
-        close(found);
-    }
-    return found >= 0 || strcmp(file, BUILT_IN_SKEL) == 0
+    return qm_skel_is_on_path(file) || strcmp(file, BUILT_IN_SKEL) == 0
                ? QM_OK
                : QM_FAIL(QM_ERR_DEVICE, "cannot find %s: DSP_LIBRARY_PATH names its folder", file);
 }
 
 static int call_dsp(qm_sim_session *session, qm_sim_call *call) {
     return qm_sim_call_dsp(session, call) ? call->result : CONNECTION_RESET;
+}
+
+static void put_input(qm_sim_call *call, size_t index, const void *data, uint32_t bytes) {
+    call->bytes[index] = bytes;
+    memcpy(call->buffers[index], data, bytes);
 }
 
 static int open_handle(const char *uri, uint64_t *handle) {
@@ -130,8 +132,8 @@ static int open_handle(const char *uri, uint64_t *handle) {
     session->machine.skel_bytes = (uint32_t)about.st_size;
     qm_sim_call call = {.scalars = qm_rpc_scalars(QM_RPC_OPEN, 2, 0) | 1 /* handle out */};
     const uint32_t length = (uint32_t)qm_min(strlen(uri) + 1, QM_SIM_BUFFER_BYTES);
-    memcpy(call.buffers[0], &length, call.bytes[0] = sizeof length);
-    memcpy(call.buffers[1], uri, call.bytes[1] = length);
+    put_input(&call, 0, &length, sizeof length);
+    put_input(&call, 1, uri, length);
     const int error = qm_sim_start(session) ? call_dsp(session, &call) : CONNECTION_RESET;
     session->handle = call.handle;
     *handle = (uint64_t)session->domain;
@@ -140,8 +142,8 @@ static int open_handle(const char *uri, uint64_t *handle) {
 
 /* Buffers are copied, the inputs in and the outputs back. */
 static int invoke(uint64_t handle, uint32_t scalars, qm_rpc_argument *arguments) {
-    const uint32_t inputs = scalars >> 16 & 0xFF;
-    const uint32_t count = inputs + (scalars >> 8 & 0xFF);
+    const uint32_t inputs = qm_rpc_inputs(scalars);
+    const uint32_t count = qm_rpc_buffers(scalars);
     qm_sim_call call = {session_of(handle)->handle, scalars};
     for (uint32_t i = 0; i < count; i++) {
         if (i >= QM_SIM_BUFFERS || arguments[i].buffer.bytes > QM_SIM_BUFFER_BYTES) {

@@ -7,7 +7,6 @@
 
 enum {
     LINUX_CLOSE = 57,
-    LINUX_READ = 63,
     LINUX_WRITE = 64,
     LINUX_EXIT = 93,
     LINUX_EXIT_GROUP = 94,

@@ -91,7 +91,7 @@ static int invoke(qm_sim_call *call) {
     if (skel_invoke == NULL && !load_skel()) {
         return QM_RPC_FROM_DSP + QM_RPC_CANNOT_LOAD;
     }
-    const uint32_t count = (call->scalars >> 16 & 0xFF) + (call->scalars >> 8 & 0xFF);
+    const uint32_t count = qm_rpc_buffers(call->scalars);
     qm_rpc_argument arguments[QM_SIM_BUFFERS + 1];
     for (uint32_t i = 0; i < count; i++) {
         arguments[i] = (qm_rpc_argument){{call->buffers[i], call->bytes[i]}};

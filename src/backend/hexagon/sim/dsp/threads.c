@@ -110,7 +110,7 @@ int qurt_thread_create(unsigned *id, qurt_thread_attr *attributes, void (*run)(v
                        void *argument) {
     *id = atomic_fetch_add(&thread_count, 1);
     if (*id >= MOST_THREADS || attributes->stack == NULL || (uintptr_t)attributes->stack % 8 != 0 ||
-        attributes->priority < 1 || attributes->priority > 254) {
+        attributes->priority < 1 || attributes->priority > QURT_LEAST_PRIORITY) {
         return -1;
     }
     thread *child = &threads[*id];
