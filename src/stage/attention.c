@@ -187,7 +187,7 @@ static void load_queries(const attention *a, const query_run *run) {
     }
 }
 
-/* A sink is a position that has a score and a value of zero. */
+/* A sink counts as one more position, whose score is given and whose value is zero. */
 static void start_partials(const attention *a, const query_run *run, uint8_t *running) {
     const float *sinks = (const float *)a->op->in[QM_ATTENTION_SINKS];
     __builtin_memset(running, 0, run->count * a->partial_bytes);

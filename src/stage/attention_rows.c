@@ -12,7 +12,8 @@ size_t qm_gathering_bytes(const qm_op_desc *op) {
     return qm_has_single_slots(op) ? bytes : 0;
 }
 
-/* Kernels may read the rows before those that are seen, so these must be in the cache too. */
+/* Whether the seen positions have consecutive slots. Kernels may also read the chunk's earlier
+ * rows, which must therefore lie within the cache. */
 static bool lie_in_order(const int32_t *slots, qm_chunk_range seen) {
     const uint32_t origin = (uint32_t)slots[seen.first] - seen.first;
     uint32_t differences = 0;
@@ -22,7 +23,8 @@ static bool lie_in_order(const int32_t *slots, qm_chunk_range seen) {
     return differences == 0 && slots[seen.first] >= seen.first;
 }
 
-/* A position that lies between the ranges of two queries may have any slot. */
+/* A position between the ranges of two queries is seen by neither, so its slot has not been checked
+ * and may be out of range. */
 static void gather(const qm_operand *cache, const uint8_t *head, const int32_t *slots,
                    qm_chunk_range seen, uint8_t *room) {
     const size_t bytes = qm_operand_row_bytes(cache);

@@ -5,8 +5,8 @@
 #include "base/platform.h"
 #include "team/team.h"
 
-/* Enough claims to even out slow workers, and few enough that each is a long run of memory. Only
- * between claims does a worker show progress. */
+/* Enough claims to even out slow workers, and few enough that each is a long run of memory. The
+ * DSP's watcher sees progress only between claims, so their length is capped. */
 enum { CLAIMS_PER_WORKER = 16, LONGEST_CLAIM = 4096 };
 
 /* A usual last level of cache. */
@@ -70,7 +70,8 @@ static qm_parameter bind(const qm_grid *grid, const qm_region *regions, uint32_t
     return (qm_parameter){begin + grid->values[index], begin, begin + region->bytes};
 }
 
-/* A buffer that another parameter shares may well have just been read into the caches. */
+/* Stores may bypass the caches if the buffers are too large for them together. A buffer that
+ * another parameter shares is left out, since it may well have just been read into the caches. */
 static void choose_nontemporal(qm_parameter *parameters, uint32_t count) {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < count; i++) {

@@ -246,6 +246,7 @@ static qm_status multiply(qm_worker *worker, const products *p) {
     return status;
 }
 
+/* One of the group's kernels that changes the thread's configuration of AMX, or NULL. */
 static const qm_gemm_code *configuring_gemm(const products *p) {
     for (size_t i = 0; i < p->count; i++) {
         const qm_launch *launch = p->stages[i].launch;
@@ -313,7 +314,7 @@ static bool can_fuse(qm_fusion fusion, const qm_launch *first, const qm_launch *
     }
 }
 
-/* Half of a worker's private scratch is a quarter of its L2. */
+/* A worker prefetches at most half the size of its private scratch: by default a quarter of L2. */
 static qm_upcoming upcoming(const qm_launch *launch, const qm_scratchpad *scratch) {
     const qm_op_desc *op = launch->op.desc;
     const qm_operand *weights = &op->in[QM_MATMUL_WEIGHTS];

@@ -93,8 +93,7 @@ static qm_tiling cut_delta(const qm_op_desc *op, const void *code, const qm_limi
     return tiling;
 }
 
-/* Whether the next token takes the state from this one and overwrites it, so that nobody else can
- * see it. */
+/* Whether the next token overwrites this token's state, which then need not be stored. */
 static bool is_handed_on(const qm_bound_op *op, size_t token) {
     if (token + 1 == op->desc->out.shape[2]) {
         return false;

@@ -37,8 +37,7 @@ typedef enum qm_fusion {
     QM_FUSION_ADD_EPILOGUE, /* the product before does this addition as it stores its sums */
     QM_FUSION_QUANTIZE_EPILOGUE, /* the op before quantizes this product's input as it writes it */
     QM_FUSION_CONCURRENT,        /* it starts without waiting for the op before */
-    QM_FUSION_TILE_EPILOGUE, /* it runs on each tile of the products before it, once that is stored
-                              */
+    QM_FUSION_TILE_EPILOGUE,     /* it runs on each stored tile of the products before it */
     QM_FUSIONS,
 } qm_fusion;
 

@@ -46,10 +46,8 @@ typedef struct qm_attention_call {
     qm_cache_rows keys;
     qm_cache_rows values;
 
-    /* For prefetching: the whole chunk that this worker takes next, or NULL; and whether the call
-     * before had these keys as its next. */
-    const uint8_t *next_keys;
-    bool keys_fetched;
+    const uint8_t *next_keys; /* to prefetch: the whole chunk that the worker takes next, or NULL */
+    bool keys_fetched;        /* the call before has prefetched this chunk's */
 
     float *scores;     /* room for QM_ATTENTION_CHUNK for each query */
     uint8_t *partials; /* the result, one for each query */

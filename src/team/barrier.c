@@ -2,7 +2,10 @@
  * it, marked as a leaver, until all are leavers. The last to arrive gives one verdict for all. */
 #include "team/phase.h"
 
-enum { STAYER = 1, LEAVER = 1 + (1 << 16), ARRIVAL_MASK = 0xFFFF };
+/* The low half of `arrivals` counts the workers that have arrived, and the high half the leavers
+ * among them. */
+enum { LEAVERS_SHIFT = 16, ARRIVAL_MASK = (1 << LEAVERS_SHIFT) - 1 };
+enum { STAYER = 1, LEAVER = 1 + (1 << LEAVERS_SHIFT) };
 
 enum verdict { CARRY_ON, BROKEN, ALL_LEFT };
 
@@ -36,7 +39,7 @@ static enum verdict arrive(qm_worker *worker, uint32_t role) {
         return atomic_load_explicit(&team->verdict, memory_order_relaxed);
     }
     atomic_store_explicit(&team->arrivals, 0, memory_order_relaxed);
-    const enum verdict verdict = judge(team, arrivals >> 16, worker->count);
+    const enum verdict verdict = judge(team, arrivals >> LEAVERS_SHIFT, worker->count);
     atomic_store_explicit(&team->verdict, verdict, memory_order_relaxed);
     qm_signal_raise(&team->released);
     return verdict;

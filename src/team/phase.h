@@ -25,8 +25,8 @@ void qm_team_serve(qm_worker *worker, const atomic_bool *until);
 
 bool qm_phase_claim(qm_worker *worker, size_t *tile);
 
-/* In timed work, counts the worker's time since either of these was last called for one of the
- * phase's ops, or for none. What is left at the end of the worker's part is the first op's. */
+/* In timed work, charges one of the phase's ops with the time since the worker last charged or
+ * skipped any. What is left at the end of the worker's part goes to the first op. */
 static inline void qm_phase_charge_time(qm_worker *worker, size_t op) {
     if (worker->team->work->timed) {
         const uint64_t now = qm_platform_nanoseconds();
@@ -35,6 +35,7 @@ static inline void qm_phase_charge_time(qm_worker *worker, size_t op) {
     }
 }
 
+/* The same, but charges no op. */
 static inline void qm_phase_skip_time(qm_worker *worker) {
     if (worker->team->work->timed) {
         worker->counted_until = qm_platform_nanoseconds();

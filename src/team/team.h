@@ -70,7 +70,7 @@ struct qm_worker {
     /* For user tasks. */
     const uint8_t *const *inputs;
     uint8_t *output;
-    uint32_t copies;
+    uint32_t copies; /* started in this phase: the latest ticket. DMA products use it too. */
 };
 
 struct qm_team {

@@ -37,9 +37,9 @@ static qm_status reserve_timings(cpu_list *list, qm_routine *routine) {
     return list->timings ? QM_OK : qm_out_of_memory();
 }
 
-/* The leader is often the program's own thread. It is bound only if it has strayed, and only for
- * the time of the work. */
-static qm_status run_in_place(cpu_list *list, qm_work *work) {
+/* The leader is often the program's own thread. So it is bound only if it is running on other CPUs
+ * than worker 0's, and only until the work is done. */
+static qm_status run_on_team_cpus(cpu_list *list, qm_work *work) {
     qm_cpu_set own;
     const bool moved = list->bound && !qm_system_runs_on(&list->leader_cpus) &&
                        qm_system_affinity(&own) && qm_system_bind(&list->leader_cpus);
@@ -58,7 +58,7 @@ static qm_status run_steps(void *ours, const qm_command *command) {
     qm_execution execution;
     qm_execution_init(&execution, &routine, &command->stream->failure.status);
     execution.work.run = run_as_task;
-    QM_TRY(run_in_place(list, &execution.work));
+    QM_TRY(run_on_team_cpus(list, &execution.work));
     if (timed) {
         qm_in_task = true;
         qm_profile_report(command, &routine, list->pool.team.size);
@@ -80,6 +80,7 @@ typedef struct binding {
     bool begun;
 } binding;
 
+/* Returns whether the worker needs to be bound to them. */
 static bool find_cpus(const qm_queue *queue, uint32_t worker, qm_cpu_set *cpus) {
     const qm_device *device = queue->device;
     const qm_cpu *cpu = device->state;

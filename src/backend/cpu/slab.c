@@ -25,7 +25,7 @@ static qm_slab *new_slab(size_t bytes) {
     return slab;
 }
 
-/* What no tensor will reach would still count against a limit on the address space. */
+/* Unmaps a slab's unused end, which would still count against a limit on the address space. */
 static void trim(qm_slab *slab) {
     const size_t kept = qm_round_up(qm_max(slab->used, 1), QM_HUGE_PAGE);
     if (kept < slab->bytes) {

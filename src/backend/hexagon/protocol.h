@@ -7,7 +7,7 @@
 
 enum {
     QM_DSP_MOST_WORKERS = 8,
-    QM_DSP_ARENAS = 16, /* mappings; no engine is known to use more */
+    QM_DSP_ARENAS = 16, /* mappings: no other program is known to get more from a device */
     QM_DSP_MODULES = 4096,
     QM_DSP_PROGRAMS = 4, /* that stay checked and planned on the DSP */
     QM_DSP_ENTRY_BYTES = 128,
@@ -79,7 +79,7 @@ typedef struct qm_dsp_reply {
 
 typedef struct qm_dsp_step {
     qm_op_desc op;
-    uint32_t kernel; /* a row of the table */
+    uint32_t kernel; /* the index of an entry in the table */
     uint32_t module;
     char label[QM_LABEL_BYTES];
 } qm_dsp_step;

@@ -28,9 +28,9 @@ typedef struct qm_hmx_chunk {
 
 /* What a kernel needs for the activations of one group of weights. */
 typedef struct qm_hvx_group {
-    _Alignas(8)
-        int32_t start; /* the codes' bias times minus the activations' sum; with mins, that sum */
-    uint32_t scale;    /* a Q15 mantissa, above a shift down from the chunk's exponent */
+    /* The activations' sum times minus the codes' bias, or with mins, the sum itself. */
+    _Alignas(8) int32_t start;
+    uint32_t scale; /* a Q15 mantissa, above a shift down from the chunk's exponent */
 } qm_hvx_group;
 
 /* One token's activations for one chunk. */

@@ -25,7 +25,8 @@ INLINE size_t gemv_turn(size_t tokens) {
     return tokens <= 2 ? 1 : TURN_ELEMENTS / BLOCK_SIZE;
 }
 
-/* Some formats read the last cache line of a large block first. */
+/* How many blocks ahead to prefetch. Some formats read the end of a block of 256 first, so those
+ * blocks get at least one more. */
 static size_t gemv_lead(size_t tokens) {
     return qm_div_up(LEAD_BYTES, PACKED_BYTES) + qm_max(gemv_turn(tokens), BLOCK_SIZE == 256);
 }
@@ -45,7 +46,7 @@ INLINE void gemv_tokens(int tokens, const qm_kernel_call *call, tile_place place
     }
 }
 
-/* Beyond four, an odd number of tokens takes the list's padding along. */
+/* Five or seven tokens run as six or eight: the call pads its tokens to an even number. */
 static void gemv_register_tile(size_t tokens, const qm_kernel_call *call, tile_place place) {
     if (tokens == 1) {
         gemv_tokens(1, call, place);

@@ -1,5 +1,5 @@
-/* Formats with a lattice, all read by way of their layouts. A format states its GREATEST_LEVEL in
- * place of the constants below. */
+/* Formats with a lattice: IQ1, IQ2 and IQ3. format/lattice.h has the terms. A format states its
+ * GREATEST_LEVEL in place of the constants below. */
 #include "backend/cpu/kernels/panel.h"
 
 #define STAGED true

@@ -110,9 +110,8 @@ INLINE vu32 byte_pattern(uint32_t b0, uint32_t b1, uint32_t b2, uint32_t b3) {
     return (b0 | b1 << 8 | b2 << 16 | b3 << 24) + ((vu32)lane_indices() & 3) * 0x04040404;
 }
 
-/* Hides from the compiler how an address was made. Otherwise it keeps what it has loaded from
- * there, or many such addresses, and spills them at a greater cost than that of finding them again.
- */
+/* Hides from the compiler how an address was made. Otherwise it keeps earlier loads, or many such
+ * addresses, in registers, and spilling those costs more than computing them again. */
 INLINE const uint8_t *afresh(const uint8_t *address) {
     __asm__ volatile("" : "+r"(address));
     return address;

@@ -34,7 +34,7 @@ typedef struct qm_dsp {
     uint64_t counters[QM_DSP_COUNTERS];
 } qm_dsp;
 
-/* The span must be mapped, and have at least this size. */
+/* Gives a span's memory. Fails unless the span is mapped, and has at least this size. */
 qm_status qm_dsp_find_buffer(const qm_dsp *dsp, qm_dsp_span span, uint64_t bytes,
                              qm_region *region);
 

@@ -56,7 +56,8 @@ static qm_status read_entry(const loader *l, uint32_t table, uint32_t index, voi
     return QM_OK;
 }
 
-/* Tables that named the same bytes again and again would take hours to follow. */
+/* Bounds the work by the file's size. Otherwise tables that name the same bytes again and again
+ * could take hours to follow. */
 static qm_status use_bytes(loader *l, uint32_t bytes) {
     l->bytes_used += bytes;
     return l->bytes_used <= 2 * (uint64_t)l->elf->file_bytes ? QM_OK : corrupt();

@@ -13,7 +13,7 @@ typedef struct qm_elf {
     bool suits_devices; /* it has at most two loadable segments, each on pages of its own */
 } qm_elf;
 
-/* Call this first. It sets the last two fields. */
+/* Call this first. It sets `image_bytes` and `suits_devices`. */
 qm_status qm_elf_measure(qm_elf *elf);
 
 /* A function's offset in the image. */

@@ -40,8 +40,7 @@ void qm_port_multiply_tiles(const void *activations, const void *weights, size_t
 /* Each worker's thread has its own, which is below their number. */
 size_t qm_port_thread_index(void);
 
-/* Flushes and invalidates the whole data cache, which takes the same time whatever a program uses.
- */
+/* Flushes and invalidates the whole data cache. The time does not depend on the buffers' sizes. */
 void qm_port_clean_cache(void);
 
 /* Waits for all the copies that a worker has started. */

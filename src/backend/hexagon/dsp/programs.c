@@ -160,7 +160,7 @@ qm_status qm_dsp_run(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *sl
     if (request->timed) {
         qm_region parcel;
         QM_TRY(qm_dsp_find_buffer(dsp, request->span, timing_bytes, &parcel));
-        if (uses_memory(slot, &parcel)) { /* they could change an index after it was checked */
+        if (uses_memory(slot, &parcel)) { /* timings could overwrite a checked index */
             return QM_FAIL(QM_ERR_ARGUMENT, "timings cannot go to a buffer that the program uses");
         }
         routine.timings = (qm_timing *)parcel.address;

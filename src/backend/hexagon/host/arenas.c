@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-/* A device commits an arena's memory at once. So each is as large as all before it, within these.
- */
+/* A device commits an arena's memory at once, so arenas start small. Each new one is as large as
+ * all the others together, within these bounds. */
 enum { MIB = 1 << 20, LEAST_GROWTH = 16 * MIB, MOST_GROWTH = 512 * MIB };
 
 static size_t padded(size_t bytes) {
@@ -108,7 +108,7 @@ qm_status qm_arenas_map(qm_hexagon *hexagon) {
     return QM_OK;
 }
 
-/* A dead DSP needs no telling, and releasing must leave the caller's error text alone. */
+/* Only a dead DSP fails to unmap. That is ignored, and the caller's error text is kept. */
 void qm_arenas_trim(qm_hexagon *hexagon) {
     for (uint32_t i = 0; i < QM_DSP_ARENAS; i++) {
         pthread_mutex_lock(&hexagon->memory_lock);

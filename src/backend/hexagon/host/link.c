@@ -86,7 +86,7 @@ static int invoke(const qm_link *link, uint32_t method, void *in, size_t in_byte
     return link->driver.invoke(link->handle, qm_rpc_scalars(method, 1, 1), arguments);
 }
 
-static void rest(qm_link *link) {
+static void sleep_until_next_poll(qm_link *link) {
     enum { BILLION = 1000000000 };
     struct timespec end;
     clock_gettime(CLOCK_REALTIME, &end);
@@ -102,7 +102,8 @@ static void watch_call(qm_link *link) {
     const uint64_t call = link->calls;
     uint32_t before = 0;
     uint64_t silence = 0;
-    for (rest(link); link->calls == call && !link->has_hung; rest(link)) {
+    sleep_until_next_poll(link);
+    while (link->calls == call && !link->has_hung) {
         uint32_t cancels = link->stop != NULL && atomic_load(link->stop) != 0;
         uint32_t progress = before;
         invoke(link, QM_DSP_POLL, &cancels, sizeof cancels, &progress, sizeof progress);
@@ -112,6 +113,7 @@ static void watch_call(qm_link *link) {
             link->has_hung = true;
             link->driver.session_control(QM_RPC_KILL, &link->domain, sizeof link->domain);
         }
+        sleep_until_next_poll(link);
     }
 }
 

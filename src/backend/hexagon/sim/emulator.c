@@ -58,7 +58,7 @@ static int spawn(qm_sim_session *session, const int inherited[INHERITED]) {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     char *const command[] = {"qemu-hexagon", "-cpu", "v67", "/dev/fd/6", NULL};
-    _Static_assert(FIRST_FREE_DESCRIPTOR == 7, "the command names the one before");
+    _Static_assert(FIRST_FREE_DESCRIPTOR == 7, "the child's program is descriptor 6");
     pid_t process = 0;
     const int error = posix_spawnp(&process, command[0], &files, &attributes, command, environ);
     session->process = error == 0 ? process : 0;

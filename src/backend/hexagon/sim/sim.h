@@ -14,7 +14,7 @@ typedef struct qm_sim_session {
     int sockets[QM_SIM_SOCKETS];
     atomic_int process; /* 0 once it has been ended */
     bool is_unsigned;
-    atomic_bool is_busy; /* the first FastRPC thread is */
+    atomic_bool is_busy; /* the first FastRPC thread is in a call */
     char fault[QM_SIM_TEXT_BYTES];
 } qm_sim_session;
 

@@ -5,11 +5,11 @@
 
 enum {
     BLOCK_PAIRS = QM_Q8_0_SIZE / 2,
-    SLICE_BLOCKS =
-        KEY_VECTORS / VECTORS / BLOCK_PAIRS, /* of the keys that are transposed at once */
+    /* The blocks of each key that are transposed at once. */
+    SLICE_BLOCKS = KEY_VECTORS / VECTORS / BLOCK_PAIRS,
 };
 
-_Static_assert((int64_t)QM_ATTENTION_CHUNK *INT16_MAX * 128 <= INT32_MAX,
+_Static_assert(INT64_C(128) * INT16_MAX * QM_ATTENTION_CHUNK <= INT32_MAX,
                "a total cannot overflow");
 
 /* totals[q] += pairs[q][i] . row */

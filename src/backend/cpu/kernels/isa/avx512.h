@@ -151,7 +151,8 @@ INLINE vu32 dot(vu32 partial, vu32 codes, vu32 x) {
     return (vu32)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)x);
 }
 
-/* gcc does not fold the broadcast into the instruction by itself. */
+/* gcc does not fold the broadcast into the instruction by itself. The tests' model of AVX-512 lacks
+ * __AVX512F__, and cannot run assembly. */
 #if defined(__AVX512F__)
 #define HAS_DOT_SPLAT
 #define HAS_DOT_PAIRS_SPLAT

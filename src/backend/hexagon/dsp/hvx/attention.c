@@ -189,8 +189,8 @@ static void soften(vi32 *scores, qm_chunk_range range, float soft_cap, qm_partia
     partial->total = sum_of_floats(keeping_nans(greatest, total));
 }
 
-/* Gives the weights, times their values' powers of two, the least exponent at which they sum to
- * under 1. Returns that. */
+/* Multiplies each weight by its value's power of two, and puts them all in one fixed point: the
+ * finest in which their sum is under 1. Returns its exponent. */
 INLINE vi32 fix_weights(const vi32 *weights, qm_chunk_range range, const strip *values,
                         vi32 fixed[CHUNK_VECTORS]) {
     enum { COARSE_BITS = 8, SLACK = 2 * QM_ATTENTION_CHUNK };

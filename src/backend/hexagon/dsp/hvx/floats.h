@@ -8,7 +8,7 @@
 
 enum { QM_HVX_GUARD_BITS = 6, QM_HVX_BIAS = 126 + 23 + QM_HVX_GUARD_BITS };
 
-/* What is not finite gets the first exponent, and what counts for nothing the second. */
+/* The exponent of a NaN or an infinity, and one so low that a number with it counts as zero. */
 enum { QM_HVX_NAN_EXPONENT = 4000, QM_HVX_NIL_EXPONENT = -1000 };
 
 /* Rounds fixed * 2^(exponent - QM_HVX_BIAS), for an exponent that is not negative. A `field` is a

@@ -213,7 +213,7 @@ INLINE vi32 apply_scale(variant v, vi32 sum, vi32 weight_scale) {
     return shift_down(times_q15(sum << boost(v), weight_scale), weight_scale);
 }
 
-/* It is in the low half of each word. The groups' multipliers come first, and then any mins. */
+/* One multiplier, in the low half of each word. The groups' come first, and then any mins. */
 INLINE vi32 multiplier_at(const chunk *c, size_t index) {
     const vi32 pair = c->multipliers[index / 4 * 2 + index % 2];
     return index % 4 < 2 ? pair : pair >> 16;

@@ -19,8 +19,8 @@ static void rms_norm(const float *x, const float *gain, float epsilon, size_t co
     }
 }
 
-/* Scalar, so that sums follow IEEE. `out` may be an input, and the compiler will not move a load
- * ahead of a store. */
+/* Scalar, so that sums follow IEEE. `out` may be an input, so the compiler will not move a load
+ * ahead of a store, and the loop does that itself. */
 static void add(const float *a, const float *b, size_t count, float *out) {
     enum { STEP = 8 };
     size_t i = 0;
@@ -103,7 +103,7 @@ INLINE void gate_row(qm_activation activation, qm_gate_call call) {
     }
 }
 
-/* The two with a logarithm stay scalar: models use them on one number for each head. */
+/* The two activations with a logarithm stay scalar: models use them on one number for each head. */
 static void gate(const qm_gate_call *call) {
     switch (call->activation) {
     case QM_ACTIVATION_SILU:

@@ -114,7 +114,7 @@ INLINE vi32 trit_quad(const uint8_t *block, size_t first) {
     return Q6_Vb_condacc_QVbVb(Q6_Q_vcmp_gt_VubVub(fractions, splat(170U * EACH_BYTE)), trits, one);
 }
 
-/* The levels of elements `first` to `first` + 3, made unsigned by the bias that table.c declares.
+/* The levels of elements `first` to `first` + 3, made unsigned by qm_hvx_code_bias().
  * Formats with a lattice have lattice.h instead. */
 INLINE vi32 code_quad(const qm_format *format, const uint8_t *block, size_t first) {
     const qm_plane low = format->codes.low;

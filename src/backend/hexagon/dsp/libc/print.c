@@ -28,8 +28,8 @@ static void put_number(output *out, uint64_t number, uint32_t base) {
     }
 }
 
-/* Converts one argument. `format` is just past the percent sign; returns the conversion's letter.
- */
+/* Converts one argument. `format` is just past the percent sign. Returns where the conversion's
+ * letter is, or NULL if it is unknown. */
 static const char *convert(output *out, const char *format, va_list *arguments) {
     size_t most = SIZE_MAX;
     if (format[0] == '.' && format[1] == '*') {
@@ -61,8 +61,8 @@ static const char *convert(output *out, const char *format, va_list *arguments) 
     return format;
 }
 
-/* After a conversion that it does not know, the arguments are out of step: the rest stays as it is.
- */
+/* After an unknown conversion the arguments are out of step, so the rest of the format is copied
+ * unconverted. */
 int vsnprintf(char *text, size_t size, const char *format, va_list arguments) {
     output out = {text, size};
     va_list remaining;

@@ -46,6 +46,7 @@ static void serve(void *unused) {
     qm_modules_unload();
 }
 
+/* Over the list of imports, this makes a chain of conditionals: the first missing name wins. */
 #define NAME_IF_MISSING(result, name, parameters) (name) == NULL ? #name:
 
 static const char *missing_import(void) {

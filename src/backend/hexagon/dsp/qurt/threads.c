@@ -55,8 +55,8 @@ static void run_thread(void *argument) {
     qurt_thread_exit(0);
 }
 
-/* All are a step below the caller of the skel, so that FastRPC's threads can always cancel a
- * program. */
+/* The server's priority is a step below that of the skel's caller, and the workers inherit it. So
+ * FastRPC's threads can always cancel a program. */
 bool qm_thread_start(void (*run)(void *), void *argument, qm_thread **thread) {
     size_t i = 0;
     while (i < QM_COUNT(threads) && threads[i].in_use) {
@@ -111,6 +111,6 @@ void qm_platform_wake(atomic_uint *word) {
     }
 }
 
-/* The team has no patience here, and never yields. */
+/* Never called: the DSP's workers sleep as soon as they wait. */
 void qm_platform_yield(void) {
 }

@@ -47,7 +47,7 @@ void *qm_shell_load_skel(const void *object, size_t bytes) {
     return open_object(object, bytes, true);
 }
 
-/* Modules that were built for the first release have four segments. */
+/* Unlike a device, this also loads a module with the linker's default four segments. */
 void *dlopenbuf(const char *name, const void *object, int bytes, int flags) {
     (void)name;
     (void)flags;

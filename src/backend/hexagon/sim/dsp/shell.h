@@ -22,7 +22,7 @@ int qm_shell_ask(qm_sim_question question);
 /* Ends the DSP for a mistake that silicon would punish, perhaps in silence. */
 _Noreturn void qm_shell_fault(const char *mistake);
 
-/* memory.c. Both give whole pages with a guard page on either side, or NULL. */
+/* memory.c. The first two give whole pages with a guard page on either side, or NULL. */
 uint8_t *qm_shell_pages(size_t bytes, int access);
 uint8_t *qm_shell_map_file(int file, size_t bytes, bool is_shared);
 void qm_shell_free_pages(uint8_t *pages, size_t bytes);
@@ -56,7 +56,7 @@ static inline uint32_t qm_shell_packet_counter(void) {
     return r0;
 }
 
-/* How many of those have been counted already, or were emulation and do not count. */
+/* The counter's value at the last count, plus the packets spent on emulation since then. */
 extern _Thread_local uint32_t qm_shell_packets_passed;
 
 #endif
