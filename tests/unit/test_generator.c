@@ -351,6 +351,46 @@ static void costs_are_learnt_from_noisy_passes(void **state) {
     }
 }
 
+/* It guesses nothing, and reports a time that the test sets. */
+typedef struct timed_drafter {
+    qm_drafter drafter;
+    double true_seconds;
+    size_t calls;
+} timed_drafter;
+
+static qm_status report_time(qm_drafter *drafter, const qm_question *questions, size_t count) {
+    (void)questions;
+    (void)count;
+    timed_drafter *self = (timed_drafter *)drafter;
+    self->calls++;
+    qm_drafter_learn_time(drafter, self->true_seconds);
+    return QM_OK;
+}
+
+/* How often a drafter is asked in 1,000 passes of 0.1 s, after its first call took 10 s. */
+static size_t calls_after_a_stall(double true_seconds) {
+    timed_drafter timed = {{report_time}, true_seconds};
+    qm_drafter_learn_time(&timed.drafter, 10);
+    qm_question question;
+    qm_speculation speculation = {{&timed.drafter}, 1, .questions = &question};
+    qm_pass_costs_learn(&speculation.costs, 1, 0.1);
+    qm_speculation_learn(&speculation, 1, 0.1);
+    qm_draft draft = {0};
+    qm_tokens text = {0};
+    for (int pass = 0; pass < 1000; pass++) {
+        qm_draft *drafts[] = {&draft};
+        qm_draft_begin(&draft, 0, &text, 4);
+        assert_ok(qm_speculate(&speculation, drafts, 1, 16));
+    }
+    return timed.calls;
+}
+
+static void a_drafter_that_seemed_slow_is_timed_again(void **state) {
+    (void)state;
+    assert_in_range(calls_after_a_stall(0.001), 900, 1000);
+    assert_in_range(calls_after_a_stall(10), 1, 5);
+}
+
 static int32_t first_guess(qm_generator *generator, qm_request *request) {
     qm_guess guess = {QM_NO_TOKEN};
     const uint32_t seat = (uint32_t)(request->seat - generator->seats);
@@ -407,6 +447,7 @@ int main(void) {
         cmocka_unit_test(a_failure_follows_its_pieces_and_spares_the_others),
         cmocka_unit_test(bad_requests_are_refused_before_any_work),
         cmocka_unit_test(costs_are_learnt_from_noisy_passes),
+        cmocka_unit_test(a_drafter_that_seemed_slow_is_timed_again),
     };
     const struct CMUnitTest recurrent[] = {
         cmocka_unit_test(replies_are_the_same_with_lies_crowds_and_little_memory),

@@ -35,7 +35,7 @@ typedef struct qm_drafter {
     void (*release)(struct qm_drafter *self);
 
     float usual_acceptance[QM_CONFIDENCES];
-    double seconds; /* that a call takes, if that matters; the drafter keeps it up to date */
+    double seconds; /* that a guess() takes; 0 if that is negligible, or not known yet */
 
     /* Optional: is told of each pass of the main model. */
     void (*observe)(struct qm_drafter *self, qm_observation seen);
@@ -59,6 +59,8 @@ qm_status qm_head_drafter_create(qm_model *head, const qm_context_options *conte
     { 0.3F, 0.4F, 0.5F, 0.65F, 0.8F, 0.95F }
 
 qm_guess qm_likeliest(const float *logits, size_t count);
+
+/* Takes the first timing as it is, and moves part of the way to each later one. */
 void qm_drafter_learn_time(qm_drafter *drafter, double seconds);
 
 #endif

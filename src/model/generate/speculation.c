@@ -9,6 +9,8 @@
 #define SPEED_KEPT 0.9
 #define USUAL_ACCEPTANCE 0.6F /* of a drafter that has not been asked yet */
 
+enum { FIRST_RETIMING = 64 }; /* passes, and a power of two */
+
 static double share_right(qm_tally tally, float usual) {
     return (tally.right + USUAL_TRIES * usual) / (tally.tried + USUAL_TRIES);
 }
@@ -120,6 +122,24 @@ static qm_status add_guesses(drafting *d) {
     return QM_OK;
 }
 
+/* A drafter that seems too slow is never asked, so a timing that a stall made too long would stay
+ * for good. Forgetting it gets the drafter asked and timed again. The wait for that doubles each
+ * time, so that one which is truly slow costs little. */
+static void doubt_slow_timings(const drafting *d) {
+    qm_speculation *s = d->speculation;
+    const double most_saved = USUAL_ACCEPTANCE * qm_pass_seconds(&s->costs, d->tokens);
+    for (size_t i = 0; i < s->drafter_count; i++) {
+        if (s->drafters[i]->seconds <= most_saved) {
+            continue;
+        }
+        const size_t passes = ++s->slow_passes[i];
+        const bool is_power_of_two = (passes & (passes - 1)) == 0;
+        if (passes >= FIRST_RETIMING && is_power_of_two) {
+            s->drafters[i]->seconds = 0;
+        }
+    }
+}
+
 qm_status qm_speculate(qm_speculation *speculation, qm_draft **drafts, size_t count, size_t batch) {
     if (speculation->recent_tokens == 0) {
         return QM_OK; /* the first pass shows what one costs */
@@ -130,6 +150,9 @@ qm_status qm_speculate(qm_speculation *speculation, qm_draft **drafts, size_t co
         if (drafts[i]->most > 0) {
             drafts[d.open_count++] = drafts[i];
         }
+    }
+    if (d.open_count > 0) {
+        doubt_slow_timings(&d);
     }
     while (d.open_count > 0) {
         for (size_t i = 0; i < speculation->drafter_count; i++) {

@@ -30,7 +30,8 @@ typedef struct qm_draft {
 typedef struct qm_speculation {
     qm_drafter *drafters[QM_MOST_DRAFTERS]; /* the cheapest first */
     size_t drafter_count;
-    qm_question *questions; /* room for every seat */
+    size_t slow_passes[QM_MOST_DRAFTERS]; /* in which each seemed too slow to be of use */
+    qm_question *questions;               /* room for every seat */
     qm_pass_costs costs;
     double recent_seconds; /* of drafting and passes, in which `recent_tokens` were generated */
     double recent_tokens;
