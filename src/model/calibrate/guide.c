@@ -152,7 +152,19 @@ static void shrink(qm_inputs *item) {
     }
 }
 
-qm_status qm_guide_find(qm_guide *guide, const char *name, const qm_inputs **inputs) {
+/* An item was fitted to only one of the tensors that share it, and a file may give another any
+ * shape. */
+static qm_status check_fit(const qm_inputs *item, const qm_gguf_tensor *tensor) {
+    if (item->columns != tensor->shape[0] ||
+        item->matrices != tensor->shape[2] * tensor->shape[3]) {
+        return QM_FAIL(QM_ERR_DATA, "the shape of '%s' does not fit the inputs of '%s'",
+                       tensor->name, item->name.text);
+    }
+    return QM_OK;
+}
+
+qm_status qm_guide_find(qm_guide *guide, const qm_gguf_tensor *tensor, const qm_inputs **inputs) {
+    const char *name = tensor->name;
     qm_calibrator *calibrator = &guide->calibrator;
     const uint64_t order = qm_guide_order(name);
     while (calibrator->model != NULL &&
@@ -165,6 +177,7 @@ qm_status qm_guide_find(qm_guide *guide, const char *name, const qm_inputs **inp
     }
     *inputs = find_inputs(&guide->inputs, name);
     if (*inputs != NULL) {
+        QM_TRY(check_fit(*inputs, tensor));
         qm_inputs_warn_of_idle_experts(*inputs, &calibrator->warnings);
     } else if (order != 0 && order != UINT64_MAX && guide->unguided++ == 0) {
         qm_warn(&calibrator->warnings,

@@ -20,7 +20,8 @@ void qm_guide_close(qm_guide *guide);
 /* With a text, tensors must be asked about in the rising order of this. */
 uint64_t qm_guide_order(const char *name);
 
-/* Gives NULL for a tensor whose inputs are not known. They last until the next call. */
-qm_status qm_guide_find(qm_guide *guide, const char *name, const qm_inputs **inputs);
+/* Gives NULL for a tensor whose inputs are not known. Others fit its shape, and last until the next
+ * call. */
+qm_status qm_guide_find(qm_guide *guide, const qm_gguf_tensor *tensor, const qm_inputs **inputs);
 
 #endif

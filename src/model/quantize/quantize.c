@@ -210,7 +210,7 @@ static qm_status write_tensor(quantizer *q, planned_tensor *tensor) {
     q->in_hand = tensor;
     qm_status status = report(q);
     if (status == QM_OK && is_rounded(tensor) && q->source.shape.is_calibrated) {
-        status = qm_guide_find(&q->guide, tensor->header.name, &conversion->inputs);
+        status = qm_guide_find(&q->guide, &tensor->header, &conversion->inputs);
     }
     while (status == QM_OK && conversion->rows_done < conversion->rows) {
         status = qm_conversion_step(conversion, q->device, q->writer);
