@@ -55,8 +55,11 @@ static qm_status leave_out(adder *a, uint64_t id, const char *text) {
 
 /* Gemma lists runs of its mark for a space, but spaces reach those only through merges. */
 static bool is_run_of_spaces(const qm_token_list *list, uint64_t id, const char *text) {
-    return list->pre_tokenizer == NULL && list->texts[id].data != NULL &&
-           strspn(text, QM_SPACE_MARK) == strlen(text);
+    const size_t mark = strlen(QM_SPACE_MARK);
+    while (strncmp(text, QM_SPACE_MARK, mark) == 0) {
+        text += mark;
+    }
+    return *text == '\0' && list->pre_tokenizer == NULL && list->texts[id].data != NULL;
 }
 
 static qm_status add_token(adder *a, uint64_t id, const char *text, const json_t *flags) {

@@ -61,8 +61,9 @@ static void read_usual_layer(qm_settings *s, qm_config *config) {
     layer->value_size = layer->key_size;
     qm_settings_require(s, layer->heads % layer->kv_heads == 0, "num_attention_heads",
                         "a multiple of num_key_value_heads");
+    _Static_assert(QM_MAX_HEAD_SIZE == 576, "the message below names the limit");
     qm_settings_require(s, layer->key_size % 2 == 0 && layer->key_size <= QM_MAX_HEAD_SIZE,
-                        "head_dim", "even and at most 1024");
+                        "head_dim", "even and at most 576");
     config->sliding_layer = *layer;
 }
 

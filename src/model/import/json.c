@@ -85,6 +85,20 @@ static void disguise_nuls(char *text, size_t length) {
     }
 }
 
+size_t qm_json_restore_nuls(qm_string text, char *restored) {
+    const size_t nul_bytes = strlen(QM_JSON_NUL);
+    size_t length = 0;
+    for (size_t at = 0; at < text.length;) {
+        if (text.length - at >= nul_bytes && memcmp(text.data + at, QM_JSON_NUL, nul_bytes) == 0) {
+            restored[length++] = '\0';
+            at += nul_bytes;
+        } else {
+            restored[length++] = text.data[at++];
+        }
+    }
+    return length;
+}
+
 /* Works around a fault in Jansson. It collects each token in one growing buffer, and if growing
  * fails it drops a byte and carries on, so a name comes out wrong or a string has no end. We wrap
  * the text as ["   ",TEXT], where the blank string is as long as any token in TEXT. The buffer then

@@ -11,6 +11,10 @@
  * NUL is replaced by this noncharacter, U+FDD0. */
 #define QM_JSON_NUL "\xEF\xB7\x90"
 
+/* Copies text with NUL for each QM_JSON_NUL, and returns its new length. `restored` may be the text
+ * itself. */
+size_t qm_json_restore_nuls(qm_string text, char *restored);
+
 /* The size of a JSON text. Jansson allocates some 150 bytes for each key and value, so a text is
  * measured against a limit before it is parsed. */
 typedef struct qm_json_size {

@@ -259,7 +259,8 @@ static qm_status copy_merges(const json_t *merges, const json_t *vocab, qm_token
         char *joined = NULL;
         QM_TRY(find_result(merge, vocab, &id));
         QM_TRY(join_merge(merge, " ", &joined));
-        list->merges[list->merge_count++] = (qm_string){joined, strlen(joined)};
+        const size_t length = qm_json_restore_nuls((qm_string){joined, strlen(joined)}, joined);
+        list->merges[list->merge_count++] = (qm_string){joined, length};
     }
     return QM_OK;
 }

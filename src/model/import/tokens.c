@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 qm_status qm_token_list_init(qm_token_list *list, uint32_t size) {
     list->texts = calloc(size, sizeof *list->texts);
@@ -51,16 +50,7 @@ qm_status qm_token_list_set(qm_token_list *list, uint64_t id, qm_string text, in
     if (copy == NULL) {
         return qm_out_of_memory();
     }
-    const size_t nul_bytes = strlen(QM_JSON_NUL);
-    size_t length = 0;
-    for (size_t at = 0; at < text.length;) {
-        if (text.length - at >= nul_bytes && memcmp(text.data + at, QM_JSON_NUL, nul_bytes) == 0) {
-            copy[length++] = '\0';
-            at += nul_bytes;
-        } else {
-            copy[length++] = text.data[at++];
-        }
-    }
+    const size_t length = qm_json_restore_nuls(text, copy);
     free((void *)list->texts[id].data);
     list->texts[id] = (qm_string){copy, length};
     list->kinds[id] = kind;
