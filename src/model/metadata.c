@@ -37,9 +37,12 @@ qm_status qm_metadata_string(const qm_gguf *file, const char *key, qm_presence p
     return entry ? qm_gguf_entry_string(entry, 0, value) : QM_OK;
 }
 
+bool qm_strings_equal(qm_string a, qm_string b) {
+    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
 bool qm_string_is(qm_string string, const char *text) {
-    return string.length == strlen(text) &&
-           (string.length == 0 || memcmp(string.data, text, string.length) == 0);
+    return qm_strings_equal(string, (qm_string){text, strlen(text)});
 }
 
 int qm_string_shown(qm_string string) {

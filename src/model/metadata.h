@@ -13,6 +13,7 @@ qm_status qm_metadata_float(const qm_gguf *file, const char *key, qm_presence pr
 qm_status qm_metadata_string(const qm_gguf *file, const char *key, qm_presence presence,
                              qm_string *value);
 
+bool qm_strings_equal(qm_string a, qm_string b);
 bool qm_string_is(qm_string string, const char *text);
 
 /* For "%.*s": the length of a string from a file, cut to what a message has room for. */

@@ -68,6 +68,11 @@ struct qm_architecture {
     const qm_model_type *model_types[QM_MAX_MODEL_TYPES];
 };
 
+/* Every architecture has the feature 0. */
+static inline bool qm_has_feature(const qm_config *config, uint32_t feature) {
+    return (config->architecture->features & feature) == feature;
+}
+
 /* In the order of their files' names, and then NULL. */
 extern const qm_architecture *const qm_architectures[];
 

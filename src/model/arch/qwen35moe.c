@@ -3,11 +3,10 @@
 #include "model/limits.h"
 
 static void read_qwen3_5_moe(qm_settings *settings, qm_config *config) {
-    const char *shared = "shared_expert_intermediate_size";
     qm_settings_read_delta_net(settings, config);
     qm_settings_read_experts(settings, "moe_intermediate_size", config);
-    config->shared_width = qm_settings_count(settings, settings->json, shared, QM_NO_DEFAULT);
-    qm_settings_limit(settings, config->shared_width, shared, QM_MAX_WIDTH);
+    config->shared_width =
+        qm_settings_size(settings, "shared_expert_intermediate_size", QM_NO_DEFAULT, QM_MAX_WIDTH);
 }
 
 /* No layer uses the intermediate size, but a GGUF has a key for it. */

@@ -2,6 +2,7 @@
 
 #include "base/common.h"
 #include "model/calibrate/importance_file.h"
+#include "model/quantize/model_files.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* A text shows correlations that other text lacks, and a short one more so. So each square grows by
@@ -121,9 +121,8 @@ qm_status qm_guide_open(qm_guide *guide, const char *source_path, const qm_sourc
     if (options->importance_path != NULL) {
         return open_file(guide, options->importance_path, source);
     }
-    struct stat info;
     guide->calibrator.wants_products = true;
-    return stat(source_path, &info) == 0 && S_ISDIR(info.st_mode)
+    return qm_is_folder(source_path)
                ? open_folder(&guide->calibrator, source_path, options->calibration)
                : qm_calibrator_open(&guide->calibrator, source_path, options->calibration);
 }

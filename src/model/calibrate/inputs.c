@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { BAND = 256 /* rows of the products that are computed at a time */ };
 

@@ -1,6 +1,7 @@
 #include "model/decoder/cache.h"
 
 #include "base/common.h"
+#include "model/text/grow.h"
 
 #include <stdlib.h>
 
@@ -129,14 +130,9 @@ static void shorten(qm_kv_pool *pool, qm_page_table *table, size_t end) {
 }
 
 static qm_status make_room(qm_page_table *table, size_t end) {
-    if (end > table->room) {
-        int32_t *pages = realloc(table->pages, 2 * end * sizeof *pages);
-        if (pages == NULL) {
-            return qm_out_of_memory();
-        }
-        table->pages = pages;
-        table->room = 2 * end;
-    }
+    int32_t *pages = qm_grow(table->pages, &table->room, end, sizeof *pages);
+    QM_TRY(pages ? QM_OK : qm_out_of_memory());
+    table->pages = pages;
     return QM_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/common.h"
 #include "model/limits.h"
+#include "model/text/grow.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -138,14 +139,9 @@ static qm_status check_input(const qm_context *context, const qm_sequence_input 
 }
 
 static qm_status make_room(qm_sequence *sequence, size_t length) {
-    if (length > sequence->room) {
-        int32_t *tokens = realloc(sequence->tokens, 2 * length * sizeof *tokens);
-        if (tokens == NULL) {
-            return qm_out_of_memory();
-        }
-        sequence->tokens = tokens;
-        sequence->room = 2 * length;
-    }
+    int32_t *tokens = qm_grow(sequence->tokens, &sequence->room, length, sizeof *tokens);
+    QM_TRY(tokens ? QM_OK : qm_out_of_memory());
+    sequence->tokens = tokens;
     return QM_OK;
 }
 

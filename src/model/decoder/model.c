@@ -215,7 +215,7 @@ static qm_status find_divisors(loader *l, qm_tensor_role role, qm_presence prese
 }
 
 static qm_status find_rope_divisors(loader *l) {
-    if (l->model->config.architecture->features & QM_HAS_LONG_ROPE) {
+    if (qm_has_feature(&l->model->config, QM_HAS_LONG_ROPE)) {
         QM_TRY(find_divisors(l, QM_TENSOR_LONG_DIVISORS, QM_OPTIONAL, QM_LONG_CONTEXT));
         return find_divisors(l, QM_TENSOR_SHORT_DIVISORS,
                              l->divisors[QM_LONG_CONTEXT] ? QM_REQUIRED : QM_OPTIONAL,

@@ -1,7 +1,5 @@
 #include "model/decoder/recorder.h"
 
-#include "base/common.h"
-
 #include <string.h>
 
 void qm_probe_clear(qm_probe *probe) {

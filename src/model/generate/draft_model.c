@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "base/common.h"
 #include "model/decoder/context.h"
-#include "model/generate/costs.h"
 #include "model/generate/drafter.h"
+#include "model/metadata.h"
 #include "model/text/grow.h"
 #include "model/text/tokenizer.h"
 
@@ -35,8 +35,8 @@ static qm_status compare_vocabularies(const qm_vocab *main, const qm_vocab *draf
     for (size_t token = 0; token < shared; token++) {
         const qm_string ours = main->spellings[token];
         const qm_string theirs = draft->spellings[token];
-        if ((ours.length != theirs.length || memcmp(ours.data, theirs.data, ours.length) != 0) &&
-            !is_padding(main, token) && !is_padding(draft, token)) {
+        if (!qm_strings_equal(ours, theirs) && !is_padding(main, token) &&
+            !is_padding(draft, token)) {
             return QM_FAIL(QM_ERR_ARGUMENT,
                            "the draft model has another vocabulary: its token %zu is '%.*s', and "
                            "the model's is '%.*s'",

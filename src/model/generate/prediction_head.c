@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/common.h"
 #include "model/decoder/context.h"
-#include "model/generate/costs.h"
 #include "model/generate/drafter.h"
 #include "model/text/grow.h"
 

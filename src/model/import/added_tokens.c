@@ -19,10 +19,6 @@ static void note(const char **first, bool happens, const char *text) {
     *first = *first == NULL && happens ? text : *first;
 }
 
-static bool is_on(const json_t *token, const char *key) {
-    return json_is_true(json_object_get(token, key));
-}
-
 /* A token is given as its text, or as an object with flags. */
 static const char *text_of(const json_t *token) {
     return json_string_value(json_is_object(token) ? json_object_get(token, "content") : token);
@@ -70,19 +66,20 @@ static qm_status add_token(adder *a, uint64_t id, const char *text, const json_t
     if (id >= list->size) {
         return leave_out(a, id, text);
     }
-    if (is_run_of_spaces(list, id, text) && !is_on(flags, "special")) {
+    if (is_run_of_spaces(list, id, text) && !qm_json_is_on(flags, "special")) {
         list->kinds[id] = QM_TOKEN_NORMAL;
         return QM_OK;
     }
-    note(&a->single_word, is_on(flags, "single_word"), text);
-    note(&a->normalized, is_on(flags, "normalized") && list->normalizes_spaces, text);
-    list->roles[id] = (is_on(flags, "lstrip") ? QM_STRIPS_LEFT : 0) |
-                      (is_on(flags, "rstrip") ? QM_STRIPS_RIGHT : 0);
+    note(&a->single_word, qm_json_is_on(flags, "single_word"), text);
+    note(&a->normalized, qm_json_is_on(flags, "normalized") && list->normalizes_spaces, text);
+    list->roles[id] = (qm_json_is_on(flags, "lstrip") ? QM_STRIPS_LEFT : 0) |
+                      (qm_json_is_on(flags, "rstrip") ? QM_STRIPS_RIGHT : 0);
     if (list->kinds[id] == QM_TOKEN_UNKNOWN) {
         return QM_OK;
     }
     return qm_token_list_set(list, id, (qm_string){text, strlen(text)},
-                             is_on(flags, "special") ? QM_TOKEN_CONTROL : QM_TOKEN_USER_DEFINED);
+                             qm_json_is_on(flags, "special") ? QM_TOKEN_CONTROL
+                                                             : QM_TOKEN_USER_DEFINED);
 }
 
 /* The newest format is read last, so that it wins. */

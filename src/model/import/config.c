@@ -32,17 +32,12 @@ static qm_status check_activation(const json_t *json, const qm_architecture *arc
     return QM_OK;
 }
 
-static uint32_t read_size(qm_settings *s, const char *key, uint32_t most) {
-    const uint32_t size = qm_settings_count(s, s->json, key, QM_NO_DEFAULT);
-    qm_settings_limit(s, size, key, most);
-    return size;
-}
-
 static void read_model(qm_settings *s, qm_config *config) {
-    config->vocab_size = read_size(s, "vocab_size", QM_MAX_TOKENS);
-    config->layer_count = read_size(s, "num_hidden_layers", QM_MAX_LAYERS);
-    config->width = read_size(s, "hidden_size", QM_MAX_WIDTH);
-    config->trained_context = read_size(s, "max_position_embeddings", INT32_MAX);
+    config->vocab_size = qm_settings_size(s, "vocab_size", QM_NO_DEFAULT, QM_MAX_TOKENS);
+    config->layer_count = qm_settings_size(s, "num_hidden_layers", QM_NO_DEFAULT, QM_MAX_LAYERS);
+    config->width = qm_settings_size(s, "hidden_size", QM_NO_DEFAULT, QM_MAX_WIDTH);
+    config->trained_context =
+        qm_settings_size(s, "max_position_embeddings", QM_NO_DEFAULT, INT32_MAX);
     config->norm_epsilon = (float)qm_settings_real(s, s->json, "rms_norm_eps", QM_NO_DEFAULT);
     config->tied = qm_settings_flag(s, "tie_word_embeddings");
     config->query_gain = 1;
@@ -54,7 +49,7 @@ static void read_model(qm_settings *s, qm_config *config) {
 
 static void read_usual_layer(qm_settings *s, qm_config *config) {
     qm_layer_config *layer = &config->usual_layer;
-    layer->ffn_width = read_size(s, "intermediate_size", QM_MAX_WIDTH);
+    layer->ffn_width = qm_settings_size(s, "intermediate_size", QM_NO_DEFAULT, QM_MAX_WIDTH);
     layer->heads = qm_settings_count(s, s->json, "num_attention_heads", QM_NO_DEFAULT);
     layer->kv_heads = qm_settings_count(s, s->json, "num_key_value_heads", layer->heads);
     layer->key_size = qm_settings_count(s, s->json, "head_dim", config->width / layer->heads);
@@ -100,7 +95,7 @@ qm_status qm_import_config(const json_t *json, qm_imported_config *imported) {
     read_usual_layer(s, config);
     QM_TRY(s->status);
     if (imported->is_multimodal) { /* its own output matrix is used all the same, if it has one */
-        config->tied |= !json_is_false(json_object_get(json, "tie_word_embeddings"));
+        config->tied |= !qm_json_is_off(json, "tie_word_embeddings");
     }
     if (imported->type->read != NULL) {
         imported->type->read(s, config);

@@ -186,6 +186,14 @@ bool qm_json_says(const json_t *object, const char *key, const char *text) {
     return strcmp(qm_json_text(object, key), text) == 0;
 }
 
+bool qm_json_is_on(const json_t *object, const char *key) {
+    return json_is_true(json_object_get(object, key));
+}
+
+bool qm_json_is_off(const json_t *object, const char *key) {
+    return json_is_false(json_object_get(object, key));
+}
+
 json_t *qm_json_given(const json_t *object, const char *key) {
     json_t *value = json_object_get(object, key);
     return json_is_null(value) ? NULL : value;

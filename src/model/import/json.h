@@ -48,6 +48,10 @@ const char *qm_json_text(const json_t *object, const char *key);
 /* Whether an object has this value for `key`. */
 bool qm_json_says(const json_t *object, const char *key, const char *text);
 
+/* Whether it has true for `key`, and whether it has false. A missing key is neither. */
+bool qm_json_is_on(const json_t *object, const char *key);
+bool qm_json_is_off(const json_t *object, const char *key);
+
 /* A value, or NULL where it is missing or null. */
 json_t *qm_json_given(const json_t *object, const char *key);
 

@@ -22,15 +22,11 @@ static const struct {
     {"yarn", QM_SCALING_YARN},
 };
 
-static bool has(const qm_config *config, uint32_t feature) {
-    return (config->architecture->features & feature) == feature;
-}
-
 static qm_rope_scaling read_scaling(qm_settings *s, const json_t *json, const qm_config *config) {
     const char *key = qm_json_given(json, "rope_type") ? "rope_type" : "type";
     const char *name = qm_json_given(json, key) ? qm_json_text(json, key) : "default";
     for (size_t i = 0; i < QM_COUNT(scalings); i++) {
-        if (strcmp(name, scalings[i].name) == 0 && has(config, scalings[i].feature)) {
+        if (strcmp(name, scalings[i].name) == 0 && qm_has_feature(config, scalings[i].feature)) {
             return scalings[i].scaling;
         }
     }
@@ -50,7 +46,7 @@ static void read_yarn(qm_settings *s, const json_t *json, const qm_config *confi
                           "YaRN with a beta_slow other than 1");
     const json_t *truncate = json_object_get(json, "truncate");
     rope->unrounded = truncate != NULL && !json_is_true(truncate);
-    qm_settings_refuse_if(s, rope->unrounded != has(config, QM_HAS_UNROUNDED_YARN),
+    qm_settings_refuse_if(s, rope->unrounded != qm_has_feature(config, QM_HAS_UNROUNDED_YARN),
                           rope->unrounded ? "YaRN without truncate"
                                           : "YaRN with truncate for this model_type");
     const double weight = json_number_value(json_object_get(json, "mscale"));
@@ -110,7 +106,7 @@ static void read_layer(qm_settings *s, const json_t *json, double base, const qm
     qm_settings_require(s, part <= 1, part_key, "at most 1");
     rope->turning_pairs = (uint32_t)(fmin(part, 1) * layer->key_size) / 2;
     if (rope->scaling != QM_SCALING_PROPORTIONAL) {
-        qm_settings_refuse_if(s, part != 1 && !has(config, QM_HAS_PARTIAL_ROPE),
+        qm_settings_refuse_if(s, part != 1 && !qm_has_feature(config, QM_HAS_PARTIAL_ROPE),
                               "a partial_rotary_factor other than 1");
         rope->pairs = rope->turning_pairs;
     }
@@ -123,7 +119,7 @@ void qm_import_rope(qm_settings *s, qm_config *config) {
     const json_t *full = qm_json_given(json, "full_attention");
     qm_settings_require(s, json == NULL || json_is_object(json),
                         json == parameters ? "rope_parameters" : "rope_scaling", "an object");
-    qm_settings_refuse_if(s, full != NULL && !has(config, QM_HAS_SLIDING_ROPE),
+    qm_settings_refuse_if(s, full != NULL && !qm_has_feature(config, QM_HAS_SLIDING_ROPE),
                           "RoPE that differs by layer");
     qm_settings_refuse_if(s, qm_settings_flag(s, "rope_interleaved"), "rope_interleaved");
 
@@ -131,7 +127,7 @@ void qm_import_rope(qm_settings *s, qm_config *config) {
     base = qm_settings_real(s, parameters, "rope_theta", base);
     base = qm_settings_real(s, qm_json_given(parameters, "full_attention"), "rope_theta", base);
     read_layer(s, full ? full : json, base, config, &config->usual_layer);
-    if (has(config, QM_HAS_SLIDING_ROPE)) {
+    if (qm_has_feature(config, QM_HAS_SLIDING_ROPE)) {
         read_layer(s, qm_json_given(parameters, "sliding_attention"),
                    qm_settings_real(s, s->json, "rope_local_base_freq", 1e4), config,
                    &config->sliding_layer);
@@ -167,5 +163,5 @@ bool qm_import_rope_divisors(qm_settings *s, const qm_config *config, uint32_t r
     for (uint32_t pair = 0; pair < rope->pairs; pair++) {
         divisors[pair] = divides ? qm_rope_divisor(rope, pair) : 1;
     }
-    return divides || has(config, QM_HAS_LAYER_VARIETY);
+    return divides || qm_has_feature(config, QM_HAS_LAYER_VARIETY);
 }

@@ -79,7 +79,7 @@ qm_status qm_import_sampling(const qm_tokenizer_import *im) {
             qm_put_f32(&entries, steps[i].key, value);
         }
     }
-    if (json_is_false(json_object_get(json, "do_sample"))) {
+    if (qm_json_is_off(json, "do_sample")) {
         qm_put_f32(&entries, "temp", 0);
     }
     if (qm_json_given(json, "repetition_penalty") != NULL) {

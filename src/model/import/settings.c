@@ -48,6 +48,13 @@ uint32_t qm_settings_count(qm_settings *settings, const json_t *object, const ch
     return valid ? (uint32_t)count : 1;
 }
 
+uint32_t qm_settings_size(qm_settings *settings, const char *key, uint32_t otherwise,
+                          uint32_t most) {
+    const uint32_t count = qm_settings_count(settings, settings->json, key, otherwise);
+    qm_settings_limit(settings, count, key, most);
+    return count;
+}
+
 double qm_settings_real(qm_settings *settings, const json_t *object, const char *key,
                         double otherwise) {
     const json_t *value = qm_json_given(object, key);

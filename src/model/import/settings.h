@@ -30,7 +30,11 @@ uint32_t qm_settings_count(qm_settings *settings, const json_t *object, const ch
 double qm_settings_real(qm_settings *settings, const json_t *object, const char *key,
                         double otherwise);
 
-/* A count that may be zero. */
+/* A positive count of config.json's own, up to a limit. */
+uint32_t qm_settings_size(qm_settings *settings, const char *key, uint32_t otherwise,
+                          uint32_t most);
+
+/* The same, but it may be zero, and is if the field is null. */
 uint32_t qm_settings_whole(qm_settings *settings, const char *key, uint32_t otherwise,
                            uint32_t most);
 

@@ -100,17 +100,10 @@ void qm_settings_read_gemma(qm_settings *settings, uint32_t usual_window, qm_con
     }
 }
 
-static uint32_t read_limited(qm_settings *settings, const char *key, uint32_t otherwise,
-                             uint32_t most) {
-    const uint32_t count = qm_settings_count(settings, settings->json, key, otherwise);
-    qm_settings_limit(settings, count, key, most);
-    return count;
-}
-
 /* A GGUF can say only that every Nth layer attends. With layer_types, the first such gives N. */
 static uint32_t read_attention_interval(qm_settings *settings, const qm_config *config) {
     if (qm_json_given(settings->json, "layer_types") == NULL) {
-        return read_limited(settings, "full_attention_interval", 4, QM_MAX_LAYERS);
+        return qm_settings_size(settings, "full_attention_interval", 4, QM_MAX_LAYERS);
     }
     uint32_t linear = 0;
     while (linear < config->layer_count && settings->status == QM_OK &&
@@ -121,18 +114,19 @@ static uint32_t read_attention_interval(qm_settings *settings, const qm_config *
 }
 
 void qm_settings_read_delta_net(qm_settings *settings, qm_config *config) {
-    enum { MOST_HEADS = QM_MAX_WIDTH / QM_MAX_HEAD_SIZE };
-    config->taps = read_limited(settings, "linear_conv_kernel_dim", 4, QM_MAX_TAPS);
-    config->delta_key_heads = read_limited(settings, "linear_num_key_heads", 16, MOST_HEADS);
-    config->delta_value_heads = read_limited(settings, "linear_num_value_heads", 32, MOST_HEADS);
-    config->delta_head_size = read_limited(settings, "linear_key_head_dim", 128, QM_MAX_HEAD_SIZE);
+    config->taps = qm_settings_size(settings, "linear_conv_kernel_dim", 4, QM_MAX_TAPS);
+    config->delta_key_heads = qm_settings_size(settings, "linear_num_key_heads", 16, QM_MAX_HEADS);
+    config->delta_value_heads =
+        qm_settings_size(settings, "linear_num_value_heads", 32, QM_MAX_HEADS);
+    config->delta_head_size =
+        qm_settings_size(settings, "linear_key_head_dim", 128, QM_MAX_HEAD_SIZE);
     config->attention_interval = read_attention_interval(settings, config);
     qm_settings_require(settings, config->taps >= 2, "linear_conv_kernel_dim", "at least 2");
     qm_settings_require(settings, config->delta_value_heads % config->delta_key_heads == 0,
                         "linear_num_value_heads", "a multiple of linear_num_key_heads");
     qm_settings_refuse_if(settings,
-                          read_limited(settings, "linear_value_head_dim", 128, QM_MAX_HEAD_SIZE) !=
-                              config->delta_head_size,
+                          qm_settings_size(settings, "linear_value_head_dim", 128,
+                                           QM_MAX_HEAD_SIZE) != config->delta_head_size,
                           "a linear_value_head_dim other than linear_key_head_dim");
     qm_settings_refuse_if(settings, qm_settings_flag(settings, "attention_bias"),
                           "attention_bias in a Qwen3.5 model");

@@ -26,10 +26,7 @@ static qm_status read_sentencepiece(const char *folder, qm_token_list *list) {
 
 static bool have_same_tokens(const qm_token_list *a, const qm_token_list *b) {
     for (uint32_t id = 0; id < a->size; id++) {
-        const qm_string ours = a->texts[id];
-        const qm_string theirs = b->texts[id];
-        if (ours.length != theirs.length ||
-            (ours.length > 0 && memcmp(ours.data, theirs.data, ours.length) != 0)) {
+        if (!qm_strings_equal(a->texts[id], b->texts[id])) {
             return false;
         }
     }
@@ -86,7 +83,7 @@ static void warn_of_settings(const qm_tokenizer_import *im) {
     static const char *const switches[] = {"split_special_tokens", "do_lower_case",
                                            "fix_mistral_regex"};
     for (size_t i = 0; i < QM_COUNT(switches); i++) {
-        if (json_is_true(json_object_get(im->files[QM_FILE_SETTINGS], switches[i]))) {
+        if (qm_json_is_on(im->files[QM_FILE_SETTINGS], switches[i])) {
             qm_warn(im->warnings,
                     "tokenizer_config.json: %s is left out, as a GGUF has no key for it",
                     switches[i]);

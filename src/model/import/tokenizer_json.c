@@ -37,14 +37,6 @@ static const json_t *step_at(pipeline steps, size_t index) {
     return steps.single ? steps.single : json_array_get(steps.sequence, index);
 }
 
-static bool is_on(const json_t *object, const char *key) {
-    return json_is_true(json_object_get(object, key));
-}
-
-static bool is_off(const json_t *object, const char *key) {
-    return json_is_false(json_object_get(object, key));
-}
-
 static qm_status refuse(const char *part, const json_t *value) {
     char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
     qm_fail(QM_ERR_UNSUPPORTED, "tokenizer.json: qmill does not know this %s: %.300s", part,
@@ -66,16 +58,18 @@ static bool is_byte_level(const json_t *json) {
 /* The pattern whose matches a step isolates: "" if it cuts nothing, and NULL if it is not known.
  * Removing what lies between matches is the same, for the patterns that match every character. */
 static const char *pattern_of(const json_t *step, bool is_last) {
-    if (qm_json_says(step, "type", "ByteLevel") && is_last && !is_on(step, "add_prefix_space")) {
-        return is_off(step, "use_regex") ? "" : QM_GPT2_PATTERN;
+    if (qm_json_says(step, "type", "ByteLevel") && is_last &&
+        !qm_json_is_on(step, "add_prefix_space")) {
+        return qm_json_is_off(step, "use_regex") ? "" : QM_GPT2_PATTERN;
     }
     if (qm_json_says(step, "type", "Digits")) {
-        return is_on(step, "individual_digits") ? QM_DIGIT_PATTERN : QM_NUMBER_PATTERN;
+        return qm_json_is_on(step, "individual_digits") ? QM_DIGIT_PATTERN : QM_NUMBER_PATTERN;
     }
     const char *pattern =
         json_string_value(json_object_get(json_object_get(step, "pattern"), "Regex"));
-    const bool removes_rest = qm_json_says(step, "behavior", "Removed") && is_on(step, "invert") &&
-                              pattern != NULL && fnmatch("*|\\\\s+", pattern, 0) == 0;
+    const bool removes_rest = qm_json_says(step, "behavior", "Removed") &&
+                              qm_json_is_on(step, "invert") && pattern != NULL &&
+                              fnmatch("*|\\\\s+", pattern, 0) == 0;
     return qm_json_says(step, "type", "Split") &&
                    (qm_json_says(step, "behavior", "Isolated") || removes_rest)
                ? pattern
@@ -130,11 +124,11 @@ static bool has_space_pattern(const json_t *step) {
 
 /* Before prepend_scheme, there was add_prefix_space. */
 static qm_status read_metaspace(const json_t *step, qm_token_list *list) {
-    if (!qm_json_says(step, "replacement", QM_SPACE_MARK) || !is_off(step, "split")) {
+    if (!qm_json_says(step, "replacement", QM_SPACE_MARK) || !qm_json_is_off(step, "split")) {
         return refuse("pre-tokenizer", step);
     }
     if (!list->space_prefix && !qm_json_says(step, "prepend_scheme", "never") &&
-        !is_off(step, "add_prefix_space")) {
+        !qm_json_is_off(step, "add_prefix_space")) {
         list->space_prefix = true;
         list->prepend_scheme = qm_json_says(step, "prepend_scheme", "first") ? "first" : "always";
     }
@@ -160,12 +154,12 @@ static qm_status recognise_sentencepiece(const json_t *json, qm_token_list *list
     const pipeline steps = splitters(json);
     for (size_t i = 0; i < steps.length; i++) {
         const json_t *step = step_at(steps, i);
-        if (!marks_spaces || !has_space_pattern(step) || is_on(step, "invert")) {
+        if (!marks_spaces || !has_space_pattern(step) || qm_json_is_on(step, "invert")) {
             QM_TRY(read_metaspace(step, list));
             marks_spaces = true;
         }
     }
-    if (!marks_spaces || !is_on(model, "byte_fallback")) {
+    if (!marks_spaces || !qm_json_is_on(model, "byte_fallback")) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "tokenizer.json: the BPE is neither byte-level nor in "
                                            "SentencePiece's style with byte_fallback");
     }
@@ -282,7 +276,7 @@ qm_status qm_tokenizer_json_read(const json_t *json, const qm_warnings *warnings
     if (json_number_value(json_object_get(model, "dropout")) != 0) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "tokenizer.json: qmill cannot import BPE with dropout");
     }
-    list->whole_words = is_on(model, "ignore_merges");
+    list->whole_words = qm_json_is_on(model, "ignore_merges");
     const bool byte_level = is_byte_level(json);
     QM_TRY(byte_level ? recognise_byte_level(json, warnings, list)
                       : recognise_sentencepiece(json, list));

@@ -211,8 +211,9 @@ qm_status qm_import_weights(qm_source *source, qm_imported_config *imported,
                    checkpoint,
                    qm_find_checkpoint_names(checkpoint, imported),
                    .layer = config->layer_count};
-    QM_TRY(qm_import_layers(imported, (config->architecture->features & QM_HAS_PREDICTION) &&
-                                          find(&im, QM_TENSOR_HEAD_JOIN) != NULL));
+    const bool has_head =
+        qm_has_feature(config, QM_HAS_PREDICTION) && find(&im, QM_TENSOR_HEAD_JOIN) != NULL;
+    QM_TRY(qm_import_layers(imported, has_head));
     QM_TRY(prepare_source(&im));
     im.layer = 0;
     QM_TRY(add_embeddings(&im));

@@ -9,7 +9,7 @@ void qm_jinja_append(jinja *j, jinja_list *list, jinja_value item) {
     list->items[list->count++] = item;
 }
 
-jinja_value qm_jinja_pair(jinja *j, jinja_value first, jinja_value second) {
+static jinja_value pair_of(jinja *j, jinja_value first, jinja_value second) {
     const jinja_value pair = qm_jinja_container(j, JINJA_TUPLE);
     qm_jinja_append(j, pair.list, first);
     qm_jinja_append(j, pair.list, second);
@@ -41,8 +41,7 @@ jinja_value qm_jinja_dict_items(jinja *j, jinja_value dict) {
     }
     const jinja_value items = qm_jinja_container(j, JINJA_VIEW);
     for (size_t i = 0; i < dict.list->count; i += 2) {
-        qm_jinja_append(j, items.list,
-                        qm_jinja_pair(j, dict.list->items[i], dict.list->items[i + 1]));
+        qm_jinja_append(j, items.list, pair_of(j, dict.list->items[i], dict.list->items[i + 1]));
     }
     return items;
 }

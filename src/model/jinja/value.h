@@ -95,7 +95,6 @@ static inline bool jinja_is_given(jinja_value value) {
 /* An empty list, dict or the like. */
 jinja_value qm_jinja_container(jinja *j, jinja_kind kind);
 void qm_jinja_append(jinja *j, jinja_list *list, jinja_value item);
-jinja_value qm_jinja_pair(jinja *j, jinja_value first, jinja_value second);
 
 /* For the list of a dict or a namespace. NULL if it lacks the key. */
 jinja_value *qm_jinja_entry(jinja *j, const jinja_list *entries, jinja_value key);

@@ -77,6 +77,11 @@ qm_status qm_find_model_part(const char *path, const struct stat *file, qm_model
     return QM_OK;
 }
 
+bool qm_is_folder(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
 qm_status qm_protect_model(const char *source, const char *output) {
     struct stat existing;
     qm_model_part part = QM_NOT_OF_MODEL;

@@ -17,6 +17,8 @@ typedef enum qm_model_part {
  */
 qm_status qm_find_model_part(const char *path, const struct stat *file, qm_model_part *part);
 
+bool qm_is_folder(const char *path);
+
 /* Fails if the output would replace one of a source's files. */
 qm_status qm_protect_model(const char *source, const char *output);
 

@@ -11,7 +11,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum { QUANTIZATION_VERSION = 2 }; /* of ggml's block layouts */
 
@@ -226,8 +225,7 @@ static qm_status run(quantizer *q, const char *source, const char *output) {
     QM_TRY(q->options.importance_path ? qm_protect_model(q->options.importance_path, output)
                                       : QM_OK);
     QM_TRY(qm_gguf_writer_open(output, &q->writer));
-    struct stat info;
-    if (stat(source, &info) == 0 && S_ISDIR(info.st_mode)) {
+    if (qm_is_folder(source)) {
         QM_TRY(qm_source_open_folder(&q->source, source, q->writer));
     } else {
         QM_TRY(qm_source_open_gguf(&q->source, source, q->writer));

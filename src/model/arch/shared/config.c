@@ -58,7 +58,7 @@ static qm_status finish_layer(qm_config *config, uint32_t index) {
     qm_layer_config *layer = &config->layers[index];
     layer->parts |= architecture->parts | mixer_of(config, index) | feed_forward_of(config, index);
     layer->parts |= config->layer_input_size > 0 ? QM_PART_LAYER_INPUT : 0;
-    if (layer->window != 0 && (architecture->features & QM_HAS_SLIDING_ROPE)) {
+    if (layer->window != 0 && qm_has_feature(config, QM_HAS_SLIDING_ROPE)) {
         layer->key_size = config->sliding_layer.key_size;
         layer->value_size = config->sliding_layer.value_size;
         layer->rope = config->sliding_layer.rope;

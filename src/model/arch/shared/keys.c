@@ -5,8 +5,6 @@
 
 #define FIELD(name) offsetof(qm_config, name)
 
-enum { MOST_HEADS = QM_MAX_WIDTH / QM_MAX_HEAD_SIZE };
-
 const qm_plain_key qm_plain_keys[] = {
     {"embedding_length", FIELD(width), 0, 1, QM_MAX_WIDTH},
     {"context_length", FIELD(trained_context), 0, 0, INT32_MAX},
@@ -30,8 +28,8 @@ const qm_plain_key qm_plain_keys[] = {
 
     {"shortconv.l_cache", FIELD(taps), QM_HAS_CONVOLUTION, 2, QM_MAX_TAPS},
     {"ssm.conv_kernel", FIELD(taps), QM_HAS_DELTA_NET, 2, QM_MAX_TAPS},
-    {"ssm.group_count", FIELD(delta_key_heads), QM_HAS_DELTA_NET, 1, MOST_HEADS},
-    {"ssm.time_step_rank", FIELD(delta_value_heads), QM_HAS_DELTA_NET, 1, MOST_HEADS},
+    {"ssm.group_count", FIELD(delta_key_heads), QM_HAS_DELTA_NET, 1, QM_MAX_HEADS},
+    {"ssm.time_step_rank", FIELD(delta_value_heads), QM_HAS_DELTA_NET, 1, QM_MAX_HEADS},
     {"ssm.state_size", FIELD(delta_head_size), QM_HAS_DELTA_NET, 1, QM_MAX_HEAD_SIZE},
     {"full_attention_interval", FIELD(attention_interval), QM_HAS_DELTA_NET, 0, QM_MAX_LAYERS},
 

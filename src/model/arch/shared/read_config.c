@@ -7,10 +7,6 @@
 
 enum { USUAL_ATTENTION_INTERVAL = 4 };
 
-static bool has(const qm_config *c, uint32_t feature) {
-    return (c->architecture->features & feature) == feature;
-}
-
 static qm_status read_plain_key(qm_key_reader *r, const qm_plain_key *key, qm_config *c) {
     void *field = (char *)c + key->offset;
     if (key->most != 0) {
@@ -25,9 +21,9 @@ static qm_status read_plain_key(qm_key_reader *r, const qm_plain_key *key, qm_co
 static qm_status read_sizes(qm_key_reader *r, qm_config *c) {
     uint32_t layers = 0;
     QM_TRY(qm_key_count(r, QM_KEY_LAYERS, 1, QM_MAX_LAYERS, &layers));
-    c->attention_interval = has(c, QM_HAS_DELTA_NET) ? USUAL_ATTENTION_INTERVAL : 0;
+    c->attention_interval = qm_has_feature(c, QM_HAS_DELTA_NET) ? USUAL_ATTENTION_INTERVAL : 0;
     for (const qm_plain_key *key = qm_plain_keys; key->name != NULL; key++) {
-        QM_TRY(has(c, key->feature) ? read_plain_key(r, key, c) : QM_OK);
+        QM_TRY(qm_has_feature(c, key->feature) ? read_plain_key(r, key, c) : QM_OK);
     }
     if (c->prediction_layers >= layers) {
         return QM_FAIL(QM_ERR_DATA, "all of the model's %u layers are prediction heads", layers);
@@ -37,7 +33,7 @@ static qm_status read_sizes(qm_key_reader *r, qm_config *c) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "final_logit_softcapping is %g; qmill takes 1 to 256",
                        c->logit_cap);
     }
-    if (!has(c, QM_HAS_DELTA_NET)) {
+    if (!qm_has_feature(c, QM_HAS_DELTA_NET)) {
         return QM_OK;
     }
     if (c->delta_value_heads % c->delta_key_heads != 0) {
@@ -51,12 +47,13 @@ static qm_status read_sizes(qm_key_reader *r, qm_config *c) {
 static qm_status read_layer_sizes(qm_key_reader *r, const qm_config *c, uint32_t index,
                                   qm_layer_config *layer) {
     const uint32_t layers = qm_config_all_layers(c);
-    QM_TRY(qm_key_layer_count(r, QM_KEY_HEADS, index, layers, 1, QM_MAX_WIDTH / QM_MAX_HEAD_SIZE,
-                              &layer->heads));
+    QM_TRY(qm_key_layer_count(r, QM_KEY_HEADS, index, layers, 1, QM_MAX_HEADS, &layer->heads));
     layer->kv_heads = layer->heads;
-    QM_TRY(qm_key_layer_count(r, QM_KEY_KV_HEADS, index, layers, !has(c, QM_HAS_CONVOLUTION),
-                              layer->heads, &layer->kv_heads));
-    const bool is_dense = c->experts == 0 || c->dense_layers > 0 || has(c, QM_HAS_LAYER_VARIETY);
+    QM_TRY(qm_key_layer_count(r, QM_KEY_KV_HEADS, index, layers,
+                              !qm_has_feature(c, QM_HAS_CONVOLUTION), layer->heads,
+                              &layer->kv_heads));
+    const bool is_dense =
+        c->experts == 0 || c->dense_layers > 0 || qm_has_feature(c, QM_HAS_LAYER_VARIETY);
     return qm_key_layer_count(r, QM_KEY_FFN_WIDTH, index, layers, is_dense, QM_MAX_WIDTH,
                               &layer->ffn_width);
 }
@@ -69,7 +66,7 @@ static qm_status read_experts(qm_key_reader *r, qm_config *c) {
     QM_TRY(qm_key_count(r, "expert_used_count", 1, c->experts, &c->experts_used));
     QM_TRY(qm_key_count(r, "expert_feed_forward_length", 1, QM_MAX_WIDTH, &c->expert_width));
     c->shared_width = c->shared_width ? c->shared_width : c->shared_experts * c->expert_width;
-    const bool is_sigmoid = has(c, QM_HAS_SIGMOID_ROUTER);
+    const bool is_sigmoid = qm_has_feature(c, QM_HAS_SIGMOID_ROUTER);
     const int64_t router = is_sigmoid ? QM_ROUTER_SIGMOID : QM_ROUTER_SOFTMAX;
     QM_TRY(qm_key_require(r, QM_KEY_ROUTER, router, router));
     QM_TRY(qm_key_require(r, QM_KEY_EXPERT_NORM, !is_sigmoid, true));
@@ -83,7 +80,7 @@ static qm_status read_experts(qm_key_reader *r, qm_config *c) {
  * fraction that neither transformers nor llama.cpp applies. */
 static qm_status read_yarn(qm_key_reader *r, const qm_config *c, qm_rope_config *rope) {
     rope->scaling = QM_SCALING_YARN;
-    rope->unrounded = has(c, QM_HAS_UNROUNDED_YARN);
+    rope->unrounded = qm_has_feature(c, QM_HAS_UNROUNDED_YARN);
     QM_TRY(qm_key_count(r, QM_KEY_ROPE_CONTEXT, 1, INT32_MAX, &rope->original_context));
     QM_TRY(qm_key_real(r, "rope.scaling.yarn_beta_fast", QM_OPTIONAL, 1e-6, &rope->fast_turns));
     QM_TRY(qm_key_real(r, "rope.scaling.yarn_beta_slow", QM_OPTIONAL, 1e-6, &rope->slow_turns));
@@ -107,7 +104,7 @@ static qm_status read_rope_scaling(qm_key_reader *r, const qm_config *c, qm_rope
     qm_key_find(r, QM_KEY_ROPE_SCALING);
     QM_TRY(qm_metadata_string(r->file, r->key, QM_OPTIONAL, &type));
     if (qm_string_is(type, "none") ||
-        (qm_string_is(type, "longrope") && has(c, QM_HAS_LONG_ROPE))) {
+        (qm_string_is(type, "longrope") && qm_has_feature(c, QM_HAS_LONG_ROPE))) {
         return QM_OK;
     }
     rope->factor = factor == 0 ? 1 : factor;
@@ -153,12 +150,12 @@ static qm_status read_attention(qm_key_reader *r, qm_config *c) {
     QM_TRY(read_heads(r, c, usual_keys, usual));
     QM_TRY(qm_key_real(r, QM_KEY_ROPE_MAGNITUDE, QM_OPTIONAL, 1e-6, &usual->rope.attention_factor));
     QM_TRY(read_rope_scaling(r, c, &usual->rope));
-    if (has(c, QM_HAS_SCALES)) { /* Granite's files turn RoPE off with this key */
+    if (qm_has_feature(c, QM_HAS_SCALES)) { /* Granite's files turn RoPE off with this key */
         uint32_t has_rope = 1;
         QM_TRY(qm_key_count(r, "rope.scaling.finetuned", 0, 1, &has_rope));
         usual->rope.pairs *= has_rope;
     }
-    if (has(c, QM_HAS_SLIDING_ROPE)) {
+    if (qm_has_feature(c, QM_HAS_SLIDING_ROPE)) {
         c->sliding_layer.key_size = usual->key_size;
         QM_TRY(read_heads(r, c, sliding_keys, &c->sliding_layer));
         c->sliding_layer.rope.takes_divisors = false;

@@ -49,8 +49,7 @@ static uint32_t find_period(const uint8_t *slides, uint32_t count) {
 /* Where an architecture has no pattern of its own, a window is left out if it covers the whole
  * context, and the pattern if every layer slides. */
 static void write_window(qm_entries *entries, const qm_config *config) {
-    const qm_architecture *architecture = config->architecture;
-    const bool has_pattern = architecture->window_period != 0;
+    const bool has_pattern = config->architecture->window_period != 0;
     const uint32_t layers = qm_config_all_layers(config);
     uint8_t slides[QM_MAX_LAYERS];
     uint32_t sliding_layers = 0;
@@ -62,7 +61,7 @@ static void write_window(qm_entries *entries, const qm_config *config) {
     if (sliding_layers > 0 || has_pattern) {
         qm_put_u32(entries, QM_KEY_WINDOW, config->usual_layer.window);
     }
-    const bool takes_period = has_pattern && !(architecture->features & QM_HAS_LAYER_VARIETY);
+    const bool takes_period = has_pattern && !qm_has_feature(config, QM_HAS_LAYER_VARIETY);
     const uint32_t period = takes_period ? find_period(slides, layers) : 0;
     if (period != 0) {
         qm_put_u32(entries, QM_KEY_WINDOW_PATTERN, period);
@@ -86,19 +85,18 @@ static void write_rope(qm_entries *entries, const qm_config *config) {
     if (rope->attention_factor != 1) {
         qm_put_f32(entries, QM_KEY_ROPE_MAGNITUDE, rope->attention_factor);
     }
-    if (config->architecture->features & QM_HAS_SLIDING_ROPE) {
+    if (qm_has_feature(config, QM_HAS_SLIDING_ROPE)) {
         qm_put_f32(entries, QM_KEY_ROPE_BASE QM_SLIDING, config->sliding_layer.rope.base);
     }
 }
 
 static void write_features(qm_entries *entries, const qm_config *config) {
-    const uint32_t features = config->architecture->features;
-    if (features & QM_HAS_SIGMOID_ROUTER) {
+    if (qm_has_feature(config, QM_HAS_SIGMOID_ROUTER)) {
         qm_put_u32(entries, QM_KEY_ROUTER, QM_ROUTER_SIGMOID);
         qm_put_bool(entries, QM_KEY_EXPERT_NORM, true);
         qm_put_u32(entries, "expert_shared_count", config->shared_experts);
     }
-    if (features & QM_HAS_DELTA_NET) {
+    if (qm_has_feature(config, QM_HAS_DELTA_NET)) {
         /* The sections say which pairs follow an image's rows and columns. In text all agree. */
         const uint32_t pairs = config->usual_layer.rope.pairs;
         const uint32_t sections[] = {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0};
@@ -106,7 +104,7 @@ static void write_features(qm_entries *entries, const qm_config *config) {
         qm_put_u32(entries, QM_KEY_DELTA_WIDTH,
                    config->delta_value_heads * config->delta_head_size);
     }
-    if (features & QM_HAS_LAYER_VARIETY) {
+    if (qm_has_feature(config, QM_HAS_LAYER_VARIETY)) {
         const qm_layer_config *sliding = &config->sliding_layer;
         qm_put_u32(entries, QM_KEY_KEY_SIZE QM_SLIDING, sliding->key_size);
         qm_put_u32(entries, QM_KEY_VALUE_SIZE QM_SLIDING, sliding->value_size);
@@ -119,7 +117,7 @@ qm_status qm_config_write(const qm_config *config, qm_gguf_writer *writer) {
     qm_put_u32(&entries, "vocab_size", config->vocab_size);
     qm_put_u32(&entries, QM_KEY_LAYERS, qm_config_all_layers(config));
     for (const qm_plain_key *key = qm_plain_keys; key->name != NULL; key++) {
-        if ((config->architecture->features & key->feature) == key->feature) {
+        if (qm_has_feature(config, key->feature)) {
             write_plain_key(&entries, key, config);
         }
     }
