@@ -1,7 +1,10 @@
 /* A model card starts with YAML between two lines of dashes. Only its plain "key: value" lines are
  * read, which is how the hub writes a licence. */
+#include "model/import/card.h"
+
 #include "base/text.h"
-#include "model/import/tokenizer.h"
+#include "model/import/files.h"
+#include "model/metadata.h"
 #include "model/quantize/entries.h"
 
 #include <string.h>

@@ -9,7 +9,4 @@
 qm_status qm_import_tokenizer(const char *folder, const json_t *config, uint32_t vocab_size,
                               const qm_warnings *warnings, qm_gguf_writer *writer);
 
-/* The licence, from the model card. */
-qm_status qm_import_card(const char *folder, qm_gguf_writer *writer);
-
 #endif
