@@ -76,8 +76,7 @@ static inline bool qm_has_feature(const qm_config *config, uint32_t feature) {
 /* In the order of their files' names, and then NULL. */
 extern const qm_architecture *const qm_architectures[];
 
-/* On failure, the message lists the names that are known. A type is found by either of its names.
- */
+/* A failure's message lists the known names. A type is found by either of its names. */
 qm_status qm_find_architecture(qm_string name, const qm_architecture **architecture);
 qm_status qm_find_model_type(const char *name, const qm_architecture **architecture,
                              const qm_model_type **type);

@@ -1,6 +1,6 @@
 /* Gemma 4: Gemma 3, with larger heads in the layers that see everything. It may have an input for
- * each layer, last layers that share earlier keys and values, and experts beside its dense network.
- */
+ * each layer, last layers that share earlier keys and values, and experts beside its dense
+ * network. */
 #include "model/arch/arch.h"
 #include "model/limits.h"
 

@@ -127,8 +127,8 @@ static qm_status append_items(const qm_calibrator *self, qm_inputs_list *list) {
     return QM_OK;
 }
 
-/* A token has one row of `x` for all its experts, or one for each. `room` has a row for each token.
- */
+/* A token has one row of `x` for all its experts, or one for each. An expert's rows are gathered in
+ * `room`, which has a row for each token. */
 static qm_status add_by_expert(const qm_calibrator *self, const qm_capture *capture, const float *x,
                                const int32_t *chosen, float *room, qm_inputs *inputs) {
     const size_t used = capture->chosen.shape[0];
@@ -146,22 +146,27 @@ static qm_status add_by_expert(const qm_calibrator *self, const qm_capture *capt
     return QM_OK;
 }
 
-static qm_status add_capture(const qm_calibrator *self, const qm_capture *capture,
-                             qm_inputs *inputs) {
+/* `x` has room for the captured inputs, and after them for what add_by_expert() needs. */
+static qm_status read_and_add(const qm_calibrator *self, const qm_capture *capture, float *x,
+                              size_t room_bytes, qm_inputs *inputs) {
     const size_t x_bytes = capture->x.stride[3];
-    const size_t id_bytes = capture->chosen.stride[3];
-    const size_t room_bytes = id_bytes > 0 ? self->chunk_size * capture->x.stride[1] : 0;
-    float *x = malloc(x_bytes + room_bytes + id_bytes);
-    QM_TRY(x ? QM_OK : qm_out_of_memory());
+    QM_TRY(qm_buffer_read(capture->x.buffer, 0, x, x_bytes));
+    if (capture->chosen.buffer == NULL) {
+        return qm_inputs_add(inputs, self->device, 0, x, self->chunk_size);
+    }
     float *room = x + x_bytes / sizeof *x;
     void *chosen = room + room_bytes / sizeof *x;
-    qm_status status = qm_buffer_read(capture->x.buffer, 0, x, x_bytes);
-    if (status == QM_OK && id_bytes == 0) {
-        status = qm_inputs_add(inputs, self->device, 0, x, self->chunk_size);
-    } else if (status == QM_OK &&
-               (status = qm_buffer_read(capture->chosen.buffer, 0, chosen, id_bytes)) == QM_OK) {
-        status = add_by_expert(self, capture, x, chosen, room, inputs);
-    }
+    QM_TRY(qm_buffer_read(capture->chosen.buffer, 0, chosen, capture->chosen.stride[3]));
+    return add_by_expert(self, capture, x, chosen, room, inputs);
+}
+
+static qm_status add_capture(const qm_calibrator *self, const qm_capture *capture,
+                             qm_inputs *inputs) {
+    const size_t id_bytes = capture->chosen.stride[3];
+    const size_t room_bytes = id_bytes > 0 ? self->chunk_size * capture->x.stride[1] : 0;
+    float *x = malloc(capture->x.stride[3] + room_bytes + id_bytes);
+    QM_TRY(x ? QM_OK : qm_out_of_memory());
+    const qm_status status = read_and_add(self, capture, x, room_bytes, inputs);
     free(x);
     return status;
 }

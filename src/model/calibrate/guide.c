@@ -178,7 +178,8 @@ qm_status qm_guide_find(qm_guide *guide, const qm_gguf_tensor *tensor, const qm_
     if (*inputs != NULL) {
         QM_TRY(check_fit(*inputs, tensor));
         qm_inputs_warn_of_idle_experts(*inputs, &calibrator->warnings);
-    } else if (order != 0 && order != UINT64_MAX && guide->unguided++ == 0) {
+    } else if (order != 0 && order != UINT64_MAX && !guide->has_warned) {
+        guide->has_warned = true;
         qm_warn(&calibrator->warnings,
                 "nothing is known of the inputs of '%s', so it and any like it are not calibrated",
                 name);

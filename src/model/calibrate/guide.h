@@ -6,10 +6,10 @@
 #include "model/quantize/source.h"
 
 typedef struct qm_guide {
-    qm_calibrator
-        calibrator; /* set what it needs first; with an importance matrix it stays closed */
+    /* Set its first fields before opening the guide. With an importance matrix it stays closed. */
+    qm_calibrator calibrator;
     qm_inputs_list inputs;
-    size_t unguided; /* the layers' matrices for which nothing was found */
+    bool has_warned; /* of a layer's matrix whose inputs are not known */
 } qm_guide;
 
 /* Close it after a failure too. */
@@ -17,7 +17,8 @@ qm_status qm_guide_open(qm_guide *guide, const char *source_path, const qm_sourc
                         const qm_quantize_options *options);
 void qm_guide_close(qm_guide *guide);
 
-/* With a text, tensors must be asked about in the rising order of this. */
+/* 1 + a tensor's layer, UINT64_MAX for the output matrix, and 0 for the rest. A text is run one
+ * layer at a time, so tensors must then be asked about in this order. */
 uint64_t qm_guide_order(const char *name);
 
 /* Gives NULL for a tensor whose inputs are not known. Others fit its shape, and last until the next

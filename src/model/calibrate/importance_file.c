@@ -87,21 +87,22 @@ static qm_status take_number(qm_string *rest, uint32_t *number) {
     return QM_OK;
 }
 
-/* A count of entries. Each has a name, a count of calls, and floats; both lists follow their
- * lengths. What comes after them only describes the text. */
+/* The older format is a count, and that many entries. What follows them only describes the text. */
 static qm_status read_legacy(qm_string rest, qm_inputs_list *list) {
     uint32_t entries = 0;
     QM_TRY(take_number(&rest, &entries));
     for (uint32_t i = 0; i < entries; i++) {
-        uint32_t number = 0;
+        uint32_t name_bytes = 0;
+        uint32_t calls = 0;
+        uint32_t columns = 0;
         qm_string name;
         qm_string sums;
-        QM_TRY(take_number(&rest, &number));
-        QM_TRY(take(&rest, number, &name));
-        QM_TRY(take_number(&rest, &number));
-        QM_TRY(take_number(&rest, &number));
-        QM_TRY(take(&rest, number * sizeof(float), &sums));
-        QM_TRY(add_item(list, name, number, 1, sums.data, NULL));
+        QM_TRY(take_number(&rest, &name_bytes));
+        QM_TRY(take(&rest, name_bytes, &name));
+        QM_TRY(take_number(&rest, &calls));
+        QM_TRY(take_number(&rest, &columns));
+        QM_TRY(take(&rest, columns * sizeof(float), &sums));
+        QM_TRY(add_item(list, name, columns, 1, sums.data, NULL));
     }
     return QM_OK;
 }
@@ -175,8 +176,12 @@ qm_status qm_importance_write(qm_device *device, const char *model, const char *
                                 .poll_user = options.user};
     qm_inputs_list list = {0};
     qm_status status = qm_calibrator_open(&calibrator, model, text);
-    status = status == QM_OK ? qm_calibrator_run(&calibrator, &list) : status;
-    status = status == QM_OK ? write_items(writer, &calibrator, &list) : status;
+    if (status == QM_OK) {
+        status = qm_calibrator_run(&calibrator, &list);
+    }
+    if (status == QM_OK) {
+        status = write_items(writer, &calibrator, &list);
+    }
     qm_inputs_clear(&list);
     qm_calibrator_close(&calibrator);
     qm_gguf_writer_close(writer);

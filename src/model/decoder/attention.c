@@ -132,8 +132,8 @@ static qm_tensor apply_gates(qm_recorder *r, qm_tensor attended, qm_tensor gates
 
 qm_tensor qm_record_attention(qm_recorder *r, qm_tensor normed, size_t kept) {
     const qm_layer_config *config = r->config;
-    const qm_tensor queries =
-        (qm_has_part(r, QM_PART_FUSED_QKV) ? project_fused : project_apart)(r, normed, kept);
+    const qm_tensor queries = qm_has_part(r, QM_PART_FUSED_QKV) ? project_fused(r, normed, kept)
+                                                                : project_apart(r, normed, kept);
     if (kept == 0) {
         return normed;
     }

@@ -25,7 +25,7 @@ typedef struct qm_kv_pool {
     qm_page_table *tables; /* one for each sequence */
 } qm_kv_pool;
 
-/* A layer has either the first two, or those of the others that it needs. */
+/* A layer that attends has keys and values, and a recurrent one has one or both of the states. */
 typedef struct qm_layer_cache {
     qm_tensor keys; /* [size, QM_PAGE_SIZE, KV heads, pages] */
     qm_tensor values;

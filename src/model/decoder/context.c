@@ -98,8 +98,8 @@ static qm_status check_sequence(const qm_context *context, uint32_t sequence) {
     return QM_OK;
 }
 
-/* The first release wrote a model that slides in only some layers as one whose window, in every
- * layer, is its whole context. Such a file is exact only up to there. */
+/* In a file from qmill 0.1.0, a model that slides in only some layers looks like one whose window,
+ * in every layer, is its whole context. Such a file is exact only up to that length. */
 static qm_status check_window_is_known(const qm_config *config, size_t length) {
     bool is_ambiguous = config->trained_context != 0 && length > config->trained_context;
     for (size_t i = 0; is_ambiguous && i < config->layer_count; i++) {

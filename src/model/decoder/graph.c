@@ -153,8 +153,9 @@ static uint32_t first_shared_layer(const qm_config *config) {
     uint32_t first = config->layer_count;
     for (const qm_layer_config *layer = config->layers;
          layer < config->layers + config->layer_count; layer++) {
-        first =
-            layer->parts & QM_PART_SHARED_KV && layer->kv_layer < first ? layer->kv_layer : first;
+        if ((layer->parts & QM_PART_SHARED_KV) && layer->kv_layer < first) {
+            first = layer->kv_layer;
+        }
     }
     return first;
 }

@@ -101,8 +101,8 @@ static qm_status load_matrix(loader *l, qm_tensor_role role, const qm_gguf_tenso
     return QM_OK;
 }
 
-/* Gemma 4 has other tensors under the names that the router's and the experts' scales would have.
- */
+/* Embeddings have no scale. Nor have the router and Gemma 4's down experts, since Gemma 4 keeps
+ * other tensors under those names. */
 static bool may_have_scale(const loader *l, qm_tensor_role role) {
     if (role == QM_TENSOR_EXPERT_DOWNS) {
         return !qm_layer_has(&l->model->config.layers[l->layer], QM_TENSOR_EXPERT_SCALES);
@@ -336,10 +336,11 @@ static qm_status load(loader *l) {
     if (l->is_outline) {
         return QM_OK;
     }
-    bool fits = false;
-    QM_TRY(l->weight_flags & QM_WEIGHTS_IN_PLACE ? QM_OK
-                                                 : qm_model_can_pack(model, l->context, &fits));
-    l->weight_flags |= QM_WEIGHTS_MAPPED | (fits ? 0 : QM_WEIGHTS_IN_PLACE);
+    bool packs = false;
+    if (!(l->weight_flags & QM_WEIGHTS_IN_PLACE)) {
+        QM_TRY(qm_model_can_pack(model, l->context, &packs));
+    }
+    l->weight_flags |= QM_WEIGHTS_MAPPED | (packs ? 0 : QM_WEIGHTS_IN_PLACE);
     l->only_checking = false;
     QM_TRY(load_tensors(l));
     return model->config.prediction_layers > 0 ? make_head(model) : QM_OK;

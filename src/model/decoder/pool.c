@@ -122,7 +122,11 @@ qm_status qm_pool_unshare(qm_page_pool *pool, int32_t *page) {
     qm_program *program = NULL;
     const qm_status status = copy_page(pool, *page, copy, &program);
     qm_program_release(program);
-    qm_pool_let_go(pool, status == QM_OK ? *page : copy);
-    *page = status == QM_OK ? copy : *page;
-    return status;
+    if (status != QM_OK) {
+        qm_pool_let_go(pool, copy);
+        return status;
+    }
+    qm_pool_let_go(pool, *page);
+    *page = copy;
+    return QM_OK;
 }

@@ -31,6 +31,8 @@ typedef struct qm_recorder {
 void qm_record(qm_recorder *r, const char *name, qm_op op);
 
 void qm_record_copy(qm_recorder *r, const char *name, qm_tensor to, qm_tensor from);
+
+/* In probe.c: keeps a copy of a product's input in the workspace's probe. `chosen` may be NULL. */
 void qm_capture_input(qm_recorder *r, const qm_tensor *weights, const qm_tensor *x,
                       const qm_tensor *chosen);
 

@@ -42,8 +42,7 @@ qm_tensor qm_record_convolution(qm_recorder *r, qm_tensor normed, size_t kept) {
     return qm_project(r, "conv_output", QM_TENSOR_CONVOLUTION_OUTPUT, mixed);
 }
 
-/* Returns [heads, tokens, 2]: the logarithm of each head's decay, and the rate at which it learns.
- */
+/* Returns [heads, tokens, 2]: the logarithm of each head's decay, and its learning rate. */
 static qm_tensor find_gates(qm_recorder *r, qm_tensor normed) {
     const size_t heads = r->model->config.delta_value_heads;
     const qm_tensor room = qm_temporary(r, QM_TYPE_F32, 2 * heads);

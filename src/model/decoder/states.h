@@ -15,10 +15,9 @@ typedef struct qm_cache_span {
     size_t first;
     size_t end;
 
-    /* Lengths that it may go back to, if they lie in the span. The first is the one without any of
-     * the guesses at its end. The second is a little before the end of a prompt, or 0. */
-    size_t sure_length;
-    size_t landmark;
+    /* Lengths that it may go back to. They get snapshots if they lie in the span. */
+    size_t sure_length; /* without any of the guesses at its end */
+    size_t landmark;    /* a little before the end of a prompt, or 0 */
 } qm_cache_span;
 
 enum {

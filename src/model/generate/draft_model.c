@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A call is timed only if it reads at most this many tokens for each seat, as it usually does. */
 enum { FEW_TOKENS = 4 };
 
 typedef struct model_drafter {

@@ -17,8 +17,7 @@ typedef struct qm_question {
     qm_guess *guess; /* starts as none */
 } qm_question;
 
-/* The main model's hidden states at some positions of a text, each of which has a token after it.
- */
+/* The main model's hidden states at some positions of a text. A token follows each position. */
 typedef struct qm_observation {
     uint32_t seat;
     const qm_tokens *text;
@@ -34,7 +33,7 @@ typedef struct qm_drafter {
     void (*forget)(struct qm_drafter *self, uint32_t seat);
     void (*release)(struct qm_drafter *self);
 
-    float usual_acceptance[QM_CONFIDENCES];
+    float usual_acceptance[QM_CONFIDENCES]; /* the share of such guesses that are right */
     double seconds; /* that a guess() takes; 0 if that is negligible, or not known yet */
 
     /* Optional: is told of each pass of the main model. */
@@ -55,9 +54,11 @@ qm_status qm_head_drafter_create(qm_model *head, const qm_context_options *conte
 
 /* For the drafters that run a model. */
 
+/* Their usual_acceptance. */
 #define QM_MODEL_ACCEPTANCE                                                                        \
     { 0.3F, 0.4F, 0.5F, 0.65F, 0.8F, 0.95F }
 
+/* The token with the greatest logit. The confidence follows its probability. */
 qm_guess qm_likeliest(const float *logits, size_t count);
 
 /* Takes the first timing as it is, and moves part of the way to each later one. */

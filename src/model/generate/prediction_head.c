@@ -35,6 +35,7 @@ static void forget(qm_drafter *drafter, uint32_t index) {
     self->seats[index].text_length = 0;
 }
 
+/* Whether the seat's sequence already holds this text, up to the first position observed. */
 static bool reaches(const head_drafter *self, qm_observation seen) {
     const qm_sequence *sequence = &self->context->sequences[seen.seat];
     const size_t start = self->seats[seen.seat].start;

@@ -7,12 +7,17 @@
 #include <string.h>
 
 void qm_piece_list_join(qm_piece_list *list, qm_piece_list *more) {
-    if (more->count > 0) {
-        *(list->count > 0 ? &list->last->next : &list->first) = more->first;
-        list->last = more->last;
-        list->count += more->count;
-        *more = (qm_piece_list){0};
+    if (more->count == 0) {
+        return;
     }
+    if (list->count > 0) {
+        list->last->next = more->first;
+    } else {
+        list->first = more->first;
+    }
+    list->last = more->last;
+    list->count += more->count;
+    *more = (qm_piece_list){0};
 }
 
 qm_stored_piece *qm_piece_list_take(qm_piece_list *list) {

@@ -1,5 +1,4 @@
-/* What one request makes of its logits: tokens, text, and an end. It knows nothing of the others.
- */
+/* What one request makes of its logits: tokens, text, and an end. It knows of no other request. */
 #ifndef QM_MODEL_GENERATE_REPLY_H
 #define QM_MODEL_GENERATE_REPLY_H
 

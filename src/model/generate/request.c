@@ -70,7 +70,8 @@ static bool leads_here(const qm_generator *g) {
     return g->has_leader && pthread_equal(g->leader, pthread_self());
 }
 
-/* Only a mask needs the wait: after this call, what it uses may be gone. */
+/* A request with a mask waits for the running pass to end, since the caller may then free what the
+ * mask uses. Any other that is in the pass is left for the leader to free. */
 void qm_request_release(qm_request *request) {
     if (request == NULL) {
         return;
@@ -176,7 +177,8 @@ static qm_status take_piece(qm_request *request, qm_piece *piece) {
 qm_status qm_request_next(qm_request *request, qm_piece *piece) {
     QM_TRY(qm_check_pointer(request, "request"));
     qm_piece taken = {0};
-    QM_TRY(qm_write_sized(piece, &taken, sizeof taken, "qm_piece")); /* so that none is lost */
+    /* Checks piece->size first, so that a bad one loses no piece. */
+    QM_TRY(qm_write_sized(piece, &taken, sizeof taken, "qm_piece"));
     pthread_mutex_lock(&request->generator->lock);
     const qm_status status = take_piece(request, &taken);
     pthread_mutex_unlock(&request->generator->lock);

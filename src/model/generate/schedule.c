@@ -4,7 +4,7 @@
 enum {
     MOST_UNREAD = 16, /* a request whose reader is this many pieces behind pauses */
 
-    /* Fewer tokens of prompts in a pass would be slow for each. */
+    /* The fewest tokens of prompts that a pass has room for. With fewer, each would cost more. */
     LEAST_PIECE_ALONE = 64,
     LEAST_PIECE_IN_COMPANY = 16,
 };
@@ -30,6 +30,7 @@ static size_t pages_for(const qm_generator *g, size_t tokens) {
     return qm_div_up(qm_min(tokens + g->draft_max, g->context->options.capacity), QM_PAGE_SIZE);
 }
 
+/* A request that has lost its seat asks for another only once its reader has caught up. */
 static bool can_run(const qm_request *request) {
     return request->status == QM_OK && request->state.finish == QM_FINISH_NONE &&
            !request->cancelled && request->unread.count < (request->seat ? MOST_UNREAD : 1);
@@ -54,15 +55,22 @@ static void admit(qm_generator *g) {
     }
 }
 
-/* Empty seats go first, then idle ones, then those of requests that pause or wait. */
-static int claim_on(const qm_generator *g, const qm_seat *seat) {
-    return seat->owner ? 2 : sequence_of(g, seat)->length > 0;
+/* Seats are given up in this order. */
+typedef enum seat_claim { EMPTY, IDLE, OWNED } seat_claim;
+
+static seat_claim claim_on(const qm_generator *g, const qm_seat *seat) {
+    if (seat->owner != NULL) {
+        return OWNED;
+    }
+    return sequence_of(g, seat)->length > 0 ? IDLE : EMPTY;
 }
 
-static qm_seat *least_needed_seat(qm_generator *g, int least_claim) {
+/* Of those with the weakest claim from `least_claim` up, the one that has been unused longest. It
+ * is never that of an admitted request. */
+static qm_seat *least_needed_seat(qm_generator *g, seat_claim least_claim) {
     qm_seat *least = NULL;
     for (qm_seat *seat = g->seats; seat < g->seats + g->seat_count; seat++) {
-        const int claim = claim_on(g, seat);
+        const seat_claim claim = claim_on(g, seat);
         if (claim < least_claim || (seat->owner && seat->owner->admitted)) {
             continue;
         }
@@ -86,7 +94,7 @@ static void give_seat(qm_seat *seat, qm_request *request) {
 }
 
 bool qm_generator_evict(qm_generator *g) {
-    qm_seat *seat = least_needed_seat(g, 1);
+    qm_seat *seat = least_needed_seat(g, IDLE);
     if (seat == NULL) {
         return false;
     }
@@ -132,7 +140,7 @@ static void reuse_cache(qm_generator *g, qm_request *request) {
         const bool goes_on =
             source && !source->owner &&
             shared_start(sequence_of(g, source), &reply->tokens) + 1 >= source->prompt_count;
-        give_seat(goes_on ? source : least_needed_seat(g, 0), request);
+        give_seat(goes_on ? source : least_needed_seat(g, EMPTY), request);
     }
     const uint32_t index = index_of(g, request->seat);
     if (source == NULL || qm_context_fork(g->context, index_of(g, source), index) != QM_OK) {

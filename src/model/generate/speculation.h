@@ -46,6 +46,7 @@ qm_status qm_speculate(qm_speculation *speculation, qm_draft **drafts, size_t co
 /* Tells the draft the token that came at a position, after those before were guessed right. */
 void qm_draft_learn(qm_draft *draft, size_t position, int32_t token);
 
+/* Tells of a pass that only generated, and of its time with that of drafting. */
 void qm_speculation_learn(qm_speculation *speculation, size_t generated, double seconds);
 
 #endif

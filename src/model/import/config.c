@@ -41,7 +41,7 @@ static void read_model(qm_settings *s, qm_config *config) {
     config->norm_epsilon = (float)qm_settings_real(s, s->json, "rms_norm_eps", QM_NO_DEFAULT);
     config->tied = qm_settings_flag(s, "tie_word_embeddings");
     config->query_gain = 1;
-    /* transformers takes any value but a missing one for its truth. */
+    /* transformers tests the value's truth, so even null turns causal attention off. */
     const json_t *causal = json_object_get(s->json, "is_causal");
     qm_settings_refuse_if(s, causal != NULL && !json_is_true(causal),
                           "a model whose is_causal is not true");

@@ -11,9 +11,10 @@ static const struct {
     const char *key;
     double least;
     double most;
+    bool is_count;
 } steps[] = {
     {"temperature", "temp", 0, 1000},
-    {"top_k", "top_k", -1, INT32_MAX},
+    {"top_k", "top_k", -1, INT32_MAX, .is_count = true},
     {"top_p", "top_p", 0, 1},
     {"min_p", "min_p", 0, 1},
     {"repetition_penalty", "penalty_repeat", 0.01, 1000},
@@ -34,8 +35,8 @@ static const char *const factor_fields[] = {
 
 static bool is_off(const char *field, const json_t *value) {
     if (json_is_number(value)) {
-        return json_number_value(value) ==
-               qm_matches_any(field, factor_fields, QM_COUNT(factor_fields));
+        const bool is_factor = qm_matches_any(field, factor_fields, QM_COUNT(factor_fields));
+        return json_number_value(value) == (is_factor ? 1 : 0);
     }
     return !json_is_true(value) &&
            json_array_size(value) + json_object_size(value) + json_string_length(value) == 0;
@@ -73,7 +74,7 @@ qm_status qm_import_sampling(const qm_tokenizer_import *im) {
                            "generation_config.json: '%s' must be a number from %g to %g",
                            steps[i].field, steps[i].least, steps[i].most);
         }
-        if (given != NULL && steps[i].most == INT32_MAX) {
+        if (given != NULL && steps[i].is_count) {
             put_count(&entries, steps[i].key, (int32_t)fmax(value, 0));
         } else if (given != NULL) {
             qm_put_f32(&entries, steps[i].key, value);

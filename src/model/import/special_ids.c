@@ -89,7 +89,8 @@ static void write_id(qm_entries *entries, const char *key, int64_t id) {
     }
 }
 
-/* llama.cpp has keys for two end tokens besides eos_token_id. */
+/* llama.cpp has keys for two end tokens besides eos_token_id. The last two of the list get those,
+ * and if there are more, all go in a key of our own. */
 static void write_other_ends(const qm_tokenizer_import *im, qm_entries *entries, const json_t *ids,
                              int64_t eos) {
     static const char *const keys[] = {"eot_token_id", "eom_token_id"};

@@ -1,5 +1,4 @@
-/* Finding a GGUF tensor's elements in a checkpoint, which may store them in one of several forms.
- */
+/* Finding a GGUF tensor's elements in a checkpoint, which may store them in several forms. */
 #ifndef QM_MODEL_IMPORT_STORED_H
 #define QM_MODEL_IMPORT_STORED_H
 

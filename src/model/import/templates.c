@@ -46,13 +46,14 @@ static qm_status write_kind(const qm_tokenizer_import *im, const template_kind *
     if (qm_file_exists(im->folder, kind->file)) {
         return write_file(im, kind);
     }
-    const char *text = kind == kinds ? json_string_value(given) : NULL;
+    const bool is_usual = kind == &kinds[0];
+    const char *text = is_usual ? json_string_value(given) : NULL;
     for (size_t i = 0; i < json_array_size(given); i++) {
         if (qm_json_says(json_array_get(given, i), "name", kind->name)) {
             text = qm_json_text(json_array_get(given, i), "template");
         }
     }
-    if (text == NULL && kind == kinds && given != NULL) {
+    if (text == NULL && is_usual && given != NULL) {
         qm_warn(im->warnings,
                 "chat_template is neither a text nor a list with a default, and is left out");
     }

@@ -90,10 +90,10 @@ static flow run_statement(const jinja_node *node, jinja_scope *scope, jinja_buil
     case JINJA_PRINT:
         qm_jinja_add_text(out, qm_jinja_to_text(j, qm_jinja_evaluate(j, node->parts[0], scope)));
         return GOES_ON;
-    case JINJA_IF:
-        return run_body(
-            node->parts[qm_jinja_is_true(qm_jinja_evaluate(j, node->parts[0], scope)) ? 1 : 2],
-            scope, out);
+    case JINJA_IF: {
+        const bool holds = qm_jinja_is_true(qm_jinja_evaluate(j, node->parts[0], scope));
+        return run_body(holds ? node->parts[1] : node->parts[2], scope, out);
+    }
     case JINJA_FOR:
         return run_loop(node, scope, out);
     case JINJA_SET:

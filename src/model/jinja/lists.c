@@ -58,8 +58,9 @@ static jinja_value reverse(const jinja_call *call) {
     const jinja_value bounds[3] = {jinja_none, jinja_none, jinja_integer(-1)};
     jinja_value reversed =
         qm_jinja_take_slice(call->j, is_string ? call->self : list(call), bounds);
-    reversed.kind =
-        is_string || call->self.kind == JINJA_GENERATOR ? reversed.kind : JINJA_GENERATOR;
+    if (!is_string && call->self.kind != JINJA_GENERATOR) {
+        reversed.kind = JINJA_GENERATOR;
+    }
     return reversed;
 }
 

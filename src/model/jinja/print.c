@@ -1,5 +1,5 @@
-/* Values as Python prints them. Numbers and punctuation count as data, whatever they were made of.
- */
+/* Values as Python prints them. Numbers and punctuation always count as data, so that they cannot
+ * help to spell a control token. */
 #include "model/jinja/value.h"
 
 #include <inttypes.h>
@@ -68,9 +68,10 @@ static bool is_printable(jinja *j, uint32_t code) {
 }
 
 static void print_escape(jinja_builder *b, uint32_t code) {
+    static const char letters[] = {['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r'};
     char text[16];
-    if (code == '\n' || code == '\r' || code == '\t') {
-        snprintf(text, sizeof text, "\\%c", "tn..r"[code - '\t']);
+    if (code < QM_COUNT(letters) && letters[code] != 0) {
+        snprintf(text, sizeof text, "\\%c", letters[code]);
     } else if (code < 0x100) {
         snprintf(text, sizeof text, "\\x%02x", code);
     } else {

@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-/* A rendering's limits grow with the memory that its variables take.
- * Its text may be a few times as long as they are. */
+/* A rendering's limits grow with the memory that its variables take. Its text may be a few times as
+ * long as they are. */
 enum {
     PARSE_BYTES = 256 << 20,
     PARSE_DEPTH = 200,

@@ -84,7 +84,7 @@ static qm_status check_finite(qm_type type, const uint8_t *row, size_t length) {
     return QM_OK;
 }
 
-/* An encoder has filled `to` already, and the row is only measured. */
+/* If the conversion has an encoder, that has filled `to` already, and the row is only measured. */
 static qm_status convert_row(const qm_conversion *conversion, const uint8_t *from, uint8_t *to,
                              qm_energy *energy) {
     const qm_type source_type = conversion->source->header.type;

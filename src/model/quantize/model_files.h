@@ -8,13 +8,11 @@
 
 typedef enum qm_model_part {
     QM_NOT_OF_MODEL,
-    QM_BESIDE_MODEL, /* in a checkpoint's folder, but of a kind that is not read, such as a README
-                      */
+    QM_BESIDE_MODEL, /* in a checkpoint's folder, but of a kind that is not read, such as a log */
     QM_PART_OF_MODEL,
 } qm_model_part;
 
-/* What `file` is to the model at `path`: a GGUF, the first of its shards, or a checkpoint's folder.
- */
+/* What `file` is to a model. `path` names a GGUF, the first of its shards, or a folder. */
 qm_status qm_find_model_part(const char *path, const struct stat *file, qm_model_part *part);
 
 bool qm_is_folder(const char *path);

@@ -117,7 +117,8 @@ static int compare_for_calibration(const void *left, const void *right) {
     return first != second ? (first > second) - (first < second) : (a > b) - (a < b);
 }
 
-/* In bytes written. Beside those that are calibrated, the embeddings' take next to no time. */
+/* A measure of progress: the bytes that these rows are written as. With a calibration text, tensors
+ * that it does not guide, such as the embeddings, are far quicker than the rest and count less. */
 static size_t work_of(const quantizer *q, const planned_tensor *tensor, size_t rows) {
     const bool is_quick =
         q->options.calibration != NULL && qm_guide_order(tensor->header.name) == 0;
@@ -161,7 +162,7 @@ static qm_status report(const quantizer *q) {
     return q->options.progress(&progress, q->options.progress_user);
 }
 
-/* The tensor in hand waits for its inputs, and so is not done even if it is empty. */
+/* While the calibrator runs. An empty tensor is not reported, since it would be shown as done. */
 static qm_status report_wait(double fraction, void *user) {
     (void)fraction;
     const quantizer *q = user;

@@ -38,8 +38,8 @@ static const struct {
                "{{ '<|im_start|>assistant\\n' if add_generation_prompt }}"},
     {"llama3", ONLY_TEXT
      "{{ bos_token }}{% for m in messages if m.role != 'system' or m.content %}"
-     "<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{{ text(m) | trim }}<|eot_id|>{% endfor "
-     "%}"
+     "<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{{ text(m) | trim }}<|eot_id|>"
+     "{% endfor %}"
      "{{ '<|start_header_id|>assistant<|end_header_id|>\\n\\n' if add_generation_prompt }}"},
     {"llama2",
      IN_TURNS("",

@@ -41,7 +41,8 @@ static qm_status make_markup(qm_chat *chat, bool is_builtin) {
     return add_token_variable(chat, "unk_token", tokenizer->unknown);
 }
 
-/* The tags of plain reasoning are left out, since callers send them back and begin replies so. */
+/* Makes a marker of each special token in the text. <think> and </think> are spared, since callers
+ * write them in messages: to send reasoning back, or to begin a reply. */
 static void note_markers(qm_chat *chat, qm_string text) {
     const qm_vocab *vocab = &chat->tokenizer->vocab;
     while (text.length > 0) {

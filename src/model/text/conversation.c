@@ -75,9 +75,9 @@ static qm_status alias_reasoning(json_t *message) {
     for (size_t i = 0; i < QM_COUNT(keys); i++) {
         json_t *reasoning = json_object_get(message, keys[i]);
         if (reasoning != NULL && !json_is_null(reasoning)) {
-            QM_TRY(content_is_thinking || json_object_get(message, "thinking")
-                       ? QM_OK
-                       : set(message, "thinking", json_incref(reasoning)));
+            if (!content_is_thinking && json_object_get(message, "thinking") == NULL) {
+                QM_TRY(set(message, "thinking", json_incref(reasoning)));
+            }
             return set(message, "reasoning_content", json_incref(reasoning));
         }
     }
@@ -102,8 +102,10 @@ static qm_status append_cut_mark(json_t *owner, const char *key) {
     const json_t *text = json_object_get(owner, key);
     qm_text marked = {0};
     qm_status status = qm_text_append(&marked, json_string_value(text), json_string_length(text));
-    if (status == QM_OK &&
-        (status = qm_text_append(&marked, CUT_MARK, strlen(CUT_MARK))) == QM_OK) {
+    if (status == QM_OK) {
+        status = qm_text_append(&marked, CUT_MARK, strlen(CUT_MARK));
+    }
+    if (status == QM_OK) {
         status = set(owner, key, any_string((qm_string){marked.data, marked.length}));
     }
     free(marked.data);

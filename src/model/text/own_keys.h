@@ -1,5 +1,5 @@
-/* What a tokenizer can do in transformers, but a GGUF has no key for. Other engines ignore these.
- */
+/* qmill's own keys, for what a tokenizer can do in transformers but a GGUF has no key for. Other
+ * engines ignore them. */
 #ifndef QM_MODEL_TEXT_OWN_KEYS_H
 #define QM_MODEL_TEXT_OWN_KEYS_H
 

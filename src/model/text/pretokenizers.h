@@ -7,8 +7,8 @@
 enum { QM_MOST_PATTERNS = 6 };
 
 typedef struct qm_pretokenizer {
-    const char
-        *names[10]; /* values of tokenizer.ggml.pre, then NULL; the import writes the first */
+    /* Values of tokenizer.ggml.pre, and then NULL. The import writes the first. */
+    const char *names[10];
 
     /* As a tokenizer.json spells them. Each in turn cuts the pieces that the one before it left,
      * into its matches and what lies between them. */

@@ -68,9 +68,9 @@ static qm_status load(qm_tokenizer *tokenizer) {
     QM_TRY(read_token(tokenizer, "tokenizer.ggml.unknown_token_id", &tokenizer->unknown));
     QM_TRY(read_token(tokenizer, "tokenizer.ggml.bos_token_id", &info->bos));
     QM_TRY(read_token(tokenizer, "tokenizer.ggml.eos_token_id", &info->eos));
+    /* The padding token often lies past the vocabulary, and only a template could want it. */
     if (read_token(tokenizer, "tokenizer.ggml.padding_token_id", &tokenizer->padding) != QM_OK) {
-        tokenizer->padding =
-            QM_NO_TOKEN; /* it often lies past the vocabulary, and is never needed */
+        tokenizer->padding = QM_NO_TOKEN;
     }
     qm_vocab_make_control(&tokenizer->vocab, info->bos, 0);
     qm_vocab_make_control(&tokenizer->vocab, info->eos, QM_ENDS_TEXT);

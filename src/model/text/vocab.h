@@ -41,8 +41,8 @@ typedef struct qm_vocab {
     size_t count;
     const qm_string *spellings; /* they point into the GGUF */
     uint8_t *kinds;             /* qm_token_kind */
-    uint8_t *roles;
-    qm_vocab_slot *slots; /* a hash table of all spellings */
+    uint8_t *roles;             /* QM_ENDS_TEXT and the like */
+    qm_vocab_slot *slots;       /* a hash table of all spellings */
     size_t slot_mask;
     uint64_t hash_key;    /* random, so that a file cannot be made to fill one hash chain */
     qm_special *specials; /* sorted by spelling */
@@ -54,7 +54,7 @@ typedef struct qm_vocab {
 qm_status qm_vocab_load(const qm_gguf *file, qm_vocab *vocab);
 void qm_vocab_release(qm_vocab *vocab);
 
-/* A part of loading. */
+/* In token_roles.c, for qm_vocab_load(). It fills in `roles`, and may change `kinds`. */
 qm_status qm_vocab_find_roles(const qm_gguf *file, qm_vocab *vocab);
 
 /* For BOS and EOS, which a template writes by their spellings. It leaves alone any token that is
@@ -105,9 +105,9 @@ typedef struct qm_special_filter {
 } qm_special_filter;
 
 /* Finds the first special token in `text`, or the longest of those that start there, and returns
- * it. `plain` gets the text before the token, and `text` becomes what follows it, both less
- * the white space that the token strips. If there is none,
- * `plain` gets the whole text and the result is QM_NO_TOKEN. */
+ * it. `plain` gets the text before the token, and `text` becomes what follows it, both less the
+ * white space that the token strips. If there is none, `plain` gets the whole text and the result
+ * is QM_NO_TOKEN. */
 int32_t qm_vocab_take_special(const qm_vocab *vocab, const qm_special_filter *filter,
                               qm_string *text, qm_string *plain);
 

@@ -157,8 +157,9 @@ qm_status qm_key_check_rest(const qm_key_reader *reader, const char **unknown_ke
         }
         const char *key = entry->key + length + 1;
         if (!qm_matches_any(key, effective_keys, QM_COUNT(effective_keys))) {
-            const bool is_idle = qm_matches_any(key, idle_keys, QM_COUNT(idle_keys));
-            *unknown_key = *unknown_key || is_idle ? *unknown_key : entry->key;
+            if (*unknown_key == NULL && !qm_matches_any(key, idle_keys, QM_COUNT(idle_keys))) {
+                *unknown_key = entry->key;
+            }
         } else if (!is_neutral(key, entry)) {
             return QM_FAIL(QM_ERR_UNSUPPORTED,
                            "the model sets '%.100s', which qmill does not implement", entry->key);

@@ -31,7 +31,8 @@ qm_status qm_key_real(qm_key_reader *reader, const char *key, qm_presence presen
 /* Fails if the key has another value. `otherwise` is what its absence means. */
 qm_status qm_key_require(qm_key_reader *reader, const char *key, int64_t otherwise, int64_t wanted);
 
-/* Goes through the keys that nobody has read, as qm_config_read() describes. */
+/* Goes through the keys that nobody has read. It fails for one that is known to change results, and
+ * sets `unknown_key` to the first that qmill has never heard of, or to NULL. */
 qm_status qm_key_check_rest(const qm_key_reader *reader, const char **unknown_key);
 
 #endif

@@ -15,7 +15,8 @@ qm_status qm_config_write(const qm_config *config, qm_gguf_writer *writer);
 
 /* What reading and writing share. */
 
-/* A key that is just one field of the config: a count, or a float if `most` is 0. */
+/* A key that is just one field of the config. It is a count from `least` to `most`, or a float if
+ * `most` is 0. A float is required if `least` is not 0. */
 typedef struct qm_plain_key {
     const char *name;
     size_t offset;
