@@ -3,6 +3,7 @@
 #include "base/common.h"
 #include "base/same_file.h"
 #include "base/text.h"
+#include "cli/console.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -41,10 +42,30 @@ qm_status cli_read_text(const char *path, char **text, size_t *length) {
     return status;
 }
 
+static bool contains(const char *text, size_t length, char character) {
+    return length > 0 && memchr(text, character, length) != NULL;
+}
+
+static void replace_cr_with_lf(char *text, size_t length) {
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] == '\r') {
+            text[i] = '\n';
+        }
+    }
+}
+
 qm_status cli_read_prose(const char *path, char **text, size_t *length) {
+    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
     QM_TRY(cli_read_text(path, text, length));
-    QM_TRY(qm_refuse_utf16(*text, *length, strcmp(path, "-") == 0 ? "standard input" : path));
+    QM_TRY(qm_refuse_utf16(*text, *length, name));
+    if (!contains(*text, *length, '\n')) {
+        replace_cr_with_lf(*text, *length);
+    }
     *length = cli_tidy_prose(*text, *length);
+    if (contains(*text, *length, '\r')) {
+        cli_error("warning: %s has both LF and lone CR; each CR is read as text, not as a line end",
+                  name);
+    }
     return QM_OK;
 }
 

@@ -8,7 +8,9 @@
  * failure. */
 qm_status cli_read_text(const char *path, char **text, size_t *length);
 
-/* The same for a prompt or a corpus: refuses UTF-16, and applies cli_tidy_prose(). */
+/* The same for a prompt or a corpus: refuses UTF-16, and applies cli_tidy_prose(). In a text with
+ * no LF, each CR ends a line. In any other, a lone CR may be meant, as in a log with progress bars,
+ * so it is kept, with a warning. */
 qm_status cli_read_prose(const char *path, char **text, size_t *length);
 
 /* Whether a pipe or a file on standard input has bytes ready, and `path`, which may be NULL, is not

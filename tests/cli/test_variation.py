@@ -45,14 +45,25 @@ def test_tensors_may_lie_at_odd_addresses(qmill, tmp_path, options):
     ],
     ids=lambda command: command[0],
 )
-def test_text_saved_on_windows_reads_the_same(qmill, model, tmp_path, command):
+def test_text_saved_on_another_system_reads_the_same(qmill, model, tmp_path, command):
     text = "première ligne\nthe second\n"
     path = tmp_path / "un été.txt"
-    path.write_bytes(BOM + text.replace("\n", "\r\n").encode())
     command = [*command, "-m", model, "-f"]
-    assert qmill(*command, path) == qmill(*command, "-", input=text.encode())
+    clean = qmill(*command, "-", input=text.encode())
+    for ending in ("\r\n", "\r"):
+        path.write_bytes(BOM + text.replace("\n", ending).encode())
+        assert qmill(*command, path) == clean
     path.write_bytes(text.encode("utf-16"))
     assert "un été.txt is in UTF-16" in qmill.fails(*command, path)
+
+
+def test_a_lone_cr_among_other_line_ends_is_kept_with_a_warning(qmill, model):
+    command = ["tokenize", "--chat", "-m", model]
+    result = qmill.attempt(*command, "-f", "-", input=b"1%\r99%\r\ndone\n")
+    assert result.stdout.decode() == qmill(*command, "-p", "1%\r99%\ndone")
+    assert b"standard input has both LF and lone CR" in result.stderr
+    for text in (b"one\r\ntwo\r\n", b"one\rtwo\r"):
+        assert qmill.attempt(*command, "-f", "-", input=text).stderr == b""
 
 
 def test_a_chat_template_may_have_crlf(qmill, model, tmp_path):
