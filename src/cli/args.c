@@ -192,7 +192,7 @@ void cli_parse(const cli_command *command, const cli_option *options, int argc, 
             named_allowed = false;
         } else if (strcmp(argument, "-h") == 0 || strcmp(argument, "--help") == 0) {
             print_help(&p);
-            exit(EXIT_SUCCESS);
+            exit(cli_exit_code(cli_flush_results()));
         } else if (take_named(&p, argument, i + 1 < argc ? argv[i + 1] : NULL)) {
             i++;
         }

@@ -203,6 +203,11 @@ def test_one_output_that_cannot_be_written_leaves_the_other(harmless_failure, li
     assert "/dev/full" in harmless_failure(line + " --trace /dev/full")
 
 
+@pytest.mark.parametrize("line", ["--help", "run --help"])
+def test_help_that_cannot_be_written_is_a_failure(harmless_failure, line):
+    assert "standard output" in harmless_failure(line + " >/dev/full")
+
+
 def test_a_benchmark_that_fails_saves_no_model(harmless_failure):
     line = "bench --shape 1b --type q2_k -p 0 -n 0 --save out --device absent"
     assert "absent" in harmless_failure(line)
