@@ -53,7 +53,7 @@ static qm_status time_product(tuner *t, size_t tokens, double *seconds) {
 }
 
 /* The values take turns, so that a change in the machine's speed reaches them all. */
-static qm_status hold(tuner *t, contest *c) {
+static qm_status run_contest(tuner *t, contest *c) {
     double seconds[MOST_CHOICES][ROUNDS];
     for (size_t round = 0; round < ROUNDS; round++) {
         for (size_t i = 0; i < c->count; i++) {
@@ -151,7 +151,7 @@ static void apply_gemv_tile(tuner *t, uint32_t bytes) {
 static qm_status tune_size(tuner *t, const char *name, apply_fn apply, uint32_t usual,
                            size_t tokens) {
     contest c = {apply, tokens, 4, {usual, usual / 2, usual / 4 * 3, usual / 2 * 3}};
-    QM_TRY(hold(t, &c));
+    QM_TRY(run_contest(t, &c));
     apply(t, winner(&c));
     report(name, winner(&c), usual);
     return QM_OK;
@@ -176,8 +176,7 @@ static const qm_kernel *tuned_entry(const qm_table *table, qm_type type) {
 /* Bisects for the least batch in which GEMM is faster than GEMV. */
 static qm_status tune_switch(tuner *t, qm_type type) {
     static const uint32_t batches[] = {2, 3, 4, 5, 6, 7, 9, 11, 13, 17, 21, 25, 33, 49, 65, 129};
-    const qm_kernel *entry = t->is_cpu ? qm_table_packer(&t->compute.device->table, type)
-                                       : tuned_entry(&t->compute.device->table, type);
+    const qm_kernel *entry = tuned_entry(&t->compute.device->table, type);
     if (entry == NULL) {
         return QM_OK;
     }
@@ -188,8 +187,9 @@ static qm_status tune_switch(tuner *t, qm_type type) {
         const size_t middle = (first + last) / 2;
         const uint32_t batch = batches[middle];
         const bool gemm_is_usual = batch >= usual;
+        /* A switch point of `batch` chooses GEMM, and one more chooses GEMV. The usual is first. */
         contest c = {apply_switch, batch, 2, {batch + !gemm_is_usual, batch + gemm_is_usual}};
-        QM_TRY(hold(t, &c));
+        QM_TRY(run_contest(t, &c));
         if (winner(&c) == batch) {
             last = middle;
         } else {

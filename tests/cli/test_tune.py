@@ -95,6 +95,13 @@ def test_a_stale_or_damaged_file_is_ignored_with_a_warning(use, stored, spoil, c
     assert plan["tuning"] is None and kernel_of(plan).endswith("gemv")
 
 
+def test_a_type_whose_gemm_is_skipped_gets_no_switch_point(qmill, tmp_path):
+    path = tmp_path / "tuning.txt"
+    env = {"QMILL_TUNING": str(path), "QMILL_SKIP_KERNELS": "q8_0/gemm"}
+    qmill("tune", "--type", "q8_0,q4_0", "--size", 256, env=env)
+    assert re.findall(r"gemm_from_(\w+)", path.read_text()) == ["q4_0"]
+
+
 def test_another_file_is_not_replaced(qmill, tmp_path):
     path = tmp_path / "notes.txt"
     path.write_text("mine")

@@ -1,8 +1,8 @@
 #include "cli/check/sweep.h"
 
-#include "backend/gpu/gpu.h"
 #include "base/clock.h"
 #include "cli/console.h"
+#include "runtime/device.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -173,9 +173,8 @@ static void find_isa(const qm_device *device, const qm_kernel *entry, char *isa)
 
 /* Shows only that a GPU has disabled a kernel. The sweep runs slow kernels on purpose. */
 static void print_warning(const char *message, void *user) {
-    (void)user;
     if (strstr(message, "is disabled") != NULL) {
-        cli_error("warning: %s", message);
+        cli_warn(message, user);
     }
 }
 
@@ -202,9 +201,11 @@ static qm_status open_rig(const check_request *request, const qm_device *device,
         status = qm_device_open(request->device, &options, &rig->tight);
     }
     free(better_entries);
-    if (status == QM_OK && entry->op == QM_OP_ATTENTION && qm_gpu_of(device) != NULL) {
+    /* A product's cases have as many tokens as its entry asks for. Attention's do not, so the entry
+     * is made to take any number. */
+    if (status == QM_OK && entry->op == QM_OP_ATTENTION && entry->least_tokens > 0) {
         const size_t index = (size_t)(entry - device->table.entries);
-        rig->roomy->table.entries[index].least_tokens = 0; /* so that small cases reach it */
+        rig->roomy->table.entries[index].least_tokens = 0;
     }
     return status;
 }
@@ -270,12 +271,15 @@ qm_status check_sweep(const check_request *request, check_progress *progress) {
         describe(&device->info);
     }
     while (progress->next_entry < device->table.count) {
-        /* Products are the first entries, and by far the most. A deadline should cut only them. */
+        /* Products are the first entries, and by far the most. With a deadline the walk goes
+         * backwards, so that only they are cut. */
         const size_t turn = progress->next_entry++;
         const qm_kernel *entry =
             &device->table.entries[request->deadline != 0 ? device->table.count - 1 - turn : turn];
-        if (turn % qm_max(1, request->shards) != request->shard ||
-            (request->op != NULL && strcmp(request->op, qm_op_name(entry->op)) != 0)) {
+        const bool in_shard = turn % qm_max(1, request->shards) == request->shard;
+        const bool is_asked_for =
+            request->op == NULL || strcmp(request->op, qm_op_name(entry->op)) == 0;
+        if (!in_shard || !is_asked_for) {
             continue;
         }
         progress->in_entry = true;
