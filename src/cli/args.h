@@ -8,8 +8,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { CLI_EXIT_FAILURE = 1, CLI_EXIT_MISUSE = 2, CLI_EXIT_INTERRUPTED = 130 };
-
 typedef struct cli_command {
     const char *name;
     const char *summary;

@@ -3,20 +3,15 @@
 #include "base/clock.h"
 #include "base/common.h"
 #include "base/text.h"
-#include "cli/args.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { ERROR_BYTES = 1024 };
 
-static atomic_bool interrupted;
-static atomic_bool has_wait_limit;
 static bool progress_shown;
 static int muted_stderr = -1;
 static char muted_error[ERROR_BYTES];
@@ -115,46 +110,6 @@ void cli_progress_clear(void) {
         fputs("\r\033[K", stderr);
         progress_shown = false;
     }
-}
-
-static void note_interrupt(int signal_number) {
-    (void)signal_number;
-    atomic_store(&interrupted, true);
-    if (atomic_load(&has_wait_limit)) {
-        alarm(1);
-    }
-}
-
-static void end_if_unnoticed(int signal_number) {
-    (void)signal_number;
-    if (atomic_load(&interrupted)) {
-        _exit(CLI_EXIT_INTERRUPTED);
-    }
-}
-
-void cli_catch_interrupts(void) {
-    const struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = (int)SA_RESETHAND};
-    sigaction(SIGINT, &action, NULL);
-}
-
-void cli_limit_interrupt_wait(void) {
-    const struct sigaction action = {.sa_handler = end_if_unnoticed, .sa_flags = SA_RESTART};
-    sigaction(SIGALRM, &action, NULL);
-    atomic_store(&has_wait_limit, true);
-}
-
-void cli_catch_termination(void) {
-    cli_catch_interrupts();
-    const struct sigaction action = {.sa_handler = note_interrupt};
-    sigaction(SIGTERM, &action, NULL);
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) { /* under nohup, the work is to go on */
-        sigaction(SIGHUP, &action, NULL);
-    }
-    signal(SIGPIPE, SIG_IGN);
-}
-
-bool cli_take_interrupt(void) {
-    return atomic_exchange(&interrupted, false);
 }
 
 void cli_warn(const char *message, void *user) {

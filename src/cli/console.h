@@ -1,10 +1,13 @@
-/* What commands say to the user, and Ctrl-C. Results go to stdout; all else goes to stderr. */
+/* What commands say to the user, and their exit codes. Results go to stdout; all else goes to
+ * stderr. */
 #ifndef QM_CLI_CONSOLE_H
 #define QM_CLI_CONSOLE_H
 
 #include <qmill/status.h>
 
 #include <stdio.h>
+
+enum { CLI_EXIT_FAILURE = 1, CLI_EXIT_MISUSE = 2, CLI_EXIT_INTERRUPTED = 130 };
 
 /* Writes text from a file or a user, with control characters and broken UTF-8 as escapes. */
 void cli_print_escaped(FILE *file, const char *text, size_t length);
@@ -29,21 +32,7 @@ void cli_progress(const char *label, double fraction);
 void cli_progress_timed(const char *label, double fraction, double start); /* with the time left */
 void cli_progress_clear(void);
 
-/* From now on, Ctrl-C sets a flag instead of ending the process, and makes a blocked read fail.
- * A second one ends it, unless this has been called again. */
-void cli_catch_interrupts(void);
-
-/* From now on, the process ends if the flag is not taken within a second, as on a slow device. */
-void cli_limit_interrupt_wait(void);
-
-/* The same for SIGTERM and SIGHUP too, and a closed pipe becomes a failure to write. For a command
- * whose death would leave a large temporary file behind. */
-void cli_catch_termination(void);
-
-/* Whether Ctrl-C came since the last call. */
-bool cli_take_interrupt(void);
-
-/* A qm_log_fn. */
+/* A qm_log_fn that prints the message as a warning. */
 void cli_warn(const char *message, void *user);
 
 #endif

@@ -2,6 +2,7 @@
 #include "base/common.h"
 #include "cli/compute.h"
 #include "cli/console.h"
+#include "cli/interrupt.h"
 #include "cli/text_input.h"
 #include "model/limits.h"
 

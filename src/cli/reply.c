@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/common.h"
 #include "cli/console.h"
+#include "cli/interrupt.h"
 #include "cli/json_output.h"
 
 #include <errno.h>

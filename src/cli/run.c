@@ -3,6 +3,7 @@
 #include "cli/compute.h"
 #include "cli/console.h"
 #include "cli/hub_cache.h"
+#include "cli/interrupt.h"
 #include "cli/reply.h"
 #include "cli/reply_options.h"
 #include "cli/text_input.h"

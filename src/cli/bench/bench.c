@@ -4,6 +4,7 @@
 #include "cli/bench/report.h"
 #include "cli/bench/shapes.h"
 #include "cli/console.h"
+#include "cli/interrupt.h"
 #include "model/limits.h"
 
 #include <limits.h>

@@ -5,7 +5,7 @@
 #include "cli/bench/operands.h"
 #include "cli/bench/survey.h"
 #include "cli/ceilings.h"
-#include "cli/check/sweep.h"
+#include "cli/check/supervisor.h"
 #include "cli/compute.h"
 #include "cli/console.h"
 #include "cli/machine_report.h"

@@ -3,6 +3,7 @@
 #include "base/common.h"
 #include "cli/bench/operands.h"
 #include "cli/console.h"
+#include "cli/interrupt.h"
 #include "model/arch/arch.h"
 #include "model/arch/shared/keys.h"
 #include "model/quantize/entries.h"

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/system.h"
 #include "cli/bench/shapes.h"
-#include "cli/check/sweep.h"
+#include "cli/check/supervisor.h"
 #include "cli/console.h"
 
 #include <errno.h>

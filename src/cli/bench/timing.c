@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "cli/bench/trial.h"
 #include "cli/console.h"
+#include "cli/interrupt.h"
 
 #include <stdlib.h>
 

@@ -39,11 +39,6 @@ typedef struct check_progress {
  * is counted; the status tells only whether the device could be opened. */
 qm_status check_sweep(const check_request *request, check_progress *progress);
 
-/* Runs the sweep in child processes, so as to survive a crash, and prints the totals. Returns an
- * exit code, or CHECK_NO_CASES. The calling process must not have opened a GPU. */
-enum { CHECK_NO_CASES = -1 };
-int check_sweep_and_sum_up(const check_request *request);
-
 /* Counts and prints a failure of the current activity. */
 void check_report_failure(check_progress *progress, const char *reason);
 
