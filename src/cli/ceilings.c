@@ -4,7 +4,6 @@
 #include "backend/cpu/kernel_set.h"
 #include "backend/gpu/gpu.h"
 #include "base/clock.h"
-#include "cli/console.h"
 #include "cli/statistics.h"
 
 #include <string.h>

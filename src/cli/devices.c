@@ -1,4 +1,3 @@
-#include "base/common.h"
 #include "cli/args.h"
 #include "cli/console.h"
 #include "cli/json_output.h"

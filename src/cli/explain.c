@@ -1,15 +1,15 @@
 #include "cli/compute.h"
 #include "cli/console.h"
 #include "cli/json_output.h"
+#include "cli/label.h"
+#include "model/limits.h"
 #include "runtime/device.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { NO_LAYER = -1 };
-
-/* A planned op, with its label "blk.3.attn_q" taken apart. */
+/* A planned op, with its label taken apart. */
 typedef struct planned_op {
     qm_plan plan;
     const char *name;
@@ -25,13 +25,8 @@ typedef struct planned_ops {
 static void collect(const qm_plan *plan, void *user) {
     planned_ops *list = user;
     if (list->items != NULL) {
-        planned_op *e = &list->items[list->count];
-        *e = (planned_op){.plan = *plan, .name = plan->label, .layer = NO_LAYER};
-        if (strncmp(plan->label, "blk.", 4) == 0) {
-            char *dot = NULL;
-            e->layer = strtol(plan->label + 4, &dot, 10);
-            e->name = dot + 1;
-        }
+        const cli_label label = cli_split_label(plan->label);
+        list->items[list->count] = (planned_op){*plan, label.name, label.layer};
     }
     list->count++;
 }
@@ -145,12 +140,12 @@ static void print_range(const char *separator, long first, long last) {
 }
 
 /* Prints the layers that share an op's plan, as "0-2,5", and marks their ops as printed. */
-static void print_layers(planned_op *model, planned_op *end) {
+static void print_layers(planned_op *op, planned_op *end) {
     const char *separator = "  ";
-    long first = model->layer;
+    long first = op->layer;
     long last = first;
-    for (planned_op *other = model + 1; other < end; other++) {
-        if (!look_alike(model, other)) {
+    for (planned_op *other = op + 1; other < end; other++) {
+        if (!look_alike(op, other)) {
             continue;
         }
         other->printed = true;
@@ -176,7 +171,7 @@ static void print_line(planned_op *e, planned_op *end) {
     printf("%-16s %-33s %7u %13s %6zu %8zu %6zu %6zuK %6zuK", e->name, plan->kernel, plan->threads,
            tile, plan->tiles, plan->barriers, plan->stages, qm_div_up(plan->shared_bytes, 1024),
            qm_div_up(plan->private_bytes, 1024));
-    if (e->layer != NO_LAYER) {
+    if (e->layer != CLI_NO_LAYER) {
         print_layers(e, end);
     }
     printf("%s\n", plan->fallback ? "  FALLBACK" : "");
@@ -249,9 +244,9 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"-m, --model", "FILE", "the GGUF model", .required = true, .text = &model_path,
          .file = CLI_MODEL},
         {"-b, --batch-size", "N", "tokens in the pass (default: 1)", .integer = &batch, .least = 1,
-         .most = 1 << 24},
+         .most = QM_MAX_CONTEXT},
         {"-c, --ctx-size", "N", "tokens that the context holds (default: 4096)",
-         .integer = &capacity, .least = 1, .most = 1 << 24},
+         .integer = &capacity, .least = 1, .most = QM_MAX_CONTEXT},
         {"-o, --output", "FORMAT", "text or json (default: text)", .text = &format,
          .choices = "text|json"},
         {.more = cli_cache_options(&compute)},

@@ -125,6 +125,11 @@ static qm_status guard_output(const char *path) {
     return stat(path, &target) == 0 ? refuse_input(writer, &target, QM_BESIDE_MODEL) : QM_OK;
 }
 
+static qm_status refuse_shared_file(const char *writer, const named_file *output) {
+    return QM_FAIL(QM_ERR_ARGUMENT, "%s and %s are one file, '%s': give each its own", writer,
+                   output->option, output->path);
+}
+
 /* A log may lie in a model's folder, as nohup.out does. */
 static qm_status check_redirection(int descriptor, const char *name) {
     struct stat target;
@@ -135,8 +140,7 @@ static qm_status check_redirection(int descriptor, const char *name) {
     for (const named_file *file = files; file < files + file_count; file++) {
         if (file->role == CLI_OUTPUT && !qm_output_path_is_direct(file->path) &&
             qm_path_leads_to(file->path, &target)) {
-            return QM_FAIL(QM_ERR_ARGUMENT, "%s and %s are one file, '%s': give each its own", name,
-                           file->option, file->path);
+            return refuse_shared_file(name, file);
         }
     }
     return QM_OK;
@@ -164,8 +168,7 @@ static qm_status open_output(named_file *file) {
     QM_TRY(qm_output_hold(file->path, &file->output));
     for (const named_file *earlier = files; earlier < file; earlier++) {
         if (earlier->output != NULL && are_one_output(earlier, file)) {
-            return QM_FAIL(QM_ERR_ARGUMENT, "%s and %s are one file, '%s': give each its own",
-                           earlier->option, file->option, file->path);
+            return refuse_shared_file(earlier->option, file);
         }
     }
     return QM_OK;

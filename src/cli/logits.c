@@ -1,6 +1,7 @@
 #include "base/common.h"
 #include "base/output_file.h"
 #include "cli/compute.h"
+#include "model/limits.h"
 
 #include <stdlib.h>
 
@@ -61,7 +62,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"--out", "FILE", "where the logits go", .required = true, .text = &r.out_path,
          .file = CLI_OUTPUT},
         {"-b, --batch-size", "N", "tokens in one pass (default: 512)", .integer = &r.batch,
-         .least = 1, .most = 1 << 24},
+         .least = 1, .most = QM_MAX_CONTEXT},
         {.more = cli_cache_options(&compute)},
         {.more = cli_compute_options(&compute)},
         {0},

@@ -6,6 +6,7 @@
 #include "cli/json_output.h"
 #include "cli/text_input.h"
 #include "model/decoder/decoder.h"
+#include "model/limits.h"
 
 #include <qmill/text.h>
 
@@ -278,9 +279,9 @@ static int perplexity(const cli_command *command, int argc, char **argv) {
         {"-f, --file", "FILE", "the text; - is standard input", .required = true,
          .text = &j.text_path, .file = CLI_INPUT},
         {"-c, --ctx-size", "N", "tokens in a chunk (default 512)", .integer = &j.context,
-         .least = 4, .most = 1 << 24},
+         .least = 4, .most = QM_MAX_CONTEXT},
         {"-b, --batch-size", "N", "tokens in one pass", .integer = &j.batch, .least = 1,
-         .most = 1 << 24},
+         .most = QM_MAX_CONTEXT},
         {"--chunks", "N", "stop after N chunks (default -1: all)", .integer = &j.max_chunks,
          .least = -1, .most = INT32_MAX},
         {"--kl-base", "FILE", "also compare each prediction with this model's",

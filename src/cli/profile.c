@@ -2,6 +2,7 @@
 
 #include "base/common.h"
 #include "cli/console.h"
+#include "cli/label.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -37,15 +38,9 @@ qm_status cli_profile_create(cli_profile **profile) {
     return *profile ? QM_OK : qm_out_of_memory();
 }
 
-/* The same op of every layer gets one name: "blk.12.ffn_up" is "ffn_up". */
+/* The same op of every layer gets one name. */
 static const char *name_of(const qm_span *span) {
-    static const char prefix[] = "blk.";
-    const char *name = span->label;
-    if (strncmp(name, prefix, strlen(prefix)) == 0) {
-        const char *layer = name + strlen(prefix);
-        const size_t digits = strspn(layer, "0123456789");
-        name = digits > 0 && layer[digits] == '.' ? layer + digits + 1 : name;
-    }
+    const char *name = cli_split_label(span->label).name;
     return *name != '\0' ? name : qm_op_name(span->op);
 }
 

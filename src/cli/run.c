@@ -63,17 +63,19 @@ static qm_status choose_chat_format(session *s) {
     if (status == QM_ERR_UNSUPPORTED) {
         return QM_FAIL(status,
                        "%s; give another with --chat-template or --chat-template-file, or write "
-                       "the whole prompt "
-                       "yourself and pass --raw",
+                       "the whole prompt yourself and pass --raw",
                        qm_last_error());
     }
     return status;
 }
 
+static qm_status blame_draft_model(qm_status status) {
+    return status == QM_OK ? QM_OK : QM_FAIL(status, "the draft model: %s", qm_last_error());
+}
+
 static qm_status open_draft_file(session *s) {
     QM_TRY(qm_gguf_open(s->settings.draft_path, &s->draft_file));
-    const qm_status status = qm_tokenizer_load(s->draft_file, &s->draft_tokenizer);
-    return status == QM_OK ? QM_OK : qm_fail(status, "the draft model: %s", qm_last_error());
+    return blame_draft_model(qm_tokenizer_load(s->draft_file, &s->draft_tokenizer));
 }
 
 static qm_status load_draft_model(session *s, const qm_context_options *context) {
@@ -81,7 +83,7 @@ static qm_status load_draft_model(session *s, const qm_context_options *context)
     const qm_status status =
         qm_model_load_for(s->compute.device, s->draft_file, context, &s->draft_model);
     cli_compute_record(&s->compute, true);
-    return status == QM_OK ? QM_OK : qm_fail(status, "the draft model: %s", qm_last_error());
+    return blame_draft_model(status);
 }
 
 /* All but the weights, which wait until there is a prompt that fits. */
@@ -352,8 +354,9 @@ static int run(const cli_command *command, int argc, char **argv) {
         {0},
     };
     cli_parse(command, options, argc, argv);
-    if (find_conflict(given, &s.chat) != NULL) {
-        return cli_misuse(command, "%s", find_conflict(given, &s.chat));
+    const char *conflict = find_conflict(given, &s.chat);
+    if (conflict != NULL) {
+        return cli_misuse(command, "%s", conflict);
     }
     if (cli_reply_request(&given->reply, &s.request) != QM_OK) {
         return cli_misuse(command, "%s", qm_last_error());

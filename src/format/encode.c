@@ -129,7 +129,7 @@ bool qm_type_supported(qm_type type) {
 
 qm_status qm_find_encoder(qm_type type, size_t count, const qm_encoder **encoder) {
     const qm_format *format = NULL;
-    QM_TRY(qm_check_row(type, count, "", &(float){0}, &format));
+    QM_TRY(qm_find_row_format(type, count, &format));
     *encoder = encoder_of(type);
     if (*encoder == NULL) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "qmill only reads %s: it has no encoder for that type",
@@ -145,9 +145,8 @@ qm_status qm_encode_values(const qm_encoder *encoder, qm_values values, uint8_t 
 }
 
 qm_status qm_encode_row(qm_type type, const float *values, size_t count, void *row) {
-    const qm_format *format = NULL;
     const qm_encoder *encoder = NULL;
-    QM_TRY(qm_check_row(type, count, row, values, &format));
     QM_TRY(qm_find_encoder(type, count, &encoder));
+    QM_TRY(qm_check_row_pointers(count, row, values));
     return qm_encode_values(encoder, (qm_values){values, NULL, count}, row);
 }

@@ -59,14 +59,16 @@ qm_status qm_row_size(qm_type type, size_t count, size_t *bytes) {
     return QM_OK;
 }
 
-qm_status qm_check_row(qm_type type, size_t count, const void *row, const float *values,
-                       const qm_format **format) {
+qm_status qm_find_row_format(qm_type type, size_t count, const qm_format **format) {
     *format = qm_format_of(type);
     if (*format != NULL && (*format)->dequantize == NULL) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "type %s is not supported", (*format)->name);
     }
     size_t bytes = 0;
-    QM_TRY(qm_row_size(type, count, &bytes));
+    return qm_row_size(type, count, &bytes);
+}
+
+qm_status qm_check_row_pointers(size_t count, const void *row, const float *values) {
     if (count > 0 && (row == NULL || values == NULL)) {
         return QM_FAIL(QM_ERR_ARGUMENT, "the row or its values are null");
     }
@@ -75,7 +77,8 @@ qm_status qm_check_row(qm_type type, size_t count, const void *row, const float 
 
 qm_status qm_decode_row(qm_type type, const void *row, size_t count, float *values) {
     const qm_format *format = NULL;
-    QM_TRY(qm_check_row(type, count, row, values, &format));
+    QM_TRY(qm_find_row_format(type, count, &format));
+    QM_TRY(qm_check_row_pointers(count, row, values));
     if (count > 0) {
         format->dequantize(row, count / format->block_size, values);
     }

@@ -182,12 +182,11 @@ qm_fit qm_search_try(const qm_search *search, const qm_groups *groups, qm_lanes 
     return (qm_fit){scale, offset, measure(search, groups, scale, offset).rr};
 }
 
-qm_int_lanes qm_fit_improve(qm_fit *best, qm_fit other) {
+void qm_fit_improve(qm_fit *best, qm_fit other) {
     const qm_int_lanes better = other.error < best->error;
     best->scale = qm_lanes_select(better, other.scale, best->scale);
     best->offset = qm_lanes_select(better, other.offset, best->offset);
     best->error = qm_lanes_select(better, other.error, best->error);
-    return better;
 }
 
 static inline qm_lanes storable_scale(const qm_search *search, qm_lanes scale) {

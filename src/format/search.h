@@ -101,8 +101,8 @@ qm_fit qm_search_fit(const qm_search *search, const qm_groups *groups);
 qm_fit qm_search_try(const qm_search *search, const qm_groups *groups, qm_lanes scale,
                      qm_lanes offset);
 
-/* Copies the lanes in which `other` has less error, and returns which those are. */
-qm_int_lanes qm_fit_improve(qm_fit *best, qm_fit other);
+/* Copies the lanes in which `other` has less error. */
+void qm_fit_improve(qm_fit *best, qm_fit other);
 
 /* Writes the codes of all QM_LANES groups, one group after another. */
 void qm_search_codes(const qm_search *search, const qm_groups *groups, qm_fit fit,

@@ -1,6 +1,5 @@
 #include "base/system.h"
 
-#include "base/common.h"
 #include "base/cpu_features.h"
 #include "base/platform.h"
 

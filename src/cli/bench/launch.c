@@ -3,12 +3,12 @@
 #include "base/clock.h"
 #include "cli/bench/raw_opencl.h"
 #include "cli/compute.h"
-#include "cli/console.h"
 #include "cli/json_output.h"
 #include "cli/statistics.h"
 
 #include <qmill/stream.h>
 
+#include <stdio.h>
 #include <string.h>
 
 enum { ROWS = 7, MOST_STREAMS = 1 << (ROWS - 1), MOST_REPETITIONS = 100, ADDED_FLOATS = 1024 };

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/common.h"
 #include "base/random.h"
-#include "cli/console.h"
 #include "format/format.h"
 #include "op/check/fill.h"
 

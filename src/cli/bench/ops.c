@@ -2,12 +2,11 @@
 #include "cli/bench/operands.h"
 #include "cli/ceilings.h"
 #include "cli/compute.h"
-#include "cli/console.h"
 #include "cli/json_output.h"
 #include "cli/statistics.h"
-#include "op/operands.h"
 #include "runtime/device.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

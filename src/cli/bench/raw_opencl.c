@@ -3,7 +3,6 @@
 #include "backend/gpu/drivers/opencl.h"
 #include "backend/gpu/gpu.h"
 #include "base/clock.h"
-#include "cli/console.h"
 
 bool cli_is_opencl(const qm_device *device) {
     return device->backend == &qm_opencl_backend;
