@@ -56,6 +56,7 @@ uint32_t qm_cpu_features(void) {
 }
 
 void qm_cpu_name(char name[QM_CPU_NAME_BYTES]) {
+    /* The fourth leaf stays zero, to end the text. */
     const cpuid_leaf brand[4] = {cpuid(0x80000002, 0), cpuid(0x80000003, 0), cpuid(0x80000004, 0)};
     const char *text = (const char *)brand;
     text += strspn(text, " ");

@@ -4,7 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* Makes those that are missing, for their owner alone. A failure shows when the path is used. */
+/* Makes the missing folders that lead to `path`, for their owner alone. A failure shows when the
+ * path is used. */
 static inline void qm_make_folders_above(char *path) {
     for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         *slash = '\0';

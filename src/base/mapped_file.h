@@ -64,7 +64,8 @@ static inline qm_status qm_refuse_impostor(qm_string contents) {
 
     char head[128] = "";
     memcpy(head, contents.data, qm_min(contents.length, sizeof head - 1));
-    const char *text = head + strspn(head, " \t\r\n\xEF\xBB\xBF"); /* and a byte-order mark */
+    const char *text =
+        head + strspn(head, " \t\r\n\xEF\xBB\xBF"); /* spaces, or a byte-order mark */
     for (size_t i = 0; i < QM_COUNT(impostors); i++) {
         if (strncasecmp(text, impostors[i].start, strlen(impostors[i].start)) == 0) {
             return QM_FAIL(QM_ERR_DATA, "%s", impostors[i].advice);

@@ -278,10 +278,10 @@ qm_status qm_output_hold(const char *path, qm_output_file **file) {
 }
 
 bool qm_output_files_share_target(const qm_output_file *a, const qm_output_file *b) {
+    const char *a_name = a->target + folder_length(a->target);
+    const char *b_name = b->target + folder_length(b->target);
     struct stat folder;
-    return !is_direct(a) &&
-           strcmp(a->target + folder_length(a->target), b->target + folder_length(b->target)) ==
-               0 &&
+    return !is_direct(a) && strcmp(a_name, b_name) == 0 &&
            stat(target_folder(a).text, &folder) == 0 &&
            qm_path_leads_to(target_folder(b).text, &folder);
 }

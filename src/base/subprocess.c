@@ -32,6 +32,7 @@ static qm_status spawn_and_wait(const char *const *words, FILE *output, FILE *co
     if (error != 0) {
         return QM_FAIL(QM_ERR_IO, "cannot run '%s': %s", words[0], strerror(error));
     }
+    /* If the process ignores SIGCHLD, waitpid() still waits, but the status is lost and stays 0. */
     int ending = 0;
     while (waitpid(child, &ending, 0) < 0 && errno == EINTR) {
     }

@@ -30,7 +30,7 @@ bool qm_system_runs_on(const qm_cpu_set *cpus);
 /* The QM_CPU_NEON features, which only the operating system may ask an Arm CPU for. */
 uint32_t qm_system_arm_features(void);
 
-/* Asks leave for the whole process to use AMX's registers, which make a signal's frame larger. */
+/* Asks that the whole process may use AMX's registers, which make a signal's frame larger. */
 bool qm_system_allow_amx(void);
 
 /* A path that leads to the running program, or NULL where the system has none. */

@@ -62,14 +62,15 @@ static qm_status measure(qm_device *device, const qm_tensor *memory, probe_kind 
     return QM_OK;
 }
 
-static qm_status measure_all(qm_device *device, const qm_tensor *memory, cli_ceilings *ceilings) {
+static qm_status measure_cpu(qm_device *device, qm_buffer *buffer, cli_ceilings *ceilings) {
+    const qm_tensor memory = qm_tensor_view(buffer, 0, QM_TYPE_I32, MEMORY_BYTES / 4, 1, 1);
     const qm_peak_code *code = qm_cpu_kernel_set(device)->peaks;
     const double rounds = (double)ROUNDS * device->limits.threads;
-    QM_TRY(dispatch(device, memory, TOUCH));
-    QM_TRY(measure(device, memory, READ, MEMORY_BYTES, &ceilings->read_bytes));
-    QM_TRY(measure(device, memory, INTEGER, rounds * code->integer_multiply_adds,
+    QM_TRY(dispatch(device, &memory, TOUCH));
+    QM_TRY(measure(device, &memory, READ, MEMORY_BYTES, &ceilings->read_bytes));
+    QM_TRY(measure(device, &memory, INTEGER, rounds * code->integer_multiply_adds,
                    &ceilings->integer_macs));
-    return measure(device, memory, FLOATING, rounds * code->float_multiply_adds,
+    return measure(device, &memory, FLOATING, rounds * code->float_multiply_adds,
                    &ceilings->float_macs);
 }
 
@@ -96,9 +97,8 @@ qm_status cli_measure_ceilings(qm_device *device, cli_ceilings *ceilings) {
     const size_t bytes =
         gpu ? qm_min((size_t)4 * MEMORY_BYTES, device->info.memory_bytes / 16) : MEMORY_BYTES;
     QM_TRY(qm_buffer_create(device, bytes, &buffer));
-    const qm_tensor memory = qm_tensor_view(buffer, 0, QM_TYPE_I32, MEMORY_BYTES / 4, 1, 1);
     const qm_status status =
-        gpu ? measure_gpu(gpu, buffer, ceilings) : measure_all(device, &memory, ceilings);
+        gpu ? measure_gpu(gpu, buffer, ceilings) : measure_cpu(device, buffer, ceilings);
     qm_buffer_release(buffer);
     return status;
 }

@@ -39,6 +39,7 @@ qm_status cli_chat_add(cli_chat *chat, qm_role role, qm_string text);
 qm_status cli_chat_add_reply(cli_chat *chat, qm_string reply);
 void cli_chat_truncate(cli_chat *chat, size_t count);
 
+/* Whether --messages ends in an unfinished reply, which the model is to go on with. */
 bool cli_chat_continues_reply(const cli_chat *chat);
 qm_status cli_chat_encode(const cli_chat *chat, qm_tokens *tokens);
 

@@ -17,7 +17,8 @@
 #define PLUGIN_FILE "libggml-qmill.so"
 #define PLUGIN_VARIABLE "GGML_BACKEND_PATH"
 
-enum { PAST_SCRIPTS_DESCRIPTORS = 100 };
+/* A wrapper script may redirect low descriptors, so the watcher's pipe lies above them. */
+enum { FIRST_SAFE_DESCRIPTOR = 100 };
 
 /* The plugin is beside the command, or in the lib folder of its installation. */
 static qm_status find_plugin(const char *given, char path[PATH_MAX]) {
@@ -53,9 +54,8 @@ static qm_status add_to_list(const char *variable, const char *item) {
 }
 
 /* Some tools load a back end only if its device is named, and fail if it then declines. Preloading
- * reaches them all, through any wrapper. A space ends a path in LD_PRELOAD, but not in the other
- * list.
- */
+ * reaches them all, through any wrapper. A space ends a path in LD_PRELOAD, but not in
+ * LD_LIBRARY_PATH, so a folder with a space goes there. */
 static qm_status preload(char *path) {
     char *name = strrchr(path, '/');
     if (strpbrk(path, ":;") != NULL || strchr(name, ' ') != NULL) {
@@ -81,7 +81,7 @@ static void leave_quietly(int signal_number) {
 static _Noreturn void watch(int pipe_end, const char *command) {
     dup2(pipe_end, STDIN_FILENO);
     close(STDOUT_FILENO);
-    for (int other = STDERR_FILENO + 1; other < PAST_SCRIPTS_DESCRIPTORS; other++) {
+    for (int other = STDERR_FILENO + 1; other < FIRST_SAFE_DESCRIPTOR; other++) {
         close(other);
     }
     char byte = 0;
@@ -93,8 +93,9 @@ static _Noreturn void watch(int pipe_end, const char *command) {
     _exit(0);
 }
 
-/* The command takes this process's place. So the warning comes from another one, which is not its
- * child, in a process group that the plugin signals. Returns the end of the pipe to keep open. */
+/* Starts the watcher, a process that warns if the plugin is never used. This one cannot, since the
+ * command takes its place. The watcher is not the command's child, and has a process group of its
+ * own, which the plugin signals. Gives the end of the watcher's pipe that must stay open. */
 static qm_status start_watcher(const char *command, int *kept_end) {
     int ends[2];
     const pid_t group = pipe(ends) == 0 ? fork() : -1;
@@ -114,7 +115,7 @@ static qm_status start_watcher(const char *command, int *kept_end) {
     char number[16];
     snprintf(number, sizeof number, "%d", (int)group);
     setenv("QMILL_WATCHER", number, true);
-    const int moved = fcntl(ends[1], F_DUPFD, PAST_SCRIPTS_DESCRIPTORS);
+    const int moved = fcntl(ends[1], F_DUPFD, FIRST_SAFE_DESCRIPTOR);
     *kept_end = moved < 0 ? ends[1] : moved;
     if (moved >= 0) {
         close(ends[1]);

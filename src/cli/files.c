@@ -83,10 +83,18 @@ static bool is_named_file(int descriptor) {
     return false;
 }
 
+/* For when standard error leads to a file that must not be harmed. */
+static void redirect_complaints(bool stdout_is_safe) {
+    if (stdout_is_safe) {
+        dup2(STDOUT_FILENO, STDERR_FILENO);
+    } else {
+        close(STDERR_FILENO);
+    }
+}
+
 void cli_files_spare_from_complaint(void) {
     if (is_named_file(STDERR_FILENO)) {
-        (void)(is_named_file(STDOUT_FILENO) ? close(STDERR_FILENO)
-                                            : dup2(STDOUT_FILENO, STDERR_FILENO));
+        redirect_complaints(!is_named_file(STDOUT_FILENO));
     }
 }
 
@@ -150,8 +158,7 @@ static qm_status check_redirections(void) {
     const qm_status results = check_redirection(STDOUT_FILENO, "standard output");
     const qm_status errors = check_redirection(STDERR_FILENO, "standard error");
     if (errors != QM_OK) {
-        /* The complaint must not land in the file either. */
-        (void)(results == QM_OK ? dup2(STDOUT_FILENO, STDERR_FILENO) : close(STDERR_FILENO));
+        redirect_complaints(results == QM_OK);
         return errors;
     }
     return results;

@@ -1,5 +1,4 @@
-/* The cache has models--OWNER--REPO/snapshots/COMMIT/ for each revision, and refs/main names one.
- */
+/* The cache has models--OWNER--REPO/snapshots/COMMIT/ for each revision. refs/main names one. */
 #include "cli/hub_cache.h"
 
 #include "base/common.h"

@@ -24,11 +24,11 @@ static int run(const cli_command *command, int argc, char **argv) {
     int64_t chunks = 0;
     cli_compute compute = {0};
     const cli_option table[] = {
-        {"-m, --model", "FILE", "a GGUF file", true, .text = &model, .file = CLI_MODEL},
-        {"-f, --file", "FILE", "the text; - is standard input", true, .text = &text_path,
-         .file = CLI_INPUT},
-        {"-o, --output", "FILE", "the importance matrix to write, as a GGUF", true, .text = &output,
-         .file = CLI_OUTPUT},
+        {"-m, --model", "FILE", "a GGUF file", .required = true, .text = &model, .file = CLI_MODEL},
+        {"-f, --file", "FILE", "the text; - is standard input", .required = true,
+         .text = &text_path, .file = CLI_INPUT},
+        {"-o, --output", "FILE", "the importance matrix to write, as a GGUF", .required = true,
+         .text = &output, .file = CLI_OUTPUT},
         {"-c, --ctx-size", "N", "tokens in a chunk (default 512)", .integer = &chunk_size,
          .least = 1, .most = QM_MAX_CONTEXT},
         {"--chunks", "N", "use at most this many (default: all)", .integer = &chunks, .least = 1,
@@ -41,7 +41,10 @@ static int run(const cli_command *command, int argc, char **argv) {
     size_t length = 0;
     qm_status status = cli_read_prose(text_path, &text, &length);
     cli_catch_termination();
-    if (status == QM_OK && (status = cli_compute_open(&compute)) == QM_OK) {
+    if (status == QM_OK) {
+        status = cli_compute_open(&compute);
+    }
+    if (status == QM_OK) {
         double start = qm_seconds_now();
         const qm_calibration_text calibration = {sizeof calibration, text, length,
                                                  (uint32_t)chunk_size, (uint32_t)chunks};

@@ -111,10 +111,11 @@ static int run(const cli_command *command, int argc, char **argv) {
         .log = cli_warn,
     };
     const cli_option table[] = {
-        {NULL, "SRC", "a GGUF file, or a Hugging Face folder of safetensors", true, .text = &source,
-         .file = CLI_MODEL},
-        {NULL, "OUT", "the GGUF file to write", true, .text = &output, .file = CLI_OUTPUT},
-        {NULL, "TYPE", "one of the types below, in either case", true, .text = &mix},
+        {NULL, "SRC", "a GGUF file, or a Hugging Face folder of safetensors", .required = true,
+         .text = &source, .file = CLI_MODEL},
+        {NULL, "OUT", "the GGUF file to write", .required = true, .text = &output,
+         .file = CLI_OUTPUT},
+        {NULL, "TYPE", "one of the types below, in either case", .required = true, .text = &mix},
         {"--calibrate", "TEXT", "a text file to fit the rounding to, for the best quality",
          .text = &text_path, .file = CLI_INPUT},
         {"--chunks", "N", "use at most N times 512 of its tokens (default 128)", .integer = &chunks,
@@ -138,9 +139,11 @@ static int run(const cli_command *command, int argc, char **argv) {
                           malformed);
     }
     options.override_count = override_texts.count;
-    if (text_path ? options.importance_path != NULL : chunks > 0) {
-        return cli_misuse(command, text_path ? "give either --calibrate or --imatrix"
-                                             : "--chunks needs --calibrate");
+    if (text_path != NULL && options.importance_path != NULL) {
+        return cli_misuse(command, "give either --calibrate or --imatrix");
+    }
+    if (text_path == NULL && chunks > 0) {
+        return cli_misuse(command, "--chunks needs --calibrate");
     }
 
     char *text = NULL;
@@ -151,7 +154,10 @@ static int run(const cli_command *command, int argc, char **argv) {
     options.calibration = text_path ? &calibration : NULL;
     cli_catch_termination();
     sum.start = qm_seconds_now();
-    if (status == QM_OK && (status = cli_compute_open(&compute)) == QM_OK) {
+    if (status == QM_OK) {
+        status = cli_compute_open(&compute);
+    }
+    if (status == QM_OK) {
         status = qm_quantize(compute.device, source, output, mix, &options);
     }
     free(text);

@@ -86,7 +86,7 @@ static qm_status load_draft_model(session *s, const qm_context_options *context)
     return blame_draft_model(status);
 }
 
-/* All but the weights, which wait until there is a prompt that fits. */
+/* Opens all but the weights, which are loaded only once there is a prompt that fits. */
 static qm_status open_session(session *s) {
     const settings *given = &s->settings;
     QM_TRY(cli_compute_outline(&s->compute, given->model_path));
@@ -211,7 +211,12 @@ static qm_status answer_ids(session *s) {
     return answer_prompt(s, 0);
 }
 
-/* A question follows the file, as a paragraph of its own. */
+/* The question follows the file, as a paragraph of its own. */
+static qm_status append_question(qm_text *text, const char *question) {
+    QM_TRY(qm_text_append(text, "\n\n", 2));
+    return qm_text_append(text, question, strlen(question));
+}
+
 static qm_status answer_file(session *s, const char *path) {
     const char *question = s->settings.prompt;
     qm_text text = {0};
@@ -222,9 +227,8 @@ static qm_status answer_file(session *s, const char *path) {
                           : QM_FAIL(QM_ERR_ARGUMENT,
                                     "the prompt is empty; give one with -p, -f or a pipe");
     }
-    if (status == QM_OK && question != NULL &&
-        (status = qm_text_append(&text, "\n\n", 2)) == QM_OK) {
-        status = qm_text_append(&text, question, strlen(question));
+    if (status == QM_OK && question != NULL) {
+        status = append_question(&text, question);
     }
     if (status == QM_OK) {
         status = answer(s, text.data, text.length);

@@ -7,11 +7,13 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { COMBINATIONS = 6561 /* 3^8, and over 8^4 */, NEIGHBOURS = 16, WORDS = NEIGHBOURS / 4 };
+/* A point of eight has 3^8 combinations of levels. A point of four has 8^4, which is fewer. */
+enum { COMBINATIONS = 6561, NEIGHBOURS = 16, WORDS = NEIGHBOURS / 4 };
 
 /* A combination's nearest points, found at its first use. A word of zero is not yet known. */
 typedef _Atomic uint64_t neighbourhood[WORDS];
 
+/* The size of a point, and whether its index has high bits, tell the four encoded formats apart. */
 static neighbourhood *neighbourhoods_of(const qm_lattice *lattice) {
     static neighbourhood known[2][2][COMBINATIONS];
     return known[lattice->point_size == 8][lattice->high.width != 0];
@@ -261,8 +263,7 @@ static bool load_groups(const qm_format *format, const qm_effort *effort, qm_val
     return true;
 }
 
-/* Writes a group with the best multiplier near its ideal one. Returns its sums, in units of `step`.
- */
+/* Writes a group with the best multiplier near its ideal one. The sums are in units of `step`. */
 static trial write_group(const qm_format *format, const group *g, float ideal, float step,
                          uint8_t *block, size_t index) {
     const qm_lattice *lattice = format->lattice;

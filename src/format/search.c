@@ -47,8 +47,8 @@ void qm_grid_of_codebook(qm_grid *grid, const float *levels, size_t count) {
     }
 }
 
-/* Each gets a little of the group's mean too. If one outweighed all others, the fit of a scale and
- * an offset would be lost to cancellation. */
+/* Each value's weight is its importance plus a little of the group's mean. If one outweighed all
+ * others, the fit of a scale and an offset would be lost to cancellation. */
 static void load_importance(qm_groups *groups, const float *importance,
                             const size_t starts[QM_LANES]) {
     const float share = 0.01F;

@@ -55,8 +55,8 @@ typedef struct qm_groups {
     qm_lanes total_weight;
 } qm_groups;
 
-/* Takes up to QM_LANES consecutive groups; spare lanes repeat the last. False
- * if a value is a NaN or greater in magnitude than `reach`. */
+/* Takes up to QM_LANES consecutive groups; spare lanes repeat the last. False if a value is a NaN
+ * or greater in magnitude than `reach`. */
 bool qm_groups_load(qm_groups *groups, qm_values values, size_t size, float reach);
 
 /* Multiplies each weight by 1 + emphasis * x^2 / mean(x^2). Least squares shrink the large values,

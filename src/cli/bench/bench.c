@@ -155,10 +155,13 @@ static int start(const cli_command *command, benchmark *b) {
 }
 
 static int run_models(const cli_command *command, int argc, char **argv) {
-    benchmark b = {
-        .lists =
-            {{"0"}, {"0"}, {"0"}, [PROMPT] = {"512"}, [GENERATED] = {"64"}, [SEQUENCES] = {"1"}},
-        .rounds = 5};
+    benchmark b = {.lists = {[THREADS] = {"0"},
+                             [BATCH] = {"0"},
+                             [DEPTH] = {"0"},
+                             [PROMPT] = {"512"},
+                             [GENERATED] = {"64"},
+                             [SEQUENCES] = {"1"}},
+                   .rounds = 5};
     const char *format = "text";
     const cli_option *compute_options = cli_compute_options(&b.settings);
     const cli_option options[] = {
@@ -182,6 +185,7 @@ static int run_models(const cli_command *command, int argc, char **argv) {
          .text = &b.report.peer},
         {"-o, --output", "FORMAT", "text or json", .text = &format, .choices = "text|json"},
         {.more = cli_cache_options(&b.settings)},
+        /* The first of the shared options is --threads, which here takes a list. */
         {compute_options[0].names, "LIST", compute_options[0].help, .text = &b.lists[THREADS].text},
         {.more = &compute_options[1]},
         {0},

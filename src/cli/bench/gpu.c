@@ -13,14 +13,14 @@
 
 #include <string.h>
 
-enum { MOST_BATCHES = 32, MOST_ROUNDS = 100 };
+enum { MOST_BATCHES = 32, MOST_ROUNDS = 100, WARM_UPS = 2 };
 
 typedef struct benchmark {
     cli_compute compute;
     cli_operands operands;
     int64_t rounds;
     int64_t products;    /* in one sample */
-    size_t weight_bytes; /* that the products take turns at */
+    size_t weight_bytes; /* of all the matrices that the products take in turn */
     qm_type types[CLI_MOST_TYPES];
     size_t type_count;
 
@@ -40,16 +40,16 @@ static qm_status record_products(benchmark *b, size_t tokens, qm_program *progra
     return QM_OK;
 }
 
-/* The median time of one product, of ours or else of cuBLAS's, after two samples to warm up. */
+/* The median time of one product, of ours or else of cuBLAS's. */
 static qm_status sample(const benchmark *b, qm_program *ours, cli_cublas *theirs, size_t tokens,
                         double *seconds) {
-    double samples[2 + MOST_ROUNDS];
-    for (int64_t i = 0; i < 2 + b->rounds; i++) {
+    double samples[WARM_UPS + MOST_ROUNDS];
+    for (int64_t i = 0; i < WARM_UPS + b->rounds; i++) {
         const double start = qm_seconds_now();
         QM_TRY(ours ? qm_program_run(ours) : cli_cublas_run(theirs, tokens, (size_t)b->products));
         samples[i] = (qm_seconds_now() - start) / (double)b->products;
     }
-    *seconds = cli_summarize(samples + 2, (size_t)b->rounds).median;
+    *seconds = cli_summarize(samples + WARM_UPS, (size_t)b->rounds).median;
     return QM_OK;
 }
 

@@ -33,7 +33,7 @@ static qm_status sample(benchmark *b, size_t tokens, qm_plan *plan, double *seco
     return cli_operands_time(&b->operands, &product, SAMPLE_SECONDS, seconds);
 }
 
-/* The same with the best entry's batch range turned inside out. */
+/* Moves the switch point for one sample, so that GEMV runs where GEMM would, or the reverse. */
 static qm_status sample_other_kernel(benchmark *b, size_t tokens, double *seconds) {
     const qm_table *table = &b->compute.device->table;
     qm_kernel *entry = (qm_kernel *)qm_table_packer(table, b->operands.matrices[0].type);
@@ -162,10 +162,11 @@ static qm_status fill_in_defaults(benchmark *b) {
         b->operands.rows = b->emulated ? 2048 : 8192;
     }
     const char *batches = b->emulated ? "1,32" : "1,8,512";
-    return b->operands.batches ||
-                   cli_parse_numbers(batches, &b->operands.batches, &b->operands.batch_count)
-               ? QM_OK
-               : qm_out_of_memory();
+    if (b->operands.batches == NULL &&
+        !cli_parse_numbers(batches, &b->operands.batches, &b->operands.batch_count)) {
+        return qm_out_of_memory();
+    }
+    return QM_OK;
 }
 
 static qm_status time_types(benchmark *b, const qm_type *types, size_t count, bool all_types) {

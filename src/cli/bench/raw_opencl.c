@@ -21,7 +21,7 @@ static qm_status enqueue_all(const qm_opencl *cl, cl_command_queue queue, cl_ker
     return qm_opencl_check(cl->api.finish(queue), "clFinish");
 }
 
-/* The kernel still holds its arguments. */
+/* The kernel still holds the arguments of the device's last addition, so none are set here. */
 qm_status cli_time_raw_enqueues(qm_device *device, size_t floats, size_t launches,
                                 double *microseconds) {
     qm_gpu *gpu = qm_gpu_of(device);

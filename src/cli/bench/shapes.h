@@ -6,8 +6,7 @@
 
 #define CLI_SHAPE_NAMES "1b|8b|moe|qwen35|gemma3|gpt-oss"
 
-/* Writes a model of one of those shapes, with the types of a mix such as q4_k_m and no vocabulary.
- */
+/* Writes a model of such a shape, with the types of a mix such as q4_k_m and no vocabulary. */
 qm_status cli_write_shape(const char *shape_name, const char *mix, const char *path);
 
 /* `path` has PATH_MAX bytes, and gets the name of a file that the caller must remove. */

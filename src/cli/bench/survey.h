@@ -1,4 +1,4 @@
-/* All that we would like to know of a GPU that has not run qmill before, in a few minutes. */
+/* Checks and times, in a few minutes, a GPU that has not run qmill before. */
 #ifndef QM_CLI_BENCH_SURVEY_H
 #define QM_CLI_BENCH_SURVEY_H
 

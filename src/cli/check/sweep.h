@@ -20,8 +20,8 @@ typedef struct check_request {
     bool best_only;
     bool quiet;
     bool describes_device;
-    size_t shard; /* with `shards`, it takes only the entries of this number modulo that */
-    size_t shards;
+    size_t shard;    /* of every `shards` entries, take only the one at this index */
+    size_t shards;   /* 0 or 1 for all entries */
     double deadline; /* in qm_seconds_now(), after which it skips what is left; 0 for none */
 } check_request;
 
