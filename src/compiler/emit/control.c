@@ -18,7 +18,8 @@ static void assign_all(ir_emitter *e, ir_list variables, ir_list values) {
     }
 }
 
-/* A loop of the user's has no extent, and may never end. So it asks now and then whether to. */
+/* A loop of the user's has no extent, and may never end. So it checks now and then whether the
+ * launch has been stopped. */
 static void poll(ir_emitter *e, const ir_op *loop) {
     if (loop->attribute[IR_EXTENT] != 0) {
         return;

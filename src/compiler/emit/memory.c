@@ -39,8 +39,8 @@ static access access_of(ir_emitter *e, const ir_op *op) {
     return a;
 }
 
-/* Calls the prelude's function for an access: `verbs` are for a scalar, a row and scattered lanes.
- */
+/* Calls the prelude's function for an access. `verbs` name those for a scalar, for strided lanes
+ * and for scattered ones. */
 static const char *call(ir_emitter *e, const access *a, const char *const verbs[3],
                         const char *data, const ir_value *mask) {
     const char *verb = e->wide ? verbs[a->strided ? 1 : 2] : verbs[0];

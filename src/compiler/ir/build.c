@@ -107,7 +107,9 @@ ir_value *ir_binary(ir_builder *b, ir_opcode code, ir_value *left, ir_value *rig
 }
 
 ir_value *ir_compare(ir_builder *b, ir_predicate predicate, ir_value *left, ir_value *right) {
-    ir_value *truth = ir_compute(b, IR_CMPI, ir_scalar(IR_I1), IR_LIST(left, right));
+    const ir_opcode code = ir_is_float(left->type) ? IR_CMPF : IR_CMPI;
+    const ir_type type = ir_shaped_like(ir_scalar(IR_I1), left->type);
+    ir_value *truth = ir_compute(b, code, type, IR_LIST(left, right));
     truth->op->attribute[IR_PREDICATE] = predicate;
     return truth;
 }

@@ -16,7 +16,7 @@ enum {
     IR_MAX_SOURCE_BYTES = 8 << 20,
     IR_MAX_STRING_BYTES = 4096,
     IR_MAX_RANK = 21, /* tl.sort makes a dimension of each bit of an index */
-    IR_MAX_TRANSPOSED_RANK = 8,
+    IR_MAX_TRANSPOSED_RANK = 1 << IR_ORDER_BITS,
     IR_MAX_ELEMENTS = 1 << 20,     /* Triton's own limit */
     IR_MAX_NESTING = 64,           /* of regions in TTIR; lowering adds a few levels */
     IR_MAX_LIST = 256,             /* operands, results or arguments of one op */
@@ -169,6 +169,9 @@ bool ir_is_integer(ir_type type);
 bool ir_same_shape(ir_type a, ir_type b);
 bool ir_same_type(ir_type a, ir_type b);
 
+/* Whether all the dimensions after `axis` have size one. */
+bool ir_is_innermost_axis(ir_type type, uint32_t axis);
+
 /* The low bits of `value` that the element has, sign-extended. */
 int64_t ir_wrap(ir_element element, uint64_t value);
 
@@ -260,6 +263,15 @@ bool ir_is_innermost_loop(const ir_op *op);
 /* The op that makes the value, if it has that code. */
 ir_op *ir_made_by(const ir_value *value, ir_opcode code);
 bool ir_is_constant(const ir_value *value, int64_t integer);
+
+/* Where the mask is among the operands of a memory access; 0 for an op that takes none. */
+uint32_t ir_mask_position(const ir_op *op);
+
+/* NULL if the op has no mask. */
+ir_value *ir_mask_of(const ir_op *op);
+
+/* The dimension of a transposition's operand that becomes dimension `axis` of its result. */
+uint32_t ir_source_axis(const ir_op *transposition, uint32_t axis);
 
 /* The kernel's parameter or the qm.tile that a pointer is derived from; NULL if unknown. */
 ir_value *ir_origin(ir_value *pointer);

@@ -126,7 +126,6 @@ enum { IR_LOOP_BEGIN, IR_LOOP_END, IR_FOR_STEP, IR_FOR_CARRIED }; /* qm.loop has
 /* Every memory access begins with its address. In qm.read, qm.write and qm.prefetch that is a base,
  * which a loop's index and a stride follow. */
 enum { IR_ADDRESS, IR_STRIDED_INDEX, IR_STRIDE, IR_STRIDED_OPERANDS };
-enum { IR_LOAD_MASK = 1, IR_STORE_MASK = 2 };
 
 typedef enum ir_trait {
     IR_PURE = 1 << 0,        /* its results depend on its operands alone, and it cannot fail */
@@ -161,7 +160,7 @@ typedef enum ir_attribute {
     IR_PREDICATE,
     IR_ATOMIC,
     IR_FUNCTION,
-    IR_ORDER, /* of a transposition: three bits for each dimension */
+    IR_ORDER, /* of a transposition; see ir_source_axis() */
     IR_REVERSE,
     IR_VOLATILE,
     IR_KEEPS_NAN,
@@ -173,7 +172,7 @@ typedef enum ir_attribute {
     /* Set by the passes. */
     IR_FUSED,       /* a tensor is computed where it is used, and never stored */
     IR_PACKED,      /* a dot takes the register-tile kernel */
-    IR_SHUFFLED,    /* a transposition is stored, by exchanging the lanes of vectors */
+    IR_SHUFFLED,    /* a transposition is done in registers, and its result is stored */
     IR_INLINE,      /* a function is the prelude's, rather than libm's */
     IR_EXTENT,      /* the most iterations of a loop; the elements of a tile */
     IR_ORDERED,     /* a loop's iterations depend on each other */
@@ -224,6 +223,7 @@ typedef enum ir_predicate {
 } ir_predicate;
 
 enum { IR_TO_NEAREST, IR_TOWARD_ZERO }; /* the values of IR_ROUNDING */
+enum { IR_ORDER_BITS = 3 };             /* that IR_ORDER has for each dimension */
 
 typedef enum ir_atomic {
     IR_ATOMIC_EXCH,

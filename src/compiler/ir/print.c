@@ -45,7 +45,7 @@ static void print_attribute(ir_text *text, const ir_op *op, ir_attribute attribu
         ir_text_printf(text, "%s", info->words[value]);
     } else if (attribute == IR_ORDER && op->code == IR_TRANS) {
         for (uint32_t d = 0; d < op->results.at[0]->type.rank; d++) {
-            ir_text_printf(text, "%s%d", d == 0 ? "array<i32: " : ", ", value >> 3 * d & 7);
+            ir_text_printf(text, "%s%u", d == 0 ? "array<i32: " : ", ", ir_source_axis(op, d));
         }
         ir_text_add(text, ">", 1);
     } else {
@@ -56,8 +56,8 @@ static void print_attribute(ir_text *text, const ir_op *op, ir_attribute attribu
 static void print_attributes(ir_text *text, const ir_op *op) {
     bool any = false;
     for (ir_attribute a = 0; a < IR_ATTRIBUTES; a++) {
-        const bool telling = a == IR_PREDICATE && op->code == IR_CMPI;
-        if ((op->attribute[a] != 0 || telling) && a != IR_FUNCTION) {
+        const bool is_shown_at_zero = a == IR_PREDICATE && op->code == IR_CMPI;
+        if ((op->attribute[a] != 0 || is_shown_at_zero) && a != IR_FUNCTION) {
             ir_text_printf(text, "%s", any ? ", " : " {");
             print_attribute(text, op, a);
             any = true;
@@ -93,7 +93,7 @@ static void print_ops(ir_text *text, const ir_block *block, int indent) {
 }
 
 static void print_blocks(ir_text *text, const ir_op *op, int indent) {
-    for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
+    for (size_t i = 0; i < ir_block_count(op); i++) {
         ir_text_printf(text, "%s", i == 0 ? " ({" : ", {");
         if (op->blocks[i]->arguments.count > 0) {
             ir_text_printf(text, " ^bb(");

@@ -130,6 +130,27 @@ bool ir_is_constant(const ir_value *value, int64_t integer) {
            value->op->integer == integer;
 }
 
+uint32_t ir_mask_position(const ir_op *op) {
+    static const uint8_t positions[IR_OPCODES] = {
+        [IR_LOAD] = 1,
+        [IR_STORE] = 2,
+        [IR_ATOMIC_RMW] = 2,
+        [IR_READ] = IR_STRIDED_OPERANDS,
+        [IR_WRITE] = IR_STRIDED_OPERANDS + 1,
+    };
+    return positions[op->code];
+}
+
+ir_value *ir_mask_of(const ir_op *op) {
+    const uint32_t position = ir_mask_position(op);
+    return position > 0 && position < op->operands.count ? op->operands.at[position] : NULL;
+}
+
+uint32_t ir_source_axis(const ir_op *transposition, uint32_t axis) {
+    const uint32_t order = (uint32_t)transposition->attribute[IR_ORDER];
+    return (order >> IR_ORDER_BITS * axis) % IR_MAX_TRANSPOSED_RANK;
+}
+
 /* Steps back over the ops that keep a pointer within its buffer. */
 static ir_value *strip_offsets(ir_value *pointer) {
     pointer = ir_resolve(pointer);
@@ -162,6 +183,6 @@ ir_value *ir_origin(ir_value *pointer) {
             strip_offsets(body->last->operands.at[slot]) != body->arguments.at[slot + 1]) {
             return NULL;
         }
-        pointer = owner->operands.at[slot + 3];
+        pointer = owner->operands.at[IR_FOR_CARRIED + slot];
     }
 }

@@ -56,6 +56,15 @@ bool ir_same_type(ir_type a, ir_type b) {
     return a.element == b.element && a.pointer == b.pointer && ir_same_shape(a, b);
 }
 
+bool ir_is_innermost_axis(ir_type type, uint32_t axis) {
+    for (uint32_t d = axis + 1; d < type.rank; d++) {
+        if (type.shape[d] != 1) {
+            return false;
+        }
+    }
+    return true;
+}
+
 int64_t ir_wrap(ir_element element, uint64_t value) {
     const uint32_t spare = 64 - ir_element_bits(element);
     return (int64_t)(value << spare) >> spare;

@@ -106,10 +106,10 @@ static bool is_broadcast(ir_type in, ir_type out) {
     return ir_same_shape(in, out);
 }
 
-static bool is_transposition(ir_type in, ir_type out, uint32_t order) {
+static bool is_transposition(const ir_op *op, ir_type in, ir_type out) {
     uint32_t seen = 0;
     for (uint32_t d = 0; d < out.rank; d++) {
-        const uint32_t source = order >> 3 * d & 7;
+        const uint32_t source = ir_source_axis(op, d);
         seen |= (uint32_t)(in.shape[source] == out.shape[d]) << source;
     }
     return in.rank == out.rank && seen == (1U << in.rank) - 1;
@@ -154,7 +154,7 @@ static bool shapes_agree(const ir_op *op) {
         return in.rank > 0 && out.rank > 0 && ir_element_count(in) == ir_element_count(out);
     case IR_TRANS:
         return in.rank > 0 && qm_max(in.rank, out.rank) <= IR_MAX_TRANSPOSED_RANK &&
-               is_transposition(in, out, (uint32_t)op->attribute[IR_ORDER]);
+               is_transposition(op, in, out);
     case IR_JOIN:
         return all_have_shape(operands, in) && is_pair_of(out, in);
     case IR_SPLIT:
@@ -184,7 +184,7 @@ static bool shapes_agree(const ir_op *op) {
     case IR_CONDITION:
         return in.rank == 0;
     case IR_FOR:
-        return all_have_shape((ir_list){operands.at, 3}, none);
+        return all_have_shape((ir_list){operands.at, IR_FOR_CARRIED}, none);
     default:
         if (op->code >= IR_TILE) {
             return all_have_shape(operands, none) && all_have_shape(op->results, none);
@@ -222,9 +222,10 @@ static void check_control(const checker *c) {
     const ir_block *second = op->blocks[1];
     bool agree = true;
     if (op->code == IR_FOR) {
+        /* The index has the type of the step, which the carried values follow. */
         agree = first->arguments.count > 0 &&
-                same_types(first->arguments, ir_from(op->operands, 2)) &&
-                same_types(op->results, ir_from(op->operands, 3)) &&
+                same_types(first->arguments, ir_from(op->operands, IR_FOR_STEP)) &&
+                same_types(op->results, ir_from(op->operands, IR_FOR_CARRIED)) &&
                 same_types(op->results, first->last->operands);
     } else if (op->code == IR_WHILE) {
         agree = same_types(op->operands, first->arguments) &&

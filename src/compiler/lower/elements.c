@@ -117,7 +117,7 @@ static ir_value *evaluate_view(ir_lowering *l, ir_builder *b, ir_value *value,
         break;
     case IR_TRANS:
         for (uint32_t d = 0; d < in.rank; d++) {
-            source.at[op->attribute[IR_ORDER] >> 3 * d & 7] = index->at[d];
+            source.at[ir_source_axis(op, d)] = index->at[d];
         }
         break;
     case IR_EXPAND_DIMS:

@@ -83,10 +83,10 @@ static void combine_slices(ir_lowering *l, ir_op *op) {
 
 void ir_lower_reduction(ir_lowering *l, ir_op *op) {
     const ir_type shape = op->operands.at[0]->type;
-    bool innermost = op->code == IR_REDUCE;
-    for (uint32_t d = (uint32_t)op->attribute[IR_AXIS] + 1; d < shape.rank; d++) {
-        innermost &= shape.shape[d] == 1;
-    }
     ir_lower_block(l, op->blocks[0]);
-    (innermost ? fold_rows : combine_slices)(l, op);
+    if (op->code == IR_REDUCE && ir_is_innermost_axis(shape, (uint32_t)op->attribute[IR_AXIS])) {
+        fold_rows(l, op);
+    } else {
+        combine_slices(l, op);
+    }
 }

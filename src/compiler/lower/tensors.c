@@ -23,6 +23,7 @@ void ir_lower_histogram(ir_lowering *l, ir_op *op) {
     ir_tensor_of(l, result)->tile = bins;
 }
 
+/* The first element of a square, whose `row` and `column` count squares. */
 static ir_value *square_at(ir_builder *b, ir_value *tile, ir_value *row, ir_value *column,
                            ir_value *row_length) {
     ir_value *side = ir_i32(b, b->module->options->target->lanes);
@@ -45,8 +46,7 @@ void ir_lower_transposition(ir_lowering *l, ir_op *op) {
     ir_tensor_of(l, op->results.at[0])->tile = to;
 }
 
-/* The region takes `pack` neighbouring elements of each operand, and gives as many of each result.
- */
+/* The region maps `pack` neighbouring elements of each operand to as many of each result. */
 void ir_lower_map(ir_lowering *l, ir_op *op) {
     const uint32_t pack = (uint32_t)op->attribute[IR_PACK];
     const ir_type shape = op->operands.at[0]->type;

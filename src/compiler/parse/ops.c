@@ -1,6 +1,6 @@
-/* Regions and ops. Most ops share one loose grammar, since TTIR's many forms differ only
- * in punctuation. The three of scf have their own, branches become scf.if, and calls are inlined.
- */
+/* Regions and ops. Most ops share one loose grammar, since TTIR's many forms differ only in
+ * punctuation. scf.for, scf.while and scf.if have grammars of their own. Branches become scf.if,
+ * and calls are inlined. */
 #include "compiler/parse/parser.h"
 
 #include <stdlib.h>
@@ -173,7 +173,8 @@ static void parse_if(ir_parser *p, ir_op *op) {
     }
 }
 
-/* Regions use the same labels, so it is the next in the function, or failing that the first. */
+/* Regions reuse labels. So this finds the label's next definition in the function, or failing that
+ * its first. */
 static ir_token find_label(ir_parser *p, ir_token label) {
     for (int turn = 0; turn < 2; turn++, p->token = p->function) {
         bool starts_line = false;

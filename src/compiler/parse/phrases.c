@@ -188,7 +188,7 @@ void ir_parse_attribute(ir_parser *p, ir_op *op, ir_token name) {
         }
         ir_advance(p);
     } else if (ir_accept(p, "array")) {
-        op->attribute[attribute] = parse_array(p, attribute == IR_ORDER ? 3 : 1);
+        op->attribute[attribute] = parse_array(p, attribute == IR_ORDER ? IR_ORDER_BITS : 1);
     } else {
         op->attribute[attribute] = (int32_t)parse_integer(p);
     }

@@ -228,16 +228,16 @@ static void use_stride(ir_affine *a, ir_op *access) {
     }
 }
 
-/* A masked lane's offset may wrap, which only a loop that ends with the run is safe from. One that
- * counts up would have to pass 2^31 elements first. */
+/* The offset of a masked lane may wrap, and then the address is no longer linear. That cannot
+ * happen in a loop that ends with the run. An offset that counts up is taken to be safe too, since
+ * it would have to pass 2^31 elements. */
 static bool has_safe_stride(const ir_affine *a, const ir_op *access, bool ends_with_run) {
     const ir_value *address = access->operands.at[IR_ADDRESS];
     const ir_motion motion = ir_motion_of(a, address);
-    const uint32_t mask = access->code == IR_STORE ? IR_STORE_MASK : IR_LOAD_MASK;
     if (motion != IR_LINEAR) {
         return motion == IR_PIECEWISE && ends_with_run;
     }
-    return ends_with_run || access->operands.count <= mask || facts_of(a, address)->counts_up;
+    return ends_with_run || ir_mask_of(access) == NULL || facts_of(a, address)->counts_up;
 }
 
 void ir_use_strides(ir_affine *a, bool ends_with_run) {

@@ -23,11 +23,10 @@ static void visit(ir_op *op, void *user) {
     if (origin == NULL && c->makes_pointers) {
         return;
     }
-    const uint32_t mask = op->code == IR_LOAD ? IR_LOAD_MASK : IR_STORE_MASK;
     ir_builder b = ir_before(c->module, op);
     ir_op *check = ir_make(&b, IR_CHECK, IR_LIST(address));
-    if (op->code != IR_ATOMIC_CAS && op->operands.count > mask) {
-        ir_append(c->module, &check->operands, op->operands.at[mask]);
+    if (ir_mask_of(op) != NULL) {
+        ir_append(c->module, &check->operands, ir_mask_of(op));
     }
     const char *access = op->code == IR_LOAD ? "load" : op->code == IR_STORE ? "store" : "atomic";
     check->text = ir_format(c->module, "%s in %.80s", access, c->module->kernel->text);

@@ -11,7 +11,7 @@ typedef struct stager {
 } stager;
 
 static bool can_stage(const ir_op *op, const ir_op *loop) {
-    if (op->code != IR_READ || op->operands.count > IR_STRIDED_OPERANDS ||
+    if (op->code != IR_READ || ir_mask_of(op) != NULL ||
         !ir_is_constant(op->operands.at[IR_STRIDE], 1) ||
         ir_is_inside(op->operands.at[IR_ADDRESS], loop)) {
         return false;

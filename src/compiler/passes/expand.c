@@ -15,20 +15,12 @@ static ir_value *constant_like(ir_builder *b, const ir_value *like, int64_t inte
     return constant;
 }
 
-static ir_value *compared(ir_builder *b, ir_predicate predicate, ir_value *left, ir_value *right) {
-    ir_value *truth =
-        ir_compute(b, ir_is_float(left->type) ? IR_CMPF : IR_CMPI,
-                   ir_shaped_like(ir_scalar(IR_I1), left->type), IR_LIST(left, right));
-    truth->op->attribute[IR_PREDICATE] = predicate;
-    return truth;
-}
-
 /* A number that is rounded to odd keeps in its last bit that it was inexact. Rounding it again, to
  * at least two bits fewer, then gives what one rounding would. */
 static ir_value *odd_f32(ir_builder *b, ir_value *f64) {
     ir_value *truncated = converted(b, IR_FP_TO_FP, f64, IR_F32);
     truncated->op->attribute[IR_ROUNDING] = IR_TOWARD_ZERO;
-    ir_value *inexact = compared(b, IR_ONE, ir_resize(b, truncated, IR_F64), f64);
+    ir_value *inexact = ir_compare(b, IR_ONE, ir_resize(b, truncated, IR_F64), f64);
     ir_value *bits = ir_binary(b, IR_ORI, converted(b, IR_BITCAST, truncated, IR_I32),
                                converted(b, IR_EXTUI, inexact, IR_I32));
     return converted(b, IR_BITCAST, bits, IR_F32);
@@ -41,7 +33,7 @@ static ir_value *odd_i64(ir_builder *b, ir_value *i64) {
     ir_value *odd = ir_binary(b, IR_ANDI, ir_binary(b, IR_ORI, i64, carried),
                               constant_like(b, i64, ~0x7FFLL, 0));
     ir_value *shifted = ir_binary(b, IR_ADDI, i64, constant_like(b, i64, 1LL << 53, 0));
-    return ir_select(b, compared(b, IR_ULT, shifted, constant_like(b, i64, 1LL << 54, 0)), i64,
+    return ir_select(b, ir_compare(b, IR_ULT, shifted, constant_like(b, i64, 1LL << 54, 0)), i64,
                      odd);
 }
 
@@ -97,14 +89,12 @@ static bool adds_floats(const ir_block *combiner) {
     return op != NULL;
 }
 
-/* The running sums that share an axis. */
+/* The number of running sums that a reduction's axis is spread over: one in each lane. */
 static uint32_t sums_along(const ir_module *module, const ir_op *op) {
     const ir_target *target = module->options->target;
     const ir_type shape = op->operands.at[0]->type;
-    bool is_vector = !target->scalar_floats && !(target->dsp && shape.element == IR_F64);
-    for (uint32_t d = (uint32_t)op->attribute[IR_AXIS] + 1; d < shape.rank; d++) {
-        is_vector &= shape.shape[d] == 1;
-    }
+    const bool is_vector = !target->scalar_floats && !(target->dsp && shape.element == IR_F64) &&
+                           ir_is_innermost_axis(shape, (uint32_t)op->attribute[IR_AXIS]);
     return is_vector ? target->lanes : 1;
 }
 
@@ -185,13 +175,13 @@ static void settle_extreme(ir_module *module, const ir_block *combiner) {
     }
     ir_builder b = ir_before(module, combiner->last);
     const bool is_real = ir_is_float(pairs[0]->type);
-    ir_value *is_earlier = compared(&b, IR_SLT, pairs[1], pairs[3]);
-    ir_value *wins = ir_select(&b, compared(&b, is_real ? IR_OEQ : IR_EQ, pairs[0], pairs[2]),
+    ir_value *is_earlier = ir_compare(&b, IR_SLT, pairs[1], pairs[3]);
+    ir_value *wins = ir_select(&b, ir_compare(&b, is_real ? IR_OEQ : IR_EQ, pairs[0], pairs[2]),
                                is_earlier, index->operands.at[IR_SELECT_CONDITION]);
     if (is_real) {
         ir_value *beats_other =
-            ir_binary(&b, IR_ORI, is_earlier, compared(&b, IR_OEQ, pairs[2], pairs[2]));
-        wins = ir_select(&b, compared(&b, IR_UNE, pairs[0], pairs[0]), beats_other, wins);
+            ir_binary(&b, IR_ORI, is_earlier, ir_compare(&b, IR_OEQ, pairs[2], pairs[2]));
+        wins = ir_select(&b, ir_compare(&b, IR_UNE, pairs[0], pairs[0]), beats_other, wins);
     }
     ir_value **value = &combiner->last->operands.at[0];
     if (ir_made_by(*value, IR_SELECT) &&

@@ -3,21 +3,15 @@
  *     while (begin < end) {
  *         stop = begin + the whole vectors for which every mask is true and every address linear
  *         loop from begin to stop, with no masks and no divisions
- *         go on through the whole vectors of padding, if one bound makes it, with that bound false
- *         if there were none, take one vector in the general way
+ *         if the masks have one bound, loop on through the whole vectors for which it is false
+ *         if neither loop took a vector, take one in the general way
  *     }
  */
 #include "compiler/passes/affine.h"
 
 enum { DEEPEST_CONJUNCTION = 8 };
 
-static ir_value *mask_of(const ir_op *op) {
-    const uint32_t at = op->code == IR_LOAD ? IR_LOAD_MASK : IR_STORE_MASK;
-    return (op->code == IR_LOAD || op->code == IR_STORE) && op->operands.count > at
-               ? op->operands.at[at]
-               : NULL;
-}
-
+/* Whether the term is a signed <, <=, > or >= of values that move regularly. */
 static bool is_bound(const ir_affine *a, const ir_value *term) {
     const ir_op *compare = ir_made_by(term, IR_CMPI);
     return compare != NULL && compare->attribute[IR_PREDICATE] >= IR_SLT &&
@@ -39,8 +33,8 @@ static void find_terms(const ir_affine *a, ir_value *mask, uint32_t depth, ir_li
 static ir_list terms_of(const ir_affine *a) {
     ir_list terms = IR_NONE;
     for (const ir_op *op = a->loop->blocks[0]->first; op != NULL; op = op->next) {
-        if (mask_of(op) != NULL) {
-            find_terms(a, mask_of(op), 0, &terms);
+        if (ir_mask_of(op) != NULL) {
+            find_terms(a, ir_mask_of(op), 0, &terms);
         }
     }
     return terms;
@@ -71,6 +65,7 @@ static ir_value *only_bound(const ir_affine *a) {
     return bound;
 }
 
+/* Shortens the run to the steps for which the bound `holds`, or for which it does not. */
 static void assume_bound(ir_affine *a, const ir_value *bound, bool holds) {
     const int32_t predicate = bound->op->attribute[IR_PREDICATE];
     const bool greater = (predicate == IR_SGT || predicate == IR_SGE) == holds;
@@ -96,6 +91,7 @@ static void replace_in(const ir_op *loop, const ir_value *old, ir_value *fresh) 
     }
 }
 
+/* Ends the loop after the whole vectors of its run, and returns that end. */
 static ir_value *end_with_run(ir_affine *a, int32_t lanes) {
     ir_value **range = a->loop->operands.at;
     ir_value *whole = ir_binary(&a->before, IR_ANDI, a->run, ir_i32(&a->before, -lanes));
@@ -119,8 +115,9 @@ static ir_value *add_fast_loop(ir_builder *b, const ir_op *loop, ir_value *begin
     return end_with_run(&a, lanes);
 }
 
-/* A block is a power of two, so nearly half of it may be padding. `simplify` then removes the
- * accesses of this copy. */
+/* Makes the copy of the loop in which its one bound is false, and returns where it stops. A block
+ * is a power of two, so nearly half of it may be such padding. `simplify` later removes the
+ * accesses that the bound masks. */
 static ir_value *add_padding_loop(ir_builder *b, const ir_op *loop, ir_value *begin,
                                   int32_t lanes) {
     ir_op *padding = ir_clone(b, loop, IR_LIST(begin, loop->operands.at[IR_LOOP_END]));

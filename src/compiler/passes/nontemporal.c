@@ -5,45 +5,48 @@
 
 enum { SHORTEST_ROW = 256 };
 
+/* A buffer's `note` points to one of these, or to neither. */
+static char read_mark;
+static char nontemporal_mark;
+
 static void note_read(ir_op *op, void *unused) {
     (void)unused;
     if (ir_has(op, IR_READS)) {
         ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
         if (origin != NULL) {
-            origin->note = op;
+            origin->note = &read_mark;
         }
     }
 }
 
-/* The note of a buffer that gets such stores is `written`. */
-static void mark_write(ir_op *op, void *written) {
-    const bool is_unmasked_write =
-        op->code == IR_WRITE && op->operands.count == IR_STRIDED_OPERANDS + 1;
+static void mark_write(ir_op *op, void *unused) {
+    (void)unused;
+    const bool is_unmasked_write = op->code == IR_WRITE && ir_mask_of(op) == NULL;
     const ir_op *loop = op->parent->owner;
     if (is_unmasked_write && ir_is_constant(op->operands.at[IR_STRIDE], 1) &&
         ir_element_bytes(op->operands.at[IR_ADDRESS]->type.element) == 4 &&
         loop->attribute[IR_LANES] > 0 && loop->attribute[IR_EXTENT] >= SHORTEST_ROW) {
         ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
-        if (origin != NULL && origin->op == NULL &&
-            (origin->note == NULL || origin->note == written)) {
+        if (origin != NULL && origin->op == NULL && origin->note != &read_mark) {
             op->attribute[IR_NONTEMPORAL] = true;
-            origin->note = written;
+            origin->note = &nontemporal_mark;
         }
     }
 }
 
-/* Fetching the lines of such a buffer ahead would undo the saving. */
-static void mark_prefetch(ir_op *op, void *written) {
+/* Fetching ahead the lines of a buffer that gets such stores would undo the saving. */
+static void mark_prefetch(ir_op *op, void *unused) {
+    (void)unused;
     if (op->code == IR_PREFETCH) {
         const ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
-        op->attribute[IR_NONTEMPORAL] = origin != NULL && origin->note == written;
+        op->attribute[IR_NONTEMPORAL] = origin != NULL && origin->note == &nontemporal_mark;
     }
 }
 
 void ir_mark_nontemporal(ir_module *module) {
     if (!module->options->target->dsp) {
         ir_walk(module->kernel->blocks[0], note_read, NULL);
-        ir_walk(module->kernel->blocks[0], mark_write, module);
-        ir_walk(module->kernel->blocks[0], mark_prefetch, module);
+        ir_walk(module->kernel->blocks[0], mark_write, NULL);
+        ir_walk(module->kernel->blocks[0], mark_prefetch, NULL);
     }
 }

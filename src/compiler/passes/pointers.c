@@ -48,7 +48,7 @@ static ir_value *new_scalar(ir_module *module, ir_element element) {
 
 static void carry_offset(ir_module *module, ir_op *loop, uint32_t slot) {
     ir_block *body = loop->blocks[0];
-    ir_value *start = loop->operands.at[slot + 3];
+    ir_value *start = loop->operands.at[IR_FOR_CARRIED + slot];
     if (start->type.rank == 0 || ir_is_float(start->type)) {
         return;
     }
@@ -64,7 +64,7 @@ static void carry_offset(ir_module *module, ir_op *loop, uint32_t slot) {
     rebuild(ir_before(module, body->first), &body->arguments.at[slot + 1], offset, start);
     rebuild(ir_after(module, loop), &loop->results.at[slot], new_scalar(module, element), start);
     b = ir_before(module, loop);
-    loop->operands.at[slot + 3] = ir_integer(&b, element, 0);
+    loop->operands.at[IR_FOR_CARRIED + slot] = ir_integer(&b, element, 0);
 }
 
 static void visit(ir_op *op, void *module) {

@@ -8,7 +8,7 @@ static const char *const kinds[IR_OPCODES] = {
 
 static void time_block(ir_module *module, ir_block *block) {
     for (ir_op *op = block->first; op != NULL; op = op->next) {
-        for (size_t i = 0; ir_has(op, IR_CONTROL) && i < ir_opcodes[op->code].blocks; i++) {
+        for (size_t i = 0; ir_has(op, IR_CONTROL) && i < ir_block_count(op); i++) {
             time_block(module, op->blocks[i]);
         }
         if (kinds[op->code] != NULL) {

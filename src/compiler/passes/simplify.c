@@ -95,20 +95,18 @@ static ir_value *equal_operand(const ir_op *op) {
     }
 }
 
-static const uint8_t mask_at[IR_OPCODES] = {
-    [IR_LOAD] = 1, [IR_STORE] = 2, [IR_ATOMIC_RMW] = 2, [IR_READ] = 3, [IR_WRITE] = 4};
-
-static bool has_constant_mask(const ir_op *op, int64_t mask) {
-    const uint32_t at = mask_at[op->code];
-    return at > 0 && op->operands.count > at && ir_is_constant(op->operands.at[at], mask);
+static bool has_constant_mask(const ir_op *op, bool truth) {
+    const ir_value *mask = ir_mask_of(op);
+    return mask != NULL && ir_is_constant(mask, truth ? -1 : 0);
 }
 
-/* A load that is wholly masked gives its `other`, which follows the mask, or else zero. */
+/* Drops a mask that is always true. If it is always false, a load gives its `other`, which follows
+ * the mask, or else zero; and a store is left for remove_dead(). */
 static void fold_mask(ir_op *op) {
-    const uint32_t other = mask_at[op->code] + 1U;
-    if (has_constant_mask(op, -1)) {
-        op->operands.count = mask_at[op->code];
-    } else if (has_constant_mask(op, 0) && !ir_has(op, IR_WRITES)) {
+    const uint32_t other = ir_mask_position(op) + 1;
+    if (has_constant_mask(op, true)) {
+        op->operands.count = ir_mask_position(op);
+    } else if (has_constant_mask(op, false) && !ir_has(op, IR_WRITES)) {
         if (op->operands.count > other) {
             op->results.at[0]->replacement = op->operands.at[other];
         } else {
@@ -188,7 +186,7 @@ static bool is_dead(const ir_op *op) {
             return false;
         }
     }
-    return op != op->parent->last && (!ir_contains(op, IR_WRITES) || has_constant_mask(op, 0));
+    return op != op->parent->last && (!ir_contains(op, IR_WRITES) || has_constant_mask(op, false));
 }
 
 static void remove_dead(ir_block *block) {

@@ -80,7 +80,11 @@ static void thread_block(ir_module *module, ir_block *block) {
                 ir_make(&before, IR_BARRIER, IR_NONE);
             }
             ir_make(&after, IR_BARRIER, IR_NONE);
-            (can_share(op) ? share : leave_to_leader)(&before, op);
+            if (can_share(op)) {
+                share(&before, op);
+            } else {
+                leave_to_leader(&before, op);
+            }
             met = true;
             continue;
         }
