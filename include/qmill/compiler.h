@@ -74,8 +74,9 @@ typedef struct qm_host_launch {
     uint32_t argument_count;
 } qm_host_launch;
 
-/* Runs the launches in order, as the function above if `interruptibly`, and stops at the first that
- * fails. Each takes the next of the `arguments`. It allocates nothing, and is for languages in
+/* Runs the launches in order, waits for them, and stops at the first that fails. Each takes its
+ * `argument_count` from `arguments`, after those of the launch before. With `interruptibly`, a
+ * SIGINT acts as in qm_function_run_interruptibly(). It allocates nothing, and is for languages in
  * which making a buffer, or a call, costs more than a small kernel. */
 QM_API qm_status qm_function_run_on_host(const qm_host_launch *launches, size_t count,
                                          const qm_host_argument *arguments, bool interruptibly);

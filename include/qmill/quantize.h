@@ -49,8 +49,7 @@ typedef struct qm_quantize_options {
     const qm_calibration_text *calibration; /* better: rounding errors are also fed forward */
 } qm_quantize_options;
 
-/* The names of the mixes, such as "q8_0" and "q4_k_m", then NULL. A mix gives each tensor a type.
- */
+/* A mix gives each tensor a type. These are their names, such as "q4_k_m", then NULL. */
 QM_API const char *qm_mix_name(size_t index);
 
 /* Converts on the device's workers, a few rows at a time. The bytes written do not depend on the

@@ -63,8 +63,7 @@ typedef struct qm_detokenizer qm_detokenizer;
 enum {
     /* The tokens begin a text or a reply, so drop the space that SentencePiece puts before one. */
     QM_DECODE_NEW_TEXT = 1,
-    /* Spell all control tokens out. Without it, only the tags of reasoning and of tool calls are.
-     */
+    /* Spell out all control tokens, not only the tags of reasoning and of tool calls. */
     QM_DECODE_SHOW_SPECIAL = 2,
 };
 

@@ -4,6 +4,10 @@
 
 #include <signal.h>
 
+static const char *name_of(const qm_function *function) {
+    return qm_function_string(function, QM_NAME_STRING);
+}
+
 static qm_status check_argument(const qm_function *function, const qm_buffer *buffer,
                                 size_t index) {
     const char *problem = NULL;
@@ -13,14 +17,14 @@ static qm_status check_argument(const qm_function *function, const qm_buffer *bu
         problem = "is written to, and its buffer is read-only";
     }
     if (problem != NULL) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "argument %zu of %s %s", index, function->strings, problem);
+        return QM_FAIL(QM_ERR_ARGUMENT, "argument %zu of %s %s", index, name_of(function), problem);
     }
     return QM_OK;
 }
 
 static qm_status check_count(const qm_function *function, const void *arguments, size_t count) {
     if (count != function->manifest.parameters) {
-        return QM_FAIL(QM_ERR_ARGUMENT, "%s takes %u arguments, not %zu", function->strings,
+        return QM_FAIL(QM_ERR_ARGUMENT, "%s takes %u arguments, not %zu", name_of(function),
                        function->manifest.parameters, count);
     }
     return count > 0 ? qm_check_pointer(arguments, "arguments") : QM_OK;
@@ -34,7 +38,7 @@ static qm_status submit(qm_function *function, qm_stream *stream, const uint32_t
     const qm_manifest *manifest = &function->manifest;
     qm_grid_launch launch = {
         function->module,
-        qm_function_string(function, QM_NAME_STRING),
+        name_of(function),
         {{grid[0], grid[1], grid[2]}, manifest->parameters, manifest->needs, heeds_interrupt}};
     for (size_t i = 0; i < count; i++) {
         QM_TRY(check_argument(function, arguments[i].buffer, i));
@@ -56,23 +60,27 @@ static void note_interrupt(int signal_number) {
     atomic_store(&qm_grid_interrupted, true);
 }
 
-static void start_heeding(struct sigaction *callers) {
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, callers);
+/* Returns the handler that was in place. */
+static struct sigaction catch_interrupts(void) {
+    struct sigaction previous;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt}, &previous);
+    return previous;
 }
 
-static qm_status stop_heeding(const struct sigaction *callers, qm_status status) {
-    sigaction(SIGINT, callers, NULL);
+/* Also passes on to that handler a SIGINT that came meanwhile. */
+static void restore_handler(const struct sigaction *previous) {
+    sigaction(SIGINT, previous, NULL);
     if (atomic_exchange(&qm_grid_interrupted, false)) {
         raise(SIGINT);
     }
-    return status;
 }
 
 qm_status qm_function_run_interruptibly(qm_function *function, const uint32_t grid[3],
                                         const qm_argument *arguments, size_t count) {
-    struct sigaction callers;
-    start_heeding(&callers);
-    return stop_heeding(&callers, submit(function, NULL, grid, arguments, count, true));
+    const struct sigaction previous = catch_interrupts();
+    const qm_status status = submit(function, NULL, grid, arguments, count, true);
+    restore_handler(&previous);
+    return status;
 }
 
 /* The buffers can live on the stack, since a launch that is waited for has let go of them. */
@@ -97,8 +105,10 @@ static qm_status run_on_host(const qm_host_launch *launch, const qm_host_argumen
 static qm_status run_all_on_host(const qm_host_launch *launches, size_t count,
                                  const qm_host_argument *arguments, bool heeds_interrupt) {
     QM_TRY(count > 0 ? qm_check_pointer(launches, "launches") : QM_OK);
-    for (size_t i = 0, used = 0; i < count; used += launches[i++].argument_count) {
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
         QM_TRY(run_on_host(&launches[i], arguments ? &arguments[used] : NULL, heeds_interrupt));
+        used += launches[i].argument_count;
     }
     return QM_OK;
 }
@@ -108,7 +118,8 @@ qm_status qm_function_run_on_host(const qm_host_launch *launches, size_t count,
     if (!interruptibly) {
         return run_all_on_host(launches, count, arguments, false);
     }
-    struct sigaction callers;
-    start_heeding(&callers);
-    return stop_heeding(&callers, run_all_on_host(launches, count, arguments, true));
+    const struct sigaction previous = catch_interrupts();
+    const qm_status status = run_all_on_host(launches, count, arguments, true);
+    restore_handler(&previous);
+    return status;
 }

@@ -50,8 +50,6 @@ static qm_status take_squares(qm_matrix_encoder *self, const float *squares) {
     return QM_OK;
 }
 
-/* A rotation gives each value of a block an equal share of its squares, so those tell it nothing.
- */
 static qm_status prepare(qm_matrix_encoder *self, qm_type type, const qm_input_moments *given) {
     qm_input_moments moments;
     QM_TRY(qm_read_sized(&moments, sizeof moments, given, "qm_input_moments"));
@@ -60,6 +58,7 @@ static qm_status prepare(qm_matrix_encoder *self, qm_type type, const qm_input_m
     QM_TRY(qm_find_encoder(type, self->columns, &self->encoder));
     QM_TRY(qm_row_size(type, self->columns, &self->row_bytes));
     const qm_format *format = self->encoder->format;
+    /* A rotation spreads a block's squares evenly over its values, so they are of no use to it. */
     if (format->block_size == 1 || (format->rotated && moments.squares != NULL)) {
         return QM_OK;
     }
@@ -157,16 +156,18 @@ static qm_status encode_spans(qm_worker *worker, const void *arguments) {
         const size_t rows = qm_min(QM_SPAN_ROWS, work->rows - first);
         const qm_dense weights = qm_dense_part(work->errors, first, rows, work->first, span.size);
         float *values = qm_dense_row(work->shifts, first);
-        for (size_t i = 0; i < rows * span.size; i++) {
-            values[i / span.size * QM_SPAN + i % span.size] +=
-                qm_dense_row(weights, i / span.size)[i % span.size];
+        for (size_t row = 0; row < rows; row++) {
+            for (size_t i = 0; i < span.size; i++) {
+                values[row * QM_SPAN + i] += qm_dense_row(weights, row)[i];
+            }
         }
         QM_TRY(qm_encode_span(work->self->encoder, &span, values, rows,
                               work->encoded + first * work->self->row_bytes,
                               work->self->row_bytes));
-        for (size_t i = 0; i < rows * span.size; i++) {
-            qm_dense_row(weights, i / span.size)[i % span.size] -=
-                values[i / span.size * QM_SPAN + i % span.size];
+        for (size_t row = 0; row < rows; row++) {
+            for (size_t i = 0; i < span.size; i++) {
+                qm_dense_row(weights, row)[i] -= values[row * QM_SPAN + i];
+            }
         }
     }
     return QM_OK;

@@ -46,7 +46,7 @@ static qm_mark *take_free_mark(qm_device *device) {
     return mark;
 }
 
-/* Only an empty pool sends us to the queues for finished marks, and then to the heap. */
+/* If the pool is empty, retiring the finished commands may refill it. The heap comes last. */
 static qm_status new_mark(qm_device *device, qm_mark **mark) {
     *mark = take_free_mark(device);
     for (uint32_t i = 0; *mark == NULL && i < device->info.queues; i++) {
@@ -168,17 +168,12 @@ qm_status qm_stream_wait(qm_stream *stream, qm_event *event) {
     return status;
 }
 
-static qm_status status_of(const qm_mark *mark) {
-    const qm_status status = (qm_status)atomic_load(&mark->failure.status);
-    return status == QM_OK ? QM_OK : qm_fail(status, "%s", mark->failure.text);
-}
-
 qm_status qm_event_query(qm_event *event, bool *complete) {
     QM_TRY(qm_device_check(event ? event->device : NULL));
     QM_TRY(qm_check_pointer(complete, "complete"));
     qm_mark *mark = hold_latest(event);
     *complete = mark == NULL || qm_queue_has_finished(mark->queue, mark->number);
-    const qm_status status = mark != NULL && *complete ? status_of(mark) : QM_OK;
+    const qm_status status = mark != NULL && *complete ? qm_failure_status(&mark->failure) : QM_OK;
     qm_mark_drop(mark);
     return status;
 }
@@ -193,7 +188,7 @@ static qm_status wait_for_time(qm_event *event, uint64_t *nanoseconds) {
     }
     qm_queue_wait(mark->queue, mark->number);
     *nanoseconds = mark->nanoseconds;
-    const qm_status status = status_of(mark);
+    const qm_status status = qm_failure_status(&mark->failure);
     qm_mark_drop(mark);
     return status;
 }

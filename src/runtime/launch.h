@@ -16,8 +16,8 @@ typedef struct qm_grid_launch {
 qm_status qm_step_make_grid(const qm_queue *queue, const qm_grid_launch *launch,
                             qm_bindings *bindings, qm_step *step);
 
-/* With no stream, it runs now and waits. The workspace has a part for every worker of the device.
- */
+/* With no stream, it runs now and waits. The workspace must have a part for every worker of the
+ * device. */
 qm_status qm_stream_submit_grid(qm_stream *stream, const qm_grid_launch *launch);
 
 #endif

@@ -12,6 +12,11 @@ qm_status qm_check_may_wait(void) {
     return qm_in_task ? QM_FAIL(QM_ERR_ARGUMENT, "a task cannot wait for a device") : QM_OK;
 }
 
+qm_status qm_failure_status(const qm_failure *failure) {
+    const qm_status status = (qm_status)atomic_load(&failure->status);
+    return status == QM_OK ? QM_OK : qm_fail(status, "%s", failure->text);
+}
+
 void qm_queue_init(qm_queue *queue, qm_device *device, uint32_t position) {
     *queue = (qm_queue){.device = device, .position = position};
     pthread_mutex_init(&queue->lock, NULL);
@@ -39,7 +44,7 @@ static qm_status create_list(qm_queue *queue) {
     return queue->device->backend->list_create(queue, &queue->list);
 }
 
-/* Most ops have few of the buffers for which there is room. */
+/* Copies only the buffers in use, since most ops have far fewer than there is room for. */
 static const qm_lone_op *copy_op(qm_lone_op *to, const qm_lone_op *from) {
     to->step = from->step;
     to->buffer_count = from->buffer_count;
@@ -100,7 +105,7 @@ static bool is_full(qm_queue *queue) {
 }
 
 /* Under the lock, which it lets go of while it waits. It waits for most of the ring, so that a fast
- * submitter takes a CPU from the workers seldom. */
+ * submitter seldom takes a CPU from the workers. */
 static qm_status make_room(qm_queue *queue) {
     if (queue->list == NULL) {
         return create_list(queue);
@@ -122,16 +127,10 @@ static qm_status make_room(qm_queue *queue) {
 }
 
 /* Under the lock. */
-static qm_status status_of(const qm_stream *stream) {
-    const qm_status status = (qm_status)atomic_load(&stream->failure.status);
-    return status == QM_OK ? QM_OK : qm_fail(status, "%s", stream->failure.text);
-}
-
-/* Under the lock. */
 static qm_status append(qm_queue *queue, const qm_command *given, bool awaited) {
     QM_TRY(make_room(queue));
     if (given->kind != QM_COMMAND_RECORD) {
-        QM_TRY(status_of(given->stream));
+        QM_TRY(qm_failure_status(&given->stream->failure));
     }
     const uint64_t number = atomic_load_explicit(&queue->submitted, memory_order_relaxed) + 1;
     qm_command *command = &queue->commands[number % QM_QUEUE_DEPTH];
@@ -204,7 +203,7 @@ qm_status qm_stream_status(qm_stream *stream) {
         return QM_OK;
     }
     pthread_mutex_lock(&stream->queue->lock);
-    const qm_status status = status_of(stream);
+    const qm_status status = qm_failure_status(&stream->failure);
     pthread_mutex_unlock(&stream->queue->lock);
     return status;
 }

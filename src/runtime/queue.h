@@ -16,6 +16,9 @@ typedef struct qm_failure {
     char text[QM_ERROR_BYTES];
 } qm_failure;
 
+/* Returns the status, and if that is a failure puts its text in qm_last_error(). */
+qm_status qm_failure_status(const qm_failure *failure);
+
 /* What submitters write has a cache line apart from what workers read. */
 struct qm_stream { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     qm_queue *queue;

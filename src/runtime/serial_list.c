@@ -3,7 +3,7 @@
 #include "runtime/event.h"
 #include "runtime/kept_error.h"
 
-/* A thread without the role is one more than the cores, so it never spins. */
+/* A thread that is not the leader never spins, since the team may need every core. */
 static const qm_patience bystander = {.spin_until = 0, .yield_until = 20000};
 
 static void execute(qm_serial_list *list, const qm_command *command) {
@@ -43,7 +43,8 @@ static void try_to_lead(qm_serial_list *list, uint64_t last) {
             qm_signal_raise(&list->progress);
         }
     }
-    /* Whoever found the role taken is counting on this. */
+    /* A thread that appended or waited while the role was taken has woken nobody, so hand what is
+     * left to the background thread. */
     atomic_store(&list->led, false);
     if (atomic_load(&list->appended) > number) {
         qm_signal_raise(&list->work_waiting);
