@@ -40,7 +40,12 @@ static bool sees_the_same(const host_tensor *a, const host_tensor *b) {
            stream_slots_of(a->src[KEYS]) == stream_slots_of(b->src[KEYS]);
 }
 
-/* A deep layer's keys tell the cells apart best. */
+static bool serves(const feed *base, const host_tensor *node) {
+    return base->before_run == read_mask && sees_the_same(((const mask_feed *)base)->node, node);
+}
+
+/* The last attention with the same mask. Its keys tell the cells apart best, since in the first
+ * layer a key depends only on its token and position. */
 static const host_tensor *last_like(const translation *t, const host_tensor *node) {
     int index = ggml.graph_n_nodes(t->graph) - 1;
     while (!sees_the_same(ggml.graph_node(t->graph, index), node)) {
@@ -63,8 +68,8 @@ static const host_tensor *find_store(const translation *t, const host_tensor *ke
     return NULL;
 }
 
-/* The mask's values before the graph runs. llama.cpp may fill in an F32 mask that the graph casts.
- */
+/* Finds the tensor that holds the mask's values before the graph runs. llama.cpp may fill in an F32
+ * mask, which the graph casts. */
 static qm_status find_mask(const translation *t, const host_tensor *mask,
                            const host_tensor **found) {
     *found = mask;
@@ -112,12 +117,7 @@ static qm_status add_mask_feed(translation *t, const host_tensor *node, mask_fee
 
 static qm_status view_mask(translation *t, const host_tensor *node, qm_tensor *positions,
                            qm_tensor *lists) {
-    feed *found = t->plan->feeds;
-    while (found != NULL &&
-           (found->before_run != read_mask || !sees_the_same(((mask_feed *)found)->node, node))) {
-        found = found->next;
-    }
-    mask_feed *self = (mask_feed *)found;
+    mask_feed *self = (mask_feed *)find_feed(t, serves, node);
     QM_TRY(self ? QM_OK : add_mask_feed(t, node, &self));
     if (self->sequences == 0) {
         return refuse("its mask adds to the scores, or hides everything from a token");

@@ -69,8 +69,7 @@ typedef struct host_functions {
     void (*backend_free)(host_backend *);
 } host_functions;
 
-/* The host's CPU has these, whether or not the plugin takes it over. The last four may be missing.
- */
+/* The host's own CPU functions, even if the plugin has taken over. The last four may be NULL. */
 typedef struct host_cpu_functions {
     host_backend *(*init_backend)(host_device *, const char *);
     bool (*supports_op)(host_device *, const host_tensor *);

@@ -1,6 +1,5 @@
 /* Takes over the host's CPU device, by replacing some of its functions. The packing buffer type
- * takes the place of ggml's own repacking ones, and each CPU back end gets a plan for its graphs.
- */
+ * replaces ggml's own repacking ones, and each CPU back end gets a plan for its graphs. */
 #include "placement.h"
 #include "translation.h"
 

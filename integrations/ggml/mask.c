@@ -59,8 +59,8 @@ enum { PLACE_SHIFT = 32 };
 static const uint64_t is_unknown = (uint64_t)1 << 31;
 static const uint32_t first_new_place = (uint32_t)1 << 31;
 
-/* The cells that this graph writes hold stale keys. They come last, in the order of their tokens.
- */
+/* The cells that this graph will write still hold stale keys, which cannot be looked up. They come
+ * last, in the order of their tokens. */
 static void mark_new_cells(const mask_reader *reader, size_t stream_start) {
     memset(reader->cells, 0, cell_count(reader) * sizeof *reader->cells);
     const host_tensor *slots = reader->store->src[1];

@@ -1,7 +1,7 @@
 /* Turns ggml's mask into what qmill's attention takes: for each sequence a list of slots, and for
  * each token a range of one list. A cell's index in its list is its place in the sequence, less a
- * multiple of a chunk. So a token's keys fall into the same chunks wherever they lie, in any batch.
- */
+ * multiple of a chunk. So a token's keys fall into the same chunks wherever they lie, and in any
+ * batch. */
 #ifndef QM_GGML_MASK_H
 #define QM_GGML_MASK_H
 

@@ -71,16 +71,15 @@ static bool narrow_slots(feed *base) {
     return true;
 }
 
+static bool serves(const feed *base, const host_tensor *slots) {
+    return base->before_run == narrow_slots && ((const slot_feed *)base)->wide == slots;
+}
+
 static qm_status view_slots(translation *t, const host_tensor *slots, qm_tensor *view) {
     if (!host_is_slot_list(slots)) {
         return view_tensor(t, slots, view);
     }
-    feed *found = t->plan->feeds;
-    while (found != NULL &&
-           (found->before_run != narrow_slots || ((slot_feed *)found)->wide != slots)) {
-        found = found->next;
-    }
-    slot_feed *self = (slot_feed *)found;
+    slot_feed *self = (slot_feed *)find_feed(t, serves, slots);
     if (self == NULL) {
         QM_TRY(is_computed_so_far(t, slots) ? refuse("the graph computes its slots") : QM_OK);
         QM_TRY(add_feed(t, sizeof *self + (size_t)slots->ne[0] * sizeof(int32_t), narrow_slots,
@@ -114,16 +113,18 @@ qm_status translate_copy(translation *t, const host_tensor *node) {
     QM_TRY(view_operands(t, node, 1, &x, &out));
     if (is_contiguous_f32(node)) { /* the output may have rows of another length */
         out = (qm_tensor){out.buffer, out.offset, out.type};
-        for (size_t d = 0, stride = sizeof(float); d < QM_MAX_DIMS; stride *= x.shape[d++]) {
+        size_t stride = sizeof(float);
+        for (size_t d = 0; d < QM_MAX_DIMS; d++) {
             out.shape[d] = x.shape[d];
             out.stride[d] = stride;
+            stride *= x.shape[d];
         }
     }
     return emit_op(t, (qm_op){.kind = QM_OP_COPY, .out = &out, .in = {&x}});
 }
 
-/* The next node, if it multiplies the norm by one row in place. Then nothing sees the norm alone.
- */
+/* The row by which the next node multiplies the norm, or NULL. It must do so in place, so that no
+ * other node can read the norm without its gain. */
 static const host_tensor *gain_after(const translation *t, const host_tensor *norm) {
     const host_tensor *next = t->index + 1 < ggml.graph_n_nodes(t->graph)
                                   ? ggml.graph_node(t->graph, t->index + 1)

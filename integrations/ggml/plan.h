@@ -6,8 +6,7 @@
 #include "tally.h"
 #include "transposition.h"
 
-/* One node of the graph that ggml is given: a node of its own, a program, or else a transposition.
- */
+/* One node of the graph that ggml is given: ggml's own node, a program, or a transposition. */
 typedef struct stage {
     host_tensor *node;
     qm_program *program;
@@ -42,15 +41,13 @@ typedef struct plan {
 /* Zeroed, and freed with the plan. */
 qm_status plan_allocate(plan *p, size_t bytes, void *address_of_pointer);
 
-/* Sets a view's buffer and offset, for an address in the plan's own memory or in a host's buffer.
- */
+/* Sets a view's buffer and offset, for an address in the plan's memory or in a host's buffer. */
 qm_status plan_locate(plan *p, const void *address, host_buffer *buffer, qm_tensor *view);
 
 void plan_release(plan *p);
 
 /* translate.c. Fills in a plan that has only its threads and scratch. Release it after a failure
- * too.
- */
+ * too. */
 qm_status plan_translate(plan *p, host_graph *graph);
 
 #endif

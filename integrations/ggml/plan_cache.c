@@ -88,8 +88,8 @@ static kept_plan *look_up(plan_cache *cache) {
     return NULL;
 }
 
-/* Translating can change its own premises: it may unpack weights, or learn the order of some cells.
- */
+/* Translating may unpack weights, or learn the order of some cells, and so make its own plan stale.
+ * So a new plan is looked up like any other. */
 qm_status plan_cache_find(plan_cache *cache, host_graph *graph, uint32_t threads,
                           size_t scratch_bytes, plan **found) {
     for (;;) {

@@ -68,11 +68,7 @@ static bool serves(const feed *base, const host_tensor *node) {
 
 static qm_status view_frequencies(translation *t, const host_tensor *node, qm_tensor *view) {
     const size_t pairs = (size_t)node->op_params[N_DIMS] / 2;
-    feed *found = t->plan->feeds;
-    while (found != NULL && !serves(found, node)) {
-        found = found->next;
-    }
-    frequency_feed *self = (frequency_feed *)found;
+    frequency_feed *self = (frequency_feed *)find_feed(t, serves, node);
     if (self == NULL) {
         if (node->src[DIVISORS] != NULL && is_computed_so_far(t, node->src[DIVISORS])) {
             return refuse("the graph computes its frequencies");
@@ -92,15 +88,16 @@ qm_status translate_rope(translation *t, const host_tensor *node) {
     if ((mode != MODE_ADJACENT && mode != MODE_HALVES) || scale == 0) {
         return refuse("it has several positions for a token, or a factor of zero");
     }
-    qm_tensor in[3];
+    qm_tensor in[2];
+    qm_tensor frequencies;
     qm_tensor out;
     QM_TRY(check_known(node, 3, OPTIONS));
     QM_TRY(view_operands(t, node, 2, in, &out));
-    QM_TRY(view_frequencies(t, node, &in[DIVISORS]));
+    QM_TRY(view_frequencies(t, node, &frequencies));
     return emit_op(t,
                    (qm_op){.kind = QM_OP_ROPE,
                            .out = &out,
-                           .in = {&in[X], &in[POSITIONS], &in[DIVISORS]},
+                           .in = {&in[X], &in[POSITIONS], &frequencies},
                            .scale = scale,
                            .rope_style = mode == MODE_HALVES ? QM_ROPE_HALVES : QM_ROPE_ADJACENT});
 }

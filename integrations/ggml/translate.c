@@ -68,6 +68,15 @@ qm_status emit_transposition(translation *t, transposition work) {
     return add_stage(t, (stage){.transposition = work});
 }
 
+feed *find_feed(const translation *t, bool (*serves)(const feed *, const host_tensor *),
+                const host_tensor *tensor) {
+    feed *found = t->plan->feeds;
+    while (found != NULL && !serves(found, tensor)) {
+        found = found->next;
+    }
+    return found;
+}
+
 qm_status add_feed(translation *t, size_t bytes, bool (*before_run)(feed *),
                    void *address_of_pointer) {
     feed *made = NULL;

@@ -52,6 +52,10 @@ bool is_computed_so_far(const translation *t, const host_tensor *tensor);
 qm_status emit_op(translation *t, qm_op op);
 qm_status emit_transposition(translation *t, transposition work);
 
+/* The plan's feed that `serves` the tensor, or NULL. */
+feed *find_feed(const translation *t, bool (*serves)(const feed *, const host_tensor *),
+                const host_tensor *tensor);
+
 /* Makes a zeroed struct of `bytes` that starts with a feed. */
 qm_status add_feed(translation *t, size_t bytes, bool (*before_run)(feed *),
                    void *address_of_pointer);
