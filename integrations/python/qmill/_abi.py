@@ -33,14 +33,10 @@ QM_DECODE_SHOW_SPECIAL = 2
 QM_CACHE_F16 = 0
 QM_CACHE_F32 = 1
 QM_CACHE_Q8_0 = 2
-QM_ROLE_SYSTEM = 0
-QM_ROLE_USER = 1
-QM_ROLE_ASSISTANT = 2
 QM_NO_TOKEN = -1
 QM_MOST_TOKEN_BYTES = 2048
 QM_NO_DRAFTS = -1
 QM_PROMPT_ONLY = -1
-QM_FINISH_NONE = 0
 QM_FINISH_END = 1
 QM_FINISH_STOP = 2
 QM_FINISH_MAX_TOKENS = 3
@@ -50,7 +46,6 @@ QM_FINISH_CANCELLED = 5
 Dims = c_uint64 * QM_MAX_DIMS
 qm_log_fn = CFUNCTYPE(None, c_char_p, c_void_p)
 qm_dump_fn = CFUNCTYPE(None, c_char_p, c_char_p, c_void_p)
-
 qm_mask_fn = CFUNCTYPE(c_int, POINTER(c_int32), c_size_t, POINTER(c_uint32), c_void_p)
 
 
@@ -191,10 +186,6 @@ class qm_context_options(Sized):
 
 class qm_tokens(Structure):
     _fields_ = [("ids", POINTER(c_int32)), ("count", c_size_t), ("capacity", c_size_t)]
-
-
-class qm_message(Structure):
-    _fields_ = [("role", c_int), ("text", qm_string)]
 
 
 class qm_sampler_options(Sized):

@@ -97,8 +97,9 @@ def shared_device(name: str, threads: int, scratch_bytes: int) -> Device:
 
 def stop_sharing(device: Device) -> None:
     """The next to ask gets a new device, in the place of one that is lost."""
-    for key in [key for key in _shared if _shared[key] is device]:
-        _shared.pop(key, None)
+    for key, shared in _shared.copy().items():  # another thread may be adding one
+        if shared is device:
+            _shared.pop(key, None)
 
 
 os.register_at_fork(after_in_child=_shared.clear)

@@ -6,7 +6,18 @@ import struct
 import threading
 from collections import Counter
 from collections.abc import Callable
-from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    byref,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+    sizeof,
+)
 from typing import NamedTuple
 
 from qmill import _abi
@@ -24,10 +35,10 @@ from qmill._library import (
 launch_counts: Counter[str] = Counter()
 """By the name of the kernel."""
 
-HOST_ARGUMENT_BYTES = struct.calcsize("PNQ")
+HOST_ARGUMENT_BYTES = sizeof(_abi.qm_host_argument)
+_ARGUMENT_BYTES = struct.calcsize("PQ")  # of a qm_argument
+_HOST_LAUNCH = struct.Struct("P4I")  # a qm_host_launch
 _MOST_PARAMETERS = 60
-_HOST_LAUNCH = struct.Struct("P4I")
-_ARGUMENT_BYTES = struct.calcsize("PQ")
 _main_thread = threading.main_thread
 
 _compile = declare_checked(
@@ -50,7 +61,7 @@ class LoopTime(NamedTuple):
 
 
 def run_all_on_host(launches: bytes, count: int, arguments: bytes) -> None:
-    """Ctrl-C stops them, unless the program has a handler of its own, which may want them done."""
+    """Ctrl-C stops the launches, unless the program handles SIGINT itself and so may go on."""
     interruptibly = (
         _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
         and threading.get_ident() == _main_thread().ident

@@ -37,13 +37,16 @@ class LaunchList:
         )
         arguments = bytearray().join(launch.arguments for launch in launches)
         self._arguments = np.frombuffer(arguments, np.dtype(_abi.qm_host_argument))
+        # Each of these arrays has an item for each pointer.
         launch_of, parameter_of, self._memory_of, offset_of = np.array(pointers, np.int64).T
-        self._pointers = np.cumsum([0, *counts])[launch_of] + parameter_of
-        self._arguments["bytes"][self._pointers] = np.array(sizes)[self._memory_of]
-        self._arguments["offset"][self._pointers] = offset_of
+        first_argument_of = np.cumsum([0, *counts])[launch_of]
+        self._argument_of = first_argument_of + parameter_of
+        self._arguments["bytes"][self._argument_of] = np.array(sizes)[self._memory_of]
+        self._arguments["offset"][self._argument_of] = offset_of
 
     def run(self, addresses: list[int]) -> None:
+        """Takes an address for each memory. Several threads may run the list at once."""
         arguments = self._arguments.copy()
-        arguments["memory"][self._pointers] = np.array(addresses, np.uint64)[self._memory_of]
+        arguments["memory"][self._argument_of] = np.array(addresses, np.uint64)[self._memory_of]
         run_all_on_host(self._launches, len(self._functions), arguments.tobytes())
         launch_counts.update(self._names)

@@ -88,6 +88,7 @@ _version = declare("qm_version", c_char_p)
 
 
 def check(status: int, *_: object) -> None:
+    """As an `errcheck` of ctypes, it is also given the function and its arguments."""
     if status != 0:
         raise Error(printable(_last_error()), Status(status))
 
@@ -104,6 +105,7 @@ def version() -> str:
 
 
 def _let_go(release: Any, pointer: ctypes.c_void_p, needs: tuple[object, ...]) -> None:
+    """As an argument of the finalizer, `needs` stays alive until this has run."""
     release(pointer)
 
 

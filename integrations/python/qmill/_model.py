@@ -28,7 +28,7 @@ from qmill._library import (
 )
 from qmill._reply import Mask, Reply, ReplyOptions, Request, request_options
 from qmill._sampling import recommended_by
-from qmill._text import Message, Tokenizer
+from qmill._text import Message, Tokenizer, checked_token
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -59,7 +59,7 @@ def _cache_type(argument: str, name: str) -> int:
 
 
 def _token_list(tokens: Sequence[int]) -> list[int]:
-    return [unsigned("a token", operator.index(token), 31) for token in tokens]
+    return [checked_token(operator.index(token)) for token in tokens]
 
 
 class Model:
@@ -159,7 +159,7 @@ class Model:
 
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """A row for each token: the scores of the one that follows it."""
-        ids = np.array([unsigned("a token", int(token), 31) for token in tokens], np.int32)
+        ids = np.array([checked_token(int(token)) for token in tokens], np.int32)
         if len(ids) > (capacity := self._context_options.capacity):
             raise Error(f"{len(ids)} tokens do not fit in a context of {capacity}", Status.LIMIT)
         if (ids >= self.vocab_size).any():
@@ -201,8 +201,8 @@ class Model:
         return SchemaMask(self._indexed_vocabulary, schema_of(response_format))
 
     def _reply(self, prompt: list[int], flags: int, options: ReplyOptions) -> Reply:
-        for name in options.keys() - ReplyOptions.__optional_keys__:
-            raise TypeError(f"got an unexpected keyword argument {name!r}")
+        if unknown := options.keys() - ReplyOptions.__optional_keys__:
+            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
 
         def prepare() -> Request:
             if not prompt:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from qmill import _abi
 from qmill._library import Error, Handle, Status, declare, declare_checked, result_in, unsigned
 from qmill._sampling import Sampling, sampler_options
-from qmill._text import string_of, text_of
+from qmill._text import checked_token, string_of, text_of
 
 _start = declare_checked("qm_request_start", c_void_p, POINTER(_abi.qm_request_options), c_void_p)
 _release = declare("qm_request_release", None, c_void_p)
@@ -84,7 +84,7 @@ def request_options(
     if not all(isinstance(text, str) for text in stops):
         raise TypeError("stop must be a str, or a list of them")
     biases = [
-        _abi.qm_token_value(unsigned("a token", operator.index(token), 31), bias)
+        _abi.qm_token_value(checked_token(operator.index(token)), bias)
         for token, bias in (given.get("logit_bias") or {}).items()
     ]
     options = _abi.qm_request_options(

@@ -62,6 +62,7 @@ class Result:
 
 
 def _drain(handle: Handle, in_use: object) -> None:
+    """As an argument of the finalizer, `in_use` stays alive until the stream's work is done."""
     with contextlib.suppress(Error):
         _synchronize(handle)
 

@@ -45,6 +45,10 @@ def _collect(encode: Any, *arguments: object) -> list[int]:
         _release_tokens(tokens)
 
 
+def checked_token(token: int) -> int:
+    return unsigned("a token", token, 31)
+
+
 def text_of(string: _abi.qm_string) -> str:
     return ctypes.string_at(string.data, string.length).decode()
 
@@ -126,7 +130,7 @@ class Tokenizer(Handle):
         pieces = []
         text = _abi.qm_string()
         for token in tokens:
-            _push(detokenizer, unsigned("a token", token, 31), text)
+            _push(detokenizer, checked_token(token), text)
             pieces.append(text_of(text))
         _finish(detokenizer, text)
         return "".join(pieces) + text_of(text)
@@ -135,9 +139,9 @@ class Tokenizer(Handle):
         """What the token stands for, perhaps part of a character; b"" for a control token."""
         buffer = ctypes.create_string_buffer(_abi.QM_MOST_TOKEN_BYTES)
         length = c_size_t()
-        _token_bytes(self, unsigned("a token", token, 31), buffer, length)
+        _token_bytes(self, checked_token(token), buffer, length)
         return ctypes.string_at(buffer, length.value)
 
     def is_end(self, token: int) -> bool:
         """Whether the token ends a text, or a turn in a chat."""
-        return bool(_is_end(self, unsigned("a token", token, 31)))
+        return bool(_is_end(self, checked_token(token)))
