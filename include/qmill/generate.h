@@ -1,8 +1,8 @@
 /* libqmill-model: replies to many requests at once, from one model.
  *
  * A generator has no thread. Whoever waits for a request runs the next pass of the model, which
- * takes every request along. On the CPU and on Hexagon, a reply depends only on its own request:
- * not on the others, and not on speculation. */
+ * takes every request along. On the CPU, and on Hexagon without HMX, a reply depends only on its
+ * own request: not on the others, and not on speculation. */
 #ifndef QMILL_GENERATE_H
 #define QMILL_GENERATE_H
 
@@ -26,7 +26,7 @@ typedef struct qm_generator_options {
     uint64_t cache_tokens;
 
     /* The most guessed tokens of a request in one pass, or QM_NO_DRAFTS. Default: 15; but none on a
-     * GPU, unless there is a draft model. */
+     * GPU or with HMX, unless there is a draft model. */
     int32_t draft_max;
     qm_model *draft_model; /* optional: a small model with the same vocabulary */
     const qm_tokenizer *draft_tokenizer;

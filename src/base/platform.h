@@ -15,6 +15,11 @@ void qm_platform_wake(atomic_uint *word);
 void qm_platform_yield(void);
 uint64_t qm_platform_nanoseconds(void);
 
+#if defined(__hexagon__)
+/* Room for the calling thread's qm_last_error(). A DSP's loader has no thread-local variables. */
+char *qm_thread_error_text(void);
+#endif
+
 typedef struct qm_thread qm_thread;
 
 qm_status qm_platform_spawn(void (*run)(void *), void *argument, qm_thread **thread);

@@ -1,12 +1,11 @@
 /* Freestanding, given a vsnprintf(). */
 #include "base/common.h"
+#include "base/platform.h"
 #include "base/text.h"
 
 #include <stdarg.h>
 
-#if defined(__hexagon__) /* whose loader has no thread-local variables */
-char *qm_thread_error_text(void);
-#else
+#if !defined(__hexagon__)
 static char *qm_thread_error_text(void) {
     static _Thread_local char text[QM_ERROR_BYTES];
     return text;

@@ -2,7 +2,7 @@
 #ifndef QM_CLI_REPLY_H
 #define QM_CLI_REPLY_H
 
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #include <qmill/generate.h>
 

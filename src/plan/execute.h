@@ -13,8 +13,13 @@ typedef struct qm_routine {
     const qm_step *steps;
     size_t count;
     const qm_region *regions;
-    qm_timing *timings; /* optional: count + 1 for each worker, of which the last is the end */
+    qm_timing *timings; /* optional: qm_timing_count() of them */
 } qm_routine;
+
+/* Each worker has one for each step, and one for the end. */
+static inline size_t qm_timing_count(const qm_routine *routine, size_t workers) {
+    return (routine->count + 1) * workers;
+}
 
 /* One run of a routine. */
 typedef struct qm_execution {

@@ -27,7 +27,7 @@ static qm_status run_as_task(qm_work *work, qm_worker *worker) {
 }
 
 static qm_status reserve_timings(cpu_list *list, qm_routine *routine) {
-    const size_t needed = (routine->count + 1) * list->pool.team.size;
+    const size_t needed = qm_timing_count(routine, list->pool.team.size);
     if (needed > list->timing_capacity) {
         free(list->timings);
         list->timings = malloc(needed * sizeof *list->timings);

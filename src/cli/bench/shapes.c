@@ -6,7 +6,7 @@
 #include "cli/interrupt.h"
 #include "model/arch/arch.h"
 #include "model/arch/shared/keys.h"
-#include "model/quantize/entries.h"
+#include "model/entries.h"
 #include "model/quantize/mix.h"
 
 #include <errno.h>

@@ -61,7 +61,8 @@ static int run_bench(const assignment *work, const char *const *options) {
     words[count++] = settings->device_name;
     words[count++] = settings->arch ? "--arch" : NULL;
     words[count] = settings->arch;
-    execv(qm_system_own_program(), (char *const *)words);
+    const char *program = qm_system_own_program();
+    execvp(program ? program : "qmill", (char *const *)words);
     return cli_exit_code(qm_fail(QM_ERR_IO, "cannot run qmill bench: %s", strerror(errno)));
 }
 

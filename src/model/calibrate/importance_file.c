@@ -2,7 +2,7 @@
 
 #include "base/mapped_file.h"
 #include "model/calibrate/calibrator.h"
-#include "model/quantize/entries.h"
+#include "model/entries.h"
 #include "model/quantize/model_files.h"
 
 #include <math.h>

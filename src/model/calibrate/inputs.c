@@ -1,7 +1,7 @@
 #include "model/calibrate/inputs.h"
 
 #include "base/common.h"
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #include <qmill/matmul.h>
 

@@ -1,7 +1,7 @@
 #include "model/decoder/cache.h"
 
 #include "base/common.h"
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #include "model/decoder/context.h"
 
 #include "base/common.h"
+#include "model/grow.h"
 #include "model/limits.h"
-#include "model/text/grow.h"
 
 #include <stdlib.h>
 #include <string.h>

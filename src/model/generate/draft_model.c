@@ -3,8 +3,8 @@
 #include "base/common.h"
 #include "model/decoder/context.h"
 #include "model/generate/drafter.h"
+#include "model/grow.h"
 #include "model/metadata.h"
-#include "model/text/grow.h"
 #include "model/text/tokenizer.h"
 
 #include <stdlib.h>

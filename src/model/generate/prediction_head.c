@@ -5,7 +5,7 @@
 #include "base/common.h"
 #include "model/decoder/context.h"
 #include "model/generate/drafter.h"
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #include <stdlib.h>
 #include <string.h>

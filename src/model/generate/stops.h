@@ -2,7 +2,7 @@
 #ifndef QM_MODEL_GENERATE_STOPS_H
 #define QM_MODEL_GENERATE_STOPS_H
 
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #include <qmill/generate.h>
 

@@ -3,9 +3,9 @@
 #include "model/import/card.h"
 
 #include "base/text.h"
+#include "model/entries.h"
 #include "model/import/files.h"
 #include "model/metadata.h"
-#include "model/quantize/entries.h"
 
 #include <string.h>
 

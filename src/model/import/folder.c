@@ -1,10 +1,10 @@
 /* A Hugging Face folder as the source of a model to quantize. */
 #include "base/common.h"
 #include "model/arch/shared/keys.h"
+#include "model/entries.h"
 #include "model/import/card.h"
 #include "model/import/tokenizer.h"
 #include "model/import/weights.h"
-#include "model/quantize/entries.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* generation_config.json as llama.cpp's general.sampling.* keys. */
 #include "base/common.h"
+#include "model/entries.h"
 #include "model/import/tokenizer_files.h"
 #include "model/patterns.h"
-#include "model/quantize/entries.h"
 
 #include <math.h>
 

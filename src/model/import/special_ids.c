@@ -1,7 +1,7 @@
 /* The tokens that begin and end a text, and the others that a GGUF names. */
 #include "base/common.h"
+#include "model/entries.h"
 #include "model/import/tokenizer_files.h"
-#include "model/quantize/entries.h"
 #include "model/text/own_keys.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* A folder's chat templates: the usual one, and any for conversations with tools. */
 #include "base/text.h"
+#include "model/entries.h"
 #include "model/import/tokenizer_files.h"
 #include "model/jinja/template.h"
-#include "model/quantize/entries.h"
 
 #include <stdlib.h>
 #include <string.h>

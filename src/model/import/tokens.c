@@ -1,7 +1,7 @@
 #include "model/import/tokens.h"
 
 #include "base/common.h"
-#include "model/quantize/entries.h"
+#include "model/entries.h"
 #include "model/text/own_keys.h"
 
 #include <inttypes.h>

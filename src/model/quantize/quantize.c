@@ -2,8 +2,8 @@
 
 #include "base/common.h"
 #include "model/calibrate/guide.h"
+#include "model/entries.h"
 #include "model/quantize/convert.h"
-#include "model/quantize/entries.h"
 #include "model/quantize/model_files.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8

@@ -1,7 +1,7 @@
 #include "model/text/conversation.h"
 
 #include "base/text.h"
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -129,6 +129,8 @@ static qm_string take_characters(qm_detokenizer *self, size_t at, size_t end) {
 }
 
 qm_status qm_detokenizer_push(qm_detokenizer *detokenizer, int32_t token, qm_string *text) {
+    QM_TRY(qm_check_pointer(detokenizer, "detokenizer"));
+    QM_TRY(qm_check_pointer(text, "text"));
     const qm_tokenizer *tokenizer = detokenizer->tokenizer;
     QM_TRY(check_token(tokenizer, token));
     const size_t held = detokenizer->held;

@@ -3,8 +3,8 @@
  * tokenizer.json instead list the pairs that merge. */
 #include "base/common.h"
 #include "base/utf8.h"
+#include "model/grow.h"
 #include "model/metadata.h"
-#include "model/text/grow.h"
 #include "model/text/merges.h"
 #include "model/text/own_keys.h"
 #include "model/text/tokenizer.h"

@@ -2,7 +2,7 @@
 
 #include "base/common.h"
 #include "base/utf8.h"
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

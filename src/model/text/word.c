@@ -1,7 +1,7 @@
 #include "model/text/word.h"
 
 #include "base/common.h"
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #include <stdlib.h>
 

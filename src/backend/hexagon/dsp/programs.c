@@ -156,7 +156,7 @@ qm_status qm_dsp_run(qm_dsp *dsp, const qm_dsp_request *request, qm_dsp_slot *sl
         return QM_FAIL(QM_ERR_ARGUMENT, "the DSP has no program in slot %u", request->slot);
     }
     qm_routine routine = slot->routine;
-    const size_t timing_bytes = (routine.count + 1) * dsp->pool.team.size * sizeof(qm_timing);
+    const size_t timing_bytes = qm_timing_count(&routine, dsp->pool.team.size) * sizeof(qm_timing);
     if (request->timed) {
         qm_region parcel;
         QM_TRY(qm_dsp_find_buffer(dsp, request->span, timing_bytes, &parcel));

@@ -84,7 +84,7 @@ static qm_status run_locked(qm_device *device, const qm_command *command) {
     qm_hexagon *hexagon = device->state;
     qm_routine routine = qm_command_routine(command);
     const qm_bindings bindings = bindings_of(command);
-    const size_t timing_bytes = (routine.count + 1) * device->info.threads * sizeof(qm_timing);
+    const size_t timing_bytes = qm_timing_count(&routine, device->info.threads) * sizeof(qm_timing);
     const size_t message_bytes = program_bytes(&routine, &bindings);
     QM_TRY(qm_hexagon_reserve_parcel(hexagon, qm_max(timing_bytes, message_bytes)));
     qm_dsp_request request = {.span = hexagon->parcel.span,

@@ -2,8 +2,8 @@
 #include "base/common.h"
 #include "model/arch/arch.h"
 #include "model/arch/shared/keys.h"
+#include "model/entries.h"
 #include "model/limits.h"
-#include "model/quantize/entries.h"
 
 /* Zeros are left out, except for Gemma 4's, which llama.cpp requires. */
 static void write_plain_key(qm_entries *entries, const qm_plain_key *key, const qm_config *config) {

@@ -43,8 +43,6 @@ static qm_thread *this_thread(void) {
     return &threads[qm_port_thread_index()];
 }
 
-char *qm_thread_error_text(void);
-
 char *qm_thread_error_text(void) {
     return this_thread()->error;
 }

@@ -1,6 +1,7 @@
 /* The firmware's loader. */
 #include "backend/hexagon/dsp/elf.h"
 #include "backend/hexagon/sim/dsp/shell.h"
+#include "base/platform.h"
 
 #define EXPORT(result, name, parameters) QM_ELF_EXPORT(name),
 
@@ -11,8 +12,6 @@ static uint32_t find_export(const char *name) {
         qm_shell_machine.architecture < 0x75 && qm_elf_same_name(name, "HAP_mmap2");
     return is_too_new ? 0 : qm_elf_look_up(exports, QM_COUNT(exports), name);
 }
-
-char *qm_thread_error_text(void);
 
 /* Only one thread loads at a time. */
 char *qm_thread_error_text(void) {

@@ -1,4 +1,4 @@
-#include "model/quantize/entries.h"
+#include "model/entries.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "model/text/grow.h"
+#include "model/grow.h"
 
 #include "base/common.h"
 

@@ -1,6 +1,6 @@
 /* Metadata for a GGUF writer. The first failure sticks, so a run of calls needs one check. */
-#ifndef QM_MODEL_QUANTIZE_ENTRIES_H
-#define QM_MODEL_QUANTIZE_ENTRIES_H
+#ifndef QM_MODEL_ENTRIES_H
+#define QM_MODEL_ENTRIES_H
 
 #include <qmill/gguf.h>
 

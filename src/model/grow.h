@@ -1,6 +1,6 @@
 /* Arrays and text that grow. */
-#ifndef QM_MODEL_TEXT_GROW_H
-#define QM_MODEL_TEXT_GROW_H
+#ifndef QM_MODEL_GROW_H
+#define QM_MODEL_GROW_H
 
 #include <qmill/text.h>
 
