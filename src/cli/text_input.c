@@ -62,7 +62,8 @@ qm_status cli_read_prose(const char *path, char **text, size_t *length) {
         replace_cr_with_lf(*text, *length);
     }
     *length = cli_tidy_prose(*text, *length);
-    if (contains(*text, *length, '\r')) {
+    const bool is_binary = contains(*text, *length, '\0');
+    if (contains(*text, *length, '\r') && !is_binary) {
         cli_error("warning: %s has both LF and lone CR; each CR is read as text, not as a line end",
                   name);
     }

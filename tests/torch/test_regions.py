@@ -83,3 +83,23 @@ def test_a_graph_that_sets_some_state_is_left_whole(graphs):
 
     assert_close(compiled(in_bfloat16)(x), in_bfloat16(x), rtol=0.02, atol=0.02)
     assert list(map(products, graphs)) == [3]
+
+
+class Accumulating(Layer):
+    def forward(self, x, written, read):
+        written.add_(x[0])
+        return super().forward(x + read)
+
+
+@pytest.mark.usefixtures("without_gradients")
+def test_a_layer_whose_inputs_overlap_sees_its_own_writes(graphs):
+    layers = nn.ModuleList(Accumulating(0.5) for _ in range(3))
+
+    def run(x, first, second):
+        for layer, other in zip(layers, (second, first, second), strict=True):
+            x = layer(x, first[:32], other[8:])
+        return x
+
+    x, (ours, theirs) = torch.randn(8, 32), ([torch.zeros(40), torch.ones(40)] for _ in range(2))
+    assert_close((compiled(run)(x, *ours), ours), (run(x, *theirs), theirs))
+    assert list(map(products, graphs)) == [3]

@@ -80,6 +80,18 @@ def test_an_input_that_is_written_changes_and_so_does_its_version():
     assert total.tolist() == [0] * 5 + [3] * 40 + [0] * 5
 
 
+def test_tensors_of_a_static_address_are_followed():
+    total, step = torch.zeros(40), torch.ones(40)
+    for tensor in (total, step):
+        torch._dynamo.mark_static_address(tensor, guard=True)
+    count = warmed(lambda x: total.add_(x) * 2, torch.ones(40))
+    scale = warmed(lambda x: x * step, torch.ones(40))
+    step.data = torch.full((40,), 5.0)
+    assert_close(count(torch.ones(40)), torch.full((40,), 6.0))
+    assert total.tolist() == [3] * 40
+    assert_close(scale(torch.ones(40)), step)
+
+
 def test_results_that_are_views_of_one_another_stay_so():
     def halves(x):
         y = x.sin()

@@ -78,7 +78,7 @@ def compile_graph(
     qmill.triton.activate()
     with running_on(device_for_torch(device, threads)):
         compiled = compile_by_region(graph, _compile_whole) or _compile_whole(graph, inputs)
-    replayer = Replayer(compiled, inputs)
+    replayer = Replayer(graph, inputs, compiled)
 
     def run(*arguments: Any) -> Any:
         return replayer(device_for_torch(device, threads), arguments)  # anew, if a DSP was lost

@@ -7,13 +7,14 @@ region goes through torch.compile again, which guards it and keeps its effects i
 import functools
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.passes.split_module import split_module
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 _FEWEST_NODES = 16  # of a layer: smaller ones gain more by fusing with their neighbours
@@ -58,7 +59,9 @@ def _form(nodes: list[Node]) -> Hashable:
 
     steps = tuple(map(describe, nodes))
     tensors = (x for x in map(_example, numbers) if torch.is_tensor(x))
-    return steps, tuple((x.shape, x.stride(), x.dtype, x.requires_grad) for x in tensors)
+    return steps, tuple(
+        (x.shape, x.stride(), x.storage_offset(), x.dtype, x.requires_grad) for x in tensors
+    )
 
 
 def _region_numbers(nodes: list[Node]) -> dict[Node, int]:
@@ -73,16 +76,21 @@ def _region_numbers(nodes: list[Node]) -> dict[Node, int]:
     return numbers
 
 
-def _can_cut(graph: GraphModule, regions: dict[Node, int]) -> bool:
-    crossing = (
-        node
-        for node in graph.graph.nodes
-        if any(user in regions and regions[user] != regions.get(node) for user in node.users)
-    )
+def _are_separate_tensors(inputs: set[Node]) -> bool:
+    """Nothing guards how a region's inputs overlap, so its code would suit only the first call."""
+    tensors = [_example(node) for node in inputs if _is_of_fixed_size(node)]
+    storages = {StorageWeakRef(x.untyped_storage()) for x in tensors if torch.is_tensor(x)}
+    return len(storages) == len(inputs)
+
+
+def _can_cut(regions: dict[Node, int]) -> bool:
+    inputs: dict[int, set[Node]] = defaultdict(set)
+    for node, region in regions.items():
+        inputs[region].update(each for each in node.all_input_nodes if regions.get(each) != region)
     return (
-        len(set(regions.values())) > 1
+        len(inputs) > 1
         and all(map(_is_plain, regions))
-        and all(torch.is_tensor(_example(node)) and _is_of_fixed_size(node) for node in crossing)
+        and all(map(_are_separate_tensors, inputs.values()))
     )
 
 
@@ -109,7 +117,7 @@ def compile_by_region(graph: GraphModule, backend: Callable[..., Any]) -> GraphM
     if not all(map(_is_of_fixed_size, graph.graph.find_nodes(op="placeholder"))):
         return None
     regions = _region_numbers(nodes)
-    if not _can_cut(graph, regions):
+    if not _can_cut(regions):
         return None
     whole = split_module(graph, None, regions.__getitem__, keep_original_order=True)
     by_form: dict[Hashable, _Region] = {}

@@ -109,7 +109,7 @@ class _Replay:
 
         tensors = list(filter(torch.is_tensor, results))
         returned = [storages.pop(key) for key in dict.fromkeys(map(_reference, tensors))]
-        kept = [key for key in storages if not storages[key].is_written and not key.expired()]
+        kept = [key for key in storages if not storages[key].is_written]
         self.constants = [torch.UntypedStorage._new_with_weak_ptr(key.cdata) for key in kept]
         own = [*given, *map(storages.pop, kept), *returned]
         for number, storage in enumerate(own):
@@ -165,7 +165,8 @@ def _is_simple(value: Any) -> bool:
 
 
 def _can_replay(seen: _Recording, inputs: Sequence[Any], results: Sequence[Any]) -> bool:
-    """Each pointer must lead into just one input, or none, and each result must be new."""
+    """Each pointer must lead into just one input, or none, and each result must be new. Any other
+    storage must be a temporary, which is written and freed, or a constant, which is neither."""
     if not (seen.can_replay and seen.launches and all(map(_is_simple, results))):
         return False
     given = {_reference(x): x for x in inputs if torch.is_tensor(x)}
@@ -177,19 +178,30 @@ def _can_replay(seen: _Recording, inputs: Sequence[Any], results: Sequence[Any])
     pointers = (pointer for _, arguments in seen.launches for pointer in arguments.values())
     written = {key: storage for key, storage in seen.storages.items() if storage.is_written}
     made = list(filter(torch.is_tensor, results))
+    others = seen.storages.keys() - given.keys() - set(map(_reference, made))
     return (
         _are_apart(inputs)
+        and all(key.expired() == (key in written) for key in others)
         and all(offset in bounds[storage] for storage, offset in pointers if storage in bounds)
         and all(_is_among(x, written) and _reference(x) not in given for x in made)
         and not any(x.requires_grad or x.is_conj() or x.is_neg() for x in made)
     )
 
 
+def _holds_tensors(graph: torch.fx.GraphModule) -> bool:
+    """Dynamo makes a tensor of a static address, such as an optimizer's, an attribute of the graph.
+    A replay would not see it change."""
+    return bool([*graph.parameters(), *graph.buffers()])
+
+
 class Replayer:
     """Dynamo's guards fix all about the inputs but their addresses and the integers among them."""
 
-    def __init__(self, compiled: Callable[..., Any], examples: Sequence[Any]) -> None:
+    def __init__(
+        self, graph: torch.fx.GraphModule, examples: Sequence[Any], compiled: Callable[..., Any]
+    ) -> None:
         self._compiled = compiled
+        self._holds_tensors = _holds_tensors(graph)
         self._integers = [i for i, example in enumerate(examples) if not torch.is_tensor(example)]
         self._seen_once: set[Hashable] = set()
         self._replays: dict[Hashable, _Replay | None] = {}
@@ -199,7 +211,7 @@ class Replayer:
             return self._compiled(*inputs)
 
     def _record(self, device: Device, inputs: Sequence[Any]) -> tuple[Any, _Replay | None]:
-        if not device.uses_host_memory or not all(map(_is_simple, inputs)):
+        if self._holds_tensors or not device.uses_host_memory or not all(map(_is_simple, inputs)):
             return self._run(device, inputs), None
         had_gradients = torch.is_grad_enabled()
         with _Recording() as seen:

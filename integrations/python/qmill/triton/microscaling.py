@@ -1,4 +1,4 @@
-"""tl.dot_scaled. Both operands are decoded to f32, which holds every format exactly."""
+"""tl.dot_scaled. Each operand is decoded and scaled in f32, and then multiplied as usual."""
 
 from typing import Any
 
