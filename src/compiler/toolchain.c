@@ -122,9 +122,9 @@ static void compose(command *c, const ir_target *target, ir_artefact artefact) {
     }
 }
 
-/* The first line that reports an error, or else the first. */
+/* The first report of an error, or else the first line. A crash's dump quotes -Wfatal-errors. */
 static const char *telling_line(char *complaints) {
-    char *line = strstr(complaints, "error");
+    char *line = strstr(complaints, "error:");
     line = line ? line : complaints;
     line[strcspn(line, "\n")] = '\0';
     return line;

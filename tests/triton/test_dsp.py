@@ -135,3 +135,17 @@ def test_a_dot_of_halves_takes_hmx_when_asked(monkeypatch):
         np.testing.assert_allclose(out, wanted, atol=error * np.abs(wanted).max())
         packets.append(open_device("hexagon-sim", 0, scratch).counters()["packets"])
     assert packets[1] < packets[0]
+
+
+@triton.jit
+def common_bits(a, b, out):
+    at = tl.arange(0, 128)
+    tl.store(out + at, tl.load(a + at) & tl.load(b + at))
+
+
+@pytest.mark.parametrize("kind", [np.uint16, np.uint8])
+def test_narrow_results_of_a_pipelined_loop_are_stored(kind):
+    a, b = np.random.default_rng(0).integers(0, 1 << 16, (2, 128))
+    a, b, out = a.astype(np.uint16), b.astype(np.uint8), np.zeros(128, kind)
+    common_bits[(1,)](a, b, out, qmill_device="hexagon-sim")
+    np.testing.assert_array_equal(out, a & b)
