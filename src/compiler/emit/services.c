@@ -21,14 +21,24 @@ static const char *tile_address(ir_emitter *e, const ir_op *tile) {
                      tile->attribute[IR_OWN] ? "QM_OWN_TILES" : "QM_COMMON_TILES", offset, bytes);
 }
 
+static const char *fetched_tile(ir_emitter *e, const ir_op *matmul, uint32_t index) {
+    const uint32_t first = IR_MATMUL_FETCHED + index * IR_FETCHED_OPERANDS;
+    if (matmul->operands.count < first + IR_FETCHED_OPERANDS) {
+        return "{0}";
+    }
+    return ir_expand(e, "{$0, $1 - $0, $2, $3}", ir_scalar(IR_I32), ir_from(matmul->operands, first));
+}
+
 static const char *matmul(ir_emitter *e, const ir_op *op) {
     const ir_type type = ir_scalar(op->operands.at[0]->type.element);
     const char *arguments = ir_expand(e, "$0, $1, $2, $3, $4, $5, $6", type, op->operands);
+    const char *fetched = ir_format(e->module, "(rows_to_fetch[]){%s, %s}", fetched_tile(e, op, 0),
+                                    fetched_tile(e, op, 1));
     e->wide = op->attribute[IR_LANES] > 0;
     e->multiplies[type.element][e->wide] = true;
-    return ir_format(e->module, "matmul_%s%s(%s, %d, %d)",
+    return ir_format(e->module, "matmul_%s%s(%s, %d, %d, %s)",
                      op->attribute[IR_HALVES] ? "of_halves_" : "", ir_c_type(e, type), arguments,
-                     op->attribute[IR_COLUMNS], op->attribute[IR_DEPTH]);
+                     op->attribute[IR_COLUMNS], op->attribute[IR_DEPTH], fetched);
 }
 
 /* Adds the op's text to a list of the manifest, and returns its number there. */

@@ -102,8 +102,9 @@ const ir_opcode_info ir_opcodes[IR_OPCODES] = {
     /* A reduction. Its first block runs qm.accumulate, and its second combines two values. */
     [IR_FOLD] = {"qm.fold", ":t*", .blocks = 2},
     [IR_ACCUMULATE] = {"qm.accumulate", "t*:", IR_WRITES},
-    /* (a, b, c, out, panel, first row, end row): out = a b + c, on row-major tiles. */
-    [IR_MATMUL] = {"qm.matmul", "PPPPPww:", EFFECT},
+    /* (a, b, c, out, panel, first row, end row): out = a b + c, on row-major tiles. It may also
+     * prefetch tiles, each given as (first row, second row, rows, bytes in a row). */
+    [IR_MATMUL] = {"qm.matmul", "PPPPPww|ppwwppww:", EFFECT},
     /* (from, its row's length, to, its row's length): transposes a square, one vector a side. */
     [IR_TRANSPOSE] = {"qm.transpose", "PwPw:", EFFECT},
     /* Whether the buffers of two of the kernel's parameters have no byte in common. */

@@ -120,6 +120,8 @@ enum { IR_SELECT_CONDITION, IR_SELECT_TRUE, IR_SELECT_FALSE };
 enum { IR_ADDPTR_BASE, IR_ADDPTR_OFFSET };
 enum { IR_GATHER_SOURCE, IR_GATHER_INDICES };
 enum { IR_DOT_A, IR_DOT_B, IR_DOT_C }; /* the result is a b + c */
+enum { IR_MATMUL_FIRST_ROW = 5, IR_MATMUL_END_ROW, IR_MATMUL_FETCHED };
+enum { IR_FETCHED_TILES = 2, IR_FETCHED_OPERANDS = 4 }; /* the most tiles, and those of each */
 enum { IR_REPORT_INDEX, IR_REPORT_VALUE };
 enum { IR_LOOP_BEGIN, IR_LOOP_END, IR_FOR_STEP, IR_FOR_CARRIED }; /* qm.loop has the first two */
 

@@ -26,6 +26,7 @@ void ir_thread(ir_module *module);
 void ir_time_loops(ir_module *module);
 void ir_vectorize(ir_module *module);
 void ir_prefetch(ir_module *module);
+void ir_prefetch_tiles(ir_module *module, ir_op *loop); /* a part of that, for an scf.for */
 void ir_bound_masks(ir_module *module);
 void ir_find_strides(ir_module *module);
 void ir_mark_nontemporal(ir_module *module);

@@ -1,24 +1,20 @@
 /* prefetch: a kernel that reduces a row first waits for memory, then computes, and then waits again
  * to store. This has its costliest loop fetch what the later loops will touch, and what the earlier
  * ones will read on the next turn: the next iteration of an scf.for, or the next instance. */
+#include "compiler/passes/forecast.h"
 #include "compiler/passes/passes.h"
 
-enum { MOST_LOOPS = 16, LONGEST_ROW = 1 << 14, DEEPEST_ADDRESS = 12 };
+enum { MOST_LOOPS = 16, LONGEST_ROW = 1 << 14 };
 
 typedef struct fetcher {
     ir_module *module;
     ir_block *turn; /* the body of the kernel or of an scf.for */
     ir_op *loops[MOST_LOOPS];
     uint32_t loop_count;
-    ir_op *host;
+    ir_op *host; /* the loop that prefetches */
     uint32_t host_cost;
     ir_list fetched; /* parameters */
-
-    /* State for copying an address's computation into `host`, the loop that prefetches. */
-    ir_builder b;
-    const ir_op *source;
     bool next_turn;
-    bool moves; /* the address changes from turn to turn */
 } fetcher;
 
 static uint32_t cost_of(const ir_op *loop) {
@@ -44,53 +40,20 @@ static void find_loops(fetcher *f, const ir_block *block, bool conditional) {
     }
 }
 
-static ir_value *on_turn(fetcher *f, ir_value *counter, ir_value *step) {
-    f->moves = true;
-    return f->next_turn ? ir_binary(&f->b, IR_ADDI, counter, step) : counter;
-}
-
-/* Recomputes the value inside the host loop. NULL if that is not possible. */
-static ir_value *copy_value(fetcher *f, ir_value *value, uint32_t depth) {
-    const ir_op *owner = f->turn->owner;
-    if (value->block == f->source->blocks[0]) {
-        return f->host->blocks[0]->arguments.at[0];
-    }
-    if (value->block == f->turn && owner->code == IR_FOR) {
-        return value->index == 0 ? on_turn(f, value, owner->operands.at[IR_FOR_STEP]) : NULL;
-    }
-    if (value->block == f->turn || !ir_is_inside(value, owner)) {
-        return value;
-    }
-    const ir_op *op = value->op;
-    if (op == NULL || !ir_has(op, IR_PURE) || op->results.count > 1 || depth > DEEPEST_ADDRESS) {
-        return NULL;
-    }
-    ir_list operands = IR_NONE;
-    for (uint32_t i = 0; i < op->operands.count; i++) {
-        ir_value *operand = copy_value(f, op->operands.at[i], depth + 1);
-        if (operand == NULL) {
-            return NULL;
-        }
-        ir_append(f->module, &operands, operand);
-    }
-    ir_value *copy = ir_clone(&f->b, op, operands)->results.at[0];
-    const bool counts = op->code == IR_PROGRAM_ID && op->attribute[IR_AXIS] == 0;
-    return counts && owner->code == IR_FUNC ? on_turn(f, copy, ir_i32(&f->b, 1)) : copy;
-}
-
 static void fetch_for(fetcher *f, const ir_op *loop) {
-    f->source = loop;
+    const ir_block *body = f->host->blocks[0];
+    ir_forecast forecast = {ir_before(f->module, body->last), f->turn, f->next_turn,
+                            .loops = {loop}, .indices = {body->arguments.at[0]}};
     for (const ir_op *op = loop->blocks[0]->first; op != NULL; op = op->next) {
         const bool wanted = op->code == IR_LOAD || (op->code == IR_STORE && !f->next_turn);
-        ir_value *origin = wanted ? ir_origin(op->operands.at[IR_ADDRESS]) : NULL;
-        if (origin == NULL || origin->op != NULL || ir_is_listed(f->fetched, origin)) {
+        ir_value *parameter = wanted ? ir_parameter_of(op) : NULL;
+        if (parameter == NULL || ir_is_listed(f->fetched, parameter)) {
             continue;
         }
-        ir_append(f->module, &f->fetched, origin);
-        f->moves = false;
-        ir_value *address = copy_value(f, op->operands.at[IR_ADDRESS], 0);
-        if (address != NULL && f->moves) {
-            ir_make(&f->b, IR_PREFETCH, IR_LIST(address));
+        ir_append(f->module, &f->fetched, parameter);
+        ir_value *address = ir_forecast_address(forecast, op);
+        if (address != NULL) {
+            ir_make(&forecast.b, IR_PREFETCH, IR_LIST(address));
         }
     }
 }
@@ -99,12 +62,14 @@ static void visit(ir_op *op, void *module) {
     if (op->code != IR_FOR && op->code != IR_FUNC) {
         return;
     }
+    if (op->code == IR_FOR) {
+        ir_prefetch_tiles(module, op);
+    }
     fetcher f = {module, op->blocks[0], .next_turn = true};
     find_loops(&f, f.turn, false);
     if (f.host == NULL || f.host == f.loops[0]) { /* the first loop already waits for memory */
         return;
     }
-    f.b = ir_before(module, f.host->blocks[0]->last);
     for (uint32_t i = 0; i < f.loop_count; i++) {
         if (f.loops[i]->attribute[IR_EXTENT] == f.host->attribute[IR_EXTENT]) {
             fetch_for(&f, f.loops[i]);

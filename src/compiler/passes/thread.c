@@ -47,12 +47,12 @@ static bool can_share(const ir_op *op) {
     return (parallel || op->code == IR_MATMUL) && work_of(op) >= WORTH_SHARING;
 }
 
-/* The last two operands of a loop or a matmul are its range. */
 static void share(ir_builder *b, ir_op *op) {
     ir_op *part = ir_make(b, IR_SHARE, IR_NONE);
     part->attribute[IR_EXTENT] = op->attribute[IR_EXTENT];
     part->attribute[IR_STRIP] = ir_is_innermost_loop(op) ? GRAIN : 1;
-    for (uint32_t i = op->operands.count - 2; i < op->operands.count; i++) {
+    const uint32_t begin = op->code == IR_MATMUL ? IR_MATMUL_FIRST_ROW : IR_LOOP_BEGIN;
+    for (uint32_t i = begin; i <= begin + 1; i++) {
         op->operands.at[i] = ir_add_result(b->module, part, ir_scalar(IR_I32));
     }
 }
