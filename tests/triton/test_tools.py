@@ -102,6 +102,13 @@ def test_a_softmax_prefetches_its_output_and_the_next_row(qmill):
     assert qmill("opt", "-", "--skip", "masks", input=ttir).count("qm.prefetch") == 2
 
 
+def test_a_dot_prefetches_both_tiles_of_the_next_iteration(qmill):
+    ttir = check("matmul", (70, 130, 90)).asm["ttir"].encode()
+    [matmul] = re.findall(r"qm\.matmul ([^{]*)", qmill("opt", "-", input=ttir))
+    operands = matmul.split(", ")
+    assert len(operands) == 7 + 2 * 4 and len({*operands[7:9], *operands[11:13]}) == 4
+
+
 def test_processes_share_a_private_cache(qmill, tmp_path):
     cache = {"QMILL_CACHE_DIR": str(tmp_path / "cache")}
 

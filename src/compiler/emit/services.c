@@ -26,7 +26,8 @@ static const char *fetched_tile(ir_emitter *e, const ir_op *matmul, uint32_t ind
     if (matmul->operands.count < first + IR_FETCHED_OPERANDS) {
         return "{0}";
     }
-    return ir_expand(e, "{$0, $1 - $0, $2, $3}", ir_scalar(IR_I32), ir_from(matmul->operands, first));
+    return ir_expand(e, "{$0, $1 - $0, $2, $3}", ir_scalar(IR_I32),
+                     ir_from(matmul->operands, first));
 }
 
 static const char *matmul(ir_emitter *e, const ir_op *op) {

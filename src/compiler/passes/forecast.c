@@ -23,7 +23,8 @@ static ir_value *copy_carried(copier *c, ir_value *carried, uint32_t depth) {
         return carried;
     }
     c->forecast.next_turn = false;
-    ir_value *yielded = copy_value(c, c->forecast.turn->last->operands.at[carried->index - 1], depth);
+    ir_value *yielded =
+        copy_value(c, c->forecast.turn->last->operands.at[carried->index - 1], depth);
     c->forecast.next_turn = true;
     return yielded;
 }
