@@ -12,7 +12,8 @@
 #
 # QMILL_VENV names a Python environment that has every package already. QMILL_LLAMA_CPP and
 # QMILL_LLAMA_CPP_OLD name the folders of the programs of llama.cpp b9222 and b8646. Without them,
-# what is big is installed once in QMILL_CACHE.
+# what is big is installed once in QMILL_CACHE. With a number in QMILL_SAMPLE_SEED, as in CI, the
+# slowest parts of test-full take a sample of their formats and cases.
 
 PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
@@ -23,7 +24,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 export CMAKE_C_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 export CCACHE_BASEDIR ?= $(CURDIR)
 export QMILL_VENV
-export QMILL_SAMPLE_SEED ?= $(shell git rev-list --count HEAD 2>/dev/null)
+export QMILL_SAMPLE_SEED
 
 venv := $(or $(QMILL_VENV),.venv)
 oracle_venv := $(or $(QMILL_VENV),$(QMILL_CACHE)/venv)
@@ -32,6 +33,7 @@ old_llama_cpp := $(or $(QMILL_LLAMA_CPP_OLD),$(QMILL_CACHE)/llama.cpp-8646/bin)
 demo := models/SmolLM2-135M-Instruct
 demo_files := config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json
 c_files = $(shell find $(wildcard include src tests examples bench integrations) -name '*.[ch]')
+sample = $(if $(QMILL_SAMPLE_SEED),--cases 6 --cases-seed $(QMILL_SAMPLE_SEED))
 python_source = $(shell find $(wildcard src integrations) -name '*.py')
 
 # Sanitizers older than the kernel can crash at start-up when addresses are randomised.
@@ -42,7 +44,7 @@ full_tests := test-sanitizers test-oracle test-emulated test-gpu test-hexagon te
 full_tests += test-triton test-clang test-install test-docs
 
 .PHONY: all install standalone wheel demo hexagon test test-full $(full_tests) fuzz lint format clean
-.PHONY: test-build test-environment oracle-environment gpu-environment install-tools llama-cpp
+.PHONY: test-build clang-build test-environment oracle-environment gpu-environment install-tools llama-cpp
 
 all:
 	@scripts/system-packages build
@@ -110,8 +112,9 @@ test-full: test
 test-oracle test-hexagon test-triton test-torch test-gpu test-install test-docs: test-build \
     oracle-environment
 	QMILL_LLAMA_CPP="$(llama_cpp)" QMILL_LLAMA_CPP_OLD="$(old_llama_cpp)" \
-	    "$(oracle_venv)/bin/python" -m pytest tests/$(@:test-%=%)
+	    "$(oracle_venv)/bin/python" -m pytest tests/$(@:test-%=%) $(cases)
 
+test-oracle test-hexagon test-triton test-gpu: cases = $(sample)
 test-gpu test-torch test-install test-docs: gpu-environment
 test-oracle test-install test-docs: llama-cpp
 test-install test-docs: install-tools
@@ -127,10 +130,12 @@ test-sanitizers: test-build test-environment
 	$(fixed_addresses) ctest --preset thread
 	QMILL_BUILD=build-thread $(fixed_addresses) "$(venv)/bin/python" -m pytest tests/without_compiler
 
-test-clang:
+clang-build:
 	@scripts/system-packages build test clang
 	cmake --preset clang
 	cmake --build --preset clang
+
+test-clang: clang-build
 	ctest --preset clang
 	build-clang/qmill check --quiet
 

@@ -12,6 +12,8 @@ from support.tools import missing
 
 # Plans must not depend on what `qmill tune` has stored for whoever runs the tests.
 os.environ["QMILL_TUNING"] = "none"
+# Suites share the cores, so the oracles' idle threads must not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_addoption(parser):

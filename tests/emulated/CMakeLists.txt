@@ -5,6 +5,7 @@ project(qmill-emulated C)
 
 option(VNNI_MODEL "Model AVX-VNNI, AVX-512 and AMX" OFF)
 set(QMILL_HEXAGON OFF)
+set(QMILL_COMPILER OFF)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 add_subdirectory(${root} qmill EXCLUDE_FROM_ALL)
 target_compile_options(qmill-core PRIVATE -Og) # only the kernels are under test
