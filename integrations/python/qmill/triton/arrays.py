@@ -10,7 +10,8 @@ class Array:
     """A NumPy array with the methods of a torch tensor that Triton calls, and otherwise its own."""
 
     def __init__(self, array: Any) -> None:
-        if not array.dtype.isnative or not array.flags.aligned:
+        self.flags = array.flags
+        if not array.dtype.isnative or not self.flags.aligned:
             raise ValueError("a kernel needs arrays that are aligned and in native byte order")
         self.array = array
         self.dtype = array.dtype
@@ -77,14 +78,14 @@ def _view_memory(value: Any) -> Memory:
 
 def memory_of(value: Any, exact: bool) -> Memory:
     """The whole allocation or, if `exact`, only what the view spans."""
+    if type(value) is Array:
+        return _array_memory(value, exact)
     if getattr(value, "is_cpu", False):
         if exact:
             return _view_memory(value)
         storage = value.untyped_storage()
         begin = storage.data_ptr()
         return begin, storage.nbytes(), (value.data_ptr() or begin) - begin
-    if isinstance(value, Array):
-        return _array_memory(value, exact)
     if isinstance(value, TensorWrapper):
         return memory_of(adapt(value.base), exact)
     place = getattr(value, "device", type(value).__name__)
