@@ -116,7 +116,7 @@ static qm_tile gemm_tile_for_caches(const qm_operand *weights, const qm_matmul_c
         qm_even_part(weights->shape[0], kc_blocks * code->block_size, code->block_size);
     /* Plain weights are taken row by row, through the whole depth of the activations. */
     const size_t swept = weights->lanes != 0 ? kc : qm_max(1, weights->shape[0]);
-    const size_t most_tokens = limits->l2_bytes / 2 / activation_bytes(code, swept);
+    const size_t most_tokens = limits->l2_bytes / 2 / qm_max(1, activation_bytes(code, swept));
     const size_t nc = qm_even_part(tokens, qm_max(most_tokens, QM_FEW_TOKENS), code->gemm.nr);
     const size_t mc = limits->l2_bytes / 8 / sizeof(float) / qm_max(nc, 128);
     return (qm_tile){(uint32_t)mc, (uint32_t)nc, (uint32_t)kc};

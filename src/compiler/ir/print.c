@@ -93,7 +93,7 @@ static void print_ops(ir_text *text, const ir_block *block, int indent) {
 }
 
 static void print_blocks(ir_text *text, const ir_op *op, int indent) {
-    for (size_t i = 0; i < ir_block_count(op); i++) {
+    for (size_t i = 0; i < QM_COUNT(op->blocks) && op->blocks[i] != NULL; i++) {
         ir_text_printf(text, "%s", i == 0 ? " ({" : ", {");
         if (op->blocks[i]->arguments.count > 0) {
             ir_text_printf(text, " ^bb(");
