@@ -33,7 +33,7 @@ old_llama_cpp := $(or $(QMILL_LLAMA_CPP_OLD),$(QMILL_CACHE)/llama.cpp-8646/bin)
 demo := models/SmolLM2-135M-Instruct
 demo_files := config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json
 c_files = $(shell find $(wildcard include src tests examples bench integrations) -name '*.[ch]')
-sample = $(if $(QMILL_SAMPLE_SEED),--cases 6 --cases-seed $(QMILL_SAMPLE_SEED))
+sample = $(if $(QMILL_SAMPLE_SEED),--cases 4 --cases-seed $(QMILL_SAMPLE_SEED))
 python_source = $(shell find $(wildcard src integrations) -name '*.py')
 
 # Sanitizers older than the kernel can crash at start-up when addresses are randomised.

@@ -2,10 +2,9 @@
 # file NAME.c defines qm_NAME for each instruction set.
 
 set(QMILL_SAMPLE_SEED "" CACHE STRING "For tests: a number that picks a third of the CPU's formats")
-set(QMILL_SAMPLED_SETS . CACHE STRING "A pattern for the instruction sets that the seed applies to")
-mark_as_advanced(QMILL_SAMPLE_SEED QMILL_SAMPLED_SETS)
+mark_as_advanced(QMILL_SAMPLE_SEED)
 
-# Three seeds in a row cover every format. The others get an older set's kernel, or the generic one.
+# Three seeds in a row cover every format. Those that are left out get the generic kernel.
 function(qmill_sample_formats sources)
   set(turn ${QMILL_SAMPLE_SEED})
   foreach(source ${${sources}})
@@ -18,9 +17,9 @@ function(qmill_sample_formats sources)
 endfunction()
 
 # Sets `result` to the formats' sources, and the source of their list.
-function(qmill_list_cpu_formats isa result)
+function(qmill_list_cpu_formats result)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/formats/*.c)
-  if(NOT QMILL_SAMPLE_SEED STREQUAL "" AND isa MATCHES ${QMILL_SAMPLED_SETS})
+  if(NOT QMILL_SAMPLE_SEED STREQUAL "")
     qmill_sample_formats(sources)
   endif()
   foreach(source ${sources})
@@ -28,7 +27,7 @@ function(qmill_list_cpu_formats isa result)
     string(APPEND declarations "extern const qm_matmul_code FOR_THIS_ISA(qm_${name});\n")
     string(APPEND addresses "    &FOR_THIS_ISA(qm_${name}),\n")
   endforeach()
-  set(list_source ${PROJECT_BINARY_DIR}/generated/formats_${isa}.c)
+  set(list_source ${PROJECT_BINARY_DIR}/generated/cpu_formats.c)
   file(GENERATE OUTPUT ${list_source} CONTENT
 "/* Written by cmake/cpu_formats.cmake. */
 #include \"backend/cpu/kernels/set.h\"
