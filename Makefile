@@ -135,8 +135,9 @@ clang-build:
 	cmake --preset clang
 	cmake --build --preset clang
 
+# The unit tests want every format, which in a sample only AVX2 has.
 test-clang: clang-build
-	ctest --preset clang
+	$(if $(QMILL_SAMPLE_SEED),QMILL_ISA=avx2) ctest --preset clang
 	build-clang/qmill check --quiet
 
 test-emulated: test-build test-environment

@@ -20,7 +20,6 @@ set(core_objects $<TARGET_OBJECTS:qmill-core>)
 # among them at run time, so nothing else gets these flags.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
 list(FILTER kernel_sources EXCLUDE REGEX "/kernels/formats/")
-qmill_list_cpu_formats(format_sources)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   # Otherwise gcc regroups the chains of integer additions, and spills their terms.
   set(kernel_flags -fno-tree-reassoc -fno-tree-ter)
@@ -35,6 +34,7 @@ function(qmill_add_kernels isa header vector_bytes)
   string(JOIN " " flags ${ARGN})
   check_c_compiler_flag("${flags}" QMILL_CAN_BUILD_${upper})
   if(QMILL_CAN_BUILD_${upper})
+    qmill_list_cpu_formats(${isa} format_sources)
     add_library(qmill-${isa} OBJECT ${kernel_sources} ${format_sources})
     target_compile_options(qmill-${isa} PRIVATE ${ARGN} ${kernel_flags})
     target_compile_definitions(

@@ -1,33 +1,34 @@
 # The list of the CPU's matmul kernels, made from the names of the files in kernels/formats/. The
 # file NAME.c defines qm_NAME for each instruction set.
 
-set(QMILL_SAMPLE_SEED "" CACHE STRING "For tests: a number that picks a third of the CPU's formats")
-mark_as_advanced(QMILL_SAMPLE_SEED)
+set(QMILL_SAMPLE_SEED "" CACHE STRING "For tests: a number that picks some of the CPU's formats")
+set(QMILL_SAMPLED_SETS . CACHE STRING "A pattern for the instruction sets that the seed applies to")
+mark_as_advanced(QMILL_SAMPLE_SEED QMILL_SAMPLED_SETS)
 
-# Three seeds in a row cover every format. Those that are left out get the generic kernel.
-function(qmill_sample_formats sources)
+# Four seeds in a row cover every format. Q4_K always stays, since tests name its kernels.
+function(qmill_sample_formats result)
   set(turn ${QMILL_SAMPLE_SEED})
-  foreach(source ${${sources}})
-    math(EXPR turn "(${turn} + 1) % 3")
-    if(turn EQUAL 0 OR source MATCHES "/(f32|f16|q8_0|q4_0)[.]c$")
+  foreach(source ${ARGN})
+    math(EXPR turn "(${turn} + 1) % 4")
+    if(turn EQUAL 0 OR source MATCHES "/q4_k[.]c$")
       list(APPEND sample ${source})
     endif()
   endforeach()
-  set(${sources} ${sample} PARENT_SCOPE)
+  set(${result} ${sample} PARENT_SCOPE)
 endfunction()
 
 # Sets `result` to the formats' sources, and the source of their list.
-function(qmill_list_cpu_formats result)
+function(qmill_list_cpu_formats isa result)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/formats/*.c)
-  if(NOT QMILL_SAMPLE_SEED STREQUAL "")
-    qmill_sample_formats(sources)
+  if(NOT QMILL_SAMPLE_SEED STREQUAL "" AND isa MATCHES ${QMILL_SAMPLED_SETS})
+    qmill_sample_formats(sources ${sources})
   endif()
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     string(APPEND declarations "extern const qm_matmul_code FOR_THIS_ISA(qm_${name});\n")
     string(APPEND addresses "    &FOR_THIS_ISA(qm_${name}),\n")
   endforeach()
-  set(list_source ${PROJECT_BINARY_DIR}/generated/cpu_formats.c)
+  set(list_source ${PROJECT_BINARY_DIR}/generated/formats_${isa}.c)
   file(GENERATE OUTPUT ${list_source} CONTENT
 "/* Written by cmake/cpu_formats.cmake. */
 #include \"backend/cpu/kernels/set.h\"

@@ -9,9 +9,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.build import ROOT
+from support.sample import SEED, TURNS, sampled
 from support.tools import missing
 
 HERE = Path(__file__).parent
+FORMATS = [path.stem for path in ROOT.glob("src/backend/cpu/kernels/formats/*.c")]
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
@@ -34,7 +37,7 @@ def tool(name):
 
 
 def build_sweep(folder, extent, *definitions):
-    seed = os.environ.get("QMILL_SAMPLE_SEED", "") if extent == "sample" else ""
+    seed = SEED if extent == "sample" else ""
     settings = ["-DCMAKE_BUILD_TYPE=Release", f"-DQMILL_WERROR={os.environ.get('QMILL_WERROR')}"]
     settings += [f"-DQMILL_SAMPLE_SEED={seed}"]
     subprocess.run(["cmake", "-S", HERE, "-B", folder, *settings, *definitions], check=True)
@@ -42,7 +45,7 @@ def build_sweep(folder, extent, *definitions):
     return folder / "check"
 
 
-def assert_sweep_passes(cases, command, isa, cap=""):
+def assert_sweep_passes(cases, command, isa, cap="", formats=FORMATS):
     """The device's own kernels must all pass, and be those of `isa`."""
     result = subprocess.run(
         [*command, "--best", "--threads", "2", "--timeout", "300", "--filter", cases],
@@ -55,6 +58,8 @@ def assert_sweep_passes(cases, command, isa, cap=""):
     levels = {re.search(r"([\w-]+)/", line)[1] for line in passed} - {"user"}
     assert levels == {isa}
     assert len(passed) > 200
+    multiplied = set(re.findall(r"/matmul/(\w+)/", "\n".join(passed)))
+    assert len(multiplied) >= len(formats) // (TURNS if SEED else 1) > 0
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +90,10 @@ def vnni_sweep(qmill, extent):
 @pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "portable"), ("max", "avx2")])
 def test_the_x86_binary_picks_kernels_that_the_cpu_has(qmill, cpu, isa):
     """These also run natively. IQ is left out: QEMU 7 gathers wrongly with indices in ymm4."""
-    cases = SAMPLE.replace("matmul/", "matmul/[^i]")
-    assert_sweep_passes(cases, [tool("qemu-x86_64"), "-cpu", cpu, qmill.path, "check"], isa)
+    formats = [name for name in FORMATS if not name.startswith("iq")]
+    cases = SAMPLE.replace("matmul/", f"matmul/({'|'.join(sampled(formats))})/")
+    command = [tool("qemu-x86_64"), "-cpu", cpu, qmill.path, "check"]
+    assert_sweep_passes(cases, command, isa, formats=formats)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 from support.logits import mean_kl_divergence, qmill_logits, run_tool
 from support.models import Model, nmse, read_tensors
 from support.numpy_decoder import Decoder
+from support.sample import sampled
 
 ARCHITECTURES = ["sm_61", "sm_80", "sm_90", "gfx90a", "gfx1030", "gfx1100", "gfx1201", "xe"]
 ROW_OPS = "/(add|convolve|copy|delta_rule|gate|mix_experts|rms_norm|rope|route|set_rows|swiglu) "
@@ -64,8 +65,11 @@ def types_in(rows):
 def test_every_row_passes_the_sweep(check, rows, everything):
     samples = "(size=(17|64) .*full|prompt|paged|window across|sinks|cap of 1.5|keys of q8_0)"
     products, attention = ("", "") if everything else ("ragged", samples)
-    filters = [f"/{name}/.*{products}|get_rows/{name} " for name in types_in(rows)]
-    assert check([f"/attention/.*{attention}", ROW_OPS, *filters]) == rows
+    types = types_in(rows) if everything else sampled(types_in(rows))
+    filters = [f"/{name}/.*{products}|get_rows/{name} " for name in types]
+    left_out = set(types_in(rows)) - set(types)
+    wanted = {row for row in rows if left_out.isdisjoint(row.split("/"))}
+    assert check([f"/attention/.*{attention}", ROW_OPS, *filters]) == wanted
 
 
 @pytest.fixture
