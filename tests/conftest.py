@@ -25,10 +25,13 @@ def pytest_collection_modifyitems(config, items):
     most = config.getoption("cases")
     if most is None:
         return
+    seed = config.getoption("cases_seed")
+    other_turn = "at_even_seeds" if seed % 2 else "at_odd_seeds"
     tests = defaultdict(list)
     for item in items:
-        tests[item.path, item.originalname].append(item)
-    generator = random.Random(config.getoption("cases_seed"))
+        if item.get_closest_marker(other_turn) is None:
+            tests[item.path, item.originalname].append(item)
+    generator = random.Random(seed)
     chosen = set()
     for cases in tests.values():
         chosen.update(generator.sample(cases, min(most, len(cases))))

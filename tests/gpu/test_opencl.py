@@ -108,6 +108,7 @@ OCLGRIND_SAMPLES = [
 ]
 
 
+@pytest.mark.at_odd_seeds
 def test_oclgrind_sees_no_race_and_no_stray_access(qmill, check, monkeypatch, tmp_path):
     """It complains on the standard error, which `check` wants empty."""
     monkeypatch.setenv("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so")
@@ -133,6 +134,7 @@ def test_float_logits_agree_with_numpy(qmill, tmp_path, model):
     assert nmse(logits, Decoder(model, model.tensors()).logits(IDS)) < 1e-7
 
 
+@pytest.mark.at_odd_seeds
 def test_sequences_get_their_own_logits_through_forks_and_truncations(qmill):
     assert "PASSED" in run_tool(qmill.build / "tests/test_sequences", "opencl")
 

@@ -57,6 +57,7 @@ def test_every_row_is_entered_and_passes(qmill, device, sweeps):
     assert sum(name.startswith("hvx/matmul") for name in entered) == 2 * 25
 
 
+@pytest.mark.at_odd_seeds
 def test_hmx_is_used_only_when_asked_for(qmill, device):
     assert all(row["unusable"] for row in device["kernels"] if row["name"].startswith("hmx/"))
     assert "0 or 1" in describe(qmill, env={"QMILL_HMX": "yes"})["error"]
@@ -73,6 +74,7 @@ def test_a_prompt_on_hmx_gives_nearly_the_same_logits(qmill, tmp_path):
     assert nmse(logits, exact) < nmse(qmill_logits(qmill, model, ids, *DSP), exact) / 4
 
 
+@pytest.mark.at_odd_seeds
 def test_sequences_keep_their_bits_through_forks_and_truncations(qmill):
     assert "PASSED" in run_tool(qmill.build / "tests/test_sequences", "hexagon-sim")
 

@@ -131,6 +131,7 @@ def test_the_device_can_still_be_named(with_qmill, llama_cpp, tmp_path):
     assert set(re.findall(r"graph splits = (\d+)", printed)) == {"1"}
 
 
+@pytest.mark.at_even_seeds
 def test_perplexity_is_within_half_a_percent_of_stock(with_qmill, llama_cpp, stock_perplexity):
     arguments, wanted = stock_perplexity
     printed = run_tool(*with_qmill, llama_cpp / "llama-perplexity", *arguments, "--no-escape")

@@ -37,6 +37,7 @@ def test_the_demo_model_answers_a_question(qmill, demo_model):
     assert "Paris" in qmill("run", "-m", demo_model("q4_k_m"), "-p", question, "--temp", 0)
 
 
+@pytest.mark.at_even_seeds
 def test_perplexity_is_within_half_a_percent_of_llama_cpp(qmill, stock_perplexity):
     arguments, theirs = stock_perplexity
     ours = json.loads(qmill("perplexity", *arguments, "-o", "json"))
