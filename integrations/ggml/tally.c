@@ -4,11 +4,12 @@
 #include "weights.h"
 
 #include <ctype.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_LINES = 64, LINE_BYTES = 160 };
+enum { MOST_LINES = 64, LINE_BYTES = 160, MESSAGE_BYTES = 1024 };
 
 static bool summed_up;
 static char lines[MOST_LINES][LINE_BYTES]; /* what has been said already */
@@ -16,11 +17,20 @@ static size_t line_count;
 static atomic_size_t taken[TALLIED_OPS];
 static atomic_size_t left[TALLIED_OPS];
 
-/* Tensor names come from the model's file, so they may hold control characters. */
-static void print_plainly(const char *text) {
-    for (; *text != '\0'; text++) {
-        fputc(*text >= ' ' && *text <= '~' ? *text : '?', stderr);
+/* The host logs from a thread of its own, so a message is written in one call. Tensor names come
+ * from the model's file, and may hold control characters. */
+__attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
+    char text[MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    for (char *at = text; *at != '\0'; at++) {
+        if (*at < ' ' || *at > '~') {
+            *at = '?';
+        }
     }
+    fprintf(stderr, "qmill: %s\n", text);
 }
 
 static bool is_news(const char text[LINE_BYTES]) {
@@ -48,18 +58,8 @@ static bool is_new_reason(const host_tensor *node, const char *refusal) {
     return is_news(reason);
 }
 
-static void print_refusal(const host_tensor *node, const char *name, const char *refusal) {
-    fprintf(stderr, "qmill: left to ggml: %s of ", ggml.op_name(node->op));
-    print_plainly(name);
-    fputs(": ", stderr);
-    print_plainly(refusal);
-    fputc('\n', stderr);
-}
-
 void tally_failure(const char *reason) {
-    fputs("qmill: ", stderr);
-    print_plainly(reason);
-    fputc('\n', stderr);
+    say("%s", reason);
 }
 
 void tally_node(tally *graph, const host_tensor *node, const char *refusal, bool is_heavy) {
@@ -81,7 +81,8 @@ void tally_node(tally *graph, const host_tensor *node, const char *refusal, bool
     const bool lists_each = plugin_verbose && has_weights && !summed_up;
     if (refusal != NULL && (is_heavy || plugin_verbose) &&
         (is_new_reason(node, refusal) || lists_each)) {
-        print_refusal(node, has_weights ? weights->name : node->name, refusal);
+        say("left to ggml: %s of %s: %s", ggml.op_name(node->op),
+            has_weights ? weights->name : node->name, refusal);
     }
 }
 
@@ -91,13 +92,13 @@ void tally_graph(const tally *graph) {
     }
     char line[LINE_BYTES] = "";
     snprintf(line, sizeof line,
-             "qmill: took %zu of %zu weight matrices (%.0f%% of their bytes, %.0f%% packed) "
-             "and %zu of %zu attentions, on %s\n",
+             "took %zu of %zu weight matrices (%.0f%% of their bytes, %.0f%% packed) "
+             "and %zu of %zu attentions, on %s",
              graph->matrices_taken, graph->matrices, 100 * graph->bytes_taken / graph->bytes,
              100 * graph->bytes_packed / graph->bytes, graph->attentions_taken, graph->attentions,
              qm_device_get_info(plugin_cpu)->isa);
     if (is_news(line)) {
-        fputs(line, stderr);
+        say("%s", line);
     }
     summed_up = true;
 }
@@ -112,8 +113,8 @@ void tally_run(const tally *graph) {
 void tally_totals(void) {
     for (size_t op = 0; op < TALLIED_OPS; op++) {
         if (atomic_load(&taken[op]) + atomic_load(&left[op]) > 0) {
-            fprintf(stderr, "qmill: %s: %zu taken, %zu left\n", ggml.op_name((enum ggml_op)op),
-                    atomic_load(&taken[op]), atomic_load(&left[op]));
+            say("%s: %zu taken, %zu left", ggml.op_name((enum ggml_op)op), atomic_load(&taken[op]),
+                atomic_load(&left[op]));
         }
     }
 }

@@ -88,6 +88,7 @@ void cli_progress(const char *label, double fraction) {
         fprintf(stderr, "\r[%-*.*s] %3.0f%% ", width, (int)(fraction * width), bar, fraction * 100);
         cli_print_escaped(stderr, label, strnlen(label, 40));
         fputs("\033[K", stderr);
+        fflush(stderr);
         progress_shown = true;
     }
 }
@@ -108,6 +109,7 @@ void cli_progress_timed(const char *label, double fraction, double start) {
 void cli_progress_clear(void) {
     if (progress_shown) {
         fputs("\r\033[K", stderr);
+        fflush(stderr);
         progress_shown = false;
     }
 }

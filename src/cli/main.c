@@ -65,6 +65,7 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* so that no other process cuts into a line */
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then a write error, which we can clean up */
     const qm_status status = cli_files_fill_standard_descriptors();
     return status == QM_OK ? cli_files_close(dispatch(argc, argv)) : cli_exit_code(status);

@@ -248,6 +248,7 @@ static qm_status converse(session *s) {
         cli_catch_interrupts();
         cli_take_interrupt(); /* a Ctrl-C after the last reply must not stop the next */
         fputs("\n> ", stderr);
+        fflush(stderr);
         const ssize_t got = getline(&line, &line_capacity, stdin);
         if (got < 0 || strcmp(line, "/exit\n") == 0) {
             fputs(got < 0 ? "\n" : "", stderr);

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from support.build import cmake_setting
+from support.writes import writes_to_stderr
 
 SCRIPT = 'printf "%s\\n" "$LD_PRELOAD" "$GGML_BACKEND_PATH" "$QMILL_VERBOSE" "$@"'
 WARNING = "never used the plugin"
@@ -53,6 +54,11 @@ def test_a_folder_with_a_space_is_preloaded_from(qmill, launch, tmp_path):
     plugin = shutil.copy(qmill.build / "libggml-qmill.so", tmp_path / "my tools")
     lines, _ = launch(options=["--plugin", plugin], script="cat /proc/self/maps")
     assert any(line.endswith(plugin) for line in lines)
+
+
+def test_no_other_process_can_cut_into_a_message(qmill):
+    (message,) = writes_to_stderr(qmill.path, "exec", "--", "./absent\x1b")
+    assert message.startswith("qmill: cannot run './absent\\x1b'") and message.endswith("\n")
 
 
 def test_mistakes_are_named(qmill, tmp_path):

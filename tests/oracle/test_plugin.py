@@ -17,6 +17,7 @@ from support.models import nmse
 from support.plugin import DENSE, SUMMARY, counts_in, logits_of, write_gemma3
 from support.random_checkpoints import save
 from support.tools import missing
+from support.writes import writes_to_stderr
 
 
 @pytest.fixture
@@ -120,6 +121,15 @@ def test_a_cache_that_goes_back_to_ggml_is_reported_once(qmill, llama_cpp, tmp_p
     logits, printed = logits_of([qmill.path, "exec", "--"], llama_cpp, model, *cache)
     assert len(re.findall(r"left to ggml: FLASH_ATTN_EXT .*not q4_0", printed)) == 1
     assert SUMMARY.search(printed)[4] == "0" and nmse(logits, wanted) < 1e-2
+
+
+def test_the_hosts_log_cannot_cut_into_a_message(qmill, llama_cpp, tmp_path):
+    model = DENSE.write(tmp_path / "model.gguf")
+    bench = [llama_cpp / "llama-bench", "-m", model, "-p", 8, "-n", 0, "-r", 1, "-fa", 0]
+    writes = writes_to_stderr(qmill.path, "exec", "--verbose", "--", *bench)
+    messages = [text for text in writes if text.startswith("qmill: ")]
+    assert {"left", "took", "MUL_MAT:"} <= {text.split()[1] for text in messages}
+    assert all(text.endswith("\n") for text in messages)
 
 
 def test_the_device_can_still_be_named(with_qmill, llama_cpp, tmp_path):
