@@ -110,6 +110,21 @@ bool qm_output_path_is_direct(const char *path) {
     return names_a_descriptor(path) || (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode));
 }
 
+/* As realpath(), for a path that leads to no file. It may be a link to one that is yet to be. */
+static bool follow_links_to_nothing(const char *path, char target[PATH_MAX]) {
+    snprintf(target, PATH_MAX, "%s", path);
+    char link[PATH_MAX];
+    for (ssize_t length = 0; (length = readlink(target, link, sizeof link)) > 0;) {
+        const int kept = link[0] == '/' ? 0 : folder_length(target);
+        if (kept + length >= PATH_MAX) {
+            errno = ENAMETOOLONG;
+            return false;
+        }
+        snprintf(target + kept, (size_t)(PATH_MAX - kept), "%.*s", (int)length, link);
+    }
+    return true;
+}
+
 /* Returns a descriptor, or -1 with errno set. */
 static int open_descriptor(qm_output_file *file) {
     if (qm_output_path_is_direct(file->path)) {
@@ -120,8 +135,7 @@ static int open_descriptor(qm_output_file *file) {
         if (errno != ENOENT || file->path[0] == '\0') {
             return -1;
         }
-        snprintf(file->target, sizeof file->target, "%s", file->path);
-        return create_temporary(file);
+        return follow_links_to_nothing(file->path, file->target) ? create_temporary(file) : -1;
     }
     if (realpath(file->path, file->target) == NULL) {
         return -1;

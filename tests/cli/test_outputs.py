@@ -104,6 +104,20 @@ def test_no_output_is_an_input_under_any_name(harmless_failure, line, victim, li
     assert "write somewhere else" in harmless_failure(line.format("alias" if link else victim))
 
 
+def test_links_to_a_file_that_is_yet_to_be_are_followed(shell, harmless_failure, here):
+    os.symlink(here / "checkpoint/second", "first")
+    os.symlink("new", "checkpoint/second")
+    assert "are one file" in harmless_failure(LOGITS + " --out first --trace checkpoint/new")
+    assert shell(LOGITS + " --out first").returncode == 0
+    assert (here / "first").is_symlink() and (here / "checkpoint/new").stat().st_size > 0
+
+
+def test_a_link_into_a_missing_folder_stays(harmless_failure, here):
+    os.symlink("unmounted/new", "alias")
+    assert "cannot write alias: No such file" in harmless_failure(LOGITS + " --out alias")
+    assert (here / "alias").is_symlink()
+
+
 def test_a_dump_of_ir_spares_the_input(shell, here):
     dumping = {**os.environ, "QMILL_DUMP_IR": "dumps"}
     assert shell("opt scale.ttir", env=dumping).returncode == 0
