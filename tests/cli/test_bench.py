@@ -113,3 +113,8 @@ def test_products_are_reported_with_their_kernels_and_the_ceilings(qmill):
 )
 def test_misuse_exits_with_2(qmill, arguments):
     assert "--help" in qmill.fails("bench", *arguments, code=2)
+
+
+def test_no_trials_give_an_empty_list_and_a_failure_gives_none(qmill, model):
+    assert bench(qmill, "-m", model, "-p", 0, "-n", 0) == []
+    assert qmill.attempt("bench", "-m", model.with_name("absent"), "-o", "json").stdout == b""

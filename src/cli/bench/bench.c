@@ -90,6 +90,9 @@ static int run_on_model(benchmark *b) {
         compute.threads = b->lists[THREADS].values[i];
         code = cli_compute_finish(&compute, run_trials(b, &compute));
     }
+    if (code != 0 && !b->report.started) {
+        return code;
+    }
     const qm_status printed = cli_bench_report_finish(&b->report);
     return code == 0 ? cli_exit_code(printed) : code;
 }

@@ -106,5 +106,8 @@ void cli_bench_report_add(cli_bench_report *report, const qm_device *device, con
 }
 
 qm_status cli_bench_report_finish(cli_bench_report *report) {
-    return report->as_json && report->started ? cli_json_print(report->results) : QM_OK;
+    if (!report->as_json) {
+        return QM_OK;
+    }
+    return cli_json_print(report->started ? report->results : json_array());
 }
