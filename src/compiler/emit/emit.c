@@ -78,8 +78,8 @@ static void note_write(ir_op *op, void *user) {
     qm_manifest *manifest = user;
     if (op->code == IR_STORE || op->code == IR_WRITE || op->code == IR_ATOMIC_RMW ||
         op->code == IR_ATOMIC_CAS) {
-        const ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
-        manifest->written |= origin && origin->op == NULL ? (uint64_t)1 << origin->index : 0;
+        const ir_value *parameter = ir_parameter_of(op);
+        manifest->written |= parameter ? (uint64_t)1 << parameter->index : 0;
     }
 }
 

@@ -276,6 +276,9 @@ uint32_t ir_source_axis(const ir_op *transposition, uint32_t axis);
 /* The kernel's parameter or the qm.tile that a pointer is derived from; NULL if unknown. */
 ir_value *ir_origin(ir_value *pointer);
 
+/* The kernel's parameter that an access goes through; NULL if it is a qm.tile, or unknown. */
+ir_value *ir_parameter_of(const ir_op *access);
+
 /* print.c and verify.c */
 
 const char *ir_op_name(ir_module *module, const ir_op *op);

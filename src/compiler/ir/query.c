@@ -186,3 +186,8 @@ ir_value *ir_origin(ir_value *pointer) {
         pointer = owner->operands.at[IR_FOR_CARRIED + slot];
     }
 }
+
+ir_value *ir_parameter_of(const ir_op *access) {
+    ir_value *origin = ir_origin(access->operands.at[IR_ADDRESS]);
+    return origin != NULL && origin->op == NULL ? origin : NULL;
+}

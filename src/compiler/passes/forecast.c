@@ -71,8 +71,3 @@ ir_value *ir_forecast_address(ir_forecast forecast, const ir_op *access) {
     ir_value *address = copy_value(&c, access->operands.at[IR_ADDRESS], 0);
     return c.moves ? address : NULL;
 }
-
-ir_value *ir_parameter_of(const ir_op *access) {
-    ir_value *origin = ir_origin(access->operands.at[IR_ADDRESS]);
-    return origin != NULL && origin->op == NULL ? origin : NULL;
-}

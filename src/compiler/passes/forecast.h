@@ -16,7 +16,4 @@ typedef struct ir_forecast {
 /* NULL if the address depends on memory, or is the same in every turn. */
 ir_value *ir_forecast_address(ir_forecast forecast, const ir_op *access);
 
-/* The kernel's parameter that a load or a store goes through, or NULL. */
-ir_value *ir_parameter_of(const ir_op *access);
-
 #endif

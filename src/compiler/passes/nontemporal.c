@@ -26,10 +26,10 @@ static void mark_write(ir_op *op, void *unused) {
     if (is_unmasked_write && ir_is_constant(op->operands.at[IR_STRIDE], 1) &&
         ir_element_bytes(op->operands.at[IR_ADDRESS]->type.element) == 4 &&
         loop->attribute[IR_LANES] > 0 && loop->attribute[IR_EXTENT] >= SHORTEST_ROW) {
-        ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
-        if (origin != NULL && origin->op == NULL && origin->note != &read_mark) {
+        ir_value *parameter = ir_parameter_of(op);
+        if (parameter != NULL && parameter->note != &read_mark) {
             op->attribute[IR_NONTEMPORAL] = true;
-            origin->note = &nontemporal_mark;
+            parameter->note = &nontemporal_mark;
         }
     }
 }
