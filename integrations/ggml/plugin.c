@@ -1,6 +1,7 @@
 /* The two entry points. */
 #include "plugin.h"
 
+#include "base/environment.h"
 #include "weights.h"
 
 #include <dlfcn.h>
@@ -16,8 +17,7 @@ qm_device *plugin_cpu;
 bool plugin_verbose;
 
 static bool is_set(const char *variable) {
-    const char *value = getenv(variable);
-    return value != NULL && *value != '\0' && strcmp(value, "0") != 0;
+    return strcmp(qm_variable_or(variable, "0"), "0") != 0;
 }
 
 /* A process that is not waiting for SIGURG ignores it. */
@@ -39,8 +39,7 @@ static struct {
 } flags;
 
 static void read_flags(void) {
-    const char *devices = getenv("LLAMA_ARG_DEVICE");
-    flags.names_device = devices != NULL && strstr(devices, PLUGIN_NAME) != NULL;
+    flags.names_device = strstr(qm_variable_or("LLAMA_ARG_DEVICE", ""), PLUGIN_NAME) != NULL;
     flags.locks_memory = is_set("LLAMA_ARG_MLOCK");
     FILE *arguments = fopen("/proc/self/cmdline", "re");
     if (arguments == NULL) {

@@ -1,6 +1,7 @@
 #include "base/cache.h"
 
 #include "base/common.h"
+#include "base/environment.h"
 #include "base/folder.h"
 #include "base/input_file.h"
 #include "base/output_file.h"
@@ -45,8 +46,8 @@ static qm_status name_folder(char folder[QM_CACHE_PATH_BYTES - NAME_BYTES]) {
     };
     const int room = QM_CACHE_PATH_BYTES - NAME_BYTES;
     for (size_t i = 0; i < QM_COUNT(places); i++) {
-        const char *root = getenv(places[i][0]);
-        if (root == NULL || root[0] == '\0') {
+        const char *root = qm_variable_or(places[i][0], NULL);
+        if (root == NULL) {
             continue;
         }
         const char *start = root[0] == '/' ? "" : "./"; /* a path never looks like an option */

@@ -1,5 +1,6 @@
 /* qmill exec: starts a llama.cpp tool with the plugin. */
 #include "base/common.h"
+#include "base/environment.h"
 #include "base/system.h"
 #include "cli/args.h"
 #include "cli/console.h"
@@ -42,10 +43,9 @@ static qm_status find_plugin(const char *given, char path[PATH_MAX]) {
 }
 
 static qm_status add_to_list(const char *variable, const char *item) {
-    const char *others = getenv(variable);
+    const char *others = qm_variable_or(variable, "");
     char *list = NULL;
-    const bool has_others = others != NULL && *others != '\0';
-    if (asprintf(&list, "%s%s%s", has_others ? others : "", has_others ? ":" : "", item) < 0) {
+    if (asprintf(&list, "%s%s%s", others, *others != '\0' ? ":" : "", item) < 0) {
         return qm_out_of_memory();
     }
     setenv(variable, list, true);
@@ -126,8 +126,7 @@ static qm_status start_watcher(const char *command, int *kept_end) {
 static qm_status start(const char *plugin, char **words) {
     char path[PATH_MAX];
     QM_TRY(find_plugin(plugin, path));
-    const char *other = getenv(PLUGIN_VARIABLE);
-    if (other == NULL || *other == '\0' || strstr(other, PLUGIN_FILE) != NULL) {
+    if (strstr(qm_variable_or(PLUGIN_VARIABLE, PLUGIN_FILE), PLUGIN_FILE) != NULL) {
         setenv(PLUGIN_VARIABLE, path, true);
     }
     QM_TRY(preload(path));

@@ -2,6 +2,7 @@
 #include "cli/hub_cache.h"
 
 #include "base/common.h"
+#include "base/environment.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -41,8 +42,8 @@ static bool find_repo_folder(const search *s, char folder[PATH_MAX]) {
         {"HOME", "/.cache/huggingface/hub"},
     };
     for (size_t i = 0; i < QM_COUNT(homes); i++) {
-        const char *home = getenv(homes[i][0]);
-        if (home != NULL && *home != '\0') {
+        const char *home = qm_variable_or(homes[i][0], NULL);
+        if (home != NULL) {
             return snprintf(folder, PATH_MAX, "%s%s/models--%s--%s", home, homes[i][1], s->owner,
                             s->repo) < PATH_MAX;
         }

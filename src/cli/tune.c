@@ -1,6 +1,7 @@
 /* qmill tune: times single products to fit a device's settings to this machine. */
 #include "backend/cpu/cpu.h"
 #include "backend/gpu/gpu.h"
+#include "base/environment.h"
 #include "base/folder.h"
 #include "cli/bench/operands.h"
 #include "cli/compute.h"
@@ -206,7 +207,8 @@ static qm_status tune_switch(tuner *t, qm_type type) {
 /* $QMILL_TUNING may name some other file by mistake. */
 static qm_status check_replaceable(const char *path) {
     struct stat facts;
-    if (getenv("QMILL_TUNING") == NULL || stat(path, &facts) != 0 || facts.st_size == 0) {
+    if (qm_variable_or("QMILL_TUNING", NULL) == NULL || stat(path, &facts) != 0 ||
+        facts.st_size == 0) {
         return QM_OK;
     }
     char start[16] = "";

@@ -1,5 +1,6 @@
 #include "compiler/pipeline.h"
 
+#include "base/environment.h"
 #include "base/output_file.h"
 #include "compiler/emit/emit.h"
 #include "compiler/parse/parser.h"
@@ -156,8 +157,7 @@ static void translate(ir_module *module, void *argument) {
 }
 
 qm_status ir_translate(const ir_job *job, char **text) {
-    const char *folder = getenv("QMILL_DUMP_IR");
-    translation t = {job, .dump_folder = folder && folder[0] != '\0' ? folder : NULL};
+    translation t = {job, .dump_folder = qm_variable_or("QMILL_DUMP_IR", NULL)};
     QM_TRY(ir_guard(translate, &t));
     *text = t.text;
     return QM_OK;

@@ -1,6 +1,7 @@
 #include "compiler/toolchain.h"
 
 #include "base/common.h"
+#include "base/environment.h"
 #include "base/output_file.h"
 #include "base/subprocess.h"
 
@@ -75,7 +76,7 @@ static void add(command *c, const char *const *words) {
 }
 
 static bool is_on_path(const char *program) {
-    for (const char *folders = getenv("PATH"); folders != NULL && *folders != '\0';) {
+    for (const char *folders = qm_variable_or("PATH", ""); *folders != '\0';) {
         const size_t length = strcspn(folders, ":");
         char path[QM_CACHE_PATH_BYTES];
         snprintf(path, sizeof path, "%.*s/%s", (int)length, folders, program);
@@ -90,8 +91,8 @@ static bool is_on_path(const char *program) {
 /* The program that the environment variable names, or else the first candidate that is installed,
  * or else the first candidate. */
 static const char *choose(const char *variable, const char *const *candidates) {
-    const char *named = getenv(variable);
-    if (named != NULL && named[0] != '\0') {
+    const char *named = qm_variable_or(variable, NULL);
+    if (named != NULL) {
         return named;
     }
     for (const char *const *candidate = candidates; *candidate != NULL; candidate++) {

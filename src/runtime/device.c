@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "base/environment.h"
 #include "runtime/event.h"
 #include "runtime/module.h"
 #include "runtime/queue.h"
@@ -52,8 +53,10 @@ static void destroy(qm_device *device) {
 }
 
 static const char *option_or_variable(const char *option, const char *variable) {
-    const char *value = option ? option : getenv(variable);
-    return value != NULL && *value != '\0' ? value : NULL;
+    if (option == NULL) {
+        return qm_variable_or(variable, NULL);
+    }
+    return *option != '\0' ? option : NULL;
 }
 
 static qm_status open_device(qm_device *device, const qm_device_options *given) {

@@ -2,6 +2,7 @@
 #include "runtime/tuning.h"
 
 #include "base/cache.h"
+#include "base/environment.h"
 #include "base/input_file.h"
 #include "base/output_file.h"
 #include "runtime/device.h"
@@ -29,20 +30,15 @@ static const struct {
     {"gemv_tile_bytes", offsetof(qm_tuning, gemv_tile_bytes), 1 << 10, 1 << 30},
 };
 
-static const char *variable(const char *name) {
-    const char *value = getenv(name);
-    return value != NULL && *value != '\0' ? value : NULL;
-}
-
 void qm_tuning_find(const char *machine, const char *suffix, qm_tuning_file *file) {
     snprintf(file->heading, sizeof file->heading, QM_TUNING_MARK " for %.16s on %s", qm_version(),
              machine);
     qm_cache_key key = {0};
     qm_cache_key_add_text(&key, machine);
 
-    const char *named = variable("QMILL_TUNING");
-    const char *configuration = variable("XDG_CONFIG_HOME");
-    const char *folder = configuration ? configuration : variable("HOME");
+    const char *named = qm_variable_or("QMILL_TUNING", NULL);
+    const char *configuration = qm_variable_or("XDG_CONFIG_HOME", NULL);
+    const char *folder = configuration ? configuration : qm_variable_or("HOME", NULL);
     size_t length = sizeof file->path;
     if (named != NULL) {
         length = snprintf(file->path, sizeof file->path, "%s%s%s", named, suffix ? "." : "",

@@ -1,6 +1,7 @@
 #include "backend/gpu/gpu.h"
 
 #include "backend/gpu/list.h"
+#include "base/environment.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,10 +12,10 @@
 enum { LEAST_LOCAL_BYTES = 16 << 10, FIRST_ADDRESS = 4096 };
 
 static qm_status read_ordinal(uint32_t *ordinal) {
-    const char *text = getenv("QMILL_GPU");
+    const char *text = qm_variable_or("QMILL_GPU", "0");
     char *end = NULL;
-    const unsigned long number = text ? strtoul(text, &end, 10) : 0;
-    if (text != NULL && (*end != '\0' || number > UINT16_MAX)) {
+    const unsigned long number = strtoul(text, &end, 10);
+    if (*end != '\0' || number > UINT16_MAX) {
         return QM_FAIL(QM_ERR_ARGUMENT, "QMILL_GPU must be a device's number, not '%s'", text);
     }
     *ordinal = (uint32_t)number;

@@ -1,6 +1,7 @@
 /* Early launches, fusion and graphs save time and change no result. Before its first use on a
  * device, each must give the bits of a plain run of a few ops. */
 #include "backend/gpu/launches.h"
+#include "base/environment.h"
 #include "op/check/instance.h"
 #include "op/def.h"
 #include "plan/fusion.h"
@@ -37,10 +38,7 @@ qm_status qm_gpu_read_switches(qm_gpu *gpu) {
     atomic_init(&gpu->shortcuts[QM_GPU_EARLY_LAUNCH],
                 gpu->properties.has_early_launch ? UNTRIED : OFF);
     atomic_init(&gpu->shortcuts[QM_GPU_GRAPH], gpu->properties.has_graphs ? UNTRIED : OFF);
-    const char *list = getenv("QMILL_GPU_OFF");
-    if (list == NULL) {
-        return QM_OK;
-    }
+    const char *list = qm_variable_or("QMILL_GPU_OFF", "");
     for (list += strspn(list, ", "); *list != '\0'; list += strspn(list, ", ")) {
         const size_t length = strcspn(list, ", ");
         QM_TRY(switch_off(gpu, list, length));

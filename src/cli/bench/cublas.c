@@ -2,6 +2,7 @@
 
 #include "backend/gpu/drivers/library.h"
 #include "backend/gpu/gpu.h"
+#include "base/environment.h"
 #include "base/random.h"
 #include "format/half.h"
 
@@ -61,7 +62,7 @@ static qm_status start(cli_cublas *c, qm_device *device, size_t tokens) {
     if (device->backend != &qm_cuda_backend) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "it runs only on the device 'cuda'");
     }
-    if (getenv("QMILL_GPU") != NULL) {
+    if (qm_variable_or("QMILL_GPU", NULL) != NULL) {
         return QM_FAIL(QM_ERR_UNSUPPORTED, "choose the GPU with CUDA_VISIBLE_DEVICES instead");
     }
     QM_TRY(qm_library_bind(files, symbols, &c->api));

@@ -1,6 +1,7 @@
 #include "cli/bench/shapes.h"
 
 #include "base/common.h"
+#include "base/environment.h"
 #include "cli/bench/operands.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
@@ -221,8 +222,7 @@ qm_status cli_write_shape(const char *shape_name, const char *mix, const char *p
 }
 
 qm_status cli_write_temporary_shape(const char *name, const char *mix, char *path) {
-    const char *folder = getenv("TMPDIR");
-    snprintf(path, PATH_MAX, "%s/qmill-%s-XXXXXX", folder && *folder ? folder : "/tmp", name);
+    snprintf(path, PATH_MAX, "%s/qmill-%s-XXXXXX", qm_variable_or("TMPDIR", "/tmp"), name);
     const int descriptor = mkstemp(path);
     if (descriptor < 0) {
         return QM_FAIL(QM_ERR_IO, "cannot create %s: %s", path, strerror(errno));

@@ -1,6 +1,7 @@
 #include "model/calibrate/guide.h"
 
 #include "base/common.h"
+#include "base/environment.h"
 #include "model/calibrate/importance_file.h"
 #include "model/quantize/model_files.h"
 
@@ -97,9 +98,8 @@ static qm_status poll_import(const qm_quantize_progress *progress, void *user) {
 static qm_status open_folder(qm_calibrator *calibrator, const char *folder,
                              const qm_calibration_text *text) {
     QM_TRY(qm_calibration_text_check(text, &(qm_calibration_text){0}));
-    const char *place = getenv("TMPDIR");
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/qmill-XXXXXX", place && *place ? place : "/var/tmp");
+    snprintf(path, sizeof path, "%s/qmill-XXXXXX", qm_variable_or("TMPDIR", "/var/tmp"));
     const int descriptor = mkstemp(path);
     if (descriptor < 0) {
         return QM_FAIL(QM_ERR_IO, "cannot make '%s': %s; TMPDIR names another folder", path,

@@ -1,5 +1,6 @@
 #include "backend/hexagon/host/hexagon.h"
 
+#include "base/environment.h"
 #include "runtime/serial_list.h"
 
 #include <stdio.h>
@@ -47,9 +48,9 @@ static qm_status describe(qm_device *device, qm_dsp_team team, bool is_emulated)
 }
 
 static qm_status read_hmx_switch(qm_dsp_team *team) {
-    const char *value = getenv("QMILL_HMX");
-    team->uses_hmx = value != NULL && strcmp(value, "1") == 0;
-    if (value != NULL && !team->uses_hmx && value[0] != '\0' && strcmp(value, "0") != 0) {
+    const char *value = qm_variable_or("QMILL_HMX", "0");
+    team->uses_hmx = strcmp(value, "1") == 0;
+    if (!team->uses_hmx && strcmp(value, "0") != 0) {
         return QM_FAIL(QM_ERR_ARGUMENT, "QMILL_HMX must be 0 or 1");
     }
     return QM_OK;
