@@ -11,8 +11,8 @@ set(hexagon ${PROJECT_SOURCE_DIR}/src/backend/hexagon)
 file(GLOB hexagon_host_sources CONFIGURE_DEPENDS ${hexagon}/*.c ${hexagon}/host/*.c
      ${hexagon}/sim/*.c)
 target_sources(qmill-core PRIVATE ${hexagon_host_sources})
-set_source_files_properties(${hexagon}/host/driver.c PROPERTIES COMPILE_DEFINITIONS
-                                                                QM_BIN_TO_LIB="${bin_to_lib}")
+set_source_files_properties(${hexagon}/host/skels.c PROPERTIES COMPILE_DEFINITIONS
+                                                               QM_BIN_TO_LIB="${bin_to_lib}")
 
 # lld 19 corrupts some relocations within duplex instructions, hence -mno-pairing.
 set(hexagon_flags

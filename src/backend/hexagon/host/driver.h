@@ -68,8 +68,4 @@ typedef struct qm_driver {
 qm_status qm_driver_of_device(qm_driver *driver);
 qm_status qm_driver_of_emulator(qm_driver *driver);
 
-/* Opens the first file of this name on FastRPC's search path, or returns -1. */
-int qm_open_skel(const char *file);
-bool qm_skel_is_on_path(const char *file);
-
 #endif

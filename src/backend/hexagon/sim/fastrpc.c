@@ -1,4 +1,5 @@
 /* The stand-in's sessions and calls. Each session is an emulator of its own. */
+#include "backend/hexagon/host/skels.h"
 #include "backend/hexagon/sim/sim.h"
 
 #include <pthread.h>
