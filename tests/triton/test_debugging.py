@@ -82,6 +82,25 @@ def test_ctrl_c_stops_a_kernel_and_the_next_one_runs():
     wait_for[(2,)](np.ones(1, np.int32))
 
 
+@triton.jit
+def count_up(count, turns, IN_A_LOOP: tl.constexpr):
+    if IN_A_LOOP:
+        for _ in range(turns):
+            tl.atomic_add(count, 1)
+    else:
+        tl.atomic_add(count, 1)
+
+
+@pytest.mark.usefixtures("heeding_ctrl_c")
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_ctrl_c_stops_a_long_loop_or_a_large_grid(in_a_loop):
+    count, many = np.zeros(1, np.int64), 2**31 - 1
+    count_up[(1,)](count, 3, in_a_loop)
+    with pressing_ctrl_c(np.zeros(1)):
+        count_up[(1 if in_a_loop else many,)](count, many, in_a_loop)
+    assert count[0] < many
+
+
 @pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_stops_a_kernel_on_a_devices_buffers_too():
     run = declare_checked("qm_function_run_interruptibly", c_void_p, c_char_p, c_char_p, c_size_t)

@@ -129,7 +129,7 @@ def test_a_message_cannot_pass_for_the_manifest(on):
     header = (ROOT / "src/op/kernel_abi.h").read_text()
     mark = re.search(r'MANIFEST_MARK "(.*)"', header)[1].replace("\\001", "\\01")
     source = kernel(f'tt.assert %c, "{mark}"', "tt.store %p, %n")
-    assert 2 in Function(Device(on["qmill_device"]), source).written
+    assert Function(Device(on["qmill_device"]), source).writes(2)
 
 
 UNSOUND = {

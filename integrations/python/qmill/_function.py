@@ -24,6 +24,7 @@ from qmill import _abi
 from qmill._device import Device
 from qmill._library import (
     Handle,
+    address_of,
     c_string,
     check,
     declare,
@@ -37,9 +38,12 @@ launch_counts: Counter[str] = Counter()
 
 HOST_ARGUMENT_BYTES = sizeof(_abi.qm_host_argument)
 _ARGUMENT_BYTES = struct.calcsize("PQ")  # of a qm_argument
-_HOST_LAUNCH = struct.Struct("P4I")  # a qm_host_launch
-_MOST_PARAMETERS = 60
+_GRID = struct.Struct("3I")
+_HOST_LAUNCH = struct.Struct("P3II")  # a qm_host_launch
 _main_thread = threading.main_thread
+
+# Listening for Ctrl-C takes two system calls, so a few instances without loops are left to finish.
+_BRIEF_INSTANCES = 16
 
 _compile = declare_checked(
     "qm_function_compile", c_void_p, c_char_p, c_size_t, POINTER(_abi.qm_compile_options), c_void_p
@@ -60,14 +64,20 @@ class LoopTime(NamedTuple):
     seconds: float  # summed over the workers
 
 
-def run_all_on_host(launches: bytes, count: int, arguments: bytes) -> None:
-    """Ctrl-C stops the launches, unless the program handles SIGINT itself and so may go on."""
-    interruptibly = (
+def _bad_grid(grid: tuple[int, ...]) -> ValueError:
+    return ValueError(f"a grid's sizes must be from 0 to 2**31 - 1, not {grid}")
+
+
+def _heeds_ctrl_c() -> bool:
+    """A program that handles SIGINT itself may go on, and would want the results."""
+    return (
         _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
         and threading.get_ident() == _main_thread().ident
     )
-    if status := _run_on_host(launches, count, arguments, interruptibly):
-        check(status)
+
+
+def run_all_on_host(launches: bytes, count: int, arguments: bytes) -> None:
+    check(_run_on_host(launches, count, arguments, _heeds_ctrl_c()))
 
 
 class Function(Handle):
@@ -99,27 +109,36 @@ class Function(Handle):
             options.dump = _abi.qm_dump_fn(lambda stage, text, _: dump(decode(stage), decode(text)))
         source = ttir.encode()
         _compile(device, source, len(source), options, result_in(self))
-        self.written = [index for index in range(_MOST_PARAMETERS) if _writes(self, index)]
-        """The parameters that the kernel is seen to store through."""
+        self._address = address_of(self)
+        self._has_loops = "scf.for" in ttir or "scf.while" in ttir
 
-    def describe_launch(self, grid: tuple[int, ...], argument_count: int) -> bytes:
-        """A qm_host_launch."""
+    def writes(self, parameter: int) -> bool:
+        """Whether the kernel is seen to store through it. Some stores cannot be traced."""
+        return bool(_writes(self, parameter))
+
+    def describe_launch(self, grid: tuple[int, ...], arguments: bytes) -> bytes:
+        """A qm_host_launch, for an array of qm_host_argument."""
+        x, y, z = grid
         try:
-            return _HOST_LAUNCH.pack(self._as_parameter_.value, *grid, argument_count)
+            return _HOST_LAUNCH.pack(self._address, x, y, z, len(arguments) // HOST_ARGUMENT_BYTES)
         except struct.error:
-            raise ValueError(f"a grid's sizes must be from 0 to 2**31 - 1, not {grid}") from None
+            raise _bad_grid(grid) from None
 
     def run_on_host(self, grid: tuple[int, ...], arguments: bytes) -> None:
         """Runs every instance of the grid on an array of qm_host_argument, and waits for them."""
-        launch = self.describe_launch(grid, len(arguments) // HOST_ARGUMENT_BYTES)
-        run_all_on_host(launch, 1, arguments)
+        launch = self.describe_launch(grid, arguments)
+        may_last = self._has_loops or grid[0] * grid[1] * grid[2] > _BRIEF_INSTANCES
+        if status := _run_on_host(launch, 1, arguments, may_last and _heeds_ctrl_c()):
+            check(status)
         launch_counts[self.name] += 1
 
     def run(self, grid: tuple[int, ...], arguments: bytes) -> None:
         """The same for an array of qm_argument, on any device. Ctrl-C does not stop it."""
-        count = len(arguments) // _ARGUMENT_BYTES
-        sizes = self.describe_launch(grid, count)[_abi.qm_host_launch.grid.offset :]
-        _launch(self, None, sizes, arguments, count)
+        try:
+            sizes = _GRID.pack(*grid)
+        except struct.error:
+            raise _bad_grid(grid) from None
+        _launch(self, None, sizes, arguments, len(arguments) // _ARGUMENT_BYTES)
         launch_counts[self.name] += 1
 
     def take_output(self) -> list[str]:

@@ -32,8 +32,7 @@ class LaunchList:
         self._names = Counter(function.name for function in self._functions)
         counts = [len(launch.arguments) // HOST_ARGUMENT_BYTES for launch in launches]
         self._launches = b"".join(
-            launch.function.describe_launch(launch.grid, count)
-            for launch, count in zip(launches, counts, strict=True)
+            launch.function.describe_launch(launch.grid, launch.arguments) for launch in launches
         )
         arguments = bytearray().join(launch.arguments for launch in launches)
         self._arguments = np.frombuffer(arguments, np.dtype(_abi.qm_host_argument))

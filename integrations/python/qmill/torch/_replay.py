@@ -61,7 +61,7 @@ class _Recording(TorchDispatchMode):
             new = _Storage(tensor.untyped_storage().nbytes(), len(self.launches))
             storage = self.storages.setdefault(_reference(tensor), new)
             storage.last_launch = len(self.launches)
-            storage.is_written |= parameter in launch.function.written
+            storage.is_written |= launch.function.writes(parameter)
             pointers[parameter] = storage, _offset(tensor)
         self.launches.append((launch, pointers))
 

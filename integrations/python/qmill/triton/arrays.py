@@ -1,9 +1,18 @@
 """NumPy arrays and torch tensors as a kernel's pointers."""
 
+from ctypes import c_size_t
 from typing import Any
 
 import numpy as np
 from triton.runtime.jit import TensorWrapper
+
+_DATA_OFFSET = object.__basicsize__
+_word_at = c_size_t.from_address
+
+
+def _data_of(array: Any) -> int:
+    """PyArray_DATA(): NumPy's ABI has it after the object's header. `ctypes.data` is far slower."""
+    return _word_at(id(array) + _DATA_OFFSET).value
 
 
 class Array:
@@ -15,7 +24,7 @@ class Array:
             raise ValueError("a kernel needs arrays that are aligned and in native byte order")
         self.array = array
         self.dtype = array.dtype
-        self.address: int = array.ctypes.data
+        self.address = _data_of(array)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.array, name)
@@ -67,7 +76,7 @@ def _bounds(array: Any, address: int) -> tuple[int, int]:
 def _array_memory(value: Array, exact: bool) -> Memory:
     base = value.array.base
     whole = base if isinstance(base, np.ndarray) and not exact else value.array
-    begin, end = _bounds(whole, value.address if whole is value.array else whole.ctypes.data)
+    begin, end = _bounds(whole, value.address if whole is value.array else _data_of(whole))
     return begin, end - begin, value.address - begin
 
 

@@ -24,7 +24,8 @@ def _merged(ranges: Iterable[tuple[int, int]]) -> list[list[int]]:
 def copied_to(device: Device, on_host: bytes, writable: dict[int, bool]) -> Iterator[bytes]:
     """Turns an array of qm_host_argument into one of qm_argument, and afterwards copies back.
 
-    `writable` has a key for each pointer. Arrays that overlap on the host do so on the device.
+    `writable` has a key for each pointer. All of those are copied back, since the compiler cannot
+    trace every store. Arrays that overlap on the host do so on the device.
     """
     given = np.frombuffer(on_host, np.dtype(_abi.qm_host_argument)).tolist()
     arguments = [(0, value) for _, _, value in given]

@@ -43,9 +43,9 @@ def _wrap_function(run: Callable[..., Any]) -> Callable[..., Any]:
             return run(function, *values, grid=grid, warmup=warmup, **named)
         if not plain_types.issuperset(map(type, values)):
             values = tuple(map(adapt, values))
-        if not plain_types.issuperset(map(type, named.values())):
+        if named and not plain_types.issuperset(map(type, named.values())):
             named = {name: adapt(value) for name, value in named.items()}
-        if not hexagon_mlir.OPTIONS.isdisjoint(named):
+        if named and not hexagon_mlir.OPTIONS.isdisjoint(named):
             named = hexagon_mlir.translate(named, function.arg_names)
         if warmup or _is_watched(function) or "extern_libs" in named:
             return run(function, *values, grid=grid, warmup=warmup, **named)

@@ -63,9 +63,9 @@ class Kernel:
         self.given = json.loads(parcel)
         self.prints = "tt.print" in self.given["ttir"]
         self.profiled = bool(self.given["qmill_profile"])
-        self.device_options = [
-            self.given[f"qmill_{key}"] for key in ("device", "threads", "scratch")
-        ]
+        self.device_options = itemgetter("qmill_device", "qmill_threads", "qmill_scratch")(
+            self.given
+        )
         self.functions: dict[tuple[Device, bool], Function] = {}
 
     def _compile(self, device: Device, check_bounds: bool) -> Function:
@@ -89,9 +89,10 @@ class Kernel:
         Generated code always asks for `debug`, and only for the sake of its assertions."""
         imposed = _imposed_device.get()
         key = imposed or shared_device(*self.device_options), self.given["debug"] and not imposed
-        if key not in self.functions:
-            self.functions[key] = self._compile(*key)
-        return self.functions[key], key[1]
+        function = self.functions.get(key)
+        if function is None:
+            function = self.functions[key] = self._compile(*key)
+        return function, key[1]
 
     def run(self, function: Function, grid: tuple[int, ...], arguments: bytes) -> None:
         run = function.run_on_host if function.device.uses_host_memory else function.run
@@ -154,6 +155,7 @@ class Launcher:
         self.pointers = {i: get for i, (kind, get) in enumerate(self.parameters) if kind == "*"}
         numbers = ["d" if kind in "fb" else "Q" for kind, _ in self.parameters]
         self.pack = struct.Struct("".join(f"PN{number}" for number in numbers)).pack
+        self.written: list[_Getter] | None = None  # known once the kernel is compiled
 
     def launch(self, kernel: Kernel, grid: tuple[int, ...], given: tuple[Any, ...]) -> None:
         function, exact = kernel.choose()
@@ -165,8 +167,10 @@ class Launcher:
                 fields += 0, 0, int(get(given)) & 0xFFFF_FFFF_FFFF_FFFF
             else:
                 fields += 0, 0, float(get(given))
-        for index in function.written:
-            if is_read_only(self.pointers[index](given)):
+        if self.written is None:
+            self.written = [get for i, get in self.pointers.items() if function.writes(i)]
+        for get in self.written:
+            if is_read_only(get(given)):
                 raise ValueError(f"{function.name} stores to an array that is read-only")
         arguments = self.pack(*fields)
         if not function.device.uses_host_memory:
