@@ -33,10 +33,11 @@ static const ir_target *best_with(uint32_t features) {
 }
 
 const ir_target *ir_target_for_isa(const char *isa) {
-    if (strncmp(isa, "avx512", strlen("avx512")) == 0) {
-        return best_with(qm_cpu_features());
+    if (strcmp(isa, "portable") == 0) {
+        return best_with(0);
     }
-    return best_with(strncmp(isa, "avx", strlen("avx")) == 0 ? QM_CPU_AVX2 : 0);
+    const bool has_256_bits = strcmp(isa, "avx2") == 0 || strcmp(isa, "avx-vnni") == 0;
+    return best_with(has_256_bits ? QM_CPU_AVX2 : qm_cpu_features());
 }
 
 qm_status ir_find_target(const char *name, const ir_target **target) {
