@@ -67,10 +67,11 @@ void cli_show_muted_error(void) {
 }
 
 qm_status cli_flush_results(void) {
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        return QM_FAIL(QM_ERR_IO, "cannot write to standard output: %s", strerror(errno));
+    if (fflush(stdout) == 0 && !ferror(stdout)) {
+        return QM_OK;
     }
-    return QM_OK;
+    const qm_status status = errno == EINTR ? QM_ERR_CANCELLED : QM_ERR_IO;
+    return QM_FAIL(status, "cannot write to standard output: %s", strerror(errno));
 }
 
 int cli_exit_code(qm_status status) {

@@ -36,10 +36,15 @@ static void print_tensor(const qm_quantize_progress *progress) {
     putchar('\n');
 }
 
-static qm_status show_progress(const qm_quantize_progress *progress, void *user) {
+static qm_status check_interrupt(void) {
     if (cli_take_interrupt()) {
         return QM_FAIL(QM_ERR_CANCELLED, "interrupted; nothing was written");
     }
+    return QM_OK;
+}
+
+static qm_status show_progress(const qm_quantize_progress *progress, void *user) {
+    QM_TRY(check_interrupt());
     const qm_gguf_tensor *tensor = progress->tensor;
     totals *sum = user;
     if (progress->tensor_done) {
@@ -48,7 +53,9 @@ static qm_status show_progress(const qm_quantize_progress *progress, void *user)
             printf("%-*s %-7s %10s %10s\n", NAME_COLUMN, "tensor", "type", "MiB", "rel. RMSE");
         }
         print_tensor(progress);
-        QM_TRY(cli_flush_results());
+        const qm_status flushed = cli_flush_results();
+        QM_TRY(check_interrupt()); /* a signal makes a blocked write fail */
+        QM_TRY(flushed);
         sum->stand_ins += progress->wanted_type != tensor->type;
         sum->bytes += (double)tensor->bytes;
         sum->weights +=

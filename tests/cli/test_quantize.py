@@ -1,9 +1,13 @@
 """qmill quantize on GGUF files: types, mixes, the report, and what a failure leaves."""
 
+import fcntl
 import resource
 import signal
 import subprocess
+import termios
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -173,6 +177,19 @@ def test_a_full_disk_leaves_nothing(refusal, source):
 INTERRUPTED = (130, b"qmill: interrupted; nothing was written\n")
 
 
+def wait_for_a_full_pipe(process):
+    """Its main thread is then asleep, and has written nothing since the last look."""
+    earlier = None
+    while process.poll() is None:
+        state = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")")[-1].split()[0]
+        waiting = fcntl.ioctl(process.stdout, termios.FIONREAD, bytes(4))
+        if state == "S" and waiting == earlier:
+            return
+        earlier = waiting
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("blocked", [False, True])
 @pytest.mark.parametrize(
     ("stop", "ending"),
     [
@@ -182,7 +199,7 @@ INTERRUPTED = (130, b"qmill: interrupted; nothing was written\n")
         (signal.SIGKILL, (-signal.SIGKILL, b"")),
     ],
 )
-def test_a_signal_leaves_the_earlier_output_as_it_was(qmill, tmp_path, stop, ending):
+def test_a_signal_leaves_the_earlier_output_as_it_was(qmill, tmp_path, stop, ending, blocked):
     # The report overfills its pipe, so qmill cannot finish before the signal comes.
     source = Model(layers=250, width=32, ffn_width=32).write(tmp_path / "in.gguf")
     output = tmp_path / "out.gguf"
@@ -195,7 +212,11 @@ def test_a_signal_leaves_the_earlier_output_as_it_was(qmill, tmp_path, stop, end
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # in case of nohup
     ) as process:
         process.stdout.readline()
+        if blocked:
+            wait_for_a_full_pipe(process)
         process.send_signal(stop)
+        if blocked:
+            process.wait(60)  # with the pipe still full
         _, message = process.communicate(timeout=60)
     assert (process.returncode, message) == ending
     assert output.read_text() == "earlier"
