@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.build import ROOT
-from support.sample import SEED, TURNS, sampled
+from support.sample import SEED, sampled
 from support.tools import missing
 
 HERE = Path(__file__).parent
@@ -19,7 +19,7 @@ FORMATS = [path.stem for path in ROOT.glob("src/backend/cpu/kernels/formats/*.c"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
 # The formats' kernels for one, two and many tokens, and the other ops.
-SAMPLE = "matmul/.*(ragged|extreme|n=[12] small)|q4_0.*skewed|get_rows| 17x|size=(17|64) "
+SAMPLE = "matmul/.*(ragged|extreme|n=[12] small)|q4_k.*skewed|get_rows| 17x|size=(17|64) "
 
 
 @pytest.fixture(scope="module", params=["sample", pytest.param("all", marks=pytest.mark.slow)])
@@ -29,7 +29,9 @@ def extent(request):
 
 @pytest.fixture
 def sweep_passes(extent):
-    return functools.partial(assert_sweep_passes, SAMPLE if extent == "sample" else ".")
+    if extent == "sample":
+        return functools.partial(assert_sweep_passes, SAMPLE, sampled(FORMATS))
+    return functools.partial(assert_sweep_passes, ".", FORMATS)
 
 
 def tool(name):
@@ -38,14 +40,17 @@ def tool(name):
 
 def build_sweep(folder, extent, *definitions):
     seed = SEED if extent == "sample" else ""
-    settings = ["-DCMAKE_BUILD_TYPE=Release", f"-DQMILL_WERROR={os.environ.get('QMILL_WERROR')}"]
+    settings = [
+        "-DCMAKE_BUILD_TYPE=Release",
+        f"-DQMILL_WERROR={os.environ.get('QMILL_WERROR', '')}",
+    ]
     settings += [f"-DQMILL_SAMPLE_SEED={seed}"]
     subprocess.run(["cmake", "-S", HERE, "-B", folder, *settings, *definitions], check=True)
     subprocess.run(["cmake", "--build", folder, "--parallel", str(os.cpu_count())], check=True)
     return folder / "check"
 
 
-def assert_sweep_passes(cases, command, isa, cap="", formats=FORMATS):
+def assert_sweep_passes(cases, formats, command, isa, cap=""):
     """The device's own kernels must all pass, and be those of `isa`."""
     result = subprocess.run(
         [*command, "--best", "--threads", "2", "--timeout", "300", "--filter", cases],
@@ -59,7 +64,8 @@ def assert_sweep_passes(cases, command, isa, cap="", formats=FORMATS):
     assert levels == {isa}
     assert len(passed) > 200
     multiplied = set(re.findall(r"/matmul/(\w+)/", "\n".join(passed)))
-    assert len(multiplied) >= len(formats) // (TURNS if SEED else 1) > 0
+    assert formats and multiplied >= set(formats)
+    assert any("/matmul_id/" in line for line in passed)
 
 
 @pytest.fixture(scope="module")
@@ -90,10 +96,10 @@ def vnni_sweep(qmill, extent):
 @pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "portable"), ("max", "avx2")])
 def test_the_x86_binary_picks_kernels_that_the_cpu_has(qmill, cpu, isa):
     """These also run natively. IQ is left out: QEMU 7 gathers wrongly with indices in ymm4."""
-    formats = [name for name in FORMATS if not name.startswith("iq")]
-    cases = SAMPLE.replace("matmul/", f"matmul/({'|'.join(sampled(formats))})/")
+    formats = sampled(name for name in FORMATS if not name.startswith("iq"))
+    cases = SAMPLE.replace("matmul/", f"matmul/({'|'.join(formats)})/")
     command = [tool("qemu-x86_64"), "-cpu", cpu, qmill.path, "check"]
-    assert_sweep_passes(cases, command, isa, formats=formats)
+    assert_sweep_passes(cases, formats, command, isa)
 
 
 @pytest.mark.parametrize(

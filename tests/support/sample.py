@@ -1,4 +1,4 @@
-"""CI tests some formats at each commit, as cmake/cpu_formats.cmake builds some."""
+"""CI tests some formats at each commit: those that cmake/cpu_formats.cmake then builds."""
 
 import os
 
