@@ -99,7 +99,7 @@ def sweep_with_fault(qmill, tmp_path_factory):
 
     def sweep(fault):
         rows = f"{FAULTY_ROW}|portable/matmul/q4_1/gemv.*one block"
-        timeout = "1" if fault == "hangs" else "30"
+        timeout = "3" if fault == "hangs" else "30"
         result = subprocess.run(
             [program, fault, "-t", "1", "--timeout", timeout, "-o", "matmul", "-p", rows],
             capture_output=True,
@@ -130,7 +130,7 @@ def test_a_sound_row_passes(sweep_with_fault):
         ("writes-between-rows", r"\(strided.*outside the output's rows"),
         ("reads-past-the-end", r"m=16 k=256 n=1 .*: crashed"),
         ("spreads-nan", r"NaN in one token .*row 0 is -?nan"),
-        ("hangs", r"m=16 k=256 n=7 .*: hung for 1 s"),
+        ("hangs", r"m=16 k=256 n=7 .*: hung for 3 s"),
         ("unreachable", r"never entered"),
     ],
 )

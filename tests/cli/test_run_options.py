@@ -1,6 +1,7 @@
 """qmill run: where its prompt and its model come from, drafts, and what shapes a reply."""
 
 import json
+import os
 import shlex
 
 import numpy as np
@@ -34,7 +35,11 @@ def test_a_question_follows_a_file_or_standard_input(reply, tmp_path):
 
 def test_text_on_a_pipe_beside_a_prompt_is_left_with_a_warning(qmill, model, tmp_path):
     command = ["run", "-m", model, "-p", "Why?", "-n", 2]
-    assert qmill.attempt(*command, input=b"a document").stderr.count(b"'-f -'") == 1
+    reader, writer = os.pipe()
+    with open(writer, "w") as pipe:
+        pipe.write("a document")  # before qmill starts, since it does not wait
+    with open(reader) as pipe:
+        assert qmill.attempt(*command, stdin=pipe).stderr.count(b"'-f -'") == 1
     assert b"warning" not in qmill.attempt(*command, input=b"").stderr
     (tmp_path / "list").write_text("the next question")
     with open(tmp_path / "list") as waiting:

@@ -65,7 +65,9 @@ def test_a_reply_that_follows_the_head_accepts_its_guesses(quantize, tmp_path, n
         return np.arange(SHAPE["vocab_size"]) == ids[min(len(prompt) + len(reply), len(ids) - 1)]
 
     def count_accepted():
-        ours = qmill.Model(path, cache_type_k="f32", cache_type_v="f32")
+        ours = qmill.Model(
+            path, device=qmill.Device(threads=1), cache_type_k="f32", cache_type_v="f32"
+        )
         reply = ours.generate(prompt, mask=only_next, max_tokens=len(ids) - len(prompt))
         list(reply)
         assert reply.tokens == ids[len(prompt) :]

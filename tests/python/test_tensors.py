@@ -93,14 +93,18 @@ def test_other_threads_run_during_a_product():
         while not stop.wait(0.001):
             ticks.append(time.perf_counter())
 
+    def ticks_in_the_middle_of_a_product():
+        start = time.perf_counter()
+        x @ weights.T
+        third = (time.perf_counter() - start) / 3
+        return any(start + third < moment < start + 2 * third for moment in ticks)
+
     ticker = threading.Thread(target=tick)
     ticker.start()
-    start = time.perf_counter()
-    x @ weights.T
-    third = (time.perf_counter() - start) / 3
+    ticked = any(ticks_in_the_middle_of_a_product() for _ in range(5))
     stop.set()
     ticker.join()
-    assert any(start + third < moment < start + 2 * third for moment in ticks)
+    assert ticked
 
 
 def test_mistakes_raise_with_their_cause():

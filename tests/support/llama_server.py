@@ -25,6 +25,8 @@ def serving(command, log, environment=None):
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.1)
+        else:
+            raise TimeoutError(log.read_text())
         yield port
     finally:
         server.kill()

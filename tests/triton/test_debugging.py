@@ -5,6 +5,7 @@ import os
 import signal
 import struct
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_char_p, c_size_t, c_void_p
 
 import numpy as np
@@ -48,8 +49,10 @@ def test_with_debug_an_access_outside_an_argument_is_an_error(
 
 
 @triton.jit
-def wait_for(flag):
-    while tl.load(flag, volatile=True) == 0:
+def wait_for(state):
+    """Sets the first word, and waits for the second."""
+    tl.atomic_xchg(state, 1)
+    while tl.load(state + 1, volatile=True) == 0:
         pass
 
 
@@ -62,24 +65,32 @@ def heeding_ctrl_c():
 
 
 @contextlib.contextmanager
-def pressing_ctrl_c(flag):
-    """The block must end by that, and not by the flag, which is set in the end."""
-    rescue = threading.Timer(20, flag.fill, (1,))
-    rescue.start()
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        yield
-    rescue.cancel()
-    assert flag[0] == 0
+def pressing_ctrl_c(state):
+    """Presses it once the first word is set. The second word is the rescue, if that fails."""
+    over = threading.Event()
+
+    def press():
+        while state[0] == 0:
+            if over.wait(0.01):
+                return
+        os.kill(os.getpid(), signal.SIGINT)
+        state[1] = not over.wait(20)
+
+    with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt):
+        pool.submit(press)
+        try:
+            yield
+        finally:
+            over.set()
+    assert state[1] == 0
 
 
 @pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_stops_a_kernel_and_the_next_one_runs():
-    wait_for[(2,)](np.ones(1, np.int32))
-    flag = np.zeros(1, np.int32)
-    with pressing_ctrl_c(flag):
-        wait_for[(2,)](flag)
-    wait_for[(2,)](np.ones(1, np.int32))
+    state = np.zeros(2, np.int32)
+    with pressing_ctrl_c(state):
+        wait_for[(2,)](state)
+    wait_for[(2,)](np.ones(2, np.int32))
 
 
 @triton.jit
@@ -94,9 +105,8 @@ def count_up(count, turns, IN_A_LOOP: tl.constexpr):
 @pytest.mark.usefixtures("heeding_ctrl_c")
 @pytest.mark.parametrize("in_a_loop", [False, True])
 def test_ctrl_c_stops_a_long_loop_or_a_large_grid(in_a_loop):
-    count, many = np.zeros(1, np.int64), 2**31 - 1
-    count_up[(1,)](count, 3, in_a_loop)
-    with pressing_ctrl_c(np.zeros(1)):
+    count, many = np.zeros(2, np.int64), 2**31 - 1
+    with pressing_ctrl_c(count):
         count_up[(1 if in_a_loop else many,)](count, many, in_a_loop)
     assert count[0] < many
 
@@ -104,10 +114,10 @@ def test_ctrl_c_stops_a_long_loop_or_a_large_grid(in_a_loop):
 @pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_stops_a_kernel_on_a_devices_buffers_too():
     run = declare_checked("qm_function_run_interruptibly", c_void_p, c_char_p, c_char_p, c_size_t)
-    device, flag = Device(), np.zeros(1, np.int32)
-    function = Function(device, wait_for[(2,)](flag + 1).asm["ttir"])
-    buffer = Buffer(device, flag.nbytes, address=flag.ctypes.data)
-    with pressing_ctrl_c(flag):
+    device, state = Device(), np.zeros(2, np.int32)
+    function = Function(device, wait_for[(2,)](state + 1).asm["ttir"])
+    buffer = Buffer(device, state.nbytes, address=state.ctypes.data)
+    with pressing_ctrl_c(state):
         run(function, struct.pack("3I", 2, 1, 1), struct.pack("PQ", address_of(buffer), 0), 1)
 
 
