@@ -124,7 +124,8 @@ test-sanitizers: test-build test-environment
 	cmake --preset address
 	cmake --build --preset address
 	$(fixed_addresses) ctest --preset address
-	QMILL_BUILD=build-address $(fixed_addresses) "$(venv)/bin/python" -m pytest tests/cli --cases 3
+	QMILL_BUILD=build-address $(fixed_addresses) "$(venv)/bin/python" -m pytest tests/cli \
+	    --cases 3 --cases-seed $(or $(QMILL_SAMPLE_SEED),0)
 	cmake --preset thread
 	cmake --build --preset thread
 	$(fixed_addresses) ctest --preset thread

@@ -166,7 +166,8 @@ def test_a_built_in_format_replaces_the_models_own(qmill, tmp_path, name):
     wanted = [int(token) for token in qmill(*command).split()]
     write_model(tmp_path, "{{ 1 }}")
     got = [int(token) for token in qmill(*command, "--chat-template", name).split()]
-    assert got in (wanted, wanted[1:])  # BOS comes only where the vocabulary asks for it
+    bos = TOKENS.index("<s>")  # it comes only where the vocabulary asks for it
+    assert wanted in (got, [bos, *got])
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import struct
 import gguf
 import numpy as np
 import pytest
+from support.models import finish
 from support.raw_gguf import ARRAY, STRING, Tensor, build, describe, entry, header, u32_entry, write
 
 
@@ -113,10 +114,7 @@ def write_shards(path, tensor_count):
     writer = gguf.GGUFWriter(path, "test", split_max_tensors=2, small_first_shard=True)
     for i in range(tensor_count):
         writer.add_tensor(f"t{i}", np.full(5, i, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
     return sorted(path.parent.glob(f"{path.stem}-*"))
 
 

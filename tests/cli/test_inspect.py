@@ -8,6 +8,7 @@ import subprocess
 import gguf
 import numpy as np
 import pytest
+from support.models import finish
 from support.raw_gguf import F32, STRING, Tensor, build, describe, entry, string, write
 
 VALUES = {
@@ -35,10 +36,7 @@ def sample(tmp_path):
         getattr(writer, f"add_{kind}")(kind, value)
     writer.add_tensor("matrix", np.ones((3, 64), np.float16))
     writer.add_tensor("ids", np.arange(5, dtype=np.int32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
     return path
 
 

@@ -64,7 +64,7 @@ def public_functions():
 
 def test_the_plugin_includes_only_public_headers_its_own_and_inline_helpers():
     """It links libqmill statically, so nothing else would stop it from calling what is private."""
-    helpers = {"base/common.h", "format/half.h"}
+    helpers = {"base/common.h", "base/environment.h", "format/half.h"}
     for header in helpers:
         assert is_header_only(header)
         assert not re.search(r'#\s*include\s*"', (SOURCE / header).read_text())

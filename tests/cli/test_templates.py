@@ -102,7 +102,8 @@ def test_a_fault_is_an_error_with_its_line(render, source, words):
 @pytest.mark.parametrize(
     ("source", "words"),
     [
-        ("{% for a in range(99999) %}{% for b in messages * 999 %}{% endfor %}{% endfor %}", ""),
+        ("{% set l = range(99999) | list %}{% for a in l if -1 in l %}{% endfor %}", "more steps"),
+        ("{% for a in range(99999) %}{% for b in range(999) %}{% endfor %}{% endfor %}", "memory"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "deep"),
         ("{{ " + "(" * 9999 + " }}", "deep"),
         ("{{ 1" + " + 1" * 9999 + " }}", "deep"),
@@ -111,7 +112,7 @@ def test_a_fault_is_an_error_with_its_line(render, source, words):
         ("{{ range(10 ** 9) }}", "at most"),
         ("a" * (2 << 20), "the limit is"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_template_cannot_run_away(render, source, words):
     assert words in render.fails(source, HELLO)

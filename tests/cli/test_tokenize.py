@@ -10,6 +10,7 @@ import tokenizers
 from gguf import TokenType
 from support.models import MERGES, bpe_tokens
 from support.text import tokenize, varied_text, write_vocabulary
+from support.usage import measured
 from tokenizers import pre_tokenizers
 
 CORPUS = [varied_text(seed, 60) for seed in range(300)]
@@ -184,8 +185,12 @@ def test_no_byte_is_lost(qmill, tmp_path, pre):
 def test_a_huge_word_takes_no_quadratic_time(qmill, tmp_path, scheme, unit):
     tokens = [*bpe_tokens(), "▁", "▁▁", "<|end|>"]
     model = write_small_bpe(tmp_path, model=scheme, pre="qwen2", tokens=tokens)
-    result = qmill.attempt("tokenize", "-m", model, "-f", "-", input=unit * 1_000_000)
-    assert result.returncode == 0 and result.stdout.strip()
+    (tmp_path / "word").write_bytes(unit * 1_000_000)
+    result, _, seconds = measured(qmill.path, "tokenize", "-m", model, "-f", tmp_path / "word")
+    assert (
+        result.returncode == 0 and len(result.stdout.splitlines()) > 1
+    )  # the tokens, then the cost
+    assert seconds < 30  # of CPU time; a quadratic merge takes hours
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The GPU tests need what scripts/gpu-packages installs, and no GPU.
 
-They take samples, which still enter every row of a table. With QMILL_GPU_TESTS=all they take
-everything, which is far slower.
+They take samples of the cases and, with QMILL_SAMPLE_SEED, of the formats. With QMILL_GPU_TESTS=all
+they take everything, which is far slower.
 """
 
 import os

@@ -62,6 +62,10 @@ def types_in(rows):
     return sorted({row.split("/")[2] for row in rows if "/get_rows/" in row})
 
 
+def all_filters(rows):
+    return [f"/{name}[/ ]" for name in types_in(rows)] + ["/attention/", ROW_OPS]
+
+
 def test_every_row_passes_the_sweep(check, rows, everything):
     samples = "(size=(17|64) .*full|prompt|paged|window across|sinks|cap of 1.5|keys of q8_0)"
     products, attention = ("", "") if everything else ("ragged", samples)
@@ -82,8 +86,7 @@ def intel(monkeypatch, tmp_path):
 @pytest.mark.usefixtures("intel")
 def test_a_second_implementation_passes_the_sweep(check, rows, everything):
     sample = ["matmul/q4_k/tile32.*ragged", "matmul/q4_k/vector1.*ragged|/(rms_norm|rope) 17x"]
-    filters = [f"/{name}[/ ]" for name in types_in(rows)] + ["/attention/", ROW_OPS]
-    assert "opencl/matmul/q4_k/tile32" in check(filters if everything else sample)
+    assert "opencl/matmul/q4_k/tile32" in check(all_filters(rows) if everything else sample)
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
@@ -93,7 +96,7 @@ def test_an_architectures_tiles_pass_with_its_matrix_unit_modelled(check, rows, 
         "matmul_id/f16/tile32.*skewed|/head64.*soft cap of 50",
     ]
     if everything:
-        filters = [f"/{name}[/ ]" for name in types_in(rows)] + ["/attention/", ROW_OPS]
+        filters = all_filters(rows)
     passed = check([*filters, "/rms_norm 17x"], "--arch", arch)
     assert {f"{arch}/{name}" for name in ("rms_norm", "matmul/q4_k/tile32")} <= passed
     assert (f"{arch}/attention/head64" in passed) == (arch not in ("sm_61", "gfx1030", "xe"))

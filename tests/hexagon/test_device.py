@@ -131,6 +131,6 @@ def test_the_skels_of_later_dsps_run_too(qmill, arch):
     header = run_tool("readelf", "-h", qmill.build / f"dsp/libqmill_{arch}_skel.so")
     assert f"Flags: 0x{arch[1:]}" in " ".join(header.split())
     variables = [f"DSP_LIBRARY_PATH={qmill.build}/dsp", f"QMILL_TEST_ARCH={arch}"]
-    assert "PASSED" in run_tool(
+    assert "[  PASSED  ] 1 test" in run_tool(
         "env", *variables, qmill.build / "tests/hexagon/test_dsp", "copies*"
     )

@@ -1,14 +1,12 @@
 """qmill's decoder, mixes and files beside llama.cpp's."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.logits import llama_cpp_logits, qmill_logits, run_tool
+from support.logits import llama_cpp_logits, qmill_logits, types_planned
 from support.models import Model, nmse, read_metadata, read_types
-
-TEXT = "hello there, the quick brown fox jumps over the lazy dog, and 12345 other things happen."
+from support.plugin import TEXT
 
 LLAMA = Model(tokenizer="bpe")
 QWEN3 = replace(LLAMA, architecture="qwen3", head_size=32, rope_base=1e6)
@@ -51,9 +49,7 @@ def test_the_decoder_agrees_with_llama_cpp(qmill, llama_cpp, tmp_path, name):
 def test_mixes_choose_the_types_that_llama_quantize_does(quantize, llama_cpp, tmp_path, name):
     source = MIX_SHAPES[name].write(tmp_path / "source.gguf")
     for mix in MIXES.split():
-        plan = run_tool(llama_cpp / "llama-quantize", "--dry-run", source, mix)
-        lines = re.findall(r"\] (\S+) +- \[.*type = +(\w+), size(?:.*-> .*\((\w+)\))?", plan)
-        wanted = {tensor: (after or before).lower() for tensor, before, after in lines}
+        wanted = types_planned(llama_cpp, source, mix)
         assert read_types(quantize(source, mix)) == wanted, mix
 
 

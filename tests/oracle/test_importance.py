@@ -1,14 +1,13 @@
 """Importance matrices and the types that need them, beside llama.cpp."""
 
-import re
 from dataclasses import replace
 
 import gguf
-import numpy as np
 import pytest
 from support.architectures import make
-from support.logits import llama_cpp_logits, qmill_logits, run_tool
+from support.logits import llama_cpp_logits, llama_results, qmill_logits, run_tool, types_planned
 from support.models import Model, nmse, read_types
+from support.plugin import SUMMARY
 from support.random_checkpoints import TEXT, save
 from support.text import english
 
@@ -67,9 +66,7 @@ def test_calibrated_mixes_are_llama_quantizes(quantize, importance, llama_cpp, t
     source = SHAPES[name].write(tmp_path / "source.gguf")
     options = ["--imatrix", importance(source)]
     for mix in MIXES:
-        plan = run_tool(llama_cpp / "llama-quantize", "--dry-run", *options, source, mix)
-        lines = re.findall(r"\] (\S+) +- \[.*type = +(\w+), size(?:.*-> .*\((\w+)\))?", plan)
-        wanted = {tensor: (after or before).lower() for tensor, before, after in lines}
+        wanted = types_planned(llama_cpp, *options, source, mix)
         assert read_types(quantize(source, mix, *options)) == wanted, mix
 
 
@@ -93,9 +90,6 @@ def test_types_that_only_llama_cpp_writes_run_here_and_in_the_plugin(
     ids, wanted = llama_cpp_logits(llama_cpp, path, TEXT)
     assert nmse(qmill_logits(qmill, path, ids), wanted) < 2e-3
 
-    results = tmp_path / "plugin.results"
-    tool = [llama_cpp / "llama-results", "-m", path, "-p", TEXT, "-o", results, "-c", 256]
-    printed = run_tool(qmill.path, "exec", "-v", "--", *tool, "--fit", "off")
-    assert "left to ggml: MUL_MAT" not in printed
-    logits = next(t.data for t in gguf.GGUFReader(results).tensors if t.name == "logits")
-    assert nmse(np.reshape(logits, wanted.shape), wanted) < 2e-3
+    results, printed = llama_results([qmill.path, "exec", "-v", "--"], llama_cpp, path, TEXT)
+    assert SUMMARY.search(printed) and "left to ggml: MUL_MAT" not in printed
+    assert nmse(results["logits"].reshape(wanted.shape), wanted) < 2e-3

@@ -13,7 +13,7 @@ import pytest
 from support.architectures import CASES, make
 from support.llama_server import serving
 from support.logits import perplexity_in, run_tool
-from support.models import nmse
+from support.models import finish, nmse
 from support.plugin import DENSE, SUMMARY, counts_in, logits_of, write_gemma3
 from support.random_checkpoints import save
 from support.tools import missing
@@ -34,10 +34,7 @@ def write_lora(path, model):
     for name in ("blk.0.attn_q.weight", "blk.1.ffn_down.weight"):
         writer.add_tensor(f"{name}.lora_a", random.normal(0, 0.1, (4, 256)).astype(np.float32))
         writer.add_tensor(f"{name}.lora_b", random.normal(0, 0.3, (256, 4)).astype(np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
     return path
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support.logits import run_tool
 from support.plugin import DENSE, SUMMARY, logits_of
+from support.usage import measured
 
 MODEL = replace(DENSE, matrix_type="q4_0")
 
@@ -49,7 +50,8 @@ def test_each_model_is_summed_up_and_plain_attention_is_named(with_qmill, llama_
 
 
 def test_a_list_of_devices_shows_no_new_one(with_qmill, llama_cpp):
-    assert "QMILL:" not in run_tool(*with_qmill, llama_cpp / "llama-server", "--list-devices")
+    printed = run_tool(*with_qmill, llama_cpp / "llama-server", "--list-devices")
+    assert "Available devices" in printed and "QMILL:" not in printed
 
 
 def test_the_context_is_fitted_to_the_memory_as_without(with_qmill, llama_cpp, tmp_path):
@@ -79,24 +81,12 @@ def test_the_cpu_mask_binds_the_threads_that_compute(with_qmill, llama_cpp, tmp_
 
 
 def test_packed_weights_are_held_once(with_qmill, llama_cpp, demo_model):
-    def peak_bytes(*launcher):
-        command = [
-            *launcher,
-            llama_cpp / "llama-bench",
-            "-m",
-            model,
-            "-p",
-            "0",
-            "-n",
-            "1",
-            "-r",
-            "1",
-        ]
-        tool = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        return os.wait4(tool.pid, 0)[2].ru_maxrss << 10
-
     model = demo_model("q8_0")
-    assert peak_bytes(*with_qmill) < peak_bytes() + model.stat().st_size / 4
+    bench = [llama_cpp / "llama-bench", "-m", model, "-p", 0, "-n", 1, "-r", 1]
+    stock, stock_peak, _ = measured(*bench)
+    ours, our_peak, _ = measured(*with_qmill, *bench)
+    assert stock.returncode == ours.returncode == 0 and int(SUMMARY.search(ours.stderr)[3]) > 75
+    assert our_peak < stock_peak + model.stat().st_size / 4
 
 
 @pytest.mark.parametrize(

@@ -75,18 +75,13 @@ def find_differences(port):
 
 
 def server(programs, model, *options):
-    return [
-        programs / "llama-server",
-        "-m",
-        model,
-        "-c",
-        4096,
-        "-np",
-        OTHERS + 1,
-        "-t",
-        2,
-        *options,
-    ]
+    sizes = ["-c", 4096, "-np", OTHERS + 1, "-t", 2]
+    return [programs / "llama-server", "-m", model, *sizes, *options]
+
+
+def assert_attention_was_taken(log):
+    printed = log.read_text(errors="replace")
+    assert SUMMARY.search(printed) and "left to ggml: FLASH_ATTN_EXT" not in printed
 
 
 @pytest.mark.parametrize(
@@ -103,7 +98,7 @@ def test_the_answer_is_the_same_under_load(with_qmill, llama_cpp, tmp_path, writ
     command = with_qmill + server(llama_cpp, write(tmp_path / "model.gguf"), *options)
     with serving(command, tmp_path / "log") as port:
         assert find_differences(port) == []
-    assert "left to ggml: FLASH_ATTN_EXT" not in (tmp_path / "log").read_text(errors="replace")
+    assert_attention_was_taken(tmp_path / "log")
 
 
 def test_the_same_goes_for_experts_and_recurrent_states(with_qmill, llama_cpp, quantize, tmp_path):
@@ -143,7 +138,7 @@ def test_a_shifted_context_is_taken_and_agrees(with_qmill, llama_cpp, tmp_path):
     assert replies[0][0] == replies[1][0]
     stock, ours = ([place[0]["logprob"] for place in reply[1]] for reply in replies)
     assert ours == pytest.approx(stock, abs=0.02)
-    assert "left to ggml: FLASH_ATTN_EXT" not in (tmp_path / "log").read_text(errors="replace")
+    assert_attention_was_taken(tmp_path / "log")
 
 
 def test_a_real_model_answers_four_chats_at_once(with_qmill, llama_cpp, demo_model, tmp_path):

@@ -7,7 +7,7 @@ import gguf
 import numpy as np
 import pytest
 import qmill
-from support.models import Model, read_metadata, read_tensors
+from support.models import Model, finish, read_metadata, read_tensors
 
 
 def test_metadata_and_tensors_are_what_the_gguf_package_reads(model_path):
@@ -50,10 +50,7 @@ def test_packing_leaves_a_tensor_and_its_copies_whole(tmp_path):
 def test_a_type_that_qmill_lacks_is_listed_but_not_decoded(tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "iq.gguf", "llama")
     writer.add_tensor("w", np.zeros((2, 292), np.uint8), raw_dtype=gguf.GGMLQuantizationType.Q8_K)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
     tensor = qmill.GGUF(tmp_path / "iq.gguf").tensors["w"]
     assert (tensor.type, tensor.shape, tensor.data.shape) == ("q8_k", (2, 256), (2, 292))
     for use in (tensor.decode, tensor.to):

@@ -52,7 +52,7 @@ def test_text_is_the_commands(command, model, model_path, temperature):
     pieces = list(model.chat("Hello", max_tokens=24, sampling=sampling))
     assert len(pieces) > 4 and "".join(pieces) + "\n" == command("run", *options)
     pieces = model.generate("Hello", max_tokens=24, sampling=sampling)
-    assert command("run", *options, "--raw").endswith("".join(pieces) + "\n")
+    assert "".join(pieces) + "\n" == command("run", *options, "--raw") != "\n"
 
 
 def test_pieces_come_before_the_context_is_full(model_path):

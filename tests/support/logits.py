@@ -39,15 +39,27 @@ def mean_kl_divergence(wanted, logits):
     return (np.exp(p) * (p - q)).sum(axis=1).mean()
 
 
+def llama_results(launcher, programs, model, text, *options):
+    """The arrays that llama-results writes, by name, and all that it printed."""
+    path = model.with_suffix(".results")
+    common = ["-m", model, "-p", text, "-o", path, "-c", 256, "-t", 2, "--fit", "off"]
+    printed = run_tool(*launcher, programs / "llama-results", *common, *options)
+    return {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(path).tensors}, printed
+
+
 def llama_cpp_logits(programs, model, text, *more):
     """Returns the ids that llama.cpp makes of the text, and their logits."""
-    path = model.with_suffix(".results")
     exact = ["--flash-attn", "off"]  # its flash attention sums in half precision
-    options = ["-c", 256, "-t", 2, "--fit", "off", *exact, *more]
-    run_tool(programs / "llama-results", "-m", model, "-p", text, "-o", path, *options)
-    results = {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
+    results, _ = llama_results([], programs, model, text, *exact, *more)
     ids = results["tokens"].tolist()
-    return ids, np.array(results["logits"]).reshape(len(ids), -1)
+    return ids, results["logits"].reshape(len(ids), -1)
+
+
+def types_planned(programs, *arguments):
+    """The type that llama-quantize would give each tensor."""
+    plan = run_tool(programs / "llama-quantize", "--dry-run", *arguments)
+    lines = re.findall(r"\] (\S+) +- \[.*type = +(\w+), size(?:.*-> .*\((\w+)\))?", plan)
+    return {tensor: (after or before).lower() for tensor, before, after in lines}
 
 
 def perplexity_in(printed):

@@ -75,10 +75,7 @@ class Model:
         for name, values in (self.tensors() | (tensors or {})).items():
             if values is not None:
                 _add_tensor(writer, name, values, self.matrix_type)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish(writer)
         return path
 
     def metadata(self):
@@ -241,3 +238,11 @@ def nmse(values, reference):
     values, reference = np.asarray(values, np.float64), np.asarray(reference, np.float64)
     assert values.shape == reference.shape
     return float(((values - reference) ** 2).sum() / (reference**2).sum())
+
+
+def finish(writer):
+    """Writes out what a GGUFWriter has been given."""
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

@@ -3,10 +3,9 @@
 import re
 from dataclasses import replace
 
-import gguf
 import numpy as np
 
-from support.logits import run_tool
+from support.logits import llama_results
 from support.models import Model
 
 TEXT = "hello there, the quick brown fox jumps over the lazy dog, and 12345 other things happen."
@@ -27,10 +26,7 @@ def write_gemma3(path, window=16):
 
 def logits_of(launcher, programs, model, *options):
     """The logits of TEXT, and all that the tool printed."""
-    path = model.with_suffix(".results")
-    common = ["-m", model, "-p", TEXT, "-o", path, "-c", 256, "-t", 2, "--fit", "off"]
-    printed = run_tool(*launcher, programs / "llama-results", *common, *options)
-    results = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(path).tensors}
+    results, printed = llama_results(launcher, programs, model, TEXT, *options)
     return results["logits"], printed
 
 

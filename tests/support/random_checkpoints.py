@@ -35,8 +35,8 @@ def make_model(model_type, settings):
     return randomize(transformers.AutoModelForCausalLM.from_config(config))
 
 
-def save(model, folder, **options):
-    model.save_pretrained(folder, max_shard_size="150KB", **options)
+def save(model, folder):
+    model.save_pretrained(folder, max_shard_size="150KB")
     write_tokenizer(folder)
     return model
 

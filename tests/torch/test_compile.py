@@ -7,13 +7,9 @@ import qmill.torch
 import torch
 import transformers
 from qmill.triton import open_device
+from support.torch_models import compiled, mlp
 from torch import nn
 from torch.testing import assert_close
-
-
-def compiled(model, dynamic=None, **options):
-    backend = qmill.torch.backend
-    return torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic, options=options)
 
 
 @torch.no_grad()
@@ -24,10 +20,6 @@ def check(model, *inputs, tolerance=1e-5, **options):
     with qmill.torch.count_kernels() as count:
         ours(*inputs)
     return count
-
-
-def mlp():
-    return nn.Sequential(nn.Linear(50, 300), nn.GELU(), nn.Linear(300, 7))
 
 
 class Block(nn.Module):
@@ -163,13 +155,15 @@ def test_an_op_that_we_lack_stays_in_pytorch_and_a_mode_is_accepted():
         )
 
     x = torch.rand(64)
-    compiled = torch.compile(special, backend=qmill.torch.backend, mode="reduce-overhead")
-    torch.testing.assert_close(compiled(x), special(x))
+    ours = torch.compile(special, backend=qmill.torch.backend, mode="reduce-overhead")
+    assert_close(ours(x), special(x))
+    with qmill.torch.count_kernels() as count:
+        ours(x)
+    assert count.qmill and any("bessel_j1" in name for name in count.aten)
 
 
 def test_a_quantized_layer_is_no_graph_break():
     model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.GELU(), torch.nn.Linear(32, 8))
     qmill.torch.quantize_(model, "q8_0")
     x = torch.randn(5, 64)
-    compiled = torch.compile(model, backend=qmill.torch.backend, fullgraph=True)
-    torch.testing.assert_close(compiled(x), model(x), rtol=1e-3, atol=1e-3)
+    assert_close(compiled(model)(x), model(x), rtol=1e-3, atol=1e-3)

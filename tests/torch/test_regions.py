@@ -4,6 +4,7 @@ import pytest
 import qmill.torch
 import torch
 from qmill.torch import _compile
+from support.torch_models import compiled
 from torch import nn
 from torch.testing import assert_close
 
@@ -42,10 +43,6 @@ def graphs(monkeypatch):
 
     monkeypatch.setattr(_compile, "compile_fx", noting)
     return given
-
-
-def compiled(model):
-    return torch.compile(model, backend=qmill.torch.backend, fullgraph=True)
 
 
 def products(graph):

@@ -3,10 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import qmill.torch
 import torch
 from qmill import Error
 from qmill.triton.launcher import Launcher
+from support.torch_models import compiled, mlp
 from torch import nn
 from torch.testing import assert_close
 
@@ -22,25 +22,21 @@ def from_python(monkeypatch):
 
 
 def warmed(function, *inputs, dynamic=None):
-    compiled = torch.compile(function, backend=qmill.torch.backend, fullgraph=True, dynamic=dynamic)
+    ours = compiled(function, dynamic)
     for _ in range(2):
-        compiled(*inputs)
-    return compiled
-
-
-def mlp():
-    return nn.Sequential(nn.Linear(50, 300), nn.GELU(), nn.Linear(300, 7))
+        ours(*inputs)
+    return ours
 
 
 def test_a_replay_reads_new_inputs_and_weights_and_spares_earlier_results(from_python):
     model = mlp()
-    compiled = warmed(model, torch.randn(33, 50))
+    ours = warmed(model, torch.randn(33, 50))
     from_python.clear()
     results, expected = [], []
     for x in torch.randn(3, 33, 50):
         model[0].weight.mul_(2)
         model[2].bias = nn.Parameter(torch.randn(7))
-        results.append(compiled(x.clone()))
+        results.append(ours(x.clone()))
         expected.append(model(x))
     assert_close(results, expected)
     assert not from_python
@@ -48,9 +44,9 @@ def test_a_replay_reads_new_inputs_and_weights_and_spares_earlier_results(from_p
 
 def test_threads_replay_at_once():
     model, inputs = mlp(), [torch.randn(33, 50) for _ in range(64)]
-    compiled = warmed(model, inputs[0])
+    ours = warmed(model, inputs[0])
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(torch.no_grad(compiled), inputs))
+        results = list(pool.map(torch.no_grad(ours), inputs))
     assert_close(results, list(map(model, inputs)))
 
 
@@ -58,11 +54,11 @@ def test_each_size_has_a_replay_of_its_own(from_python):
     def weigh(x):
         return x.softmax(-1) * x.shape[0]
 
-    compiled = warmed(weigh, torch.randn(5, 9), dynamic=True)
+    ours = warmed(weigh, torch.randn(5, 9), dynamic=True)
     for _ in range(3):
         from_python.clear()
         for x in (torch.randn(5, 9), torch.randn(70, 9), torch.randn(5, 33)):
-            assert_close(compiled(x), weigh(x))
+            assert_close(ours(x), weigh(x))
     assert not from_python
 
 
@@ -71,11 +67,11 @@ def test_an_input_that_is_written_changes_and_so_does_its_version():
         total += x
         return total * 2
 
-    compiled = warmed(count, torch.zeros(40), torch.ones(40))
+    ours = warmed(count, torch.zeros(40), torch.ones(40))
     total = torch.zeros(50)
     for step in (1, 2, 3):
         version = total._version
-        assert_close(compiled(total[5:45], torch.ones(40)), torch.full((40,), 2.0 * step))
+        assert_close(ours(total[5:45], torch.ones(40)), torch.full((40,), 2.0 * step))
         assert total._version > version
     assert total.tolist() == [0] * 5 + [3] * 40 + [0] * 5
 
@@ -97,8 +93,8 @@ def test_results_that_are_views_of_one_another_stay_so():
         y = x.sin()
         return y, y[3:].t()
 
-    compiled, x = warmed(halves, torch.randn(6, 4)), torch.randn(6, 4)
-    whole, part = compiled(x)
+    ours, x = warmed(halves, torch.randn(6, 4)), torch.randn(6, 4)
+    whole, part = ours(x)
     assert_close((whole, part), halves(x))
     whole.zero_()
     assert not part.any()
@@ -106,21 +102,21 @@ def test_results_that_are_views_of_one_another_stay_so():
 
 def test_a_graph_with_an_op_of_pytorchs_is_not_replayed(from_python):
     model = nn.Sequential(nn.Conv1d(2, 3, 3), nn.ReLU())
-    compiled, x = warmed(model, torch.randn(1, 2, 9)), torch.randn(1, 2, 9)
+    ours, x = warmed(model, torch.randn(1, 2, 9)), torch.randn(1, 2, 9)
     from_python.clear()
-    assert_close(compiled(x), model(x))
+    assert_close(ours(x), model(x))
     assert from_python
 
 
 def test_random_numbers_are_new_at_each_call():
     x = torch.zeros(64)
-    compiled = warmed(lambda x: x + torch.rand_like(x), x)
-    assert not torch.equal(compiled(x), compiled(x))
+    ours = warmed(lambda x: x + torch.rand_like(x), x)
+    assert not torch.equal(ours(x), ours(x))
 
 
 def test_a_bad_index_is_still_an_error():
     table = nn.Embedding(10, 16)
-    compiled = warmed(table, torch.tensor([1, 2]))
+    ours = warmed(table, torch.tensor([1, 2]))
     with pytest.raises(Error, match="index out of bounds"):
-        compiled(torch.tensor([1, 10]))
-    assert_close(compiled(torch.tensor([9, 0])), table.weight[[9, 0]])
+        ours(torch.tensor([1, 10]))
+    assert_close(ours(torch.tensor([9, 0])), table.weight[[9, 0]])

@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+import torch
 from support.package import use_checkout
 
 use_checkout("examples")
@@ -9,6 +11,13 @@ def driver():
     import qmill.triton
 
     return qmill.triton
+
+
+@pytest.fixture(autouse=True)
+def random():
+    """A test's inputs do not depend on which others ran."""
+    torch.manual_seed(0)
+    return np.random.default_rng(0)
 
 
 @pytest.fixture(params=["cpu", "hexagon-sim"])

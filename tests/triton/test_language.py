@@ -86,7 +86,7 @@ def test_doubles_and_every_kind_of_argument():
     x, out = np.random.default_rng(0).standard_normal(32), np.zeros(64)
     in_double[(1,)]((x, out), 1.5, -3 << 40, True)
     y = np.abs(x) ** 1.5 + np.fmod(x, 0.25) + np.exp(x) - 3
-    np.testing.assert_allclose(np.sort(out), np.sort([*-y, *x]), rtol=1e-13)
+    np.testing.assert_allclose(out, [*-y, *x[::-1]], rtol=1e-13)
 
 
 @triton.jit

@@ -1,14 +1,14 @@
 """Triton's standard library, libdevice, calls, and what Hexagon-MLIR's kernels use."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
 import triton
 import triton.language as tl
+from qmill.triton import hexagon_mlir
 from triton.language.extra import libdevice
-
-RANDOM = np.random.default_rng(0)
 
 
 @triton.jit
@@ -21,8 +21,8 @@ def rearrange(x, out):
     tl.store(out + 1536 + tl.arange(0, 8), tl.topk(values, 8))
 
 
-def test_large_tiles_are_sorted_and_flipped(on):
-    x, out = RANDOM.standard_normal(512).astype(np.float32), np.zeros(1544, np.float32)
+def test_large_tiles_are_sorted_and_flipped(on, random):
+    x, out = random.standard_normal(512).astype(np.float32), np.zeros(1544, np.float32)
     rearrange[(1,)](x, out, **on)
     rows = np.sort(x.reshape(16, 32))[:, ::-1].ravel()
     np.testing.assert_array_equal(out, np.r_[np.sort(x), rows, x[::-1], np.sort(x)[:-9:-1]])
@@ -56,8 +56,8 @@ def count_and_map(x, out):
     tl.store(out + 80, 100 * collatz(number)[0] + odd)
 
 
-def test_histograms_maps_and_calls(on):
-    x, out = RANDOM.integers(-3, 20, 64, np.int32), np.zeros(81, np.int32)
+def test_histograms_maps_and_calls(on, random):
+    x, out = random.integers(-3, 20, 64, np.int32), np.zeros(81, np.int32)
     x[0] = 7  # 22, 11, 34, 17, 52, 26
     count_and_map[(1,)](x, out, **on)
     pairs = [(b * 3, a) if a > b else (a, b - 1) for a, b in x.reshape(-1, 2)]
@@ -84,9 +84,9 @@ def applied(unary, binary, x, y, **options):
 
 
 @pytest.mark.parametrize("kind", [np.int32, np.int64])
-def test_libdevices_integer_functions(on, kind):
+def test_libdevices_integer_functions(on, random, kind):
     limits = np.iinfo(kind)
-    x, y = RANDOM.integers(limits.min, limits.max, (2, 256), kind) >> RANDOM.integers(
+    x, y = random.integers(limits.min, limits.max, (2, 256), kind) >> random.integers(
         0, 32, (2, 256), kind
     )
     x[:3] = 0, -1, limits.min
@@ -110,15 +110,14 @@ def test_libdevices_integer_functions(on, kind):
 
 
 @pytest.mark.parametrize(("kind", "tolerance"), [(np.float32, 5e-7), (np.float64, 2e-12)])
-def test_hexagon_has_the_maths_of_libm(kind, tolerance):
+def test_hexagon_has_the_maths_of_libm(random, kind, tolerance):
     """The CPU's come from the C library."""
     unary = "sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan tanh erf erfc asin acos"
     unary = (unary + " atan sinh cosh asinh acosh atanh cbrt lgamma tgamma").split()
     binary = ["div_rn", "pow", "fmod", "remainder", "atan2", "hypot", "nextafter"]
     special = [0, -0.0, 1, -1, 2, -3, math.inf, -math.inf, math.nan, np.finfo(kind).tiny / 8]
-    x, y = (RANDOM.standard_normal((2, 256)) * 10.0 ** RANDOM.integers(-3, 4, (2, 256))).astype(
-        kind
-    )
+    magnitudes = 10.0 ** random.integers(-3, 4, (2, 256))
+    x, y = (random.standard_normal((2, 256)) * magnitudes).astype(kind)
     x[:100], y[:100] = np.repeat(special, 10), np.tile(special, 10)
     expected = applied(unary, binary, x, y)
     for name, got in applied(unary, binary, x, y, qmill_device="hexagon-sim").items():
@@ -144,14 +143,17 @@ def block_product(a, b, out, depth):
     )
 
 
-def test_block_pointers_and_hexagon_mlirs_options(on, recwarn):
-    a, b = RANDOM.integers(-9, 9, (2, 30, 41)).astype(np.float32)
+def test_block_pointers_and_hexagon_mlirs_options(on, random, recwarn):
+    a, b = random.integers(-9, 9, (2, 30, 41)).astype(np.float32)
     out = np.zeros((20, 30), np.float32)
     options = {"enableVectorization": False, "enableHVXInlining": True}
+    hexagon_mlir._warn_once.cache_clear()
+    warnings.simplefilter("always")  # until recwarn ends
     for _ in range(2):
         kernel = block_product[(1,)](a, b, out, 41, debug=True, **options, **on)
     np.testing.assert_array_equal(out, a[:20] @ b.T)
-    assert kernel.metadata.qmill_skip == "vectorize" and len(recwarn) <= 1
+    assert kernel.metadata.qmill_skip == "vectorize"
+    assert sum("heeds only" in str(warning.message) for warning in recwarn) == 1
 
 
 @pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64])

@@ -12,11 +12,12 @@ from qmill import Device, Error
 from qmill._device import Buffer
 from qmill._function import Function
 from qmill._library import address_of
-from support.build import ROOT
+from support.build import BUILD, ROOT, cmake_setting
 from support.layers import check
 
 SCALE = ROOT / "examples/scale.ttir"
 SOURCE = SCALE.read_text()
+CLANG = cmake_setting(BUILD, "QMILL_HEXAGON_CC")
 
 
 def launch(qmill, *arguments):
@@ -59,7 +60,7 @@ def test_only_a_device_in_the_hosts_memory_takes_the_hosts_arguments():
         Function(Device("hexagon-sim"), SOURCE).run_on_host((1, 1, 1), arguments)
 
 
-@pytest.mark.parametrize("variables", [{"QMILL_ISA": "portable"}, {"QMILL_CC": "clang-19"}])
+@pytest.mark.parametrize("variables", [{"QMILL_ISA": "portable"}, {"QMILL_CC": CLANG}])
 def test_other_instruction_sets_and_compilers(variables, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)

@@ -1,5 +1,6 @@
 /* The writer, and the reader on what it writes. tests/cli/test_gguf_files.py has others' files. */
 #include "base/common.h"
+#include "gguf/reader.h"
 #include "support/sandbox.h"
 
 #include <qmill/gguf.h>
@@ -135,9 +136,10 @@ static void no_damaged_byte_puts_a_tensor_outside_the_file(void **state) {
             continue;
         }
         for (size_t i = 0; i < qm_gguf_tensor_count(file); i++) {
-            /* The mapping starts on a page, and the file is shorter than one. */
             const qm_gguf_tensor *tensor = qm_gguf_tensor_at(file, i);
-            assert_in_range(tensor->bytes, 0, size - (uintptr_t)tensor->data % MAX_FILE_BYTES);
+            const size_t offset = (uintptr_t)tensor->data - (uintptr_t)file->shards->contents.data;
+            assert_in_range(offset, 0, size);
+            assert_in_range(tensor->bytes, 0, size - offset);
         }
         qm_gguf_close(file);
     }
