@@ -38,6 +38,10 @@ def eager_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.
     return functional.scaled_dot_product_attention(q[None], k[None], v[None])[0]
 
 
+def eager_softmax(x: torch.Tensor) -> torch.Tensor:
+    return x.softmax(-1)
+
+
 def eager_rms_norm(x: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
     return functional.rms_norm(x, gain.shape, gain, 1e-5)
 
@@ -46,21 +50,27 @@ def eager_layer_norm(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor) ->
     return functional.layer_norm(x, gain.shape, gain, bias)
 
 
-ROWS, ROW = (2048, 2048), (2048,)
-MEMORY_BOUND = {
-    "add": Case(triton_layers.add, torch.add, [ROWS, ROWS]),
-    "gelu": Case(triton_layers.gelu, functional.gelu, [ROWS]),
-    "silu": Case(triton_layers.silu, functional.silu, [ROWS]),
-    "rope": Case(triton_layers.rope, eager_rope, [(2048, 16, 128), (2048, 64), (2048, 64)]),
-    "rms_norm": Case(triton_layers.rms_norm, eager_rms_norm, [ROWS, ROW]),
-    "layer_norm": Case(triton_layers.layer_norm, eager_layer_norm, [ROWS, ROW, ROW]),
-    "softmax": Case(triton_layers.softmax, lambda x: x.softmax(-1), [ROWS]),
-    "online_softmax": Case(triton_layers.online_softmax, lambda x: x.softmax(-1), [ROWS]),
-}
-CASES = MEMORY_BOUND | {
+def memory_bound(rows: int) -> dict[str, Case]:
+    matrix, row, angles = (rows, 2048), (2048,), (rows, 64)
+    return {
+        "add": Case(triton_layers.add, torch.add, [matrix, matrix]),
+        "gelu": Case(triton_layers.gelu, functional.gelu, [matrix]),
+        "silu": Case(triton_layers.silu, functional.silu, [matrix]),
+        "rope": Case(triton_layers.rope, eager_rope, [(rows, 16, 128), angles, angles]),
+        "rms_norm": Case(triton_layers.rms_norm, eager_rms_norm, [matrix, row]),
+        "layer_norm": Case(triton_layers.layer_norm, eager_layer_norm, [matrix, row, row]),
+        "softmax": Case(triton_layers.softmax, eager_softmax, [matrix]),
+        "online_softmax": Case(triton_layers.online_softmax, eager_softmax, [matrix]),
+    }
+
+
+LARGE = memory_bound(2048)
+IN_CACHE = {f"{name}, in cache": case for name, case in memory_bound(512).items()}
+CASES = {
+    **LARGE,
+    **IN_CACHE,
     "matmul": Case(triton_layers.matmul, torch.matmul, [(1024, 1024)] * 2),
     "attention": Case(triton_layers.attention, eager_attention, [(8, 1024, 64)] * 3),
-    "add, in cache": Case(triton_layers.add, torch.add, [(512, 2048)] * 2),
     "add, the call alone": Case(triton_layers.add, torch.add, [(16,)] * 2),
 }
 BY_PASS = {
@@ -99,9 +109,10 @@ def print_comparison(names: list[str]) -> None:
         print(
             f"| {name} | {shape} | {theirs * 1e3:.3f} | {ours * 1e3:.3f} | {theirs / ours:.2f}× |"
         )
-    if MEMORY_BOUND.keys() <= speeds.keys():
-        mean = statistics.geometric_mean(speeds[name] for name in MEMORY_BOUND)
-        print(f"\nThe geometric mean of the first {len(MEMORY_BOUND)} is {mean:.2f}×.")
+    for size, cases in {"large": LARGE, "in-cache": IN_CACHE}.items():
+        if cases.keys() <= speeds.keys():
+            mean = statistics.geometric_mean(speeds[name] for name in cases)
+            print(f"\nThe geometric mean of the {len(cases)} {size} rows is {mean:.2f}×.")
 
 
 def print_passes() -> None:
