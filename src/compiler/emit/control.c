@@ -81,6 +81,7 @@ static void emit_loop(ir_emitter *e, const ir_op *op) {
     ir_value *index = op->blocks[0]->arguments.at[0];
     const char *name = ir_c_name(e, index);
     const bool wide = op->attribute[IR_LANES] > 0;
+    ir_emit_unrolling(e, op);
     /* A pointer-sized index saves the C compiler from proving that addresses do not wrap. */
     ir_line(e, "for (intptr_t at%u = %s; at%u < %s; at%u += %s) {", index->number,
             ir_c_name(e, op->operands.at[IR_LOOP_BEGIN]), index->number,

@@ -79,6 +79,7 @@ void ir_emit_memory(ir_emitter *e, const ir_op *op);
 void ir_emit_service(ir_emitter *e, const ir_op *op);
 void ir_emit_fold(ir_emitter *e, const ir_op *fold);
 void ir_emit_accumulate(ir_emitter *e, const ir_op *op);
+void ir_emit_unrolling(ir_emitter *e, const ir_op *loop);
 
 /* control.c: all of a block but its last op. */
 void ir_emit_block(ir_emitter *e, const ir_block *block);

@@ -2,11 +2,32 @@
  * through several totals, so that no addition waits for the one before. */
 #include "compiler/emit/emit.h"
 
-enum { MOST_TOTALS = 4, VECTORS_FOR_TURNS = 16 };
+enum { MOST_TOTALS = 4, VECTORS_FOR_TURNS = 16, MOST_UNROLLED_OPS = 10 };
+
+static bool is_long(const ir_op *fold_or_loop) {
+    const int32_t lanes = fold_or_loop->attribute[IR_LANES];
+    return lanes > 0 && fold_or_loop->attribute[IR_EXTENT] / lanes >= VECTORS_FOR_TURNS;
+}
 
 static int totals_of(const ir_op *fold) {
-    const int32_t lanes = fold->attribute[IR_LANES];
-    return lanes > 0 && fold->attribute[IR_EXTENT] / lanes >= VECTORS_FOR_TURNS ? MOST_TOTALS : 1;
+    return is_long(fold) ? MOST_TOTALS : 1;
+}
+
+/* In a short body, rotating the totals is much of the work, and unrolling makes it free. Clang's
+ * unrolling is not safe for Hexagon. */
+void ir_emit_unrolling(ir_emitter *e, const ir_op *loop) {
+    size_t ops = 0;
+    bool reads = false;
+    bool accumulates = false;
+    for (const ir_op *op = loop->blocks[0]->first; op != NULL; op = op->next) {
+        ops++;
+        reads |= op->code == IR_READ;
+        accumulates |= op->code == IR_ACCUMULATE;
+    }
+    if (is_long(loop) && reads && accumulates && ops <= MOST_UNROLLED_OPS &&
+        !e->module->options->target->dsp) {
+        ir_line(e, "#pragma GCC unroll %d", MOST_TOTALS);
+    }
 }
 
 static const char *total(ir_emitter *e, uint32_t result, int turn) {
