@@ -26,6 +26,7 @@ def print_first_call(tokens: int) -> None:
     import qmill.torch
     import torch
 
+    torch.manual_seed(0)
     torch.set_grad_enabled(False)
     model, ids = smollm2(tokens)
     start = cpu_seconds()

@@ -146,6 +146,11 @@ def test_long_sums_do_not_drift():
     torch.testing.assert_close(got, [y.float() for y in statistics(x.double())], rtol=1e-6, atol=0)
 
 
+def test_a_deep_product_does_not_drift():
+    a, b = torch.rand(32, 1 << 16), torch.rand(1 << 16, 32)
+    assert_close(compiled(torch.matmul)(a, b).double(), a.double() @ b.double(), rtol=2e-6, atol=0)
+
+
 def test_an_op_that_we_lack_stays_in_pytorch_and_a_mode_is_accepted():
     def special(x):
         return (
