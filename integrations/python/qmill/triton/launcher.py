@@ -63,9 +63,8 @@ class Kernel:
         self.given = json.loads(parcel)
         self.prints = "tt.print" in self.given["ttir"]
         self.profiled = bool(self.given["qmill_profile"])
-        self.device_options = itemgetter("qmill_device", "qmill_threads", "qmill_scratch")(
-            self.given
-        )
+        of_device = itemgetter("qmill_device", "qmill_threads", "qmill_scratch")
+        self.device_options = of_device(self.given)
         self.functions: dict[tuple[Device, bool], Function] = {}
 
     def _compile(self, device: Device, check_bounds: bool) -> Function:
