@@ -187,9 +187,8 @@ def test_a_huge_word_takes_no_quadratic_time(qmill, tmp_path, scheme, unit):
     model = write_small_bpe(tmp_path, model=scheme, pre="qwen2", tokens=tokens)
     (tmp_path / "word").write_bytes(unit * 1_000_000)
     result, _, seconds = measured(qmill.path, "tokenize", "-m", model, "-f", tmp_path / "word")
-    assert (
-        result.returncode == 0 and len(result.stdout.splitlines()) > 1
-    )  # the tokens, then the cost
+    assert result.returncode == 0
+    assert len(result.stdout.splitlines()) > 1  # the tokens, then the cost
     assert seconds < 30  # of CPU time; a quadratic merge takes hours
 
 
