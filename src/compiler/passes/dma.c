@@ -16,8 +16,7 @@ static bool can_stage(const ir_op *op, const ir_op *loop) {
         ir_is_inside(op->operands.at[IR_ADDRESS], loop)) {
         return false;
     }
-    const ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
-    return origin != NULL && origin->op == NULL;
+    return ir_parameter_of(op) != NULL;
 }
 
 /* Starts copying the strip at `first` into one half of the buffers. Returns the last ticket. */

@@ -38,8 +38,8 @@ static void mark_write(ir_op *op, void *unused) {
 static void mark_prefetch(ir_op *op, void *unused) {
     (void)unused;
     if (op->code == IR_PREFETCH) {
-        const ir_value *origin = ir_origin(op->operands.at[IR_ADDRESS]);
-        op->attribute[IR_NONTEMPORAL] = origin != NULL && origin->note == &nontemporal_mark;
+        const ir_value *parameter = ir_parameter_of(op);
+        op->attribute[IR_NONTEMPORAL] = parameter != NULL && parameter->note == &nontemporal_mark;
     }
 }
 
